@@ -1,0 +1,1 @@
+"""Parsers for perf.data and the files that name its addresses."""

@@ -1,0 +1,144 @@
+"""Call frame information: how to find a function's caller from one of its addresses."""
+
+import io
+import struct
+from bisect import bisect_right
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from elftools.dwarf.callframe import FDE, CallFrameInfo, RegisterRule
+from elftools.dwarf.dwarf_expr import DWARFExprParser
+from elftools.dwarf.structs import DWARFStructs
+
+from perf_parsers.columns import Column
+from perf_parsers.elf import Elf, reading_elf
+
+# A DWARF expression, as (operation, arguments...). The frame's address starts on its stack.
+Program: TypeAlias = tuple[tuple[Any, ...], ...]
+
+_SORTED_TABLE = b"\x01\x1b\x03\x3b"  # the only encoding of .eh_frame_hdr that linkers write
+_WORD = (1 << 64) - 1
+_BINARY: dict[str, Callable[[int, int], int]] = {
+    "plus": lambda a, b: a + b,
+    "minus": lambda a, b: a - b,
+    "mul": lambda a, b: a * b,
+    "and": lambda a, b: a & b,
+    "shl": lambda a, b: a << min(b, 64),
+    "ge": lambda a, b: int(a >= b),
+}
+
+
+class Rule(NamedTuple):
+    frame_register: int
+    frame_offset: int
+    frame_program: Program  # used instead, if there is one
+    saved: tuple[tuple[int, int], ...]  # register, and its offset from the frame's address
+    computed: tuple[tuple[int, Program], ...]  # register, and the program for its value
+    return_register: int  # -1 in the outermost frame
+    is_signal_frame: bool
+
+
+def evaluate(
+    program: Program, frame: int, registers: dict[int, int], read: Callable[[int], int]
+) -> int:
+    """Raises `LookupError` for what the sample does not hold, or an operation that we lack."""
+    stack = [frame]
+    for name, *arguments in program:
+        if name == "register":
+            stack.append(registers[arguments[0]] + arguments[1])
+        elif name == "constant":
+            stack.append(arguments[0])
+        elif name == "deref":
+            stack.append(read(stack.pop()))
+        elif name == "drop":
+            stack.pop()
+        else:
+            last = stack.pop()
+            stack.append(_BINARY[name](stack.pop(), last) & _WORD)
+    return stack[-1] & _WORD
+
+
+class FrameTable:
+    """The `.eh_frame` or `.debug_frame` of one file. Entries are parsed when first needed."""
+
+    def __init__(self, elf: Elf, section: str) -> None:
+        data, is_eh = elf.data(section), section == ".eh_frame"
+        self._elf = elf
+        self._address = elf.address_of(section) if is_eh else 0
+        self._index_data = elf.data(".eh_frame_hdr") if is_eh else b""
+        self._structs = DWARFStructs(elf.order == "<", 32, elf.file.elfclass // 8)
+        self._info = CallFrameInfo(io.BytesIO(data), len(data), self._address, self._structs, is_eh)
+        self._rows: dict[int, tuple[Any, list[dict[Any, Any]]]] = {}
+
+    def rule_at(self, address: int) -> Rule | None:
+        with reading_elf():
+            starts, offsets = self._index
+            place = int(starts.searchsorted(np.int64(address), "right")) - 1
+            if place < 0:
+                return None
+            offset = int(offsets[place])
+            if offset not in self._rows:
+                # Private, but the public call parses every entry, which takes seconds.
+                parsed: Any = self._info._parse_entry_at(offset)
+                self._rows[offset] = parsed, parsed.get_decoded().table
+            entry, rows = self._rows[offset]
+            if not 0 <= address - entry["initial_location"] < entry["address_range"]:
+                return None
+            row = rows[bisect_right(rows, address, key=lambda row: row["pc"]) - 1]
+            return self._rule(entry, row)
+
+    @cached_property
+    def _index(self) -> tuple[Column, Column]:
+        """Each entry's first address, ascending, and its offset in the section."""
+        data, order = self._index_data, self._elf.order
+        if data.startswith(_SORTED_TABLE):
+            count = min(struct.unpack_from(order + "I", data, 8)[0], (len(data) - 12) // 8)
+            table = np.frombuffer(data, order + "i4", count * 2, 12).astype(np.int64)
+            table += self._elf.address_of(".eh_frame_hdr")
+            return table[::2].copy(), table[1::2] - self._address
+        entries = [entry for entry in self._info.get_entries() if isinstance(entry, FDE)]
+        pairs = sorted((entry["initial_location"], entry.offset) for entry in entries)
+        starts, offsets = np.array(pairs, np.int64).reshape(-1, 2).T
+        return starts.copy(), offsets
+
+    def _rule(self, entry: Any, row: dict[Any, Any]) -> Rule:
+        saved, computed = [], []
+        return_register = entry.cie["return_address_register"]
+        for register, rule in row.items():
+            if not isinstance(register, int):
+                continue
+            if rule.type == RegisterRule.OFFSET:
+                saved.append((register, rule.arg))
+            elif rule.type == RegisterRule.EXPRESSION:
+                computed.append((register, (*self._program(rule.arg), ("deref",))))
+            elif rule.type == RegisterRule.VAL_EXPRESSION:
+                computed.append((register, self._program(rule.arg)))
+            elif rule.type == RegisterRule.VAL_OFFSET:
+                computed.append((register, (("constant", rule.arg), ("plus",))))
+            elif rule.type == RegisterRule.REGISTER:
+                computed.append((register, (("register", rule.arg, 0),)))
+            elif rule.type == RegisterRule.UNDEFINED and register == return_register:
+                return_register = -1
+        frame = row["cfa"]
+        return Rule(
+            *(frame.reg or 0, frame.offset or 0, self._program(frame.expr or [])),
+            *(tuple(saved), tuple(computed), return_register, b"S" in entry.cie["augmentation"]),
+        )
+
+    def _program(self, expression: list[int]) -> Program:
+        steps: list[tuple[Any, ...]] = []
+        for step in DWARFExprParser(self._structs).parse_expr(expression) if expression else ():
+            name = step.op_name.removeprefix("DW_OP_")
+            if name.startswith("breg") and name != "bregx":
+                steps.append(("register", int(name[4:]), step.args[0]))
+            elif name.startswith("lit"):
+                steps.append(("constant", int(name[3:])))
+            elif name.startswith("const") and name != "const_type":
+                steps.append(("constant", step.args[0]))
+            elif name == "plus_uconst":
+                steps += [("constant", step.args[0]), ("plus",)]
+            else:
+                steps.append((name,))
+        return tuple(steps)

@@ -1,0 +1,102 @@
+"""Tables of parallel numpy columns, and the array idioms that they share."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Self, TypeAlias, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+Column: TypeAlias = NDArray[Any]
+
+
+def column(dtype: str, missing: int = 0) -> Column:
+    """Declares a column of a `Table`, and its value in rows that were built without one."""
+    return cast(Column, field(metadata={"dtype": np.dtype(dtype), "missing": missing}))
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Columns of equal length. Indexing picks rows, as it does in a single array."""
+
+    def __len__(self) -> int:
+        return len(next(iter(vars(self).values())))
+
+    def __getitem__(self, rows: slice | Column) -> Self:
+        if not isinstance(rows, slice) and rows.dtype == bool:
+            rows = np.flatnonzero(rows)
+        return type(self)(*(values[rows] for values in vars(self).values()))
+
+    @classmethod
+    def build(cls, count: int = 0, /, **given: Column | int) -> Self:
+        columns = []
+        for name, declared in cls.__dataclass_fields__.items():
+            dtype = declared.metadata["dtype"]
+            values = given.get(name, declared.metadata["missing"])
+            if isinstance(values, np.ndarray):
+                columns.append(values.astype(dtype, copy=False))
+            else:
+                columns.append(np.full(count, values, dtype))
+        return cls(*columns)
+
+    @classmethod
+    def concat(cls, parts: Sequence[Self]) -> Self:
+        """May return one of the parts itself."""
+        parts = [part for part in parts if len(part)]
+        if len(parts) < 2:
+            return parts[0] if parts else cls.build()
+        return cls.joined(parts)
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        """Always a copy."""
+        by_column = zip(*(vars(part).values() for part in parts), strict=True)
+        return cls(*(np.concatenate(pieces) for pieces in by_column))
+
+
+def bounds_of(lengths: Column) -> Column:
+    """Where each of consecutive runs begins, and then where the last one ends."""
+    bounds = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, out=bounds[1:])
+    return bounds
+
+
+def spans(starts: Column, lengths: Column, step: int = 1) -> Column:
+    """`range(start, start + length * step, step)` for each pair, joined."""
+    bounds = bounds_of(lengths)
+    joined: Column = np.repeat(starts - bounds[:-1] * step, lengths)
+    joined += np.arange(0, bounds[-1] * step, step)
+    return joined
+
+
+def run_starts(values: Column) -> Column:
+    """A mask of the rows that differ from the row before."""
+    first = np.ones(len(values), bool)
+    np.not_equal(values[1:], values[:-1], out=first[1:])
+    return first
+
+
+def split_by(keys: Column, rows: Column) -> Iterator[tuple[int, Column]]:
+    """Each distinct key, with those of `rows` that have it."""
+    order = np.argsort(keys, kind="stable")
+    starts = np.flatnonzero(run_starts(keys[order]))
+    return zip(keys[order[starts]].tolist(), np.split(rows[order], starts[1:]), strict=False)
+
+
+def stable_order(keys: Column, limit: int) -> Column:
+    """Stable argsort of keys in `range(limit)`. numpy sorts keys of up to 16 bits by radix."""
+    if limit <= 1 << 8:
+        return np.argsort(keys.astype(np.uint8), kind="stable")
+    order = np.argsort(keys.astype(np.uint16), kind="stable")
+    if limit > 1 << 16:
+        order = order[stable_order(keys[order] >> 16, (limit >> 16) + 1)]
+    return order
+
+
+def grown(values: Column, size: int, missing: int = 0) -> Column:
+    """`values`, or a longer copy if it has fewer than `size` rows. Growth is amortised."""
+    if len(values) >= size:
+        return values
+    longer = np.full((max(size, len(values) * 3 // 2), *values.shape[1:]), missing, values.dtype)
+    longer[: len(values)] = values
+    return longer

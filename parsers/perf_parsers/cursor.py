@@ -1,0 +1,52 @@
+"""Checked, sequential reads of the small structures in headers and rare records."""
+
+import struct
+from typing import Any
+
+from perf_parsers.errors import FormatError
+
+
+def text(raw: bytes) -> str:
+    """Recorded text ends at its first NUL and need not be UTF-8."""
+    return raw.partition(b"\0")[0].decode(errors="replace")
+
+
+class Cursor:
+    def __init__(self, data: bytes, order: str, what: str, position: int = 0) -> None:
+        self.data = data
+        self.order = order
+        self.position = position
+        self._what = what
+
+    @property
+    def remaining(self) -> int:
+        return len(self.data) - self.position
+
+    def take(self, size: int) -> bytes:
+        if not 0 <= size <= self.remaining:
+            raise FormatError(f"{self._what} is cut short")
+        self.position += size
+        return self.data[self.position - size : self.position]
+
+    def rest(self) -> bytes:
+        return self.take(self.remaining)
+
+    def unpack(self, layout: str) -> tuple[Any, ...]:
+        layout = self.order + layout
+        return struct.unpack(layout, self.take(struct.calcsize(layout)))
+
+    def u32(self) -> int:
+        return int(self.unpack("I")[0])
+
+    def u64(self) -> int:
+        return int(self.unpack("Q")[0])
+
+    def u64s(self, count: int) -> tuple[int, ...]:
+        raw = self.take(count * 8)
+        return struct.unpack(f"{self.order}{count}Q", raw)
+
+    def sized_text(self) -> str:
+        return text(self.take(self.u32()))
+
+    def terminated_text(self) -> str:
+        return text(self.take(self.data.find(b"\0", self.position) + 1 - self.position))

@@ -1,0 +1,296 @@
+"""Turns a block of records into columns, in the order of the file."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from perf_parsers.abi import Misc, Record, Sample
+from perf_parsers.batch import Batch, Flag, Kind, Lost, Rare, Samples, SchedEvents
+from perf_parsers.block import Block
+from perf_parsers.columns import Column
+from perf_parsers.errors import FormatError
+from perf_parsers.features import apply_description
+from perf_parsers.layout import EventFinder, SampleFields, fixed_offsets, trailer_offsets
+from perf_parsers.limits import MAX_CPUS, MAX_TIME
+from perf_parsers.rare_records import count_lost_samples, parse_rare
+from perf_parsers.recording import Recording
+from perf_parsers.sample_decoder import (
+    CounterReads,
+    add_deferred_chains,
+    decode_samples,
+    off_cpu_mask,
+    reads_counters,
+    sample_stacks,
+)
+from perf_parsers.sched_decoder import decode_tracepoint, sched_kind, whole_payloads
+from perf_parsers.stacks import StackTable
+from perf_parsers.task_facts import TaskFacts, clean_cpus, clean_tids
+
+
+@dataclass(frozen=True, eq=False)
+class _Trailers:
+    """The kernel's records other than samples, with what their trailers say."""
+
+    rows: Column
+    time: Column
+    pid: Column
+    tid: Column
+    cpu: Column
+
+
+class Decoder:
+    def __init__(self, recording: Recording, stacks: StackTable | None) -> None:
+        """Without `stacks`, samples are counted and only the scheduler's are decoded."""
+        self._recording = recording
+        self._stacks = stacks
+        self._finder = EventFinder(recording.events)
+        self._facts = TaskFacts(recording)
+        self._reads = CounterReads()
+        self._last_switch = np.zeros(MAX_CPUS + 1, np.int64)  # by CPU, in the order of the file
+
+    def identify(self, block: Block) -> Column:
+        """Applies the records that describe the recording, and finds each sample's event."""
+        recording = self._recording
+        for row in np.flatnonzero(block.types > Record.LAST_KERNEL).tolist():
+            kind = int(block.types[row])
+            if Record.ATTR <= kind <= Record.LAST_PERF or kind == Record.SIMPLEPERF_TRACING_DATA:
+                try:
+                    apply_description(recording, kind, block.record(row))
+                except FormatError as error:
+                    recording.malformed_records += 1
+                    recording.warn(f"A record was skipped: {error}.")
+            else:
+                recording.unknown_records += 1
+            recording.records[kind] += 1
+        if self._finder.count != len(recording.events):
+            self._finder = EventFinder(recording.events)
+        return self._finder.of_samples(block)
+
+    def decode(self, block: Block, events: Column, latest: int, base_address: int | None) -> Batch:
+        """`latest` is the greatest time in this stream so far."""
+        if not self._recording.events:
+            return Batch(SchedEvents.build(), Samples.build(), latest=latest)
+        groups = self._sample_groups(block, events)
+        trailers = self._trailers(block)
+        times, untimed = self._times(block, groups, trailers, latest)
+        rare = self._rare_records(block, trailers, times, untimed)
+        samples = self._samples(block, groups, trailers, times, untimed, base_address)
+        sched, sched_rows = self._sched_events(block, groups, trailers, times, base_address)
+        self._date_losses(rare, sched, sched_rows)
+        batch = Batch(sched, samples, [*rare.values(), *self._facts.take()])
+        done = 0
+        for end in [*np.searchsorted(block.starts, block.rounds).tolist(), len(times)]:
+            latest = int(times[done:end].max(initial=latest))
+            batch.round_times.append(latest)
+            done = end
+        batch.latest = batch.round_times.pop()
+        return batch
+
+    def _sample_groups(self, block: Block, events: Column) -> dict[int, SampleFields]:
+        recording, groups = self._recording, {}
+        count = int(np.count_nonzero(block.types == Record.SAMPLE))
+        recording.records[Record.SAMPLE] += count
+        shortest = int(block.sizes.min(where=events >= 0, initial=0xFFFF))
+        few = len(recording.events) <= 16
+        for number in range(len(recording.events)) if few else np.unique(events).tolist():
+            attr = recording.events[number].attr
+            rows = np.flatnonzero(events == number)
+            if shortest < fixed_offsets(attr)[0]:
+                rows = rows[block.sizes[rows] >= fixed_offsets(attr)[0]]
+            if number >= 0 and len(rows):
+                groups[number] = SampleFields(block, attr, rows)
+                count -= len(rows)
+        recording.malformed_records += count
+        return groups
+
+    def _trailers(self, block: Block) -> _Trailers:
+        rows = np.flatnonzero((block.types != Record.SAMPLE) & (block.types <= Record.LAST_KERNEL))
+        time = np.zeros(len(rows), np.int64)
+        pid, tid, cpu = np.full((3, len(rows)), -1, np.int32)
+        if not len(rows):
+            return _Trailers(rows, time, pid, tid, cpu)
+        for kind, count in enumerate(np.bincount(block.types[rows]).tolist()):
+            if count:
+                self._recording.records[kind] += count
+        events, sizes = self._finder.of_trailers(block, rows), block.sizes[rows]
+        for number in np.flatnonzero(np.bincount(events)).tolist():
+            offsets = trailer_offsets(self._recording.events[number].attr)
+            mine = np.flatnonzero((events == number) & (sizes >= 8 + 8 * len(offsets)))
+            ends = block.starts[rows[mine]] + sizes[mine]
+            if Sample.TIME in offsets:
+                time[mine] = block.read("i8", ends + offsets[Sample.TIME])
+            if Sample.TID in offsets:
+                pid[mine] = block.read("i4", ends + offsets[Sample.TID])
+                tid[mine] = block.read("i4", ends + offsets[Sample.TID], 4)
+            if Sample.CPU in offsets:
+                cpu[mine] = block.read("i4", ends + offsets[Sample.CPU])
+        return _Trailers(rows, time, pid, clean_tids(tid), clean_cpus(cpu))
+
+    def _times(
+        self, block: Block, groups: dict[int, SampleFields], trailers: _Trailers, latest: int
+    ) -> tuple[Column, Column]:
+        """Each row's time, and a mask of those that only borrow one to keep their place."""
+        recording, count = self._recording, len(block.starts)
+        if not recording.has_times:
+            return np.arange(latest + 1, latest + 1 + count), np.ones(count, bool)
+        times = np.zeros(count, np.int64)
+        for fields in groups.values():
+            times[fields.rows] = fields.number(Sample.TIME, "i8")
+        times[trailers.rows] = trailers.time
+        untimed = (times <= 0) | (times >= MAX_TIME)
+        real = times
+        if untimed.any():
+            real = times[~untimed]
+            times[untimed] = latest
+            times[untimed] = np.maximum.accumulate(times)[untimed]
+        if len(real):
+            recording.first_time = int(real.min(initial=recording.first_time or MAX_TIME))
+            recording.last_time = int(real.max(initial=recording.last_time or 0))
+        return times, untimed
+
+    def _rare_records(
+        self, block: Block, trailers: _Trailers, times: Column, untimed: Column
+    ) -> dict[int, Rare]:
+        recording, found = self._recording, {}
+        kinds = block.types[trailers.rows]
+        deferred = kinds == Record.CALLCHAIN_DEFERRED
+        if self._stacks and deferred.any():
+            rows = trailers.rows[deferred]
+            add_deferred_chains(block, rows, trailers.tid[deferred], self._stacks)
+        rare = np.flatnonzero(~(deferred | _is_switch(kinds)))
+        rows = trailers.rows[rare]
+        columns = (
+            rows,
+            times[rows],
+            trailers.time[rare] <= 0,
+            trailers.tid[rare],
+            trailers.cpu[rare],
+        )
+        for row, *context in zip(*(values.tolist() for values in columns), strict=True):
+            try:
+                if block.types[row] == Record.LOST_SAMPLES:
+                    count_lost_samples(recording, block.record(row), bool(untimed[row]))
+                elif record := parse_rare(block.record(row), block.order, *context):
+                    found[row] = record
+                    self._facts.note_record(record)
+                    if isinstance(record, Lost):
+                        recording.lost_in_buffers += record.events
+            except FormatError:
+                recording.malformed_records += 1
+        return found
+
+    def _samples(
+        self,
+        block: Block,
+        groups: dict[int, SampleFields],
+        trailers: _Trailers,
+        times: Column,
+        untimed: Column,
+        base_address: int | None,
+    ) -> Samples:
+        events, parts, places = self._recording.events, [], []
+        for number, fields in groups.items():
+            event, rows = events[number], fields.rows
+            if (off_cpu := off_cpu_mask(event, fields)) is not None:
+                event.off_cpu_samples += int(off_cpu.sum())
+            if not reads_counters(event):
+                event.samples += len(fields)
+                if self._stacks is None:
+                    continue
+            samples = decode_samples(event, fields, self._stacks, base_address)
+            samples.event[:] = number
+            if self._stacks and not event.is_off_cpu_time:
+                self._facts.note_samples(fields, times[rows])
+            if reads_counters(event):
+                samples, parents = self._reads.expand(fields, samples, self._finder)
+                rows = rows[parents]
+                for member, count in enumerate(np.bincount(samples.event).tolist()):
+                    events[member].samples += count
+            parts.append(samples)
+            places.append(rows)
+        if self._stacks is None:
+            return Samples.build()
+        if base_address is not None:
+            shown = np.flatnonzero((trailers.time > 0) | _is_switch(block.types[trailers.rows]))
+            rows = trailers.rows[shown]
+            parts.append(
+                Samples.build(
+                    len(rows),
+                    event=-block.types[rows].astype(np.int16),
+                    tid=trailers.tid[shown],
+                    cpu=trailers.cpu[shown],
+                    address=block.starts[rows] + base_address,
+                )
+            )
+            places.append(rows)
+        samples = Samples.concat(parts)
+        if len(samples):
+            rows = np.concatenate(places)
+            samples.time[:] = times[rows]
+            samples.flags[untimed[rows]] |= Flag.UNTIMED
+            if sum(map(bool, parts)) > 1:
+                samples = samples[np.argsort(rows, kind="stable")]
+        return samples
+
+    def _sched_events(
+        self,
+        block: Block,
+        groups: dict[int, SampleFields],
+        trailers: _Trailers,
+        times: Column,
+        base_address: int | None,
+    ) -> tuple[SchedEvents, Column]:
+        """The table, and the block's row for each of its own."""
+        recording, chosen = self._recording, []
+        switches = np.flatnonzero(_is_switch(block.types[trailers.rows]))
+        wanted = np.zeros(len(times), bool)
+        wanted[trailers.rows[switches]] = True
+        for number, fields in groups.items():
+            event = recording.events[number]
+            kind = sched_kind(recording, event)
+            if kind is None or (kind == Kind.OUT_STACK and self._stacks is None):
+                continue
+            whole = fields if kind == Kind.OUT_STACK else whole_payloads(event, fields)
+            recording.malformed_records += len(fields) - len(whole)
+            wanted[whole.rows] = True
+            chosen.append((event, kind, whole))
+        origins = np.flatnonzero(wanted)
+        table = SchedEvents.build(len(origins), time=times[origins])
+        place = np.empty(len(times), np.int64)
+        place[origins] = np.arange(len(origins))
+
+        for event, kind, fields in chosen:
+            into = place[fields.rows]
+            if kind == Kind.OUT_STACK:
+                table.kind[into] = kind
+                table.tid[into] = clean_tids(fields.number(Sample.TID, "i4", 4, -1))
+            else:
+                decode_tracepoint(event, kind, fields, table.time[into], self._facts, table, into)
+            if self._stacks and event.attr.has(Sample.CALLCHAIN | Sample.STACK_USER):
+                table.stack[into] = sample_stacks(fields, self._stacks, base_address)
+        if len(switches):
+            rows = trailers.rows[switches]
+            into, misc = place[rows], block.misc[rows]
+            out = np.where(misc & Misc.SWITCH_FLAG, Kind.RECORD_OUT_FLAGGED, Kind.RECORD_OUT)
+            table.kind[into] = np.where(misc & Misc.SWITCH_OUT, out, Kind.RECORD_IN)
+            table.tid[into] = trailers.tid[switches]
+            table.cpu[into] = trailers.cpu[switches]
+            self._facts.note_tasks(times[rows], trailers.tid[switches], trailers.pid[switches])
+        recording.highest_cpu = int(table.cpu.max(initial=recording.highest_cpu))
+        return table, origins
+
+    def _date_losses(self, rare: dict[int, Rare], sched: SchedEvents, origins: Column) -> None:
+        """A LOST record tells when a gap ended. It began after the CPU's last switch."""
+        done = 0
+        losses = [(row, record) for row, record in rare.items() if isinstance(record, Lost)]
+        for row, loss in [*losses, (MAX_TIME, None)]:
+            rows = slice(done, int(np.searchsorted(origins, row)))
+            switches = np.flatnonzero(Kind.is_switch(sched.kind[rows])) + done
+            self._last_switch[sched.cpu[switches]] = sched.time[switches]
+            done = rows.stop
+            if loss:
+                rare[row] = loss._replace(since=min(int(self._last_switch[loss.cpu]), loss.time))
+
+
+def _is_switch(types: Column) -> Column:
+    return np.asarray((types == Record.SWITCH) | (types == Record.SWITCH_CPU_WIDE))

@@ -1,0 +1,130 @@
+"""Finds tracepoint formats for a recording that does not hold its own yet."""
+
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from perf_parsers.abi import Sample
+from perf_parsers.block import Block
+from perf_parsers.columns import Column
+from perf_parsers.errors import FormatError
+from perf_parsers.known_formats import fits, neighbour_layouts, switch_layouts
+from perf_parsers.layout import SampleFields
+from perf_parsers.recording import Recording
+from perf_parsers.tracing import IN_INTERRUPT, TraceFormat, read_format_folder
+
+FROM_TRACEFS = "this machine's tracefs"
+FROM_PAYLOADS = "known layouts, recognised from the payloads"
+_TRACEFS = (Path("/sys/kernel/tracing/events"), Path("/sys/kernel/debug/tracing/events"))
+
+
+class FormatFinder:
+    """Tries the given folder, then tracefs, then known layouts, each against real payloads."""
+
+    def __init__(self, recording: Recording, folder: Path | None) -> None:
+        self._recording = recording
+        self._folder = folder
+        self._payloads: dict[int, bytes] = {}  # the first of each tracepoint, by its id
+        self._switch: TraceFormat | None = None
+        self._direction = 0  # in which the kernel numbered sched_switch's neighbours
+        self._patient = True
+
+    def inspect(self, block: Block, events: Column) -> bool:
+        """Learns from a block. False if it has payloads that only a later block can explain."""
+        recording, known = self._recording, len(self._payloads)
+        if recording.formats_from and recording.formats_from != FROM_PAYLOADS:
+            return True
+        for number, event in enumerate(recording.events):
+            attr = event.attr
+            is_new = (
+                attr.is_tracepoint and attr.has(Sample.RAW) and attr.config not in self._payloads
+            )
+            if is_new and len(rows := np.flatnonzero(events == number)):
+                self._payloads[attr.config] = SampleFields(block, attr, rows).payload(0)
+        if len(self._payloads) > known:
+            self._switch = self._switch or self._recognise_switch()
+            self._direction = self._direction or self._find_direction()
+            if self._direction or not self._patient or self._payloads.keys() == self._ids:
+                self._choose()
+        return not (self._patient and self._payloads)
+
+    def settle(self) -> None:
+        """Decides with the payloads seen so far."""
+        if self._patient and self._payloads:
+            self._choose()
+
+    @cached_property
+    def _ids(self) -> set[int]:
+        return {event.attr.config for event in self._recording.events if event.attr.is_tracepoint}
+
+    def _choose(self) -> None:
+        self._patient = False
+        recording, switch = self._recording, self._switch
+        for origin, formats in self._stored_formats:
+            names = {found.id: found.name for found in formats}
+            # Ids are small numbers that every kernel uses, so each payload has to fit.
+            if (
+                (switch is None or names.get(switch.id) == switch.name)
+                and self._payloads.keys() & names.keys()
+                and all(map(self._fits, formats))
+            ):
+                recording.add_formats(formats, origin)
+                return
+            if origin != FROM_TRACEFS:
+                recording.warn(f"The formats in {origin} do not fit this recording.")
+        if switch:
+            neighbours = self._neighbours(self._direction).values()
+            recording.add_formats([switch, *filter(None, neighbours)], FROM_PAYLOADS)
+
+    def _fits(self, layout: TraceFormat) -> bool:
+        payload = self._payloads.get(layout.id)
+        return payload is None or fits(layout, payload, self._recording.order)
+
+    def _recognise_switch(self) -> TraceFormat | None:
+        layouts = (layout for number in self._payloads for layout in switch_layouts(number))
+        return next(filter(self._fits, layouts), None)
+
+    def _neighbours(self, direction: int) -> dict[int, TraceFormat | None]:
+        """The layout of each neighbour of sched_switch; None where none fits its payload."""
+        found = {}
+        for number in self._ids if self._switch else ():
+            assert self._switch
+            if layouts := list(neighbour_layouts(number, (number - self._switch.id) * direction)):
+                found[number] = next(filter(self._fits, layouts), None)
+        return found
+
+    def _find_direction(self) -> int:
+        def score(direction: int) -> int:
+            neighbours = self._neighbours(direction)
+            for number, layout in neighbours.items():
+                # sched_process_exit mirrors sched_waking, but names the running task.
+                if layout is None or self._names_running_task(number, layout):
+                    return -1
+            return len(neighbours)
+
+        return int(np.sign(score(1) - score(-1)))
+
+    def _names_running_task(self, number: int, layout: TraceFormat) -> bool:
+        if number not in self._payloads or "target_cpu" not in layout.fields:
+            return False
+        pid, running, flags = (
+            layout.fields[name].value(self._payloads[number], self._recording.order)
+            for name in ("pid", "common_pid", "common_flags")
+        )
+        return pid == running and not int(flags) & IN_INTERRUPT
+
+    @cached_property
+    def _stored_formats(self) -> list[tuple[str, list[TraceFormat]]]:
+        found = []
+        if self._folder:
+            try:
+                found.append((str(self._folder), read_format_folder(self._folder, self._ids)))
+            except (OSError, FormatError) as error:
+                self._recording.warn(f"The formats in {self._folder} cannot be read: {error}.")
+        for folder in _TRACEFS:
+            with suppress(OSError, FormatError):  # tracefs is mostly for root alone
+                if formats := read_format_folder(folder, self._ids):
+                    return [*found, (FROM_TRACEFS, formats)]
+        return found

@@ -1,0 +1,101 @@
+"""The push parser: bytes of any chunking in, batches in time order out."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from perf_parsers.batch import Batch
+from perf_parsers.block import SLACK, Block
+from perf_parsers.columns import Column
+from perf_parsers.decoder import Decoder
+from perf_parsers.format_finder import FormatFinder
+from perf_parsers.limits import MAX_TIME
+from perf_parsers.ordering import Reorderer
+from perf_parsers.recording import Recording
+from perf_parsers.stacks import StackTable
+from perf_parsers.stream import RecordStream
+
+_MOST_UNEXPLAINED_BYTES = 1 << 16
+
+# Keeps a block's bytes for later, if they are wanted, and returns their address.
+KeepBlock = Callable[[int, Block], int | None]
+
+
+@dataclass
+class _Waiting:
+    stream: int
+    block: Block
+    events: Column
+    address: int | None
+
+
+class Reader:
+    """Reads the streams of one recording: a file or pipe has one, a directory several."""
+
+    def __init__(
+        self,
+        recording: Recording,
+        *,
+        with_samples: bool = True,
+        keep_block: KeepBlock | None = None,
+        formats: Path | None = None,
+        trust_rounds: bool = True,
+    ) -> None:
+        self.recording = recording
+        self.stacks = StackTable()
+        self.order = Reorderer()
+        self.streams: dict[int, RecordStream] = {}
+        self._latest: dict[int, int] = {}
+        self._keep_block = keep_block
+        self._trust_rounds = trust_rounds
+        self._formats = FormatFinder(recording, formats)
+        self._decoder = Decoder(recording, self.stacks if with_samples else None)
+        self._waiting: list[_Waiting] = []
+
+    def open(self, stream: int, position: int, is_one_buffer: bool = False) -> None:
+        """Starts a stream whose first record is at `position`, or its next rotated file."""
+        self.streams[stream] = RecordStream(self.recording.order, position)
+        self._latest.setdefault(stream, 0)
+        self.order.open(stream, is_one_buffer)
+
+    def latest(self, stream: int) -> int:
+        return self._latest[stream]
+
+    def feed(self, stream: int, chunk: bytes) -> None:
+        self.streams[stream].space(len(chunk))[:] = chunk
+        self.wrote(stream, len(chunk))
+
+    def wrote(self, stream: int, size: int) -> None:
+        """Decodes what was written to the stream's `space()`. All before any damage is kept."""
+        for block in self.streams[stream].wrote(size):
+            if not len(block.starts) and not block.rounds:
+                continue
+            events = self._decoder.identify(block)
+            address = self._keep_block(stream, block) if self._keep_block else None
+            explained = self._formats.inspect(block, events)
+            if not explained:  # the stream reuses its buffer
+                block = replace(block, data=block.data[: block.length + SLACK].copy())
+            self._waiting.append(_Waiting(stream, block, events, address))
+            if explained or sum(w.block.length for w in self._waiting) > _MOST_UNEXPLAINED_BYTES:
+                self.settle()
+
+    def settle(self) -> None:
+        """Decodes the blocks that were waiting for their tracepoints to be recognised."""
+        self._formats.settle()
+        for waiting in self._waiting:
+            latest = self._latest[waiting.stream]
+            batch = self._decoder.decode(waiting.block, waiting.events, latest, waiting.address)
+            self._latest[waiting.stream] = batch.latest
+            self.recording.late_events += self.order.push(waiting.stream, batch)
+        self._waiting.clear()
+
+    def release(self) -> Batch:
+        """The events that no later byte can precede."""
+        # With --overwrite each buffer is dumped newest first.
+        is_safe = self._trust_rounds and not self.recording.written_backward
+        return self.order.release(self.order.final_before if is_safe else 0)
+
+    def finish(self) -> Batch:
+        """All the events that are left."""
+        self.settle()
+        return self.order.release(MAX_TIME)

@@ -1,0 +1,175 @@
+"""What a recording says about itself: its events, its machine, and what went wrong reading it."""
+
+import copy
+import re
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import NamedTuple, Self
+
+from perf_parsers.abi import Sample, Software
+from perf_parsers.attr import Attr
+from perf_parsers.errors import FormatError
+from perf_parsers.limits import MAX_EVENTS
+from perf_parsers.tracing import TraceFormat
+
+
+_HEADER_FACTS = (
+    *("hostname", "kernel", "perf_version", "arch", "cpu_model", "cpus_online", "command"),
+    *("pmus", "wall_clock_offset", "formats_from"),
+)
+
+
+@dataclass
+class Event:
+    attr: Attr
+    ids: tuple[int, ...]
+    given_name: str = ""
+    format: TraceFormat | None = None
+    samples: int = 0
+    off_cpu_samples: int = 0
+
+    @property
+    def name(self) -> str:
+        return self.given_name or (self.format.name if self.format else self.attr.generic_name)
+
+    @property
+    def tracepoint(self) -> str:
+        """The tracepoint's own name, whatever the user called the event."""
+        if self.format:
+            return self.format.name
+        return self.name.partition("/")[0] if self.attr.is_tracepoint else ""
+
+    @property
+    def is_off_cpu_time(self) -> bool:
+        """The event of `perf record --off-cpu`."""
+        return self.attr.is_software(Software.BPF_OUTPUT) and self.name.startswith("offcpu-time")
+
+    @property
+    def marks_switch_out(self) -> bool:
+        return self.tracepoint == "sched:sched_switch" or self.attr.is_software(
+            Software.CONTEXT_SWITCHES
+        )
+
+
+class Placement(NamedTuple):
+    """Where one id of an event was opened. -1 is every CPU, or every task."""
+
+    cpu: int
+    tid: int
+
+
+class AuxBuffer(NamedTuple):
+    """A piece of hardware trace."""
+
+    offset: int  # in its own stream
+    size: int
+    tid: int
+    cpu: int
+
+
+@dataclass
+class Recording:
+    order: str = "<"
+    is_pipe: bool = False
+    events: list[Event] = field(default_factory=list)
+    placements: dict[int, Placement] = field(default_factory=dict)
+    target_tids: tuple[int, ...] = ()
+
+    hostname: str = ""
+    kernel: str = ""
+    perf_version: str = ""
+    arch: str = ""
+    cpu_model: str = ""
+    cpus_online: int = 0
+    command: tuple[str, ...] = ()
+    pmus: dict[int, str] = field(default_factory=dict)
+    wall_clock_offset: int | None = None
+    build_ids: dict[str, bytes] = field(default_factory=dict)
+    formats_from: str = ""
+    aux_buffers: list[AuxBuffer] = field(default_factory=list)
+
+    highest_cpu: int = -1  # that a scheduling event names
+    first_time: int | None = None
+    last_time: int | None = None
+    records: Counter[int] = field(default_factory=Counter)
+    unknown_records: int = 0
+    unknown_features: int = 0
+    malformed_records: int = 0
+    late_events: int = 0
+    lost_in_buffers: int = 0
+    lost_by_total: int = 0
+    lost_in_hardware: int = 0
+    in_pid_namespace: bool | None = None
+    finished: bool = True
+    damage: str = ""  # why reading stopped early
+    memory_limit: int = 0  # the one that stopped it, if any did
+    warnings: list[str] = field(default_factory=list)
+
+    @property
+    def complete(self) -> bool:
+        return self.finished and not self.damage and not self.memory_limit
+
+    @property
+    def lost_events(self) -> int:
+        # perf's closing totals count the buffers' losses again, and those after the last LOST.
+        return max(self.lost_in_buffers, self.lost_by_total) + self.lost_in_hardware
+
+    @property
+    def has_times(self) -> bool:
+        return any(event.attr.has(Sample.TIME) for event in self.events)
+
+    @property
+    def written_backward(self) -> bool:
+        return any("write_backward" in event.attr.flags for event in self.events)
+
+    @property
+    def kernel_version(self) -> tuple[int, ...] | None:
+        match = re.match(r"(\d{1,4})\.(\d{1,4})(?:\.(\d{1,4}))?", self.kernel)
+        return tuple(int(part or 0) for part in match.groups()) if match else None
+
+    def tracepoint(self, name: str) -> Event | None:
+        """The first event for this tracepoint whose payloads can be decoded."""
+        for event in self.events:
+            if event.format and event.format.name == name and event.attr.has(Sample.RAW):
+                return event
+        return None
+
+    def add_event(self, event: Event) -> None:
+        if len(self.events) >= MAX_EVENTS:
+            raise FormatError(f"more than {MAX_EVENTS} events, which is the limit")
+        if unknown := event.attr.sample_type & ~Sample.KNOWN:
+            self.warn(f"Sample fields {unknown:#x} are newer than this perf-tui, and are skipped.")
+        self.events.append(event)
+
+    def add_formats(self, formats: list[TraceFormat], origin: str) -> None:
+        by_id = {found.id: found for found in formats}
+        for event in self.events:
+            if event.attr.is_tracepoint and event.attr.config in by_id:
+                event.format = by_id[event.attr.config]
+                self.formats_from = origin
+
+    def adopt_header(self, other: Self) -> bool:
+        """Takes what a newer header of this recording says. False if it has other formats."""
+        self.finished, self.damage = other.finished, self.damage or other.damage
+        self.build_ids.update(other.build_ids)
+        for name in _HEADER_FACTS:
+            setattr(self, name, getattr(other, name) or getattr(self, name))
+        formats_held = True
+        for mine, theirs in zip(self.events, other.events, strict=False):
+            mine.given_name = theirs.given_name or mine.given_name
+            if mine.samples and mine.format and theirs.format:
+                formats_held &= mine.format.agrees_with(theirs.format)
+            mine.format = theirs.format or mine.format
+        return formats_held
+
+    def warn(self, warning: str) -> None:
+        if warning not in self.warnings and len(self.warnings) < 20:
+            self.warnings.append(warning)
+
+    def frozen(self) -> Self:
+        """A copy that further reading leaves alone."""
+        twin = copy.copy(self)
+        twin.events = [copy.copy(event) for event in self.events]
+        for name in ("placements", "build_ids", "aux_buffers", "records", "warnings"):
+            setattr(twin, name, copy.copy(getattr(self, name)))
+        return twin

@@ -1,0 +1,142 @@
+"""Source lines and inlined calls, from DWARF."""
+
+import posixpath
+from bisect import bisect_right
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from elftools.dwarf.ranges import BaseAddressEntry
+
+from perf_parsers.demangle import demangle
+from perf_parsers.elf import Elf, reading_elf
+
+_SCOPES = ("DW_TAG_subprogram", "DW_TAG_inlined_subroutine", "DW_TAG_lexical_block")
+_CONTAINERS = ("DW_TAG_namespace", "DW_TAG_class_type", "DW_TAG_structure_type")
+
+
+class Place(NamedTuple):
+    path: str
+    line: int
+    inlined: str  # the function that was inlined, if this line is in one
+
+
+class _Unit:
+    def __init__(self, dwarf: Any, unit: Any) -> None:
+        self.dwarf, self.unit = dwarf, unit
+        self.program = dwarf.line_program_for_CU(unit)
+        states = [entry.state for entry in self.program.get_entries() if entry.state]
+        rows = [(s.address, not s.end_sequence, n, s.file, s.line) for n, s in enumerate(states)]
+        self.rows = sorted(rows)
+        self._children: dict[int, list[tuple[Any, list[tuple[int, int]]]]] = {}
+
+    def path(self, number: int) -> str:
+        header = self.program.header
+        first = 0 if header["version"] >= 5 else 1
+        entry = header["file_entry"][number - first]
+        folder = (
+            header["include_directory"][entry.dir_index - first]
+            if entry.dir_index >= first
+            else b""
+        )
+        base = self.unit.get_top_DIE().attributes.get("DW_AT_comp_dir")
+        joined = posixpath.join(base.value if base else b"", folder, entry.name)
+        return str(posixpath.normpath(joined).decode(errors="replace"))
+
+    def inlined_at(self, address: int) -> Iterator[Any]:
+        """Outermost first."""
+        scope = self.unit.get_top_DIE()
+        while True:
+            if scope.offset not in self._children:
+                self._children[scope.offset] = [
+                    (die, _ranges(self.dwarf, self.unit, die)) for die in _scopes_in(scope)
+                ]
+            inside = (
+                die for die, ranges in self._children[scope.offset] if _holds(ranges, address)
+            )
+            if (scope := next(inside, None)) is None:
+                return
+            if scope.tag == "DW_TAG_inlined_subroutine":
+                yield scope
+
+
+def _holds(ranges: list[tuple[int, int]], address: int) -> bool:
+    return any(low <= address < high for low, high in ranges)
+
+
+def _scopes_in(parent: Any) -> Iterator[Any]:
+    for die in parent.iter_children():
+        if die.tag in _SCOPES:
+            yield die
+        elif die.tag in _CONTAINERS:
+            yield from _scopes_in(die)
+
+
+def _ranges(dwarf: Any, unit: Any, die: Any) -> list[tuple[int, int]]:
+    attributes = die.attributes
+    if "DW_AT_low_pc" in attributes and "DW_AT_high_pc" in attributes:
+        low, high = attributes["DW_AT_low_pc"].value, attributes["DW_AT_high_pc"]
+        return [(low, high.value if high.form.startswith("DW_FORM_addr") else low + high.value)]
+    if "DW_AT_ranges" not in attributes:
+        return []
+    unit_start = unit.get_top_DIE().attributes.get("DW_AT_low_pc")
+    base, found = unit_start.value if unit_start else 0, []
+    for entry in dwarf.range_lists().get_range_list_at_offset(
+        attributes["DW_AT_ranges"].value, unit
+    ):
+        if isinstance(entry, BaseAddressEntry):
+            base = entry.base_address
+        else:
+            origin = 0 if entry.is_absolute else base
+            found.append((origin + entry.begin_offset, origin + entry.end_offset))
+    return found
+
+
+def _name(die: Any) -> str:
+    for _ in range(8):
+        if "DW_AT_name" in die.attributes:
+            return demangle(die.attributes["DW_AT_name"].value.decode(errors="replace"))
+        links = [n for n in ("DW_AT_abstract_origin", "DW_AT_specification") if n in die.attributes]
+        if not links:
+            break
+        die = die.get_DIE_from_attribute(links[0])
+    return "?"
+
+
+class SourceLines:
+    def __init__(self, elf: Elf) -> None:
+        with reading_elf():
+            self._dwarf: Any = elf.file.get_dwarf_info(follow_links=False)
+            self._index = self._dwarf.get_aranges()
+        self._units: dict[int, _Unit] = {}
+
+    def places(self, address: int) -> list[Place]:
+        """The line in the function itself, then the line in each function inlined there."""
+        with reading_elf():
+            if (unit := self._unit_at(address)) is None:
+                return []
+            row = bisect_right(unit.rows, address, key=lambda row: row[0]) - 1
+            if row < 0 or not unit.rows[row][1]:
+                return []
+            calls = list(unit.inlined_at(address))
+            lines = [
+                (call.attributes["DW_AT_call_file"].value, call.attributes["DW_AT_call_line"].value)
+                for call in calls
+            ]
+            pairs = zip([*lines, unit.rows[row][3:]], ["", *map(_name, calls)], strict=True)
+            return [Place(unit.path(file), line, name) for (file, line), name in pairs]
+
+    def _unit_at(self, address: int) -> _Unit | None:
+        offset = (
+            self._index.cu_offset_at_addr(address) if self._index and self._index.entries else None
+        )
+        if offset is None:  # clang writes no index
+            offset = next((n for n, ranges in self._unit_ranges if _holds(ranges, address)), None)
+        if offset is not None and offset not in self._units:
+            self._units[offset] = _Unit(self._dwarf, self._dwarf.get_CU_at(offset))
+        return None if offset is None else self._units[offset]
+
+    @cached_property
+    def _unit_ranges(self) -> list[tuple[int, list[tuple[int, int]]]]:
+        units = self._dwarf.iter_CUs()
+        return [(unit.cu_offset, _ranges(self._dwarf, unit, unit.get_top_DIE())) for unit in units]
