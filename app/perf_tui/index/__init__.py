@@ -1,0 +1,1 @@
+"""Threads, their states over time, and samples, as immutable snapshots."""

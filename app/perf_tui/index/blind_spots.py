@@ -1,0 +1,86 @@
+"""Turns into `unknown` whatever lost events or unrecorded CPUs could have hidden."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from perf_parsers.columns import Column
+from perf_parsers.limits import MAX_TIME
+from perf_tui.index.capabilities import Capabilities
+from perf_tui.index.segment import Handovers, Intervals, Segment
+from perf_tui.index.states import IDLE, Edge, State
+from perf_tui.index.timed_lookup import TimedLookup
+
+ANY_CPU = -1
+
+
+class Gap(NamedTuple):
+    """A stretch in which a CPU's events are missing."""
+
+    until: int
+    since: int
+    cpu: int
+    is_loss: bool = True  # else the ring buffer of --overwrite does not reach so far back
+
+
+def hide_unseen(
+    segment: Segment,
+    history: Sequence[Segment],
+    gaps: list[Gap],
+    can: Capabilities,
+    cpus_seen: Column,
+) -> Segment:
+    """`history` has the segments up to this one; `gaps` is sorted."""
+    spans = segment.intervals
+    if not len(spans) or not (gaps or can.some_cpus_only or can.wakeups > can.all_wakeups):
+        return segment
+    state, end = spans.state.copy(), spans.end
+
+    # With a wake-up missing, one from before the yield would pass for the one that ended it.
+    doubtful = np.full(len(state), not can.all_wakeups)
+    for gap in (min(gaps, key=lambda gap: gap.since), gaps[-1]) if gaps else ():
+        doubtful |= (end > gap.since) & (gap.is_loss | (spans.start < gap.until))
+    doubtful &= (state == State.WOKEN) & Edge.is_yield(spans.edge)
+    state[doubtful] = np.where(spans.edge[doubtful] == Edge.BLOCK, State.BLOCKED, State.SLEEPING)
+
+    suspect = np.full(len(state), can.some_cpus_only)
+    earliest = int(spans.start.min())
+    if near := [gap for gap in gaps if gap.until > earliest]:
+        suspect |= _overlap(spans.start, end, near)
+        losses = np.array([gap.until for gap in near if gap.is_loss], np.int64)
+        open_at_loss = losses.searchsorted(spans.start, "right") < losses.searchsorted(end, "right")
+        state[open_at_loss & (state != State.RUNNING)] = State.UNKNOWN
+        for cpu in {gap.cpu for gap in near}:
+            there = (spans.cpu == cpu) | (spans.end_cpu == cpu) | (spans.cpu < 0) | (cpu == ANY_CPU)
+            rows = np.flatnonzero(suspect & there)
+            own = [gap for gap in near if gap.cpu == cpu]
+            state[rows[_overlap(spans.start[rows], end[rows], own)]] = State.UNKNOWN
+
+    waits = np.flatnonzero(suspect & State.is_runnable(state))
+    if len(waits):
+        unseen = _may_have_run(spans[waits], segment.is_open, history, cpus_seen)
+        state[waits[unseen]] = State.UNKNOWN
+    if np.array_equal(state, spans.state):
+        return segment
+    return replace(segment, intervals=replace(spans, state=state))
+
+
+def _overlap(start: Column, end: Column, gaps: list[Gap]) -> Column:
+    until = np.array([gap.until for gap in gaps])
+    since = np.array([*(gap.since for gap in gaps), MAX_TIME])
+    earliest_since = np.minimum.accumulate(since[::-1])[::-1]
+    return np.asarray(earliest_since[until.searchsorted(start, "right")] < end)
+
+
+def _may_have_run(
+    waits: Intervals, is_open: bool, history: Sequence[Segment], cpus_seen: Column
+) -> Column:
+    """A wait is sure only if its CPU was recorded, stayed busy, and then ran the thread."""
+    earliest, latest = waits.start.min(), waits.end.max()
+    near = [old.handovers for old in history if old.end >= earliest and old.begin <= latest]
+    idling = Handovers.concat([table[(table.thread == IDLE) & (table.cpu >= 0)] for table in near])
+    last_idled = TimedLookup(idling.time, idling.cpu, idling.time).at(waits.cpu, waits.end - 1, -1)
+    elsewhere = ~np.isin(waits.cpu, cpus_seen) if is_open else waits.cpu != waits.end_cpu
+    return np.asarray(elsewhere | (last_idled >= waits.start))

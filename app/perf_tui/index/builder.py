@@ -1,0 +1,311 @@
+"""Folds batches, in time order, into segments."""
+
+import copy
+from bisect import bisect_left
+from collections.abc import Iterator
+from dataclasses import replace
+from operator import attrgetter
+from typing import Self
+
+import numpy as np
+
+from perf_parsers.batch import NO_TASK, Batch, Exit, Kind, Lost, Samples, SchedEvents
+from perf_parsers.columns import Column
+from perf_parsers.limits import MAX_CPUS, MAX_TIME
+from perf_parsers.recording import Recording
+from perf_parsers.stacks import StackTable
+from perf_tui.index.blind_spots import ANY_CPU, Gap, hide_unseen
+from perf_tui.index.capabilities import Capabilities, Source, capabilities_of
+from perf_tui.index.machine import Mark, Marks, fold
+from perf_tui.index.numbering import number_threads, outlived
+from perf_tui.index.segment import Handovers, Interrupts, Moves, Segment
+from perf_tui.index.snapshot import RawRecords, Snapshot
+from perf_tui.index.states import IDLE, Edge
+from perf_tui.index.tasks import UNSEEN, Tasks
+from perf_tui.index.timed_lookup import TimedLookup
+
+_BATCH_EVENTS = 1 << 16
+_RANGE_MARGIN_NS = 500_000_000  # so that a wait which crosses into the range can be explained
+_SURELY_DEAD_NS = 60_000_000_000
+
+
+class IndexBuilder:
+    def __init__(
+        self,
+        switch_bit: str | None = None,
+        window: int | None = None,
+        time_range: tuple[int, int] | None = None,
+    ) -> None:
+        """A `window` keeps only so many of the latest nanoseconds, a `time_range` only itself."""
+        self._range = time_range or (0, MAX_TIME)
+        self.latest: int | None = None
+        self._switch_bit = switch_bit
+        self._window = window
+        self._tasks = Tasks()
+        self._segments: list[Segment] = []
+        self._carry = Marks.build()
+        self._gaps: list[Gap] = []
+        self._on_cpu: Column = np.full(MAX_CPUS + 1, UNSEEN, np.int32)  # the last row is CPU -1's
+        self._can: Capabilities | None = None
+        self._carried: dict[object, object] = {}
+        self._dropped = 0
+
+    @property
+    def batch_size(self) -> int:
+        """Enough events to make the cost of carrying every thread over small."""
+        return max(_BATCH_EVENTS, 12 * len(self._carry))
+
+    def add(self, batch: Batch, recording: Recording) -> None:
+        can = self._learn(recording)
+        if recording.written_backward:
+            switches = batch.sched[Kind.is_switch(batch.sched.kind)]
+            cpus, firsts = np.unique(switches.cpu, return_index=True)
+            reaches = zip(switches.time[firsts].tolist(), cpus.tolist(), strict=True)
+            self._add_gaps([Gap(time, 0, cpu, is_loss=False) for time, cpu in reaches], can)
+        for piece in _pieces(batch, self.batch_size):
+            self._fold(piece, can)
+        if self._window and self.latest:
+            self._forget_before(self.latest - self._window)
+
+    def snapshot(
+        self,
+        tail: Batch | None,
+        recording: Recording,
+        stacks: StackTable,
+        raw: RawRecords | None = None,
+        now: int = 0,
+    ) -> Snapshot:
+        """`tail` is all that was read but not added, and is shown without being kept.
+
+        None ends the snapshot at the last event added. `now` carries open intervals on to then.
+        """
+        twin = self._fork()
+        can, end = twin._learn(recording), self.latest or 0
+        if tail is not None:
+            twin.add(tail, recording)
+            end = max(twin.latest or 0, recording.last_time or 0, now)
+            if recording.lost_by_total > recording.lost_in_buffers:  # at the very end
+                twin._add_gaps([Gap(end, end - 1, ANY_CPU)], can)
+        twin._close(end, can)
+        start = max(recording.first_time or 0, end - (self._window or end), self._range[0])
+        end = min(end, self._range[1])
+        known = {id(segment) for segment in self._segments}
+        shared = [id(segment) in known for segment in twin._segments]
+        return Snapshot(
+            recording=recording,
+            can=can,
+            tasks=twin._tasks,
+            segments=tuple(twin._segments),
+            sealed=shared.index(False),
+            gaps=tuple(twin._gaps),
+            cpus=twin._cpus_seen(),
+            start=min(start, end),
+            end=end,
+            is_trimmed=bool(self._window) or self._range != (0, MAX_TIME),
+            stacks=stacks,
+            raw=raw,
+            carried=self._carried,
+        )
+
+    def _fork(self) -> Self:
+        twin = copy.copy(self)
+        twin._tasks, twin._on_cpu = self._tasks.fork(), self._on_cpu.copy()
+        twin._segments, twin._gaps = list(self._segments), list(self._gaps)
+        return twin
+
+    def _learn(self, recording: Recording) -> Capabilities:
+        before, can = self._can, capabilities_of(recording, self._switch_bit)
+        self._can = can
+        self._tasks.set_namespace(bool(recording.in_pid_namespace))
+        self._tasks.exit_ends_thread = can.switches and not can.whole_cpus
+        self._tasks.switches_are_global = can.from_tracepoint
+        if before and can.some_cpus_only > before.some_cpus_only:
+            self._hide_unseen_after(0, can)
+        return can
+
+    def _cpus_seen(self) -> Column:
+        return np.flatnonzero(self._on_cpu[:-1] != UNSEEN)
+
+    def _fold(self, batch: Batch, can: Capabilities) -> None:
+        sched, samples = number_threads(self._tasks, batch, can)
+        if can.source is Source.CPU_RECORDS:
+            self._name_reaped_tasks(sched, can)
+        marks, incoming = self._marks(batch, sched, can)
+        samples = _place_samples(samples, marks, incoming)
+        folded = fold(marks, incoming, len(self._tasks.threads), not can.from_tracepoint)
+        self._carry = folded.carry
+
+        handovers, holders = _handovers(sched, can), self._holders()
+        if can.whole_cpus and len(reaped := np.flatnonzero(samples.tid == NO_TASK)):
+            samples.tid[reaped] = self._holders_before(handovers, samples[reaped])
+        self._on_cpu[handovers.cpu] = handovers.thread
+        moves, interrupts = Moves.build(), Interrupts.build()
+        if can.migrations:
+            rows = np.flatnonzero(sched.kind == Kind.MIGRATE)
+            origins = batch.sched.other[rows].astype(np.int16)
+            moves = Moves(sched.time[rows], sched.tid[rows], origins, sched.cpu[rows])
+        if can.interrupts:
+            rows = np.flatnonzero(sched.kind >= Kind.IRQ_ENTRY)
+            interrupts = Interrupts(sched.time[rows], sched.cpu[rows], sched.kind[rows])
+
+        losses = [record for record in batch.rare if isinstance(record, Lost)]
+        self._add_gaps([Gap(loss.time, loss.since, loss.cpu) for loss in losses], can)
+        times = [*sched.time[:1], *sched.time[-1:], *samples.time[:1], *samples.time[-1:]]
+        times += [record.time for record in (*batch.rare[:1], *batch.rare[-1:])]
+        begin = max(int(min(times)), self.latest or 0)
+        tables = (handovers, moves, interrupts, samples, holders)
+        self.latest = max(int(max(times)), begin)
+        self._seal(Segment(begin, self.latest, *folded[:3], *tables), can)
+
+    def _seal(self, segment: Segment, can: Capabilities) -> None:
+        first, last = self._range
+        if segment.end < first - _RANGE_MARGIN_NS and not segment.is_open:
+            return
+        if segment.begin > last + _RANGE_MARGIN_NS:
+            segment = segment.starting_by(last)
+        self._segments.append(segment)
+        self._segments[-1] = hide_unseen(
+            segment, self._segments, self._gaps, can, self._cpus_seen()
+        )
+
+    def _add_gaps(self, gaps: list[Gap], can: Capabilities) -> None:
+        if gaps:
+            self._gaps = sorted(self._gaps + gaps)
+            self._hide_unseen_after(min(gap.since for gap in gaps), can)
+
+    def _hide_unseen_after(self, time: int, can: Capabilities) -> None:
+        segments, cpus = self._segments, self._cpus_seen()
+        for place in range(bisect_left(segments, time, key=attrgetter("end")), len(segments)):
+            segments[place] = hide_unseen(segments[place], segments, self._gaps, can, cpus)
+
+    def _name_reaped_tasks(self, sched: SchedEvents, can: Capabilities) -> None:
+        """A reaped task's tid reads -1 at its last switch-out. It is whoever had the CPU."""
+        is_out = (sched.kind == Kind.RECORD_OUT) | (sched.kind == Kind.RECORD_OUT_FLAGGED)
+        if len(rows := np.flatnonzero(is_out & (sched.tid == NO_TASK))):
+            sched.tid[rows] = self._holders_before(_handovers(sched, can), sched[rows])
+
+    def _holders_before(self, handovers: Handovers, events: SchedEvents | Samples) -> Column:
+        known = handovers[handovers.cpu >= 0]
+        holders = TimedLookup(known.time, known.cpu, known.thread)
+        found = holders.at(events.cpu, events.time - 1, self._on_cpu[events.cpu].clip(NO_TASK))
+        return np.where(events.cpu >= 0, found, NO_TASK)
+
+    def _holders(self) -> Column:
+        return self._on_cpu[: self._cpus_seen().max(initial=-1) + 1].clip(NO_TASK)
+
+    def _marks(
+        self, batch: Batch, sched: SchedEvents, can: Capabilities
+    ) -> tuple[Marks, Column | None]:
+        mark = _mark_table(can).take(sched.kind)
+        thread = np.where(mark == Mark.NOTHING, np.int32(IDLE), sched.tid)
+        thread[outlived(self._tasks, thread, sched.time)] = IDLE
+        never = np.zeros(len(mark), bool)
+        marks = Marks(sched.time, thread, mark, sched.cpu, sched.other, sched.stack, never)
+        parts = [self._burials(self.latest or 0, can), marks]
+        ends = np.zeros(0, np.int64)
+        if self._tasks.exit_ends_thread and (exits := [r for r in batch.rare if type(r) is Exit]):
+            ended = self._tasks.ended
+            ends = np.flatnonzero((ended >= exits[0].time) & (ended <= exits[-1].time))
+            parts.append(Marks.build(len(ends), time=ended[ends], thread=ends, mark=Mark.EXIT))
+        incoming = None
+        if can.from_tracepoint:
+            handed = np.where(sched.kind <= Kind.SWITCH_DEAD, sched.other, np.int32(IDLE))
+            if self._tasks.exit_ends_thread:
+                handed[outlived(self._tasks, handed, sched.time)] = IDLE
+            incoming = np.pad(handed, (len(self._carry), len(ends)))
+        return Marks.joined(parts), incoming
+
+    def _burials(self, now: int, can: Capabilities) -> Marks:
+        """The carry, in which a long-past switch-out after EXIT has turned out to be the last."""
+        carry = self._carry
+        if can.source is not Source.CPU_RECORDS:
+            return carry
+        is_last = Edge.is_out(carry.mark) & (self._tasks.exited[carry.thread] <= carry.time)
+        is_last &= carry.time < now - _SURELY_DEAD_NS
+        return replace(carry, mark=np.where(is_last, np.uint8(Edge.DEATH), carry.mark))
+
+    def _close(self, end: int, can: Capabilities) -> None:
+        carry = self._burials(MAX_TIME, can)
+        carry = carry[carry.mark < Edge.COUNT]
+        threads = np.unique(carry.thread)
+        ends = Marks.build(len(threads), time=end, thread=threads, mark=Mark.END)
+        is_running = carry.mark <= Edge.MIGRATED_IN
+        if can.source is Source.TASK_TRACEPOINT:  # other tasks' switches bring it back unseen
+            ends.mark[~np.isin(threads, carry.thread[is_running])] = Mark.BLIND_END
+        elif can.whole_cpus:
+            replaced = is_running & (self._on_cpu[carry.cpu] != carry.thread) & (carry.cpu >= 0)
+            ends.mark[np.isin(threads, carry.thread[replaced])] = Mark.BLIND_END
+        folded = fold(Marks.joined([carry, ends]), None, len(self._tasks.threads), True)
+        self._seal(Segment(end, end, *folded[:3], holders=self._holders(), is_open=True), can)
+
+    def _forget_before(self, time: int) -> None:
+        stale = bisect_left(self._segments, time, key=attrgetter("end"))
+        del self._segments[:stale]
+        self._gaps = self._gaps[:1] + [gap for gap in self._gaps[1:] if gap.until >= time]
+        self._dropped += stale
+        if self._dropped >= len(self._segments):  # about once a window
+            self._dropped = 0
+            last_moments = np.minimum(self._tasks.ended, self._tasks.exited)
+            self._tasks.forget_maps_except(np.flatnonzero(last_moments >= time).tolist())
+
+
+def _mark_table(can: Capabilities) -> Column:
+    """The mark for each kind of event. Whatever is not the source of switches only adds notes."""
+    table = np.full(Kind.COUNT + 1, Mark.NOTHING, np.uint8)
+    if not can.switches:
+        return table
+    table[[Kind.WAKE, Kind.WAKE_NEW]] = Edge.WAKE
+    table[Kind.OUT_STACK] = Mark.NOTE + Edge.OUT
+    traced = [Kind.SWITCH_RUNNABLE, Kind.SWITCH_SLEEP, Kind.SWITCH_BLOCK, Kind.SWITCH_DEAD]
+    table[traced] = [Edge.PREEMPT, Edge.SLEEP, Edge.BLOCK, Edge.DEATH]
+    if not can.from_tracepoint:
+        table[traced] += np.uint8(Mark.NOTE)
+        table[Kind.RECORD_IN] = Edge.IN
+        table[[Kind.RECORD_OUT, Kind.RECORD_OUT_FLAGGED]] = {
+            "preempt": (Edge.SLEEP, Edge.PREEMPT),
+            "yield": (Edge.PREEMPT, Edge.SLEEP),
+            None: (Edge.OUT, Edge.OUT),
+        }[can.switch_bit]
+    return table
+
+
+def _handovers(sched: SchedEvents, can: Capabilities) -> Handovers:
+    if can.from_tracepoint:
+        rows = np.flatnonzero(sched.kind <= Kind.SWITCH_DEAD)
+        columns = (sched.time, sched.cpu, sched.other, sched.priority_in, sched.priority_out)
+        return Handovers(*(values[rows] for values in columns))
+    wanted = sched.kind == Kind.RECORD_IN
+    if not can.whole_cpus:  # nobody that we know has the CPU after a switch-out
+        wanted = (sched.kind >= Kind.RECORD_IN) & Kind.is_switch(sched.kind)
+    taken = sched[wanted]
+    thread = np.where(taken.kind == Kind.RECORD_IN, taken.tid, NO_TASK)
+    return Handovers.build(len(taken), time=taken.time, cpu=taken.cpu, thread=thread)
+
+
+def _place_samples(samples: Samples, marks: Marks, incoming: Column | None) -> Samples:
+    """A sample that carries no CPU is on its thread's current one."""
+    rows = np.flatnonzero((samples.cpu < 0) & (samples.tid > IDLE))
+    if not len(rows):
+        return samples
+    threads = np.where(marks.mark <= Edge.DEATH, marks.thread, IDLE)
+    known = np.tile(np.arange(len(marks)), 1 if incoming is None else 2)
+    threads = threads if incoming is None else np.concatenate([threads, incoming])
+    useful = np.flatnonzero((threads > IDLE) & (marks.cpu[known] >= 0))
+    useful = useful[np.argsort(marks.time[known[useful]], kind="stable")]
+    current = TimedLookup(marks.time[known[useful]], threads[useful], marks.cpu[known[useful]])
+    cpus = samples.cpu.copy()
+    cpus[rows] = current.at(samples.tid[rows], samples.time[rows], -1)
+    return replace(samples, cpu=cpus)
+
+
+def _pieces(batch: Batch, size: int) -> Iterator[Batch]:
+    """Cuts a batch by time into pieces of about this size. Equal times stay together."""
+    longest = max(batch.sched.time, batch.samples.time, key=len)
+    cuts = [*longest[size : len(longest) - size // 2 : size].tolist(), MAX_TIME]
+    sched = samples = rare = slice(0, 0)
+    for cut in cuts:
+        sched = slice(sched.stop, int(batch.sched.time.searchsorted(cut)))
+        samples = slice(samples.stop, int(batch.samples.time.searchsorted(cut)))
+        rare = slice(rare.stop, bisect_left(batch.rare, cut, key=attrgetter("time")))
+        if len(piece := Batch(batch.sched[sched], batch.samples[samples], batch.rare[rare])):
+            yield piece

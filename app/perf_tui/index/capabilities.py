@@ -1,0 +1,129 @@
+"""What a recording can show. Every view and hint reads this one value."""
+
+from dataclasses import dataclass
+from enum import Enum
+
+from perf_parsers.abi import Record, Sample
+from perf_parsers.batch import Kind
+from perf_parsers.recording import Event, Recording
+from perf_parsers.sched_decoder import sched_kind
+
+_FIRST_KERNEL_WITH_PREEMPT_BIT = (4, 17)
+_TASK_OPTIONS = ("-p", "-t", "-u", "--pid", "--tid", "--uid", "--app", "--per-thread")
+
+
+class Source(Enum):
+    """Where switches come from, best first."""
+
+    TRACEPOINT = "sched:sched_switch on whole CPUs"
+    CPU_RECORDS = "switch records of whole CPUs"
+    TASK_RECORDS = "switch records of the traced tasks"
+    TASK_TRACEPOINT = "sched:sched_switch of the traced tasks"
+    NONE = "none"
+
+
+@dataclass(frozen=True)
+class Capabilities:
+    source: Source
+    switch_bit: str | None  # what a switch record's flag means; None if it cannot tell
+    tells_kinds: bool  # yields from preempts
+    tells_blocked: bool
+    switch_times: bool
+    some_cpus_only: bool
+    wakeups: bool
+    all_wakeups: bool
+    migrations: bool
+    interrupts: bool
+    switch_stacks: bool
+    off_cpu_samples: bool
+    cgroups: bool
+    branches: bool
+    memory: bool
+
+    @property
+    def switches(self) -> bool:
+        return self.source is not Source.NONE
+
+    @property
+    def states(self) -> bool:
+        return self.switches and self.switch_times
+
+    @property
+    def whole_cpus(self) -> bool:
+        return self.source in (Source.TRACEPOINT, Source.CPU_RECORDS)
+
+    @property
+    def from_tracepoint(self) -> bool:
+        return self.source in (Source.TRACEPOINT, Source.TASK_TRACEPOINT)
+
+
+def capabilities_of(recording: Recording, switch_bit: str | None) -> Capabilities:
+    """`switch_bit` is the user's word on what the flag of a switch record means."""
+    events = recording.events
+    by_kind = {sched_kind(recording, event): event for event in reversed(events)}
+    tracepoint, waking = by_kind.get(Kind.SWITCH_RUNNABLE), by_kind.get(Kind.WAKE)
+    recorder = next((event for event in events if "context_switch" in event.attr.flags), None)
+    if tracepoint and _covers_cpus(recording, tracepoint):
+        source, event = Source.TRACEPOINT, tracepoint
+    elif recording.records[Record.SWITCH_CPU_WIDE]:
+        source, event = Source.CPU_RECORDS, recorder or events[0]
+    elif recording.records[Record.SWITCH] or (recorder and not tracepoint):
+        source, event = Source.TASK_RECORDS, recorder or events[0]
+    else:
+        source, event = (Source.TASK_TRACEPOINT, tracepoint) if tracepoint else (Source.NONE, None)
+
+    if switch_bit is None and (recording.kernel_version or (9,)) >= _FIRST_KERNEL_WITH_PREEMPT_BIT:
+        switch_bit = "preempt"
+    whole_cpus = source in (Source.TRACEPOINT, Source.CPU_RECORDS)
+    some_cpus_only = bool(event and _leaves_out_cpus(recording, event, whole_cpus))
+
+    def sampled(field: int) -> bool:
+        return any(event.samples and event.attr.has(field) for event in events)
+
+    return Capabilities(
+        source=source,
+        switch_bit=switch_bit,
+        tells_kinds=bool(tracepoint or switch_bit),
+        tells_blocked=bool(tracepoint),
+        switch_times=bool(event and event.attr.has(Sample.TIME)),
+        some_cpus_only=some_cpus_only,
+        wakeups=bool(waking),
+        all_wakeups=bool(waking and _covers_cpus(recording, waking)) and not some_cpus_only,
+        migrations=Kind.MIGRATE in by_kind,
+        interrupts=Kind.IRQ_ENTRY in by_kind or Kind.SOFTIRQ_ENTRY in by_kind,
+        switch_stacks=any(
+            event.marks_switch_out and event.attr.has(Sample.CALLCHAIN | Sample.STACK_USER)
+            for event in events
+        ),
+        off_cpu_samples=any(event.off_cpu_samples or event.is_off_cpu_time for event in events),
+        cgroups=sampled(Sample.CGROUP),
+        branches=sampled(Sample.BRANCH_STACK),
+        memory=sampled(Sample.DATA_SRC),
+    )
+
+
+def _covers_cpus(recording: Recording, event: Event) -> bool:
+    if event.ids and (placement := recording.placements.get(event.ids[0])):
+        return placement.tid == -1
+    if recording.target_tids:  # older perf writes no ID_INDEX
+        return recording.target_tids[0] == -1
+    options = recording.command
+    if "--" in options:
+        options = options[: options.index("--")]
+    return not (
+        recording.records[Record.SWITCH]
+        or "enable_on_exec" in event.attr.flags
+        or any(option.partition("=")[0] in _TASK_OPTIONS for option in options)
+    )
+
+
+def _leaves_out_cpus(recording: Recording, event: Event, whole_cpus: bool) -> bool:
+    places = recording.placements
+    cpus = {places[number].cpu for number in event.ids if number in places}
+    if not cpus:
+        return whole_cpus and 0 < len(event.ids) < recording.cpus_online
+    if -1 in cpus:
+        return False
+    # An unfinished file does not say how many CPUs there are, but its events can.
+    seen = max(recording.highest_cpu, *(place.cpu for place in places.values())) + 1
+    return len(cpus) < (recording.cpus_online or seen)

@@ -1,0 +1,97 @@
+"""The index at one moment. Nothing that a snapshot can see is ever written again."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from operator import attrgetter
+from typing import Protocol, TypeVar, cast
+
+import numpy as np
+
+from perf_parsers.block import Block
+from perf_parsers.columns import Column
+from perf_parsers.recording import Recording
+from perf_parsers.stacks import StackTable
+from perf_tui.index.blind_spots import Gap
+from perf_tui.index.capabilities import Capabilities
+from perf_tui.index.segment import Segment
+from perf_tui.index.tasks import Tasks, Thread
+from perf_tui.index.timed_lookup import TimedLookup
+
+_Value = TypeVar("_Value")
+
+
+class RawRecords(Protocol):
+    def read(self, addresses: Column, order: str) -> Block:
+        """A block whose rows are the records at these addresses."""
+
+
+@dataclass(frozen=True, eq=False)
+class Snapshot:
+    recording: Recording
+    can: Capabilities
+    tasks: Tasks
+    segments: tuple[Segment, ...]
+    sealed: int  # so many of the segments will be in the next snapshot too
+    gaps: tuple[Gap, ...]
+    cpus: Column  # those that events were seen on
+    start: int
+    end: int
+    is_trimmed: bool  # so its segments reach beyond `start` and `end`
+    stacks: StackTable
+    raw: RawRecords | None
+    # Shared by all snapshots of one load, so that analyses can build on their last result.
+    carried: dict[object, object] = field(repr=False)
+    _memos: dict[Hashable, object] = field(default_factory=dict, init=False, repr=False)
+
+    @property
+    def threads(self) -> Sequence[Thread]:
+        return self.tasks.threads
+
+    @cached_property
+    def tids(self) -> Column:
+        return np.array([thread.tid for thread in self.threads])
+
+    @cached_property
+    def pids(self) -> Column:
+        """-1 where unknown."""
+        return np.array([-1 if thread.pid is None else thread.pid for thread in self.threads])
+
+    def memo(self, name: Hashable, compute: Callable[[], _Value]) -> _Value:
+        if name not in self._memos:
+            self._memos[name] = compute()
+        return cast(_Value, self._memos[name])
+
+    def cgroup_of(self, thread: int) -> str | None:
+        cgroup = self.threads[thread].cgroup
+        return self.tasks.cgroup_paths.get(cgroup, f"cgroup {cgroup}") if cgroup else None
+
+    def contexts_at(self, threads: Column, times: Column) -> Column:
+        """Rows of `tasks.contexts`; -1 for no thread."""
+        first, changed, changes = self._contexts
+        contexts: Column = first[threads]
+        rows = np.flatnonzero(changed[threads])
+        contexts[rows] = changes.at(threads[rows], times[rows], contexts[rows])
+        return contexts
+
+    @cached_property
+    def _contexts(self) -> tuple[Column, Column, TimedLookup]:
+        times, threads = np.array([context[:2] for context in self.tasks.contexts]).T
+        rows = np.arange(len(times))
+        first = np.full(len(self.threads) + 2, -1)  # with room for the negative thread numbers
+        first[threads[::-1]] = rows[::-1]
+        later = np.flatnonzero(first[threads] != rows)
+        later = later[np.argsort(times[later], kind="stable")]
+        changed = np.zeros(len(first), bool)
+        changed[threads[later]] = True
+        return first, changed, TimedLookup(times[later], threads[later], later)
+
+    def first_segment_from(self, time: int) -> int:
+        """The place of the first segment that has anything at or after this time."""
+        return bisect_left(self.segments, time, key=attrgetter("end"))
+
+    def segments_during(self, start: int, end: int) -> Sequence[Segment]:
+        """Those whose events can lie in this range. Intervals can also lie in later ones."""
+        last = bisect_right(self.segments, end, key=attrgetter("begin"))
+        return self.segments[self.first_segment_from(start) : last]

@@ -1,0 +1,58 @@
+"""What the feeds for files and for pipes have in common."""
+
+from collections.abc import Generator
+from enum import Enum
+
+from perf_parsers.errors import FormatError
+from perf_parsers.recording import Recording
+from perf_parsers.stream import RecordStream
+from perf_tui.loading.options import LoadOptions, Phase
+from perf_tui.loading.pipeline import Pipeline
+
+POLL_SECONDS = 0.05
+
+
+class Step(Enum):
+    READ = "it read something"
+    IDLE = "there is nothing to read; wait before asking again"
+    WAITED = "it has waited, and nothing came"
+    CHANGED = "it read nothing, but the recording's description changed"
+
+
+Steps = Generator[Step, None, None]
+
+
+class Feed:
+    """Feeds a pipeline a chunk at a time, and says after each how things stand."""
+
+    def __init__(self, options: LoadOptions) -> None:
+        self.options = options
+        self.pipeline: Pipeline | None = None
+        self.phase = Phase.WAITING
+        self.progress: float | None = None
+        self.generation = 0
+        self.is_rereading = False
+
+    def steps(self) -> Steps:
+        raise NotImplementedError
+
+    def begin(self, recording: Recording) -> Pipeline:
+        self.pipeline = Pipeline(recording, self.options, trust_rounds=not self.is_rereading)
+        if not self.is_rereading:
+            self.phase = Phase.LOADING
+            self.generation += 1
+        return self.pipeline
+
+    def end(self) -> None:
+        self.phase = Phase.ENDED if self.phase in (Phase.LIVE, Phase.ENDED) else Phase.LOADED
+
+
+def note_end(recording: Recording, stream: RecordStream, error: FormatError | None) -> None:
+    """Records why a stream stopped, unless it stopped where it should."""
+    rest = stream.unread()[:256]
+    if recording.is_pipe and rest and all(32 <= byte < 127 or byte in b"\t\n\r" for byte in rest):
+        recording.warn("The text at the end of the recording, from perf itself, was skipped.")
+    elif error:
+        recording.damage = recording.damage or str(error)
+    elif stream.is_mid_record and recording.finished:
+        recording.damage = recording.damage or f"a record is cut short at byte {stream.position}"

@@ -1,0 +1,144 @@
+"""The loop: it steps a feed, and tells a listener how things stand."""
+
+import os
+import stat
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from pathlib import Path
+
+from perf_parsers.errors import FormatError
+from perf_tui.errors import UserError
+from perf_tui.index.snapshot import Snapshot
+from perf_tui.loading.feed import POLL_SECONDS, Feed, Step
+from perf_tui.loading.file_feed import FileFeed
+from perf_tui.loading.memory import default_limit, resident_bytes
+from perf_tui.loading.options import LoadOptions, Phase, Status
+from perf_tui.loading.stream_feed import StreamFeed
+from perf_tui.sources.files import File, cannot_open
+from perf_tui.sources.streams import Pipe, unpacked
+
+# A snapshot is None when only the status has changed.
+Listener = Callable[[Status, Snapshot | None], None]
+
+_UPDATE_SECONDS = 0.15
+_UPDATE_COST_FACTOR = 3  # reading gets at least so many times the time that snapshots take
+_STATUS_SECONDS = 1.0
+_RATE_SECONDS = 3.0
+
+
+class Loader:
+    """Opening fails at once, so that a bad path is reported before any screen is drawn."""
+
+    def __init__(self, path: str, options: LoadOptions) -> None:
+        self.name = "standard input" if path == "-" else path
+        self.path = None if path == "-" else Path(path)
+        self.options = options
+        # Returns the time on the recording's clock up to which silence means that nothing happened.
+        self.horizon: Callable[[], int] = lambda: 0
+        self._cancelled = threading.Event()
+        self._counts: deque[tuple[float, int]] = deque()
+        self._last_read = time.monotonic()
+        try:
+            self._feed = self._open()
+            self._steps = self._feed.steps()
+            self._first_step = next(self._steps, None)
+        except (OSError, FormatError) as error:
+            raise self._explain(error) from error
+
+    def cancel(self) -> None:
+        """Safe from any thread. `run` then returns what it has."""
+        self._cancelled.set()
+
+    def run(self, listener: Listener | None = None, snapshots: bool = True) -> Snapshot | None:
+        """Returns None only if it was cancelled before there was a recording."""
+        feed = self._feed
+        try:
+            self._loop(listener, snapshots)
+        except (OSError, FormatError) as error:
+            if feed.pipeline is None:
+                raise self._explain(error) from error
+            feed.pipeline.recording.damage = str(error)
+        feed.end()
+        if feed.pipeline is None:
+            return None
+        if not feed.pipeline.recording.events and not self._cancelled.is_set():
+            problem = feed.pipeline.recording.damage or "it ends before its first event"
+            raise UserError(f"Cannot read {self.name}: {problem}.")
+        feed.pipeline.finish()
+        snapshot = feed.pipeline.snapshot(is_caught_up=True)
+        if listener:
+            listener(self._status(), snapshot)
+        return snapshot
+
+    def _loop(self, listener: Listener | None, snapshots: bool) -> None:
+        feed, step = self._feed, self._first_step
+        limit = self.options.max_memory or default_limit()
+        due = time.monotonic() + _UPDATE_SECONDS
+        told, told_phase, is_stale = 0.0, None, False
+        while step and not self._cancelled.is_set():
+            now = time.monotonic()
+            is_stale |= step in (Step.READ, Step.CHANGED)
+            if step is Step.READ:
+                self._last_read = now
+                if limit and feed.pipeline and resident_bytes() > limit:
+                    feed.pipeline.recording.memory_limit = limit
+                    return
+            has_news = is_stale or feed.phase is not told_phase or now - told > _STATUS_SECONDS
+            if listener and has_news and now >= due:
+                snapshot, is_live = None, feed.phase is Phase.LIVE
+                horizon = self.horizon() if is_live else 0
+                if snapshots and (is_stale or horizon) and feed.pipeline and not feed.is_rereading:
+                    snapshot = feed.pipeline.snapshot(feed.phase is not Phase.LOADING, horizon)
+                cost = time.monotonic() - now
+                listener(self._status(), snapshot)
+                told, told_phase, is_stale = now, feed.phase, is_stale and feed.is_rereading
+                due = now + max(_UPDATE_SECONDS, cost * _UPDATE_COST_FACTOR)
+            if step is Step.IDLE:
+                self._cancelled.wait(POLL_SECONDS)
+            step = next(self._steps, None)
+
+    def _status(self) -> Status:
+        feed, now, counts = self._feed, time.monotonic(), self._counts
+        rate = 0.0
+        if feed.pipeline and feed.phase is Phase.LIVE:
+            counts.append((now, feed.pipeline.recording.records.total()))
+            while now - counts[0][0] > _RATE_SECONDS:
+                counts.popleft()
+            rate = (counts[-1][1] - counts[0][1]) / max(now - counts[0][0], _UPDATE_SECONDS)
+        else:
+            counts.clear()
+        bytes_read = feed.pipeline.bytes_read if feed.pipeline else 0
+        silence = now - self._last_read
+        return Status(feed.phase, feed.progress, bytes_read, rate, silence, feed.generation)
+
+    def _open(self) -> Feed:
+        if self.path is None:
+            if os.isatty(0):
+                raise UserError(
+                    "Standard input is a terminal. Try: perf record -o - … | perf-tui -"
+                )
+            file = File(os.dup(0))
+        elif self.path.is_dir() or not self.path.exists():
+            return FileFeed(self.options, self.path)
+        else:
+            file = File.open(self.path)
+        if not stat.S_ISREG(file.stat().st_mode):
+            return StreamFeed(self.options, Pipe(file))
+        if stream := unpacked(file):
+            return StreamFeed(self.options, stream)
+        return FileFeed(self.options, self.path, file)
+
+    def _explain(self, error: OSError | FormatError) -> UserError:
+        if isinstance(error, FormatError):
+            return UserError(f"Cannot read {self.name}: {error}.")
+        if isinstance(error, FileNotFoundError) and self.path and self.path.is_dir():
+            return UserError(f"{self.name} is a folder, but not one from `perf record --threads`.")
+        return cannot_open(self.path or Path(self.name), error)
+
+
+def load(path: str, options: LoadOptions) -> Snapshot:
+    snapshot = Loader(path, options).run()
+    assert snapshot
+    return snapshot

@@ -1,0 +1,25 @@
+"""How much memory this process has, and may have."""
+
+import os
+import re
+from contextlib import suppress
+from pathlib import Path
+
+_SHARE_OF_AVAILABLE = 0.5  # leaves room for the analysis, and for the program under study
+
+
+def resident_bytes() -> int:
+    with suppress(OSError):
+        return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+    return 0
+
+
+def default_limit() -> int | None:
+    amounts = []
+    with suppress(OSError):
+        found = re.findall(r"MemAvailable:\s*(\d+)", Path("/proc/meminfo").read_text())
+        amounts += [int(kilobytes) * 1024 for kilobytes in found]
+    for container_limit in ("memory.max", "memory/memory.limit_in_bytes"):
+        with suppress(OSError, ValueError):
+            amounts.append(int(Path("/sys/fs/cgroup", container_limit).read_text()))
+    return resident_bytes() + int(min(amounts) * _SHARE_OF_AVAILABLE) if amounts else None

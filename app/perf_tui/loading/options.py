@@ -1,0 +1,50 @@
+"""How to load a recording, and how a load is going."""
+
+from dataclasses import dataclass
+from enum import Enum, IntEnum
+from pathlib import Path
+
+
+class Detail(IntEnum):
+    """How much is kept. Each level costs more time and memory than the one before."""
+
+    SCHEDULE = 0
+    SAMPLES = 1
+    RECORDS = 2  # where each raw record lies; pipes and zstd are spooled to a temporary file
+
+
+class Follow(Enum):
+    NO = "read what is there"
+    IF_UNFINISHED = "follow an unfinished recording, and whatever takes its place"
+    UNTIL_FINISHED = "wait for the file, and for perf to finish it"
+    ALWAYS = "wait for the file, and for whatever takes its place"
+
+
+@dataclass(frozen=True)
+class LoadOptions:
+    detail: Detail = Detail.RECORDS
+    follow: Follow = Follow.NO
+    formats: Path | None = None
+    switch_bit: str | None = None
+    window: int | None = None
+    time_range: tuple[int, int] | None = None
+    max_memory: int | None = None
+    chunk_bytes: int = 4 << 20
+
+
+class Phase(Enum):
+    WAITING = "waiting"  # for the file or its header
+    LOADING = "loading"
+    LIVE = "live"
+    ENDED = "ended"  # it was live
+    LOADED = "loaded"
+
+
+@dataclass(frozen=True)
+class Status:
+    phase: Phase
+    progress: float | None = None
+    bytes_read: int = 0
+    events_per_second: float = 0
+    silent_seconds: float = 0
+    generation: int = 0  # counts the recordings that this path has held

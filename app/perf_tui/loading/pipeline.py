@@ -1,0 +1,93 @@
+"""One recording on its way from bytes to index. Decoding and folding run side by side."""
+
+from collections import deque
+from concurrent.futures import Future, ThreadPoolExecutor
+
+from perf_parsers.abi import Sample
+from perf_parsers.batch import Batch
+from perf_parsers.block import Block
+from perf_parsers.reader import Reader
+from perf_parsers.recording import Recording
+from perf_tui.index.builder import IndexBuilder
+from perf_tui.index.capabilities import capabilities_of
+from perf_tui.index.snapshot import Snapshot
+from perf_tui.loading.options import Detail, LoadOptions
+from perf_tui.loading.raw_store import RawStore
+from perf_tui.sources.files import File
+
+_BATCHES_IN_FLIGHT = 3
+_LIVE_BATCH_SHARE = 4  # all that is not sealed is folded again for every update
+
+
+class Pipeline:
+    def __init__(self, recording: Recording, options: LoadOptions, trust_rounds: bool) -> None:
+        self.recording = recording
+        self.reader = Reader(
+            recording,
+            with_samples=options.detail >= Detail.SAMPLES,
+            keep_block=self._keep_block,
+            formats=options.formats,
+            trust_rounds=trust_rounds,
+        )
+        self.homes: dict[int, File] = {}  # the file that each stream is in, unless it is a pipe
+        self.bytes_read = 0
+        self._options = options
+        self._raw = RawStore(forgets=options.window is not None)
+        self._builder = IndexBuilder(options.switch_bit, options.window, options.time_range)
+        self._folder = ThreadPoolExecutor(1, "fold")
+        self._folding: deque[Future[None]] = deque()
+        self._held_after_release = 0
+        self._released_before = 0
+
+    def wrote(self, stream: int, size: int, is_live: bool) -> None:
+        self.bytes_read += size
+        self.reader.wrote(stream, size)
+        order = self.reader.order
+        enough = self._builder.batch_size // (_LIVE_BATCH_SHARE if is_live else 1)
+        is_due = order.held - self._held_after_release >= enough
+        if is_due and order.final_before > self._released_before:
+            self._released_before = order.final_before
+            self._fold(self.reader.release())
+            self._held_after_release = order.held
+
+    def finish(self) -> None:
+        self._fold(self.reader.finish())
+
+    def adopt(self, finished: Recording) -> bool:
+        """Takes in a header that perf has now completed. False if it proves a guess wrong."""
+        recording, switch_bit = self.recording, self._options.switch_bit
+        before = capabilities_of(recording, switch_bit)
+        formats_held = recording.adopt_header(finished)
+        return formats_held and before == capabilities_of(recording, switch_bit)
+
+    def snapshot(self, is_caught_up: bool, now: int = 0) -> Snapshot:
+        """Until it has caught up with its input, only what is in its final order is shown."""
+        while self._folding:
+            self._folding.popleft().result()
+        tail = None
+        if is_caught_up or self._builder.latest is None:
+            self.reader.settle()
+            tail = self.reader.order.peek()
+        snapshot = self._builder.snapshot(
+            tail, self.recording.frozen(), self.reader.stacks, self._raw, now
+        )
+        if self._options.window and snapshot.sealed and len(oldest := snapshot.segments[0].samples):
+            self._raw.forget_before(int(oldest.address.min()) - self._options.chunk_bytes * 16)
+        return snapshot
+
+    def _fold(self, batch: Batch) -> None:
+        if len(batch):
+            self._folding.append(
+                self._folder.submit(self._builder.add, batch, self.recording.frozen())
+            )
+        while len(self._folding) > _BATCHES_IN_FLIGHT:
+            self._folding.popleft().result()
+
+    def _keep_block(self, stream: int, block: Block) -> int | None:
+        detail = self._options.detail
+        if detail == Detail.RECORDS or (
+            detail == Detail.SAMPLES
+            and any(event.attr.has(Sample.STACK_USER) for event in self.recording.events)
+        ):
+            return self._raw.keep(block, self.homes.get(stream))
+        return None

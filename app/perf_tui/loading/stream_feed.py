@@ -1,0 +1,76 @@
+"""Recordings that arrive through a pipe or a decompressor."""
+
+from collections.abc import Generator
+from dataclasses import replace
+
+from perf_parsers.errors import FormatError
+from perf_parsers.header import PIPE_HEADER_SIZE, SNIFF_SIZE, Header, pipe_header
+from perf_tui.loading.feed import POLL_SECONDS, Feed, Step, Steps, note_end
+from perf_tui.loading.file_feed import FileFeed
+from perf_tui.loading.options import Follow, LoadOptions, Phase
+from perf_tui.sources.files import File
+from perf_tui.sources.streams import Stream
+
+
+class StreamFeed(Feed):
+    def __init__(self, options: LoadOptions, stream: Stream) -> None:
+        super().__init__(options)
+        self._stream = stream
+
+    def steps(self) -> Steps:
+        start = yield from self._read_start()
+        if header := pipe_header(start):
+            yield from self._read_records(header, start[header.data_start :])
+        else:
+            yield from self._read_as_file(start)
+        self.end()
+
+    def _read_start(self) -> Generator[Step, None, bytes]:
+        buffer, filled = memoryview(bytearray(SNIFF_SIZE)), 0
+        while filled < PIPE_HEADER_SIZE:
+            count = self._stream.read_into(buffer[filled:], POLL_SECONDS)
+            if count == 0:
+                break
+            filled += count or 0
+            yield Step.WAITED
+        return bytes(buffer[:filled])
+
+    def _read_records(self, header: Header, first: bytes) -> Steps:
+        pipeline = self.begin(header.recording)
+        pipeline.reader.open(0, header.data_start)
+        records, damage = pipeline.reader.streams[0], None
+        try:
+            pipeline.reader.feed(0, first)
+            size = self.options.chunk_bytes
+            while (count := self._stream.read_into(records.space(size), POLL_SECONDS)) != 0:
+                if count is None:
+                    self.phase = Phase.LIVE
+                    yield Step.WAITED
+                else:
+                    pipeline.wrote(0, count, self.phase is Phase.LIVE)
+                    self.progress = self._stream.progress()
+                    yield Step.READ
+        except FormatError as error:
+            damage = error
+        note_end(header.recording, records, damage)
+
+    def _read_as_file(self, start: bytes) -> Steps:
+        """The file format keeps its formats at the end, so all of it has to arrive first."""
+        copy, buffer, damage = File.scratch(), memoryview(bytearray(self.options.chunk_bytes)), ""
+        copy.append(memoryview(start))
+        self.phase = Phase.LOADING
+        try:
+            while (count := self._stream.read_into(buffer, POLL_SECONDS)) != 0:
+                copy.append(buffer[: count or 0])
+                self.progress = self._stream.progress()
+                yield Step.WAITED
+        except FormatError as error:
+            damage = str(error)
+        feed = FileFeed(replace(self.options, follow=Follow.NO), None, copy)
+        for step in feed.steps():
+            self.pipeline, self.progress = feed.pipeline, feed.progress
+            self.is_rereading = feed.is_rereading
+            yield step
+        self.pipeline, self.is_rereading = feed.pipeline, False
+        if damage and self.pipeline:
+            self.pipeline.recording.damage = damage

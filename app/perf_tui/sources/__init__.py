@@ -1,0 +1,1 @@
+"""Files, directories and pipes, as bytes. Nothing here writes to a recording."""

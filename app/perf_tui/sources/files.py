@@ -1,0 +1,100 @@
+"""Recordings on disk, which may still be growing."""
+
+import errno
+import os
+import re
+import shlex
+import tempfile
+import weakref
+from contextlib import suppress
+from pathlib import Path
+from typing import Self
+
+from perf_tui.errors import UserError
+
+
+def cannot_open(path: Path, error: OSError) -> UserError:
+    if error.errno == errno.ENOENT:
+        return UserError(
+            f"{path} does not exist. Make a recording with: perf-tui record -- COMMAND"
+        )
+    if error.errno == errno.EACCES:
+        return UserError(
+            f"{path} is not readable by you; perf writes recordings for their owner alone. "
+            f'Run: sudo chown -R "$USER" -- {shlex.quote(str(path))}'
+        )
+    return UserError(f"{path}: {error.strerror or error}")
+
+
+class File:
+    """An open file. It stays the same file when its path is renamed or taken by another."""
+
+    def __init__(self, descriptor: int, path: Path | None = None) -> None:
+        self.descriptor = descriptor
+        self.path = path
+        self._writer: Path | None = None
+        weakref.finalize(self, os.close, descriptor)
+
+    @classmethod
+    def open(cls, path: Path) -> Self:
+        # A FIFO with no writer would block here otherwise.
+        return cls(os.open(path, os.O_RDONLY | os.O_NONBLOCK), path)
+
+    @classmethod
+    def scratch(cls) -> Self:
+        with tempfile.TemporaryFile(prefix="perf-tui-") as file:
+            return cls(os.dup(file.fileno()))
+
+    def stat(self) -> os.stat_result:
+        return os.fstat(self.descriptor)
+
+    def size(self) -> int:
+        return self.stat().st_size
+
+    def read_at(self, offset: int, size: int) -> bytes:
+        return os.pread(self.descriptor, size, offset)
+
+    def read_into(self, buffer: memoryview, offset: int) -> int:
+        return os.preadv(self.descriptor, [buffer], offset)
+
+    def append(self, data: memoryview) -> None:
+        while data:
+            data = data[os.write(self.descriptor, data) :]
+
+    def is_at(self, path: Path) -> bool:
+        try:
+            return os.path.samestat(self.stat(), path.stat())
+        except OSError:
+            return False
+
+    def has_writer(self, search: bool = True) -> bool:
+        """Whether a process that we may inspect has the file open for writing."""
+        if self._writer and self.is_at(self._writer):
+            return True
+        self._writer = self._find_writer() if search else None
+        return self._writer is not None
+
+    def _find_writer(self) -> Path | None:
+        own_name = os.readlink(f"/proc/self/fd/{self.descriptor}")
+        for process in filter(str.isdigit, os.listdir("/proc")):
+            with suppress(OSError), os.scandir(f"/proc/{process}/fd") as links:
+                for link in links:
+                    # The link's own mode shows how the file was opened.
+                    if os.readlink(link) == own_name and os.lstat(link).st_mode & 0o200:
+                        return Path(link)
+        return None
+
+
+def thread_files(directory: Path) -> list[Path]:
+    """The files that `perf record --threads` writes beside `data`, one for each ring buffer."""
+    found = [path for path in directory.iterdir() if re.fullmatch(r"data\.\d+", path.name)]
+    return sorted(found, key=lambda path: int(path.suffix[1:]))
+
+
+def rotated_pieces(path: Path) -> list[Path]:
+    """The files that `perf record --switch-output` has moved aside, oldest first."""
+    pattern = re.compile(re.escape(path.name) + r"\.\d{16}")
+    try:
+        return sorted(piece for piece in path.parent.iterdir() if pattern.fullmatch(piece.name))
+    except OSError:
+        return []
