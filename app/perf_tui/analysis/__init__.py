@@ -1,0 +1,1 @@
+"""Pure functions from a snapshot and a selection to a result."""

@@ -1,0 +1,77 @@
+"""Trees of callers or callees. A node's children are worked out when it is opened."""
+
+from functools import cached_property
+
+import numpy as np
+
+from perf_parsers.columns import Column, run_starts, split_by
+from perf_tui.analysis.histogram import Histogram
+from perf_tui.analysis.profile import Profile
+from perf_tui.index.states import State
+
+CALLERS, CALLEES = 1, -1  # the step from a frame to the next
+
+
+class Node:
+    """One place in each of several stacks. A node of a thread lies just outside its stacks."""
+
+    def __init__(
+        self,
+        profile: Profile,
+        name: str,
+        stacks: Column,
+        frames: Column,
+        step: int,
+        function: int = -1,
+    ) -> None:
+        self.profile, self.name, self.function = profile, name, function
+        self.stacks, self.frames, self.step = stacks, frames, step
+        self.weight = float(profile.weight[stacks].sum())
+
+    @cached_property
+    def state(self) -> int:
+        """The one with the most weight."""
+        states, weights = self.profile.state[self.stacks], self.profile.weight[self.stacks]
+        return int(np.bincount(states, weights, State.COUNT).argmax())
+
+    @cached_property
+    def children(self) -> list["Node"]:
+        """Heaviest first. Frames of different states stay apart."""
+        profile, frames = self.profile, self.frames + self.step
+        inside = (frames >= profile.bounds[self.stacks]) & (
+            frames < profile.bounds[self.stacks + 1]
+        )
+        stacks, frames = self.stacks[inside], frames[inside]
+        keys = profile.functions[frames].astype(np.int64) * State.COUNT + profile.state[stacks]
+        found = []
+        for key, rows in split_by(keys, np.arange(len(keys))):
+            function = key // State.COUNT
+            name = profile.symbolizer.functions[function].name
+            found.append(Node(profile, name, stacks[rows], frames[rows], self.step, function))
+        return _heaviest_first(found)
+
+
+def _heaviest_first(nodes: list[Node]) -> list[Node]:
+    return sorted(nodes, key=lambda node: (-node.weight, node.name))
+
+
+def flame_tree(profile: Profile) -> Node:
+    """All, then thread names, then frames from the outermost in."""
+    every = np.arange(len(profile.depths))
+    root = Node(profile, "all", every, every, CALLEES)
+    root.children = _heaviest_first(
+        [
+            Node(profile, profile.names[comm], stacks, profile.bounds[stacks + 1], CALLEES)
+            for comm, stacks in split_by(profile.comm, every)
+        ]
+    )
+    return root
+
+
+def row_tree(histogram: Histogram, row: int, step: int) -> Node:
+    """Of a recursive function, the callers of its outermost call and the callees of its innermost."""
+    profile = histogram.profile
+    frames = np.flatnonzero(histogram.row_of_frame == row)[::-step]
+    frames = frames[run_starts(profile.owners[frames])]
+    name = "callers" if step == CALLERS else "callees"
+    return Node(profile, name, profile.owners[frames], frames, step)

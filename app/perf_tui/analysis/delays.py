@@ -1,0 +1,144 @@
+"""Individual delays, and their exact percentiles."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from perf_parsers.columns import Column, bounds_of, spans
+from perf_parsers.limits import MAX_TIME
+from perf_tui.analysis.accumulate import accumulate
+from perf_tui.analysis.selection import Selection
+from perf_tui.index.segment import Segment
+from perf_tui.index.snapshot import Snapshot
+from perf_tui.index.states import State
+
+_TAIL_SHARE = 25  # a running p99 keeps one delay in so many, four times what it needs
+
+
+@dataclass(frozen=True, eq=False)
+class _SegmentDelays:
+    rows: Column
+    lengths: Column
+    bounds: Column  # of each of the segment's threads
+
+
+def _delays_in(segment: Segment) -> _SegmentDelays:
+    def find() -> _SegmentDelays:
+        rows = np.flatnonzero(State.is_runnable(segment.intervals.state) & (not segment.is_open))
+        lengths = segment.intervals.length[rows]
+        return _SegmentDelays(rows.astype(np.int32), lengths, rows.searchsorted(segment.bounds))
+
+    return segment.memo("delays", find)
+
+
+class Picked(NamedTuple):
+    segment: Segment
+    rows: Column
+    lengths: Column
+
+
+def pick_delays(snapshot: Snapshot, selection: Selection, threads: Column) -> Iterator[Picked]:
+    """The delays of these threads that end in the selected time, on the selected CPUs."""
+    limits = selection.limits(snapshot)
+    for segment in snapshot.segments_during(*limits):
+        yield _pick(segment, threads, limits, selection.cpus)
+
+
+def _pick(
+    segment: Segment, threads: Column, limits: tuple[int, int], cpus: tuple[int, ...]
+) -> Picked:
+    delays = _delays_in(segment)
+    chosen: slice | Column = slice(0, 0)
+    if len(threads) == 1:
+        place = int(segment.threads.searchsorted(threads[0]))
+        if place < len(segment.threads) and segment.threads[place] == threads[0]:
+            chosen = slice(delays.bounds[place], delays.bounds[place + 1])
+    elif (wanted := np.isin(segment.threads, threads)).all():
+        chosen = slice(None)
+    else:
+        chosen = spans(delays.bounds[:-1][wanted], np.diff(delays.bounds)[wanted])
+    rows, lengths = delays.rows[chosen], delays.lengths[chosen]
+    if len(rows) and (cpus or segment.begin < limits[0] or segment.end > limits[1]):
+        ends = segment.intervals.start[rows] + lengths
+        kept = (ends >= limits[0]) & (ends <= limits[1])
+        if cpus:
+            kept &= np.isin(segment.intervals.end_cpu[rows], cpus)
+        rows, lengths = rows[kept], lengths[kept]
+    return Picked(segment, rows, lengths)
+
+
+def _rank(count: Column | int, percent: int) -> Column:
+    """Nearest rank, from 0."""
+    return np.asarray((count * percent + 99) // 100 - 1)
+
+
+def percentiles(
+    snapshot: Snapshot, selection: Selection, group_of: Column, percents: Sequence[int]
+) -> Column:
+    """A row for each percent and a column for each group; -1 for a group with no delay.
+
+    `group_of` has each thread's group, or -1.
+    """
+    count = int(group_of.max(initial=-1)) + 1
+    groups, lengths = [np.zeros(0, np.int64)], [np.zeros(0, np.int64)]
+    for picked in pick_delays(snapshot, selection, np.flatnonzero(group_of >= 0)):
+        per_thread = np.diff(picked.rows.searchsorted(picked.segment.bounds))
+        groups.append(np.repeat(group_of[picked.segment.threads], per_thread))
+        lengths.append(picked.lengths)
+    group, length = np.concatenate(groups), np.concatenate(lengths)
+    counts = np.bincount(group, minlength=count)
+    bits = int(length.max(initial=0)).bit_length()
+    if bits + count.bit_length() < 63:  # one plain sort is many times faster than a lexsort
+        group <<= bits
+        length |= group
+        length.sort()
+    else:
+        length, bits = length[np.lexsort((length, group))], 63
+    found = np.full((len(percents), count), -1)
+    for row, percent in enumerate(percents):
+        places = (bounds_of(counts)[:-1] + _rank(counts, percent))[counts > 0]
+        found[row, counts > 0] = length[places] & ((1 << bits) - 1)
+    return found
+
+
+class _Tail(NamedTuple):
+    """The longest of some delays: all that are longer than `floor`, and maybe more."""
+
+    total: int
+    floor: int
+    longest: Column
+
+
+def _merge_tails(tails: Sequence[_Tail]) -> _Tail:
+    total, floor = sum(tail.total for tail in tails), max(tail.floor for tail in tails)
+    longest = np.concatenate([tail.longest for tail in tails])
+    if (dropped := len(longest) - max(total // _TAIL_SHARE, 64)) > len(longest) // 4:
+        longest = np.partition(longest, dropped)
+        floor, longest = max(floor, int(longest[dropped])), longest[dropped:].copy()
+    return _Tail(total, floor, longest)
+
+
+def p99(snapshot: Snapshot, selection: Selection, threads: Column) -> int:
+    """Of one row of the table; -1 if it has no delay. On a live recording it costs what is new."""
+    limits = selection.limits(snapshot)
+    if limits == (0, MAX_TIME):
+        pick = partial(_pick, threads=threads, limits=limits, cpus=selection.cpus)
+        name, key = f"p99 of {threads[0]}", (threads.tobytes(), selection.cpus)
+        tail = accumulate(snapshot, name, key, lambda s: _whole(pick(s).lengths), _merge_tails)
+        place = int(_rank(tail.total, 99)) - (tail.total - len(tail.longest))
+        if place >= 0 and (value := int(np.partition(tail.longest, place)[place])) >= tail.floor:
+            return value
+        snapshot.carried.pop(name, None)
+    found = [picked.lengths for picked in pick_delays(snapshot, selection, threads)]
+    lengths = np.concatenate([np.zeros(0, np.int64), *found])
+    if not len(lengths):
+        return -1
+    lengths.partition(place := int(_rank(len(lengths), 99)))
+    return int(lengths[place])
+
+
+def _whole(lengths: Column) -> _Tail:
+    return _Tail(len(lengths), -1, lengths)

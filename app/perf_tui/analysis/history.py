@@ -1,0 +1,98 @@
+"""One thread's intervals, read across segments."""
+
+from bisect import bisect_right
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from perf_tui.index.segment import Segment
+from perf_tui.index.snapshot import Snapshot
+from perf_tui.index.states import Edge, State
+
+_ROWS_AROUND = 128
+
+
+class Interval(NamedTuple):
+    thread: int
+    start: int
+    end: int
+    state: int
+    edge: int
+    cpu: int
+    end_cpu: int
+    peer: int
+    stack: int
+    is_open: bool
+
+    @property
+    def length(self) -> int:
+        return self.end - self.start
+
+    @property
+    def is_runnable(self) -> bool:
+        return self.state in (State.PREEMPTED, State.WOKEN)
+
+    @property
+    def is_asleep(self) -> bool:
+        return self.state in (State.SLEEPING, State.BLOCKED)
+
+
+def intervals_in(segment: Segment, thread: int, rows: slice) -> list[Interval]:
+    picked = segment.intervals[rows]
+    columns = (picked.start, picked.end, picked.state, picked.edge, picked.cpu, picked.end_cpu)
+    values = zip(*(c.tolist() for c in (*columns, picked.peer, picked.stack)), strict=True)
+    return [Interval._make((thread, *row, segment.is_open)) for row in values]
+
+
+def pieces(
+    snapshot: Snapshot, thread: int, first: int, last: int
+) -> Iterator[tuple[Segment, slice]]:
+    """The thread's rows in each segment, from those that reach `first` to those past `last`."""
+    for segment in snapshot.segments[snapshot.first_segment_from(first) :]:
+        rows = segment.rows_of(thread)
+        if rows.stop > rows.start:
+            yield segment, rows
+            if (
+                segment.intervals.start[rows.stop - 1] + segment.intervals.length[rows.stop - 1]
+                > last
+            ):
+                return
+
+
+class History:
+    """Keeps the intervals near the last look-up in each thread, as the next is mostly close."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.snapshot = snapshot
+        self._near: dict[int, tuple[list[int], list[Interval]]] = {}
+
+    def at(self, thread: int, time: int) -> Interval | None:
+        """The interval that holds this nanosecond, or an open one that ends at it."""
+        if found := self._among_near(thread, time):
+            return found
+        for segment, rows in pieces(self.snapshot, thread, time, time):
+            place = rows.start + int(segment.intervals.start[rows].searchsorted(time, "right"))
+            near = slice(
+                max(place - _ROWS_AROUND, rows.start), min(place + _ROWS_AROUND, rows.stop)
+            )
+            intervals = intervals_in(segment, thread, near)
+            self._near[thread] = [interval.start for interval in intervals], intervals
+        return self._among_near(thread, time)
+
+    def absence(self, thread: int, time: int) -> list[Interval]:
+        """The thread's whole time off the CPU around then: a sleep, a wait, or one after the other."""
+        here = self.at(thread, time)
+        if here is None or here.state == State.RUNNING:
+            return []
+        if here.edge == Edge.WAKE:
+            before = self.at(thread, here.start - 1)
+            return [before, here] if before and before.is_asleep else [here]
+        after = self.at(thread, here.end) if here.is_asleep else None
+        return [here, after] if after and after != here and after.edge == Edge.WAKE else [here]
+
+    def _among_near(self, thread: int, time: int) -> Interval | None:
+        starts, intervals = self._near.get(thread, ([], []))
+        place = bisect_right(starts, time) - 1
+        if place < 0:
+            return None
+        found = intervals[place]
+        return found if time < found.end + found.is_open else None

@@ -1,0 +1,60 @@
+"""Memory samples, counted by where their data came from."""
+
+from dataclasses import dataclass
+from functools import cache, partial
+
+import numpy as np
+
+from perf_parsers.abi import Sample
+from perf_parsers.columns import Column, Table, column
+from perf_parsers.hardware_words import DataSource, data_source
+from perf_tui.analysis.hardware import functions_at, raw_samples
+from perf_tui.analysis.profile import comm_names
+from perf_tui.analysis.selection import Selection
+from perf_tui.analysis.tally import Label, Tally
+from perf_tui.index.snapshot import Snapshot
+from perf_tui.symbols.symbolizer import Symbolizer
+
+
+@dataclass(frozen=True, eq=False)
+class _Accesses(Table):
+    thread: Column = column("i4")
+    context: Column = column("i4")
+    view: Column = column("i8")
+    ip: Column = column("u8")
+    source: Column = column("u8")
+    latency: Column = column("i8")
+
+
+def memory_accesses(snapshot: Snapshot, selection: Selection, symbolizer: Symbolizer) -> Tally:
+    parts = []
+    for fields, threads, contexts, views in raw_samples(snapshot, selection, Sample.DATA_SRC):
+        latency = fields.number(Sample.WEIGHT | Sample.WEIGHT_STRUCT, "u8")
+        if fields.attr.has(Sample.WEIGHT_STRUCT):
+            latency &= np.uint64(0xFFFFFFFF)
+        ips, sources = fields.number(Sample.IP, "u8"), fields.number(Sample.DATA_SRC, "u8")
+        parts.append(_Accesses(threads, contexts, views, ips, sources, latency.view(np.int64)))
+    found = _Accesses.concat(parts)
+
+    decode, functions = cache(data_source), symbolizer.functions
+
+    def word_of(name: str, source: int) -> str | int | None:
+        value: str | int | None = getattr(decode(source), name)
+        return value
+
+    labels = {name: Label.of(found.source, partial(word_of, name)) for name in DataSource._fields}
+    numbers = functions_at(snapshot, symbolizer, found.view, found.ip)
+    labels["symbol"] = Label.of(numbers, lambda number: functions[number].name)
+    labels["dso"] = Label.of(numbers, lambda number: functions[number].binary.name)
+    labels["comm"] = Label(*comm_names(snapshot, found.context))
+    labels["tid"] = Label.of(found.thread, lambda n: snapshot.threads[n].tid if n >= 0 else -1)
+    remote, operations = labels["is_remote"], labels["operation"]
+    sums = {
+        "samples": np.ones(len(found), np.int64),
+        "loads": np.isin(operations.values, "load")[operations.places],
+        "stores": np.isin(operations.values, "store")[operations.places],
+        "remote": np.array(remote.values, bool)[remote.places],
+        "latency": found.latency,
+        "timed": found.latency > 0,  # stores mostly have no latency, which is not one of 0
+    }
+    return Tally(labels, sums)

@@ -1,0 +1,105 @@
+"""The threads, CPUs and time that every view and figure is about."""
+
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
+
+import numpy as np
+
+from perf_parsers.batch import Flag, Samples
+from perf_parsers.columns import Column
+from perf_parsers.limits import MAX_TIME
+from perf_tui.index.segment import Segment
+from perf_tui.index.snapshot import Snapshot
+
+
+@dataclass(frozen=True)
+class Selection:
+    """A thread has to meet every kind of condition given, and one of each kind."""
+
+    pids: tuple[int, ...] = ()
+    tids: tuple[int, ...] = ()
+    comms: tuple[str, ...] = ()
+    cgroups: tuple[str, ...] = ()
+    threads: tuple[int, ...] = ()  # by their numbers in the index
+    family: int | None = None  # a process and all that descend from it
+    cpus: tuple[int, ...] = ()
+    start: int | None = None
+    end: int | None = None
+
+    @property
+    def has_range(self) -> bool:
+        return self.start is not None or self.end is not None
+
+    @property
+    def has_threads(self) -> bool:
+        return self.only_threads() != Selection()
+
+    def only_threads(self) -> "Selection":
+        return replace(self, cpus=(), start=None, end=None)
+
+    def span(self, snapshot: Snapshot) -> tuple[int, int]:
+        """The selected time, within what the snapshot has."""
+        start = min(max(self.start or 0, snapshot.start), snapshot.end)
+        return start, max(min(MAX_TIME if self.end is None else self.end, snapshot.end), start)
+
+    def limits(self, snapshot: Snapshot) -> tuple[int, int]:
+        """The same, but wide open where nothing has to be cut off. Both ends count."""
+        first, last = (snapshot.start, snapshot.end) if snapshot.is_trimmed else (0, MAX_TIME)
+        return max(self.start or 0, first), min(MAX_TIME if self.end is None else self.end, last)
+
+    def thread_mask(self, snapshot: Snapshot) -> Column:
+        """Has two more rows, so that the negative numbers for "no thread" can index it."""
+        return snapshot.memo(self.only_threads(), lambda: self._thread_mask(snapshot))
+
+    def _thread_mask(self, snapshot: Snapshot) -> Column:
+        count = len(snapshot.threads)
+        mask = np.ones(count, bool)
+        if self.pids:
+            mask &= np.isin(snapshot.pids, self.pids)
+        if self.tids:
+            mask &= np.isin(snapshot.tids, self.tids)
+        if self.threads:
+            mask &= np.isin(np.arange(count), self.threads)
+        if self.family is not None:
+            mask &= np.isin(snapshot.pids, _descendants(snapshot, self.family))
+        if self.comms:
+            contexts = snapshot.tasks.contexts
+            names = {context.comm for context in contexts}
+            wanted = {name for name in names if name is not None and _matches(name, self.comms)}
+            named = [context.thread for context in contexts if context.comm in wanted]
+            mask &= np.isin(np.arange(count), named)
+        if self.cgroups:
+            mask &= [self._is_in_cgroups(snapshot.cgroup_of(thread)) for thread in range(count)]
+        return np.append(mask, [not self.has_threads] * 2)
+
+    def _is_in_cgroups(self, path: str | None) -> bool:
+        """A cgroup includes those below it, and its last part is enough to name it."""
+        patterns = [pattern.strip("/") for pattern in self.cgroups]
+        parts = (path or "").strip("/").split("/")
+        above = ["/".join(parts[:depth]) for depth in range(len(parts) + 1)]
+        return path is not None and any(_matches(name, patterns) for name in (*above, *parts))
+
+    def sample_rows(self, snapshot: Snapshot, segment: Segment, wanted: Column | None) -> Column:
+        """Those of the `wanted` samples that are in the selected time and CPUs."""
+        samples: Samples = segment.samples
+        mask = np.ones(len(samples), bool) if wanted is None else wanted.copy()
+        first, last = self.limits(snapshot)
+        if first > segment.begin or last < segment.end:
+            mask &= (samples.time >= first) & (samples.time <= last)
+        if self.has_range:
+            mask &= samples.flags & Flag.UNTIMED == 0
+        if self.cpus:
+            mask &= np.isin(samples.cpu, self.cpus)
+        return np.flatnonzero(mask)
+
+
+def _matches(name: str, patterns: tuple[str, ...] | list[str]) -> bool:
+    return any(name == pattern or fnmatchcase(name, pattern) for pattern in patterns)
+
+
+def _descendants(snapshot: Snapshot, pid: int) -> list[int]:
+    spaces, family = snapshot.tasks.spaces, {pid}
+    for space in spaces:  # parents come first
+        if space.parent >= 0 and spaces[space.parent].pid in family:
+            family.add(space.pid)
+    return list(family)

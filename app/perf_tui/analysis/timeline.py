@@ -1,0 +1,148 @@
+"""A thread's lane, at a cost that follows the columns on screen and not the events in them."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from perf_parsers.columns import Column
+from perf_tui.analysis.history import pieces
+from perf_tui.index.segment import Segment
+from perf_tui.index.snapshot import Snapshot
+from perf_tui.index.states import Edge, State
+
+_BLOCK = 32
+_YIELDS, _PREEMPTS, _OTHER_OUTS, _FIGURES = range(State.COUNT, State.COUNT + 4)
+_FIGURE_OF_EDGE = np.full(Edge.COUNT, _FIGURES)
+_FIGURE_OF_EDGE[[Edge.SLEEP, Edge.BLOCK, Edge.PREEMPT, Edge.OUT]] = (
+    *(_YIELDS, _YIELDS, _PREEMPTS, _OTHER_OUTS),
+)
+_KEPT_TRACKS = 256
+_Request = tuple[tuple[Segment, ...], int, int]
+
+
+class Lane(NamedTuple):
+    """A value for each column."""
+
+    state: Column  # the one with the most time, or -1 outside the thread's life
+    yields: Column
+    preempts: Column
+    other_outs: Column
+    worst: range  # the columns of the longest wait in view
+
+
+class Track:
+    """Consecutive intervals of one thread, with running sums at every few of them."""
+
+    def __init__(self, parts: list[tuple[Segment, slice]]) -> None:
+        def joined(name: str, dtype: str) -> Column:
+            found = [getattr(segment.intervals, name)[rows] for segment, rows in parts]
+            count = sum(map(len, found))
+            return np.concatenate([*found, np.zeros(_BLOCK - count % _BLOCK, dtype)])
+
+        self._count = sum(rows.stop - rows.start for _, rows in parts)
+        self._start = joined("start", "i8")[: self._count]
+        self._length = joined("length", "i8").reshape(-1, _BLOCK)
+        self._state = joined("state", "u1").reshape(-1, _BLOCK)
+        self._edge = joined("edge", "u1").reshape(-1, _BLOCK)
+
+    @cached_property
+    def _sums_before_block(self) -> Column:
+        sums = _sum_rows(self._length, self._state, self._edge)
+        return np.cumsum(sums, axis=0) - sums
+
+    @cached_property
+    def _longest_wait_in_block(self) -> Column:
+        return np.asarray((self._length * State.is_runnable(self._state)).max(axis=1))
+
+    def lane(self, edges: Column) -> Lane:
+        """`edges` has the time at which each column begins, and then the end of the last."""
+        begun = self._start.searchsorted(edges)
+        blocks, inside = np.divmod(begun, _BLOCK)
+        counted = np.arange(_BLOCK) < inside[:, None]
+        partial = (
+            self._length[blocks] * counted,
+            self._state[blocks],
+            self._edge[blocks] * counted,
+        )
+        sums = self._sums_before_block[blocks] + _sum_rows(*partial)
+        columns = np.flatnonzero(begun)
+        last = begun[columns] - 1  # this interval can reach past the edge
+        excess = self._start[last] + self._length.ravel()[last] - edges[columns]
+        sums[columns, self._state.ravel()[last]] -= excess.clip(0)
+        cells = np.diff(sums, axis=0)
+        times = cells[:, : State.COUNT]
+        state = np.where(times.any(axis=1), times.argmax(axis=1), -1)
+        worst = range(0)
+        if wait := self._longest_wait(int(edges[0]), int(edges[-1])):
+            first, final = edges.searchsorted([wait[0], wait[1] - 1], "right") - 1
+            worst = range(max(first, 0), min(final + 1, len(cells)))
+            if len(worst) > 1:  # a sliver in the columns at its ends does not fill them
+                shown = [n for n in worst if State.is_runnable(state[n])]
+                longest = max(worst, key=lambda n: times[n, State.PREEMPTED : State.SLEEPING].sum())
+                worst = range(shown[0], shown[-1] + 1) if shown else range(longest, longest + 1)
+            state[worst.start : worst.stop] = wait[2]
+        return Lane(state, cells[:, _YIELDS], cells[:, _PREEMPTS], cells[:, _OTHER_OUTS], worst)
+
+    def switch_after(self, time: int) -> int | None:
+        first = int(self._start.searchsorted(time, "right"))
+        return self._first_switch(range(first, min(first + 2, self._count)))
+
+    def switch_before(self, time: int) -> int | None:
+        last = int(self._start.searchsorted(time)) - 1
+        return self._first_switch(range(last, max(last - 2, -1), -1))
+
+    def _first_switch(self, rows: range) -> int | None:
+        return next((int(self._start[n]) for n in rows if self._edge.flat[n] != Edge.WAKE), None)
+
+    def _longest_wait(self, start: int, end: int) -> tuple[int, int, int] | None:
+        first = max(int(self._start.searchsorted(start, "right")) - 1, 0)
+        stop = int(self._start.searchsorted(end))
+        blocks = {first // _BLOCK, stop // _BLOCK}
+        if len(between := self._longest_wait_in_block[first // _BLOCK + 1 : stop // _BLOCK]):
+            blocks.add(first // _BLOCK + 1 + int(between.argmax()))
+        rows = (np.array(sorted(blocks))[:, None] * _BLOCK + np.arange(_BLOCK)).ravel()
+        rows = rows[(rows >= first) & (rows < stop)]
+        waits = self._length.ravel()[rows] * State.is_runnable(self._state.ravel()[rows])
+        waits[self._start[rows] + waits <= start] = 0
+        if not waits.any():
+            return None
+        row = rows[waits.argmax()]
+        return (
+            int(self._start[row]),
+            int(self._start[row] + waits.max()),
+            int(self._state.flat[row]),
+        )
+
+
+def _sum_rows(length: Column, state: Column, edge: Column) -> Column:
+    sums = np.zeros(len(length) * (_FIGURES + 1), np.int64)
+    firsts = np.arange(len(length))[:, None] * (_FIGURES + 1)
+    np.add.at(sums, (firsts + state).ravel(), length.ravel())
+    sums += np.bincount((firsts + _FIGURE_OF_EDGE.take(edge)).ravel(), minlength=len(sums))
+    return sums.reshape(len(length), _FIGURES + 1)
+
+
+class Tracks:
+    """Keeps recent tracks, for as long as the segments that they were made of stay the same."""
+
+    def __init__(self) -> None:
+        self._kept: dict[int, tuple[_Request, list[Segment], Track]] = {}
+
+    def of(self, snapshot: Snapshot, thread: int, first: int, last: int) -> Track:
+        """One that covers at least this time."""
+        request = snapshot.segments, first, last
+        kept = self._kept.pop(thread, None)
+        if kept is None or kept[0] != request:
+            parts = list(pieces(snapshot, thread, first, last))
+            segments = [segment for segment, _ in parts]
+            kept = request, segments, kept[2] if kept and kept[1] == segments else Track(parts)
+        self._kept[thread] = kept
+        if len(self._kept) > _KEPT_TRACKS:
+            del self._kept[next(iter(self._kept))]
+        return kept[2]
+
+    def forget_older(self, snapshot: Snapshot) -> None:
+        """Lets go of the segments that a window has dropped."""
+        oldest = snapshot.segments[0]
+        self._kept = {n: kept for n, kept in self._kept.items() if kept[0][0][0] is oldest}

@@ -1,0 +1,1 @@
+"""Results in words and figures, shared by the screens, the tables and the exports."""

@@ -1,0 +1,38 @@
+"""An annotated function, as tables."""
+
+from os.path import basename
+
+from perf_parsers.source_lines import Place
+from perf_tui.analysis.annotate import Annotation
+from perf_tui.present.sheet import Sheet
+from perf_tui.present.units import percent
+
+
+def _figures(samples: int, share: float) -> list[str]:
+    return [percent(share), str(samples)] if samples else ["", ""]
+
+
+def _place(place: Place | None) -> str:
+    return f"{basename(place.path)}:{place.line}" if place else ""
+
+
+def line_sheet(found: Annotation) -> Sheet:
+    rows = [
+        [
+            *_figures(line.samples, line.percent),
+            _place(line.place),
+            f"{'  ' * line.depth}↳ {line.place.inlined}: {line.text.strip()}"
+            if line.depth
+            else line.text,
+        ]
+        for line in found.lines
+    ]
+    return Sheet([">Share", ">Samples", "Line", "Source"], rows, "By source line")
+
+
+def instruction_sheet(found: Annotation) -> Sheet:
+    rows = [
+        [*_figures(each.samples, each.percent), f"{each.address:x}", _place(each.place), each.text]
+        for each in found.instructions
+    ]
+    return Sheet([">Share", ">Samples", ">Address", "Line", "Instruction"], rows, "By instruction")

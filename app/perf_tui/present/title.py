@@ -1,0 +1,71 @@
+"""The title line, the parts of the off-CPU share, and the selection in words."""
+
+from perf_tui.analysis.headline import Headline, OffCpu
+from perf_tui.analysis.selection import Selection
+from perf_tui.index.snapshot import Snapshot
+from perf_tui.index.states import State
+from perf_tui.present.text import listed, shown_name
+from perf_tui.present.units import duration, perf_count, seconds
+
+
+def titles(title: Headline) -> list[str]:
+    """The full title, then ever shorter ones. The last is the percentage alone."""
+    counts = []
+    if title.event_name is not None:
+        counts.append(f"{perf_count(title.on_samples)} of '{title.event_name}'")
+    if title.measure.off_cpu is not OffCpu.NONE:
+        counts.append(f"{perf_count(title.off_samples)} of 'offcpu'")
+    elif title.off_samples:  # the event is offcpu-time itself
+        counts = [f"{perf_count(title.off_samples)} of '{title.event_name}'"]
+    share = "" if title.off_cpu_percent is None else f" ({title.off_cpu_percent}% offcpu)"
+    samples = f"Samples: {', '.join(counts) or 0}"
+    shorter = [f"{samples}, Event count: ~{title.total}", samples, *counts[:1], ""]
+    return [(start + share).strip() for start in shorter]
+
+
+def amount_text(title: Headline, snapshot: Snapshot, weight: float) -> str:
+    """A profile's weights are times, unless they are the periods of some other event."""
+    event = None if title.measure.event is None else snapshot.recording.events[title.measure.event]
+    if event is None or title.measure.off_cpu is not OffCpu.NONE or event.attr.is_clock:
+        return duration(weight)
+    return duration(weight) if event.is_off_cpu_time else f"{weight:,.0f} events"
+
+
+def off_cpu_parts(title: Headline, snapshot: Snapshot) -> dict[str, float] | None:
+    """Percentages of the same total as the off-CPU share, so they add up to it."""
+    states = title.off_by_state
+    if states is None or title.off_cpu_percent is None:
+        return None
+    parts = {
+        "runnable": states[State.PREEMPTED] + states[State.WOKEN],
+        "blocked": states[State.BLOCKED],
+        "sleeping": states[State.SLEEPING],
+    }
+    total = max(sum(parts.values()) + title.running.sum(), 1)
+    if not snapshot.can.tells_blocked:
+        del parts["blocked"]
+    return {name: float(100 * time / total) for name, time in parts.items()}
+
+
+def parts_text(parts: dict[str, float] | None) -> str:
+    shares = (parts or {}).items()
+    return ", ".join(f"{'<1' if 0 < n < 1 else round(n)}% {name}" for name, n in shares)
+
+
+def selection_text(selection: Selection, snapshot: Snapshot) -> str:
+    names = [shown_name(t.name) for n in selection.threads[:9] for t in snapshot.threads[n : n + 1]]
+    parts = [listed(names) if len(selection.threads) <= 3 else f"{len(selection.threads)} threads"]
+    for word, values in (
+        ("pid", selection.pids),
+        ("tid", selection.tids),
+        ("comm", selection.comms),
+        ("cgroup", selection.cgroups),
+        ("CPU", selection.cpus),
+    ):
+        parts.append(f"{word} {listed([shown_name(str(v)) for v in values], 4)}" if values else "")
+    if selection.family is not None:
+        parts.append(f"pid {selection.family} and its children")
+    if selection.has_range:
+        start, end = selection.span(snapshot)
+        parts.append(f"{seconds(start)} to {seconds(end)} ({duration(end - start)})")
+    return ", ".join(filter(None, parts))

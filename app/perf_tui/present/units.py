@@ -1,0 +1,94 @@
+"""Times, counts and sizes, to and from text."""
+
+import re
+from datetime import datetime, timedelta
+from decimal import Decimal
+
+DASH = "-"
+_NANOSECONDS = {"ns": 1, "us": 10**3, "µs": 10**3, "ms": 10**6, "s": 10**9, "": 10**9}
+_NANOSECONDS |= {"m": 60 * 10**9, "min": 60 * 10**9, "h": 3600 * 10**9}
+_NUMBER = r"(\d{1,19}(?:\.\d*)?|\.\d+)"
+
+
+def duration(nanoseconds: float | None) -> str:
+    """A dash stands for a figure that there is none of: None, or a negative one."""
+    if nanoseconds is None or nanoseconds < 0:
+        return DASH
+    if nanoseconds < 1000:
+        return f"{nanoseconds:.0f} ns" if nanoseconds else "0"
+    for unit, size in (("µs", 1e3), ("ms", 1e6)):
+        if nanoseconds < 999.95 * size:
+            return f"{nanoseconds / size:.1f} {unit}"
+    return f"{nanoseconds / 1e9:.{2 if nanoseconds < 1e12 else 0}f} s"
+
+
+def seconds(time: int | None, digits: int = 6) -> str:
+    """Cut off, not rounded, as perf does."""
+    if time is None or time < 0:
+        return DASH
+    return f"{time // 10**9}.{time % 10**9:09d}"[: digits - 9 or None].rstrip(".")
+
+
+def time_of_day(time: int, offset: int, digits: int = 6) -> str:
+    whole, fraction = divmod(time + offset, 10**9)
+    try:
+        moment = datetime.fromtimestamp(whole)
+    except (OverflowError, ValueError, OSError):
+        return DASH
+    return f"{moment:%H:%M:%S}.{fraction:09d}"[: digits - 9 or None].rstrip(".")
+
+
+def perf_count(count: int) -> str:
+    unit = ""
+    for larger in "KMG":
+        if count > 1000:
+            count, unit = count // 1000, larger
+    return f"{count}{unit}"
+
+
+def percent(value: float | None, digits: int = 1) -> str:
+    return DASH if value is None else f"{value:.{digits}f}%"
+
+
+def size(count: float) -> str:
+    for unit in ("B", "KiB", "MiB"):
+        if count < 1024:
+            return f"{count:.0f} {unit}"
+        count /= 1024
+    return f"{count:.1f} GiB"
+
+
+def parse_duration(text: str) -> int:
+    match = re.fullmatch(rf"{_NUMBER}\s*([a-zµ]*)", text.strip())
+    if not match or match[2] not in _NANOSECONDS:
+        raise ValueError(f"{text!r} is not a time such as 1.5, 30s, 50ms or 200us")
+    return min(int(Decimal(match[1]) * _NANOSECONDS[match[2]]), 1 << 62)
+
+
+def parse_size(text: str) -> int:
+    match = re.fullmatch(rf"{_NUMBER}\s*([KMGT]?)I?B?", text.strip().upper())
+    if not match:
+        raise ValueError(f"{text!r} is not a size such as 500M or 2G")
+    return int(Decimal(match[1]) * 1024 ** " KMGT".index(match[2] or " "))
+
+
+def parse_moment(text: str, start: int, wall_clock_offset: int | None) -> int:
+    """Seconds on the recording's clock, +TIME from its start, or a time of day from a log."""
+    text = text.strip()
+    if text.startswith("+"):
+        return start + parse_duration(text[1:])
+    clock = re.search(
+        r"(?<![\d:])(\d{1,2}):(\d\d)(?::(\d\d)(?:[.,](\d+))?)?(Z|[+-]\d\d:?\d\d)?", text
+    )
+    if not clock:
+        return parse_duration(text)
+    if wall_clock_offset is None:
+        raise ValueError("this recording has no time of day; record one with: perf record -k mono")
+    began = datetime.fromtimestamp((start + wall_clock_offset) // 10**9).astimezone()
+    if clock[5]:
+        began = began.astimezone(datetime.strptime(clock[5], "%z").tzinfo)
+    moment = began.replace(hour=int(clock[1]), minute=int(clock[2]), second=int(clock[3] or 0))
+    if moment < began - timedelta(hours=12):  # the recording ran past midnight
+        moment += timedelta(days=1)
+    fraction = int((clock[4] or "").ljust(9, "0")[:9])
+    return int(moment.timestamp()) * 10**9 + fraction - wall_clock_offset

@@ -1,0 +1,1 @@
+"""Addresses to names, lines and callers, on demand and cached."""

@@ -1,0 +1,113 @@
+"""Which binary an address is in. Each binary is looked for once, when it is first needed."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from perf_parsers.batch import Mmap
+from perf_parsers.columns import Column, Table, column, split_by
+from perf_parsers.stacks import Mode
+from perf_parsers.symbol_table import SymbolTable
+from perf_tui.index.snapshot import Snapshot
+from perf_tui.index.tasks import KERNEL_SPACE
+from perf_tui.symbols.address_maps import address_maps, is_anonymous
+from perf_tui.symbols.binary import Binary, Standing, SymbolOptions
+from perf_tui.symbols.kernel import KERNEL, Kernel
+from perf_tui.symbols.pack import Pack
+from perf_tui.symbols.programs import JitCode, Program
+
+# A binary, the rows of the frames that are in it, and what to take off them to get offsets.
+_Located = Iterator[tuple[Binary, Column, int]]
+
+
+@dataclass(frozen=True, eq=False)
+class Frames(Table):
+    view: Column = column("i8")
+    address: Column = column("u8")
+    mode: Column = column("u1")
+
+
+class Catalogue:
+    def __init__(self, options: SymbolOptions) -> None:
+        self.binaries: dict[str, Binary] = {}
+        self.nowhere = Binary("[unknown]", "[unknown]")
+        self.nowhere.advice = "These addresses are in no map that the recording has."
+        self.pack: Pack | None = None
+        self.walks: dict[int, tuple[int, ...]] = {}  # unwound stacks, by their record's address
+        self._options = options
+        self._kernel: Kernel | None = None
+
+    def problems(self) -> list[str]:
+        """Why names are missing, in brief."""
+        found = [self.pack.problem] if self.pack and self.pack.problem else []
+        for standing in (Standing.MISMATCHED, Standing.MISSING):
+            if lacking := [each for each in self.binaries.values() if each.standing is standing]:
+                others = f" (and {len(lacking) - 1} more; see perf-tui info)" if lacking[1:] else ""
+                found.append(f"No names for {lacking[0].name}{others}. {lacking[0].advice}")
+        return found
+
+    def locate(self, snapshot: Snapshot, frames: Frames) -> _Located:
+        maps = address_maps(snapshot)
+        yield self.nowhere, np.flatnonzero(frames.mode == Mode.OTHER), 0
+        yield from self._locate_in_kernel(snapshot, frames)
+        user = np.flatnonzero(frames.mode == Mode.USER)
+        for view, rows in split_by(frames.view[user], user):
+            layout = maps.layout(view)
+            for place, inside in split_by(layout.find(frames.address[rows]), rows):
+                if place < 0:
+                    yield self.nowhere, inside, 0
+                else:
+                    binary, bias = self.program(snapshot, layout.maps[place], maps.pid_of(view))
+                    yield binary, inside, bias
+
+    def program(self, snapshot: Snapshot, mapping: Mmap, pid: int) -> tuple[Binary, int]:
+        """The binary of a user-space map, and what to take off an address to get an offset."""
+        recording, options = snapshot.recording, self._options
+        if is_anonymous(mapping.path):
+            code = self._once(snapshot, f"jit {pid}", partial(JitCode, pid, recording, options))
+            if isinstance(code, JitCode):
+                snapshot.memo(code, code.refresh)
+            return code, 0
+        build_id = mapping.build_id or recording.build_ids.get(mapping.path, b"")
+        key = f"{mapping.path} {build_id.hex() or mapping.inode}"
+        binary = self._once(snapshot, key, partial(Program, mapping, build_id, recording, options))
+        return binary, mapping.start - (0 if mapping.path == "[vdso]" else mapping.file_offset)
+
+    def _locate_in_kernel(self, snapshot: Snapshot, frames: Frames) -> _Located:
+        rows = np.flatnonzero(frames.mode == Mode.KERNEL)
+        if len(rows) and (loaded := snapshot.tasks.ksymbols):
+            table = SymbolTable.of([(k.start, k.end - k.start, k.name) for k in loaded])
+            programs = self._once(snapshot, "[bpf]", partial(Binary, "[bpf]", "[bpf]", b"", True))
+            programs.use([table], "the recording")
+            inside = table.find(frames.address[rows]) >= 0
+            yield programs, rows[inside], 0
+            rows = rows[~inside]
+        if not len(rows):
+            return
+        every = [mapping for space, mapping in snapshot.tasks.maps if space == KERNEL_SPACE]
+        image = next((each for each in every if each.path.startswith("[kernel.")), None)
+        if self._kernel is None:
+            self._kernel = Kernel(image, snapshot.recording, self._options)
+        kernel = self._kernel
+        by_start = {each.start: each for each in every if not each.path.startswith("[kernel.")}
+        modules = [by_start[start] for start in sorted(by_start)]
+        table = SymbolTable.of([(each.start, each.end - each.start, "") for each in modules])
+        for place, inside in split_by(table.find(frames.address[rows]), rows):
+            if place < 0:
+                yield (
+                    self._once(snapshot, f"{KERNEL} {kernel.build_id.hex()}", lambda: kernel),
+                    inside,
+                    0,
+                )
+            else:
+                key = f"{modules[place].path} {modules[place].start:x}"
+                yield self._once(snapshot, key, partial(kernel.module, modules[place])), inside, 0
+
+    def _once(self, snapshot: Snapshot, key: str, find: Callable[[], Binary]) -> Binary:
+        if key not in self.binaries:
+            if self.pack is None:
+                self.pack = Pack(self._options.pack, snapshot.recording)
+            self.binaries[key] = self.pack.complete(key, find())
+        return self.binaries[key]

@@ -1,0 +1,96 @@
+"""Turns stacks of addresses into stacks of functions."""
+
+import threading
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from perf_parsers.columns import Column, Table, bounds_of, column, spans
+from perf_parsers.interning import group_rows
+from perf_parsers.stacks import Mode
+from perf_tui.index.snapshot import Snapshot
+from perf_tui.index.tasks import KERNEL_SPACE
+from perf_tui.symbols.binary import Binary, Symbol, SymbolOptions
+from perf_tui.symbols.catalogue import Catalogue, Frames
+from perf_tui.symbols.user_frames import TRUNCATED, complete_stacks
+
+
+class Function(NamedTuple):
+    binary: Binary
+    name: str
+    is_named: bool = True  # else its name is an address
+
+
+@dataclass(frozen=True, eq=False)
+class Sites(Table):
+    function: Column = column("i4")
+    offset: Column = column("u8")
+
+
+class Symbolizer:
+    """One for each recording. Any thread may use it; they take turns."""
+
+    def __init__(self, options: SymbolOptions) -> None:
+        self.functions: list[Function] = []
+        self.extents: dict[int, set[Symbol]] = {}  # by function; static ones can share a name
+        self.lock = threading.RLock()
+        self._numbers: dict[Function, int] = {}
+        self.catalogue = Catalogue(options)
+
+    def placeholder(self, name: str, binary: Binary | None = None) -> int:
+        """A function that stands for something else, such as a stack that was not recorded."""
+        with self.lock:
+            return self._number(Function(binary or self.catalogue.nowhere, name))
+
+    def stacks(self, snapshot: Snapshot, views: Column, stacks: Column) -> tuple[Sites, Column]:
+        """The frames of these stacks, innermost first and joined; and each stack's depth."""
+        with self.lock:
+            members, depths = snapshot.stacks.frames(stacks)
+            table = snapshot.stacks
+            frame_views = np.repeat(views, depths)
+            frame_views[table.mode[members] == Mode.KERNEL] = KERNEL_SPACE
+            groups, firsts = group_rows(members, frame_views)
+            distinct = members[firsts]
+            addresses = table.address[distinct] - table.is_return[distinct]
+            frames = Frames(frame_views[firsts], addresses, table.mode[distinct])
+            if (frames.mode < Mode.DEFERRED).all():
+                return self.sites(snapshot, frames)[groups], depths
+            frames, counts = complete_stacks(snapshot, frames, self.catalogue)
+            rows = spans(bounds_of(counts)[groups], counts[groups])
+            depths = np.diff(bounds_of(counts[groups])[bounds_of(depths)])
+            return self.sites(snapshot, frames)[rows], depths
+
+    def sites(self, snapshot: Snapshot, frames: Frames) -> Sites:
+        with self.lock:
+            by_binary: dict[Binary, list[Column]] = {}
+            offsets = frames.address.copy()
+            for binary, rows, bias in self.catalogue.locate(snapshot, frames):
+                by_binary.setdefault(binary, []).append(rows)
+                offsets[rows] -= np.uint64(bias % (1 << 64))
+            functions = np.empty(len(frames), np.int32)
+            for binary, pieces in by_binary.items():
+                rows = np.concatenate(pieces)
+                functions[rows] = self._functions(binary, offsets[rows])
+            if (cut := frames.mode == TRUNCATED).any():
+                functions[cut] = self.placeholder("[truncated]")
+            return Sites(functions, offsets)
+
+    def _functions(self, binary: Binary, offsets: Column) -> Column:
+        symbols, places = binary.symbols(offsets)
+        numbers = [self._number(Function(binary, symbol.name)) for symbol in symbols]
+        for number, symbol in zip(numbers, symbols, strict=True):
+            self.extents.setdefault(number, set()).add(symbol)
+        nameless = np.flatnonzero(places < 0)
+        distinct, inverse = np.unique(offsets[nameless], return_inverse=True)
+        places[nameless] = inverse + len(numbers)
+        numbers += [
+            self._number(Function(binary, f"{at:#018x}", False)) for at in distinct.tolist()
+        ]
+        return np.array(numbers, np.int32)[places]
+
+    def _number(self, function: Function) -> int:
+        if function not in self._numbers:
+            self._numbers[function] = len(self.functions)
+            self.functions.append(function)
+        return self._numbers[function]
