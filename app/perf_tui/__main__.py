@@ -1,0 +1,5 @@
+import sys
+
+from perf_tui.cli import main
+
+sys.exit(main())

@@ -1,0 +1,309 @@
+"""Every command and option."""
+
+import argparse
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+from perf_tui import __version__
+from perf_tui.cli import values
+
+COMMANDS = {
+    "info": "what a recording holds, and what it lacks",
+    "latency": "each thread's switches, delays and time budget",
+    "report": "functions by their share of time, on and off the CPU",
+    "explain": "who is to blame for the worst stalls, or for one",
+    "diff": "compare two recordings by thread name",
+    "events": "every event in time order",
+    "map": "which thread had which CPU, switch by switch",
+    "annotate": "a function's samples by source line and instruction",
+    "export": "folded stacks, a flame graph, or a trace for Perfetto",
+    "pack": "save a recording's function names, to open it on any machine",
+    "branches": "branch stacks by type and by function",
+    "mem": "memory accesses by level and distance",
+    "record": "run perf with the events that fill every view, and watch",
+    "replay": "re-enact the recorded threads on this machine",
+    "completion": "print the completion script for a shell",
+}
+_EXAMPLES = {
+    "": """\
+perf-tui record -- ./server      record a program and watch it live
+perf-tui perf.data               browse a recording; follows one still being written
+perf-tui explain                 say who caused the worst delays
+ssh host sudo perf sched record -o - | perf-tui -""",
+    "info": "perf-tui info perf.data --json",
+    "latency": "perf-tui latency --sort p99 --comm 'worker-*'\nperf-tui latency --group process --csv",
+    "report": "perf-tui report --comm audio\nperf-tui report --no-offcpu --sort comm,dso",
+    "explain": "perf-tui explain --kind all\nperf-tui explain --tid 242 --at 59.897",
+    "diff": "perf-tui diff old.data new.data --fail-if-worse max=50ms,p99=20%",
+    "events": "perf-tui events --comm audio --time 60.28,60.42\nperf-tui events --grep 'OUT preempt'",
+    "map": "perf-tui map -C 0-3 --time 60.28,60.30",
+    "annotate": "perf-tui annotate perf.data rebuild_index",
+    "export": "perf-tui export --format svg --only off -o waits.svg\nperf-tui export --format chrome -o trace.json",
+    "pack": "perf-tui pack perf.data && scp perf.data perf.data.symbols laptop:",
+    "branches": "perf-tui branches --comm server",
+    "mem": "perf-tui mem --json",
+    "record": """\
+perf-tui record -- ./server --port 80
+perf-tui record -p 1234 --stop-on-delay 50ms
+perf-tui record -a --no-tui --duration 10s -e irq:softirq_entry -e irq:softirq_exit""",
+    "replay": "perf-tui replay --pid 1234 --repeat 3\nchrt --batch 0 perf-tui replay --no-priority",
+    "completion": 'eval "$(perf-tui completion bash)"',
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        from perf_tui.present.text import safe
+
+        self.exit(2, f"{self.prog}: {safe(message)}. See: {self.prog} --help\n")
+
+
+def _checked(parse: Callable[[str], Any]) -> Callable[[str], Any]:
+    def checked(text: str) -> Any:
+        try:
+            return parse(text)
+        except ValueError as error:
+            raise argparse.ArgumentTypeError(str(error)) from error
+
+    return checked
+
+
+class _Options:
+    """A group of options."""
+
+    def __init__(self, group: "argparse._ActionsContainer") -> None:
+        self._group = group
+
+    def flag(self, names: str, meaning: str) -> None:
+        self._group.add_argument(*names.split(), action="store_true", help=meaning)
+
+    def value(
+        self, names: str, metavar: str, parse: Callable[[str], Any], meaning: str, **more: Any
+    ) -> None:
+        self._group.add_argument(
+            *names.split(), metavar=metavar, type=_checked(parse), help=meaning, **more
+        )
+
+    def choice(self, names: str, choices: str, meaning: str, default: str | None = None) -> None:
+        self._group.add_argument(
+            *names.split(), choices=choices.split(), default=default, help=meaning
+        )
+
+
+def parser_for(command: str) -> argparse.ArgumentParser:
+    """The empty command browses."""
+    listing = "".join(f"  {name:<11} {meaning}\n" for name, meaning in COMMANDS.items())
+    examples = "".join(f"  {line}\n" for line in _EXAMPLES[command].splitlines())
+    own_usage = {
+        "": "%(prog)s [FILE] [options]\n       %(prog)s COMMAND [FILE] [options]",
+        "record": "%(prog)s [options] [perf options] [-a | -p PID | -- COMMAND...]",
+        "diff": "%(prog)s OLD NEW [options]",
+        "annotate": "%(prog)s [FILE] [FUNCTION] [options]",
+        "completion": None,
+    }
+    parser = _Parser(
+        prog=f"perf-tui {command}".strip(),
+        usage=own_usage.get(command, "%(prog)s [FILE] [options]"),
+        description=COMMANDS.get(command)
+        or f"Where did my threads' time go, and who is to blame for the waits?\n\ncommands:\n{listing}",
+        epilog=f"examples:\n{examples}",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    parser.set_defaults(command=command or "browse")
+    if command == "completion":
+        parser.add_argument("shell", choices=("bash", "zsh", "fish"))
+    elif command == "record":
+        _add_record(parser)
+    else:
+        _add_input(parser, command)
+        _add_own(parser, command)
+        _add_shared(parser, command)
+    return parser
+
+
+def parse_arguments(argv: list[str]) -> argparse.Namespace:
+    command = argv[0] if argv and argv[0] in COMMANDS else ""
+    parser, argv = parser_for(command), argv[bool(command) :]
+    if command == "record":
+        split = argv.index("--") if "--" in argv else len(argv)
+        # Without "--", a first word that is no option starts the command.
+        split, skip = (0, 0) if argv and not argv[0].startswith("-") else (split, 1)
+        arguments, extra = parser.parse_known_args(argv[:split])
+        arguments.perf_options, arguments.workload = extra, argv[split + skip :]
+        return arguments
+    arguments = parser.parse_args(argv) if "--" in argv else parser.parse_intermixed_args(argv)
+    if hasattr(arguments, "input"):
+        if command == "annotate" and arguments.input and not arguments.function:
+            arguments.file, arguments.function = None, arguments.file
+        if arguments.input and arguments.file:
+            parser.error("name the recording once, as FILE or with -i")
+        arguments.file = arguments.file or arguments.input or "perf.data"
+    return arguments
+
+
+def _add_input(parser: argparse.ArgumentParser, command: str) -> None:
+    if command == "diff":
+        parser.add_argument("old", metavar="OLD", help="the recording to compare against")
+        parser.add_argument("new", metavar="NEW")
+        return
+    parser.add_argument(
+        "file", metavar="FILE", nargs="?", help="default: perf.data; - is standard input"
+    )
+    parser.add_argument("-i", "--input", metavar="FILE", help="the same, as in perf")
+
+
+def _add_own(parser: argparse.ArgumentParser, command: str) -> None:
+    own = _Options(parser)
+    if command in ("", "report", "annotate", "export"):
+        own.value(
+            "--event", "NAME", str, "the event to show; default: the first that is no tracepoint"
+        )
+    if command in ("", "report", "export"):
+        own.flag("--no-offcpu", "only samples, as in perf report")
+    if command in ("", "annotate"):
+        own.value("--source", "DIR", values.folder, "where to look for source files")
+    if command in ("", "diff"):
+        _add_looks(own)
+    if command in ("latency", "report", "explain", "events", "map", "branches", "mem"):
+        own.value("-n --limit", "N", values.count, "show only the first N rows")
+    if command in ("latency", "explain", "events"):
+        own.flag("--time-of-day", "show times of day; needs a recording made with -k")
+    match command:
+        case "":
+            parser.add_argument("--version", action="version", version=f"perf-tui {__version__}")
+        case "latency":
+            keys = "max (default), avg, p99, runtime, switch, yield, preempt, delays, total, "
+            own.value(
+                "-s --sort",
+                "KEYS",
+                values.words,
+                keys + "migrations, at, open, offcpu, comm, tid, pid, cpu",
+                default=("max",),
+            )
+            own.choice("--group", "thread process name cgroup", "what a row stands for", "thread")
+        case "report":
+            own.value(
+                "-s --sort",
+                "KEYS",
+                values.words,
+                "group by these of comm,dso,symbol",
+                default=("comm", "dso", "symbol"),
+            )
+        case "explain":
+            own.value(
+                "--at", "TIME", str, "explain the --tid thread's absence from the CPU around then"
+            )
+            own.choice(
+                "--kind", "delay blocked sleep all", "which stalls to rank; default: delay", "delay"
+            )
+        case "diff":
+            limits = "exit 1 if a figure rises by more, as in max=50ms,p99=20%%; also p50, avg, "
+            own.value(
+                "--fail-if-worse",
+                "LIMITS",
+                values.words,
+                limits + "switches, preempts, offcpu",
+                default=(),
+            )
+            own.flag("--table", "print a table, not the browsable screen")
+        case "events":
+            own.value(
+                "--grep", "TEXT", str, "only events with this name, thread, field or field=value"
+            )
+        case "annotate":
+            parser.add_argument(
+                "function", metavar="FUNCTION", nargs="?", help="default: the hottest"
+            )
+            own.value("--symbol", "NAME", str, "the same as FUNCTION")
+        case "export":
+            own.choice(
+                "--format", "folded svg chrome", "default: by the name of --output, else folded"
+            )
+            own.choice("--only", "on off", "only the stacks on the CPU, or off it")
+            own.flag("--all-frames", "keep the scheduler's and the tracer's own frames")
+            own.value("-o --output", "FILE", str, "default: standard output")
+        case "replay":
+            own.value("-r --repeat", "N", values.count, "how many times; default: 1", default=1)
+            own.flag("--no-priority", "do not give tasks their recorded priorities")
+            own.flag("--no-affinity", "do not keep tasks to the CPUs that they ran on")
+
+
+def _add_looks(own: _Options) -> None:
+    own.flag("--ascii", "draw with ASCII alone")
+    own.value("--theme", "NAME", str, "light, dark, or another of Textual's themes")
+
+
+def _add_shared(parser: argparse.ArgumentParser, command: str) -> None:
+    if command not in ("", "export"):
+        formats = _Options(parser.add_mutually_exclusive_group())
+        formats.flag("--json", "print JSON")
+        formats.flag("--csv", "print CSV")
+    selection = _Options(parser.add_argument_group("selection"))
+    selection.value("-p --pid", "LIST", values.numbers, "only these processes", default=())
+    selection.value("-t --tid", "LIST", values.numbers, "only these threads", default=())
+    selection.value(
+        "--comm",
+        "LIST",
+        values.words,
+        "only threads that ever had one of these names; globs work",
+        default=(),
+    )
+    selection.value("-C --cpu", "LIST", values.numbers, "only these CPUs, as in 0,2-3", default=())
+    selection.value(
+        "--cgroup", "LIST", values.words, "only threads in or below these cgroups", default=()
+    )
+    selection.value(
+        "--time", "START,END", values.time_range, "only this time, in seconds; also 10%%-20%%"
+    )
+    reading = _Options(parser.add_argument_group("reading"))
+    reading.flag("-f --follow", "wait for the file to appear, and for perf to finish it")
+    reading.value(
+        "--window", "TIME", values.positive_duration, "keep only the recent past, as in 30s"
+    )
+    reading.value(
+        "--max-memory",
+        "SIZE",
+        values.positive_size,
+        "stop loading there; default: half of what is available",
+    )
+    reading.value("--symfs", "DIR", values.folder, "a prefix for binaries and debug files")
+    reading.value("--kallsyms", "FILE", values.readable_file, "a copy of /proc/kallsyms")
+    reading.value(
+        "--formats", "DIR", values.folder, "a copy of tracefs's events/, for an unfinished file"
+    )
+    reading.choice("--switch-bit", "preempt yield", "what bit 14 of a switch record means")
+
+
+def _add_record(parser: argparse.ArgumentParser) -> None:
+    own = _Options(parser)
+    own.flag("-a --all-cpus", "select nothing: show the whole machine")
+    own.value("-p --pid", "LIST", values.numbers, "select these running processes", default=())
+    own.value("--tid", "LIST", values.numbers, "select only these threads", default=())
+    own.value("--comm", "LIST", values.words, "select only threads of these names", default=())
+    own.value(
+        "-o --output",
+        "FILE",
+        str,
+        "default: perf.data; an earlier one is kept as .old",
+        default="perf.data",
+    )
+    own.flag("--no-tui", "only record")
+    own.flag("--light", "record no stacks, at about half the cost")
+    own.value("--duration", "TIME", values.positive_duration, "stop after so long, as in 10s")
+    own.value(
+        "--max-size",
+        "SIZE",
+        values.positive_size,
+        "stop at this size; with --stop-on-delay, keep this much",
+    )
+    own.value("--window", "TIME", values.positive_duration, "show only the recent past")
+    modes = _Options(parser.add_mutually_exclusive_group())
+    modes.value(
+        "--stop-on-delay",
+        "TIME",
+        values.positive_duration,
+        "run until a selected thread waits so long",
+    )
+    modes.flag("--flight", "keep events in the kernel's buffers until a key or SIGUSR2 dumps them")
+    _add_looks(own)

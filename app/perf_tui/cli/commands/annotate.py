@@ -1,0 +1,81 @@
+import os
+from argparse import Namespace
+from collections.abc import Iterator
+
+import numpy as np
+
+from perf_tui.analysis.annotate import Annotation, annotate
+from perf_tui.analysis.code_sites import Hits, innermost
+from perf_tui.analysis.hints import NO_SAMPLES
+from perf_tui.cli.inputs import open_input
+from perf_tui.cli.output import emit
+from perf_tui.errors import UserError
+from perf_tui.loading.options import Detail
+from perf_tui.present.annotation import instruction_sheet, line_sheet
+from perf_tui.present.sheet import Sheet
+from perf_tui.present.text import listed, plural
+from perf_tui.symbols.symbolizer import Symbolizer
+
+
+def run(arguments: Namespace) -> None:
+    wanted = arguments.symbol or arguments.function
+    if wanted is None and not os.path.exists(arguments.file) and os.path.exists("perf.data"):
+        wanted, arguments.file = arguments.file, "perf.data"
+    given = open_input(arguments, Detail.SAMPLES)
+    hits = innermost(given.snapshot, given.selection, arguments.event, given.symbolizer)
+    found = annotate(
+        given.symbolizer, _choose(given.symbolizer, hits, wanted), hits, arguments.source
+    )
+    lines = [
+        {
+            **{
+                "path": line.place.path,
+                "line": line.place.line,
+                "inlined": line.place.inlined or None,
+            },
+            **{
+                "depth": line.depth,
+                "samples": line.samples,
+                "percent": round(line.percent, 3),
+                "source": line.text,
+            },
+        }
+        for line in found.lines
+    ]
+    instructions = [
+        {
+            **{"address": each.address, "instruction": each.text or None},
+            **{"path": each.place and each.place.path, "line": each.place and each.place.line},
+            **{"samples": each.samples, "percent": round(each.percent, 3)},
+        }
+        for each in found.instructions
+    ]
+    values = {
+        **{"complete": given.snapshot.recording.complete, "symbol": found.symbol, "dso": found.dso},
+        **{"samples": found.samples, "lines": lines, "instructions": instructions},
+    }
+    emit(
+        arguments, values, given.hints() + found.hints, lambda: _table(found), lines or instructions
+    )
+
+
+def _choose(symbolizer: Symbolizer, hits: Hits, wanted: str | None) -> int:
+    weights = np.bincount(hits.sites.function, hits.weight)
+    hottest = np.argsort(-weights, kind="stable")[: np.count_nonzero(weights)].tolist()
+    if not hottest:
+        raise UserError(f"The selection has no samples to annotate. {NO_SAMPLES}")
+    names = {number: symbolizer.functions[number].name for number in hottest}
+    if wanted is None:
+        return int(next((n for n in hottest if symbolizer.functions[n].is_named), hottest[0]))
+    exact = [number for number, name in names.items() if name == wanted]
+    if found := exact or [number for number, name in names.items() if wanted in name]:
+        return int(found[0])
+    advice = " ".join(symbolizer.catalogue.problems())
+    raise UserError(
+        f"No sample is in {wanted!r}. The hottest are: {listed(list(names.values()), 6)}. {advice}"
+    )
+
+
+def _table(found: Annotation) -> Iterator[str | Sheet]:
+    yield f"{found.symbol} in {found.dso}: {plural(found.samples, 'sample')}"
+    yield from (sheet for sheet in (line_sheet(found), instruction_sheet(found)) if sheet.rows)

@@ -1,0 +1,14 @@
+from argparse import Namespace
+
+from perf_tui.analysis.branches import branches
+from perf_tui.cli.inputs import open_input
+from perf_tui.cli.tallies import emit_tally
+from perf_tui.loading.options import Detail
+from perf_tui.present.hardware import BRANCH_CUTS, branch_hints
+
+
+def run(arguments: Namespace) -> None:
+    given = open_input(arguments, Detail.RECORDS)
+    tally = branches(given.snapshot, given.selection, given.symbolizer)
+    values = {"branches": tally.total("count"), "mispredicted": tally.total("mispredicted")}
+    emit_tally(given, tally, BRANCH_CUTS, values, branch_hints(tally, given.snapshot.can))

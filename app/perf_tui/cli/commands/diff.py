@@ -1,0 +1,136 @@
+import sys
+from argparse import Namespace
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from perf_tui.analysis.diff import FIGURES, TIME_FIGURES, Limit, Pair, Side, breaches, compare
+from perf_tui.analysis.headline import Headline, Measure, OffCpu, headline
+from perf_tui.analysis.hints import schedule_hints
+from perf_tui.cli.commands.latency import latency_rows
+from perf_tui.cli.inputs import Input, open_input
+from perf_tui.cli.output import emit, print_hints
+from perf_tui.errors import UserError
+from perf_tui.loading.options import Detail
+from perf_tui.present.diff import HEADINGS, breach_text, rise_text, side_text
+from perf_tui.present.sheet import Sheet
+from perf_tui.present.text import shown_name
+from perf_tui.present.title import off_cpu_parts, parts_text
+from perf_tui.present.units import duration, parse_duration
+
+_SHOWN = ("max", "p99", "switches", "offcpu")
+
+
+def run(arguments: Namespace) -> int:
+    limits = [_limit(text) for text in arguments.fail_if_worse]
+    old, new = (
+        open_input(arguments, Detail.SCHEDULE, path) for path in (arguments.old, arguments.new)
+    )
+    sides = {"old": old, "new": new}
+    for given in sides.values():
+        if limits and not (given.snapshot.can.states and given.snapshot.can.tells_kinds):
+            problem = schedule_hints(given.snapshot, given.selection)
+            raise UserError(f"The limits cannot be checked on {given.path}. {' '.join(problem)}")
+    pairs = compare((old.snapshot, old.selection), (new.snapshot, new.selection))
+    broken = breaches(pairs, limits)
+    hints = [
+        f"{given.path}: {hint}"
+        for given in sides.values()
+        for hint in given.hints() + schedule_hints(given.snapshot, given.selection)
+    ]
+    if old.snapshot.can.wakeups != new.snapshot.can.wakeups:
+        hints.append("Only one recording has wake-ups, so their delays do not compare.")
+    summaries = [f"{name}: {_summary(given)}" for name, given in sides.items()]
+    if sys.stdout.isatty() and not (limits or arguments.table or arguments.json or arguments.csv):
+        from perf_tui.cli.terminal import looks_of, take_keyboard
+        from perf_tui.ui.diff_app import DiffApp
+
+        take_keyboard()
+        DiffApp(pairs, summaries, looks_of(arguments)).run()
+        print_hints(hints)
+        return 0
+
+    rows = [{"comm": pair.comm, "old": _side(pair.old), "new": _side(pair.new)} for pair in pairs]
+    values = {
+        "complete": old.snapshot.recording.complete and new.snapshot.recording.complete,
+        **{name: _overall(given) for name, given in sides.items()},
+        "threads": rows,
+        "failures": [breach_text(breach) for breach in broken],
+    }
+    emit(
+        arguments,
+        values,
+        hints,
+        lambda: [*summaries, "", _sheet(pairs)],
+        _csv_rows(pairs),
+        ("comm",),
+    )
+    for breach in broken:
+        print(f"Worse: {breach_text(breach)}", file=sys.stderr)
+    return int(bool(broken))
+
+
+def _limit(text: str) -> Limit:
+    figure, _, amount = (part.strip() for part in text.partition("="))
+    try:
+        if figure not in FIGURES:
+            raise ValueError(f"choose from {', '.join(FIGURES)}")
+        is_percent = amount.endswith("%")
+        if figure in TIME_FIGURES and not is_percent:
+            if not amount.endswith("s") and amount != "0":
+                raise ValueError("give the time a unit, as in 50ms")
+            return Limit(figure, parse_duration(amount), is_percent)
+        if not 0 <= (number := float(amount.removesuffix("%"))) < float("inf"):
+            raise ValueError("the amount has to be 0 or more")
+        return Limit(figure, number, is_percent)
+    except ValueError as error:
+        raise UserError(f"{text!r} is not a limit such as max=50ms or p99=20%: {error}.") from error
+
+
+def _headline(given: Input) -> Headline:
+    return headline(given.snapshot, given.selection, Measure(None, OffCpu.SWITCHES))
+
+
+def _overall(given: Input) -> dict[str, Any]:
+    start, end = given.selection.span(given.snapshot)
+    return {
+        "path": given.path,
+        "duration_ns": end - start,
+        "offcpu_percent": _headline(given).off_cpu_percent,
+    }
+
+
+def _summary(given: Input) -> str:
+    overall, parts = _overall(given), off_cpu_parts(_headline(given), given.snapshot)
+    share = f", {overall['offcpu_percent']}% offcpu ({parts_text(parts)})" if parts else ""
+    return f"{given.path}, {duration(overall['duration_ns'])}{share}"
+
+
+def _side(side: Side | None) -> dict[str, Any] | None:
+    if side is None:
+        return None
+    rates = {f"{name}_per_second": side.figure(name) for name in ("switches", "preempts")}
+    row = next(latency_rows(side.table, np.array([side.row])))
+    return {**row, **rates, "offcpu_percent": side.figure("offcpu")}
+
+
+def _csv_rows(pairs: list[Pair]) -> Iterator[dict[str, Any]]:
+    for pair in pairs:
+        sides = {"old": pair.old, "new": pair.new}.items()
+        yield {"comm": pair.comm} | {
+            name: {f: side and side.figure(f) for f in FIGURES} for name, side in sides
+        }
+
+
+def _sheet(pairs: list[Pair]) -> Sheet:
+    headings = [f">{age} {HEADINGS[name]}" for name in _SHOWN for age in ("Old", "New")]
+    rows = [
+        [
+            shown_name(pair.comm),
+            rise_text(pair, "max"),
+            *(side_text(s, name) for name in _SHOWN for s in pair[1:]),
+        ]
+        for pair in pairs
+    ]
+    return Sheet(["Thread", ">Max change", *headings], rows)

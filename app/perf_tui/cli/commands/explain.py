@@ -1,0 +1,155 @@
+import textwrap
+from argparse import Namespace
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from perf_tui.analysis.explain import Explanation, explain
+from perf_tui.analysis.hints import schedule_hints
+from perf_tui.analysis.history import History, Interval
+from perf_tui.analysis.stalls import KINDS, stalls
+from perf_tui.cli.inputs import Input, open_input
+from perf_tui.cli.output import emit
+from perf_tui.errors import UserError
+from perf_tui.index.snapshot import Snapshot
+from perf_tui.index.states import IDLE, State
+from perf_tui.loading.options import Detail
+from perf_tui.present.sheet import Sheet, sheet_lines
+from perf_tui.present.text import safe
+from perf_tui.present.units import DASH, duration, parse_moment, percent, seconds
+from perf_tui.present.verdict import (
+    evidence_notes,
+    functions_text,
+    hop_text,
+    priority_text,
+    thread_name,
+    verdict,
+)
+
+_DEFAULT_LIMIT = 10
+_ROWS_SHOWN = 12
+_KINDS = {"delay": ("delay", "open"), "all": KINDS}
+
+
+def run(arguments: Namespace) -> None:
+    if arguments.at and not (arguments.tid or arguments.comm):
+        raise UserError("--at needs a thread: name it with --tid.")
+    given = open_input(arguments, Detail.SAMPLES)
+    snapshot, selection, notes = given.snapshot, given.selection, []
+    if arguments.at and snapshot.can.states:
+        absences = _absences_at(given, arguments.at)
+        if not absences:
+            notes.append("At that time the thread was running, or was not in the recording.")
+    else:
+        kinds = _KINDS.get(arguments.kind, (arguments.kind,))
+        per_thread = 2 if arguments.kind == "all" and not selection.has_threads else None
+        found = stalls(snapshot, selection, kinds, arguments.limit or _DEFAULT_LIMIT, per_thread)
+        absences = [stall.absence for stall in found]
+        if snapshot.can.states and not found:
+            notes.append("The selection has no such stall.")
+    explained = [explain(snapshot, given.symbolizer, absence) for absence in absences]
+    rows = [_values(given, each) for each in explained]
+    emit(
+        arguments,
+        {"complete": snapshot.recording.complete, "stalls": rows},
+        given.hints() + notes + schedule_hints(snapshot, selection),
+        lambda: (line for each in explained for line in _story(given, each)),
+        ({key: value for key, value in row.items() if not isinstance(value, list)} for row in rows),
+        ("tid", "comm", "start_ns", "duration_ns", "verdict"),
+    )
+
+
+def _absences_at(given: Input, moment: str) -> list[list[Interval]]:
+    snapshot = given.snapshot
+    try:
+        time = parse_moment(moment, snapshot.start, snapshot.recording.wall_clock_offset)
+    except ValueError as error:
+        raise UserError(f"--at: {error}.") from error
+    if not snapshot.start <= time <= snapshot.end:
+        span = f"{seconds(snapshot.start)} to {seconds(snapshot.end)}"
+        raise UserError(f"--at {moment} is outside the recording, which runs from {span}.")
+    threads = np.flatnonzero(given.selection.thread_mask(snapshot)).tolist()
+    absences = filter(None, (History(snapshot).absence(thread, time) for thread in threads))
+    return sorted(absences, key=lambda absence: absence[0].start - absence[-1].end)
+
+
+def _who(snapshot: Snapshot, thread: int) -> dict[str, Any]:
+    if thread < IDLE:
+        return {"tid": -1, "comm": "[unknown]"}
+    return {"tid": snapshot.threads[thread].tid, "comm": snapshot.threads[thread].name}
+
+
+def _values(given: Input, found: Explanation) -> dict[str, Any]:
+    snapshot, delay = given.snapshot, found.delay
+    return {
+        **_who(snapshot, found.thread),
+        **{"start_ns": found.start, "duration_ns": found.end - found.start},
+        **{"state": State.NAMES[found.absence[0].state], "open": found.absence[-1].is_open},
+        "verdict": verdict(snapshot, found, given.clock),
+        "culprits": [
+            {
+                **_who(snapshot, each.thread),
+                **{"percent": round(found.percent(each.time), 3), "time_ns": each.time},
+                "priority": None if each.priority is None else each.priority + 100,
+                "cgroup": snapshot.cgroup_of(each.thread) if each.thread > IDLE else None,
+                "functions": [
+                    {"symbol": name, "percent": round(share, 2)}
+                    for name, share in each.functions[:5]
+                ],
+            }
+            for each in (delay.culprits if delay else ())
+        ],
+        "path": [
+            {**_who(snapshot, thread), "percent": round(found.percent(time), 3), "time_ns": time}
+            for thread, time in found.path_shares()
+        ],
+        "hops": [
+            {
+                **_who(snapshot, hop.interval.thread),
+                **{"state": State.NAMES[hop.interval.state], "time_ns": hop.time},
+                "waits_on": found.sites.get(hop.interval),
+                "woken_by": None if hop.waker is None else thread_name(snapshot, hop.waker),
+            }
+            for hop in found.path.hops
+        ],
+        "queued_on": delay.cpus if delay else [],
+        "idle_cpus": [cpu for cpu, _ in delay.idle_cpus] if delay else [],
+        "notes": evidence_notes(snapshot, found),
+    }
+
+
+def _story(given: Input, found: Explanation) -> Iterator[str]:
+    snapshot, sheets = given.snapshot, []
+    yield verdict(snapshot, found, given.clock)
+    if found.absence[0].is_asleep:
+        hops = [
+            [
+                *(
+                    percent(found.percent(hop.time)) if hop.time else "",
+                    duration(hop.time or hop.longest),
+                ),
+                *(thread_name(snapshot, hop.interval.thread), State.NAMES[hop.interval.state]),
+                hop_text(snapshot, found, hop),
+            ]
+            for hop in found.path.hops[: 2 * _ROWS_SHOWN]
+        ]
+        sheets.append(Sheet([">Share", ">Time", "On the path", "State", ""], hops))
+    if found.delay and found.delay.culprits:
+        culprits = [
+            [
+                *(percent(found.percent(each.time)), duration(each.time)),
+                *(thread_name(snapshot, each.thread), priority_text(each.priority)),
+                (snapshot.cgroup_of(each.thread) if each.thread > IDLE else None) or DASH,
+                functions_text(each.functions),
+            ]
+            for each in found.delay.culprits[:_ROWS_SHOWN]
+        ]
+        sheets.append(
+            Sheet([">Share", ">Time", "Held the CPU", "Priority", "Cgroup", "Ran"], culprits)
+        )
+    for sheet in sheets:
+        yield from ("    " + line for line in sheet_lines(sheet))
+    for note in evidence_notes(snapshot, found):
+        yield from textwrap.wrap(safe(note), 100, initial_indent="    ", subsequent_indent="    ")
+    yield ""

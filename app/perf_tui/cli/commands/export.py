@@ -1,0 +1,57 @@
+from argparse import Namespace
+from collections.abc import Iterator
+from pathlib import Path
+
+from perf_tui.analysis.call_tree import flame_tree
+from perf_tui.analysis.headline import headline, measure_of
+from perf_tui.analysis.hints import profile_hints, schedule_hints
+from perf_tui.analysis.profile import profile
+from perf_tui.analysis.wait_reasons import without_plumbing
+from perf_tui.cli.inputs import Input, open_input
+from perf_tui.cli.output import print_hints, refuse_to_overwrite_recording, write_lines
+from perf_tui.errors import UserError
+from perf_tui.export.chrome import chrome_lines
+from perf_tui.export.flame_svg import flame_svg
+from perf_tui.export.folded import folded_lines
+from perf_tui.loading.options import Detail
+from perf_tui.present.title import amount_text, titles
+
+_FORMAT_OF_SUFFIX = {".svg": "svg", ".json": "chrome"}
+
+
+def run(arguments: Namespace) -> None:
+    output = Path(arguments.output) if arguments.output not in (None, "-") else None
+    kind = arguments.format or _FORMAT_OF_SUFFIX.get(output.suffix if output else "", "folded")
+    if output:
+        refuse_to_overwrite_recording(output, arguments.file)
+    given = open_input(arguments, Detail.SCHEDULE if kind == "chrome" else Detail.SAMPLES)
+    snapshot, selection = given.snapshot, given.selection
+    lines = chrome_lines(snapshot, selection) if kind == "chrome" else _stack_lines(given, kind)
+    if output is None:
+        write_lines(lines)
+    else:
+        try:
+            with output.open("w", encoding="utf-8") as file:
+                file.writelines(line + "\n" for line in lines)
+        except OSError as error:
+            raise UserError(f"Cannot write {output}: {error.strerror}.") from error
+    print_hints(
+        given.hints() + (schedule_hints if kind == "chrome" else profile_hints)(snapshot, selection)
+    )
+
+
+def _stack_lines(given: Input, kind: str) -> Iterator[str]:
+    snapshot, arguments = given.snapshot, given.arguments
+    title = headline(
+        snapshot, given.selection, measure_of(snapshot, arguments.event, not arguments.no_offcpu)
+    )
+    stacks = profile(snapshot, given.selection, title, given.symbolizer)
+    if arguments.only:
+        stacks = stacks.where(stacks.is_off_cpu == (arguments.only == "off"))
+    if not arguments.all_frames:
+        stacks = without_plumbing(stacks)
+    if kind == "folded":
+        return folded_lines(stacks)
+    return flame_svg(
+        flame_tree(stacks), titles(title)[0], lambda weight: amount_text(title, snapshot, weight)
+    )

@@ -1,0 +1,20 @@
+from argparse import Namespace
+
+from perf_tui.analysis.code_sites import binary_shares
+from perf_tui.cli.inputs import open_input
+from perf_tui.cli.output import emit
+from perf_tui.loading.options import Detail
+from perf_tui.present.info import info_hints, info_sheets, info_values
+
+
+def run(arguments: Namespace) -> None:
+    given = open_input(arguments, Detail.SAMPLES)
+    snapshot = given.snapshot
+    values = info_values(snapshot, binary_shares(snapshot, given.selection, given.symbolizer))
+    emit(
+        arguments,
+        {"complete": snapshot.recording.complete, **values},
+        given.hints() + info_hints(snapshot, given.path),
+        lambda: info_sheets(snapshot, values),
+        ({key: event[key] for key in event if key != "attr"} for event in values["events"]),
+    )

@@ -1,0 +1,85 @@
+from argparse import Namespace
+from collections.abc import Iterator
+from typing import Any
+
+from perf_tui.analysis.headline import headline, measure_of
+from perf_tui.analysis.hints import profile_hints
+from perf_tui.analysis.histogram import SORT_KEYS, Histogram, Row
+from perf_tui.analysis.profile import profile
+from perf_tui.analysis.wait_reasons import WaitSites
+from perf_tui.cli.inputs import open_input
+from perf_tui.cli.output import emit
+from perf_tui.errors import UserError
+from perf_tui.loading.options import Detail
+from perf_tui.present.sheet import Sheet
+from perf_tui.present.text import shown_name
+from perf_tui.present.title import off_cpu_parts, parts_text, titles
+from perf_tui.present.units import percent
+
+_ALIASES = {"sym": "symbol", "command": "comm"}
+_HEADINGS = {"comm": "Thread", "dso": "Binary", "symbol": "Function"}
+
+
+def run(arguments: Namespace) -> None:
+    keys = list(dict.fromkeys(_ALIASES.get(key.strip(), key.strip()) for key in arguments.sort))
+    if unknown := [key for key in keys if key not in SORT_KEYS]:
+        raise UserError(f"Cannot group by {unknown[0]!r}. Choose from: {', '.join(SORT_KEYS)}")
+    given = open_input(arguments, Detail.SAMPLES)
+    snapshot, selection = given.snapshot, given.selection
+    title = headline(
+        snapshot, selection, measure_of(snapshot, arguments.event, not arguments.no_offcpu)
+    )
+    sites = WaitSites(profile(snapshot, selection, title, given.symbolizer))
+    histogram, labels = Histogram(sites.from_user_frame(), keys), sites.labels()
+    rows = [
+        _values(row, labels.get(stack) if "symbol" in keys else None)
+        for row, stack in zip(
+            histogram.rows(arguments.limit), histogram.heaviest_stack.tolist(), strict=False
+        )
+    ]
+    parts = off_cpu_parts(title, snapshot)
+
+    def table() -> Iterator[str | Sheet]:
+        yield titles(title)[0]
+        if parts:
+            yield f"Off the CPU: {parts_text(parts)}"
+        yield from ["", report_sheet(rows, keys)] if rows else []
+
+    values = {
+        **{"complete": snapshot.recording.complete, "title": titles(title)[0]},
+        **{"event": title.event_name, "event_count": title.total},
+        **{"offcpu_percent": title.off_cpu_percent, "offcpu_parts": parts, "rows": rows},
+    }
+    emit(
+        arguments,
+        values,
+        given.hints() + profile_hints(snapshot, selection),
+        table,
+        rows,
+        SORT_KEYS,
+    )
+
+
+def _values(row: Row, waits_on: str | None) -> dict[str, Any]:
+    return {
+        **{"comm": row.comm, "dso": row.dso, "symbol": row.symbol, "offcpu": row.offcpu},
+        **{"samples": row.samples, "period": row.self_weight},
+        "self_percent": round(row.self_percent, 4),
+        "children_percent": round(row.children_percent, 4),
+        "waits_on": waits_on,
+    }
+
+
+def report_sheet(rows: list[dict[str, Any]], keys: list[str]) -> Sheet:
+    has_waits = any(row["waits_on"] for row in rows)
+    cells = [
+        [
+            *(percent(row["self_percent"], 2), percent(row["children_percent"], 2)),
+            *(str(row["samples"]), "off" if row["offcpu"] else "on"),
+            *(shown_name(row[key]) for key in keys),
+            *[row["waits_on"] or ""] * has_waits,
+        ]
+        for row in rows
+    ]
+    names = [_HEADINGS[key] for key in keys]
+    return Sheet([">Self", ">Children", ">Samples", "CPU", *names, *["Mostly"] * has_waits], cells)

@@ -1,0 +1,1 @@
+"""The selection, in the formats of other tools."""

@@ -1,0 +1,67 @@
+"""Thread states and wake-up arrows in Chrome's trace format, which Perfetto's UI opens."""
+
+import json
+from collections.abc import Iterator
+from itertools import count
+from typing import Any
+
+from perf_tui.analysis.history import History, Interval, intervals_in, pieces
+from perf_tui.analysis.latency import LatencyTable
+from perf_tui.analysis.selection import Selection
+from perf_tui.index.snapshot import Snapshot
+from perf_tui.index.states import IDLE, Edge, State
+
+_RECYCLED_TID_STEP = 10_000_000  # above any real tid
+
+
+def chrome_lines(snapshot: Snapshot, selection: Selection) -> Iterator[str]:
+    yield '{"displayTimeUnit": "ns", "traceEvents": ['
+    separator = " "
+    for event in _events(snapshot, selection):
+        yield separator + json.dumps(event)
+        separator = ","
+    yield "]}"
+
+
+def _events(snapshot: Snapshot, selection: Selection) -> Iterator[dict[str, Any]]:
+    tracks: dict[int, dict[str, int]] = {}
+    lives: dict[int, int] = {}
+    for number in LatencyTable(snapshot, selection).thread.tolist():
+        thread = snapshot.threads[number]
+        lives[thread.tid] = life = lives.get(thread.tid, -1) + 1
+        tracks[number] = {
+            "pid": thread.pid or thread.tid,
+            "tid": thread.tid + life * _RECYCLED_TID_STEP,
+        }
+        kinds = ["thread_name", "process_name"] if thread.tid == thread.pid else ["thread_name"]
+        for kind in kinds:
+            yield {"ph": "M", "name": kind, **tracks[number], "args": {"name": thread.name}}
+
+    first, last = selection.span(snapshot)
+    history, flow_ids = History(snapshot), count(1)
+    for number, track in tracks.items() if snapshot.can.states else ():
+        for segment, rows in pieces(snapshot, number, first, last):
+            for interval in intervals_in(segment, number, rows):
+                start, end = max(interval.start, first), min(interval.end, last)
+                cpu = interval.end_cpu if interval.is_runnable else interval.cpu
+                if end <= start or (selection.cpus and cpu not in selection.cpus):
+                    continue
+                yield {
+                    **{"ph": "X", "cat": "state", "name": State.NAMES[interval.state], **track},
+                    **{"ts": start / 1000, "dur": (end - start) / 1000, "args": {"cpu": cpu}},
+                }
+                if (
+                    start == interval.start > first
+                    and interval.peer in tracks
+                    and _has_waker(history, interval)
+                ):
+                    # Each end lies just inside its slice, as a viewer binds it to the slice around it.
+                    flow = {"cat": "wakeup", "name": "wakeup", "id": next(flow_ids)}
+                    yield {"ph": "s", **flow, **tracks[interval.peer], "ts": start / 1000}
+                    yield {"ph": "f", "bp": "e", **flow, **track, "ts": min(start + 2, end) / 1000}
+
+
+def _has_waker(history: History, interval: Interval) -> bool:
+    is_woken = interval.edge == Edge.WAKE and interval.peer > IDLE
+    waker = history.at(interval.peer, interval.start) if is_woken else None
+    return waker is not None and waker.state == State.RUNNING

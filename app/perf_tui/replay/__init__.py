@@ -1,0 +1,1 @@
+"""Re-enacts recorded runs, sleeps and wake-ups with real tasks."""
