@@ -12,7 +12,6 @@ from perf_parsers.errors import FormatError
 from perf_parsers.limits import MAX_EVENTS
 from perf_parsers.tracing import TraceFormat
 
-
 _HEADER_FACTS = (
     *("hostname", "kernel", "perf_version", "arch", "cpu_model", "cpus_online", "command"),
     *("pmus", "wall_clock_offset", "formats_from"),

@@ -16,14 +16,13 @@ def accumulate(
     part: Callable[[Segment], _Part],
     merge: Callable[[Sequence[_Part]], _Part],
 ) -> _Part:
-    """`merge` of every segment's `part`. One merged result is kept per name, for the next call."""
+    """`merge` of every segment's `part`. The last few results are kept, by name, to build on."""
     sealed = snapshot.segments[: snapshot.sealed]
-    kept = cast(tuple[Hashable, tuple[Segment, ...], _Part] | None, snapshot.carried.get(name))
-    if kept and kept[0] == key and kept[1] == sealed[: len(kept[1])]:
-        done, parts = len(kept[1]), [kept[2]]
-    else:
-        done, parts = 0, []
+    kept = cast(list[tuple[Hashable, tuple[Segment, ...], _Part]], snapshot.carried.get(name, []))
+    usable = [each for each in kept if each[0] == key and each[1] == sealed[: len(each[1])]]
+    done, parts = (len(usable[-1][1]), [usable[-1][2]]) if usable else (0, [])
     if sealed[done:]:
         parts = [merge([*parts, *map(part, sealed[done:])])]
-        snapshot.carried[name] = key, sealed, parts[0]
+        # Another thread may be a snapshot or two behind.
+        snapshot.carried[name] = [*kept[-2:], (key, sealed, parts[0])]
     return merge([*parts, *map(part, snapshot.segments[snapshot.sealed :])])

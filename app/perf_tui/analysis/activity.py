@@ -48,6 +48,8 @@ def activity(snapshot: Snapshot, selection: Selection, measure: Measure) -> Acti
             "activity", compute, (key, snapshot.is_trimmed and snapshot.start > segment.begin)
         )
 
+    if snapshot.is_trimmed:  # what was merged would hold on to segments that a window has dropped
+        return _merge(shift, [part(segment) for segment in snapshot.segments])
     return accumulate(snapshot, "activity", key, part, partial(_merge, shift))
 
 

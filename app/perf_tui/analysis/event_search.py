@@ -7,7 +7,7 @@ import numpy as np
 from perf_parsers.abi import Record, Sample
 from perf_parsers.batch import Samples
 from perf_parsers.block import Block
-from perf_parsers.columns import Column, split_by, spans
+from perf_parsers.columns import Column, spans, split_by
 from perf_parsers.interning import group_rows, scramble
 from perf_parsers.layout import SampleFields
 from perf_parsers.tracing import Field, TraceFormat

@@ -108,10 +108,15 @@ class EventList:
             time, cpu, thread, event, flags, place = values
             switch = self._switch(event, int(block.misc[row]), fields[row], thread, time)
             is_timed = not flags & Flag.UNTIMED
-            times = self._switch_times(thread, time) if is_timed and "OUT" in switch else ()
+            # Where both tell of one switch, only the source of the states has its times.
+            is_source = is_timed and (event >= 0) == snapshot.can.from_tracepoint
+            wait = delay = run = None
+            if is_source and "OUT" in switch:
+                wait, delay, run = self._switch_times(thread, time)
+            who = cpu, thread, names[place]
+            name = event_name(snapshot, event)
             yield EventRow(
-                *(time if is_timed else None, cpu, thread, names[place]),
-                *(event_name(snapshot, event), switch, fields[row], *times),
+                time if is_timed else None, *who, name, switch, fields[row], wait, delay, run
             )
 
     def _fields(self, samples: Samples, block: Block) -> list[dict[str, int | str]]:

@@ -18,6 +18,10 @@ NO_WAKEUPS = (
     "Wake-ups were not recorded, so a wait for the CPU after a sleep counts as sleep. "
     f"Record them, as root, with: {RECORD_ALL}"
 )
+NO_SWITCH_STACKS = (
+    "Switch-outs have no stacks, so where threads wait is unknown. "
+    f"Record them, as root, with: {RECORD_STACKS}"
+)
 NO_CGROUPS = "Cgroups were not recorded. Record them with: perf record -a --all-cgroups"
 NO_WHOLE_CPUS = (
     "Only the traced tasks were recorded, so others that woke them or took their CPU are unseen. "
@@ -119,10 +123,7 @@ def profile_hints(snapshot: Snapshot, selection: Selection) -> list[str]:
                 "--off-cpu adds up short sleeps without times, so a range leaves them out."
             )
     elif can.states and not can.switch_stacks:
-        found.append(
-            "Switch-outs have no stacks, so where threads wait is unknown. "
-            f"Record them, as root, with: {RECORD_STACKS}"
-        )
+        found.append(NO_SWITCH_STACKS)
     return found
 
 

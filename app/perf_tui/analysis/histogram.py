@@ -25,6 +25,7 @@ class Row(NamedTuple):
     children_percent: float
     self_weight: int
     function: int
+    is_named: bool
 
 
 class Histogram:
@@ -80,7 +81,7 @@ class Histogram:
                 function.binary.name if "dso" in keys else None,
                 function.name if "symbol" in keys else None,
                 *(is_off, samples, 100 * own / self._total, 100 * children / self._total),
-                *(round(own), number),
+                *(round(own), number, function.is_named),
             )
 
     @cached_property

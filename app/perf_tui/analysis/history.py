@@ -89,6 +89,25 @@ class History:
         after = self.at(thread, here.end) if here.is_asleep else None
         return [here, after] if after and after != here and after.edge == Edge.WAKE else [here]
 
+    def switch_near(self, thread: int, time: int, is_forward: bool) -> int | None:
+        """The time of the thread's next switch, or of its last one before."""
+        here = self.at(thread, time if is_forward else time - 1)
+        if here is None:  # before its first interval, or after its last
+            found = list(pieces(self.snapshot, thread, 0, self.snapshot.end))
+            if not found:
+                return None
+            segment, rows = found[0 if is_forward else -1]
+            edge = int(
+                segment.intervals.start[rows.start]
+                if is_forward
+                else segment.intervals[rows].end[-1]
+            )
+            return edge if (edge > time if is_forward else edge < time) else None
+        parts = self.absence(thread, here.start) or [here]
+        if is_forward:
+            return None if parts[-1].is_open else parts[-1].end
+        return parts[0].start
+
     def _among_near(self, thread: int, time: int) -> Interval | None:
         starts, intervals = self._near.get(thread, ([], []))
         place = bisect_right(starts, time) - 1

@@ -130,7 +130,7 @@ class LatencyTable:
             **{"avg": self.average, "runtime": self.states[:, State.RUNNING]},
             **{"switch": self.switches, "yield": self.yields, "preempt": self.preempts},
             **{"delays": self.delays, "total": self.delay_total, "migrations": self.migrations},
-            **{"open": self.open_wait, "cpu": self.last_cpu},
+            **{"open": self.open_wait, "cpu": self.last_cpu, "threads": self.sizes},
         }
         return columns[key]
 

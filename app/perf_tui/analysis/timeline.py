@@ -84,17 +84,6 @@ class Track:
             state[worst.start : worst.stop] = wait[2]
         return Lane(state, cells[:, _YIELDS], cells[:, _PREEMPTS], cells[:, _OTHER_OUTS], worst)
 
-    def switch_after(self, time: int) -> int | None:
-        first = int(self._start.searchsorted(time, "right"))
-        return self._first_switch(range(first, min(first + 2, self._count)))
-
-    def switch_before(self, time: int) -> int | None:
-        last = int(self._start.searchsorted(time)) - 1
-        return self._first_switch(range(last, max(last - 2, -1), -1))
-
-    def _first_switch(self, rows: range) -> int | None:
-        return next((int(self._start[n]) for n in rows if self._edge.flat[n] != Edge.WAKE), None)
-
     def _longest_wait(self, start: int, end: int) -> tuple[int, int, int] | None:
         first = max(int(self._start.searchsorted(start, "right")) - 1, 0)
         stop = int(self._start.searchsorted(end))

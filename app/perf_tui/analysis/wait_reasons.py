@@ -132,7 +132,7 @@ class WaitSites:
         for reason, caller in set(self._sites):
             function = symbolizer.functions[caller]
             label = wait_label(reason, function)
-            numbers[reason, caller] = symbolizer.placeholder(label, function.binary)
+            numbers[reason, caller] = symbolizer.placeholder(label, caller)
         functions[profile.bounds[self._rows]] = [numbers[site] for site in self._sites]
         return replace(profile, functions=functions)
 
@@ -141,3 +141,8 @@ def wait_label(reason: str, caller: Function) -> str:
     if caller.name == NO_STACK_RECORDED:
         return f"{reason} {NO_STACK_RECORDED}"
     return f"{reason} in {caller.name if caller.is_named else caller.binary.name}"
+
+
+def is_idle_kernel_wait(site: Function) -> bool:
+    """Of a frame that `from_reason` made."""
+    return site.binary.is_kernel and site.name.startswith((_BY_STATE[State.SLEEPING], "timer"))

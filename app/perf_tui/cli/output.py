@@ -35,7 +35,7 @@ def emit(
     if arguments.csv:
         _write_csv(csv_rows, csv_columns)
     else:
-        write_lines(_table_lines(table()))
+        write_table(table())
     print_hints(hints)
 
 
@@ -54,6 +54,10 @@ def print_hints(hints: Iterable[str]) -> None:
     sys.stdout.flush()
     for hint in hints:
         print(f"Note: {safe(hint)}", file=sys.stderr)
+
+
+def write_table(parts: Iterable[str | Sheet]) -> None:
+    write_lines(_table_lines(parts))
 
 
 def write_lines(lines: Iterable[str]) -> None:

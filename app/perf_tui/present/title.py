@@ -1,5 +1,7 @@
 """The title line, the parts of the off-CPU share, and the selection in words."""
 
+import re
+
 from perf_tui.analysis.headline import Headline, OffCpu
 from perf_tui.analysis.selection import Selection
 from perf_tui.index.snapshot import Snapshot
@@ -19,16 +21,18 @@ def titles(title: Headline) -> list[str]:
         counts = [f"{perf_count(title.off_samples)} of '{title.event_name}'"]
     share = "" if title.off_cpu_percent is None else f" ({title.off_cpu_percent}% offcpu)"
     samples = f"Samples: {', '.join(counts) or 0}"
-    shorter = [f"{samples}, Event count: ~{title.total}", samples, *counts[:1], ""]
+    plain = re.sub(r"/[^']*/\w*'", "'", samples)  # without the event's options
+    total = f", Event count: ~{title.total}"
+    shorter = [samples + total, plain + total, plain, plain.partition(",")[0], ""]
     return [(start + share).strip() for start in shorter]
 
 
-def amount_text(title: Headline, snapshot: Snapshot, weight: float) -> str:
+def amount_text(title: Headline, snapshot: Snapshot, weight: float, unit: str = " events") -> str:
     """A profile's weights are times, unless they are the periods of some other event."""
     event = None if title.measure.event is None else snapshot.recording.events[title.measure.event]
     if event is None or title.measure.off_cpu is not OffCpu.NONE or event.attr.is_clock:
         return duration(weight)
-    return duration(weight) if event.is_off_cpu_time else f"{weight:,.0f} events"
+    return duration(weight) if event.is_off_cpu_time else perf_count(round(weight)) + unit
 
 
 def off_cpu_parts(title: Headline, snapshot: Snapshot) -> dict[str, float] | None:

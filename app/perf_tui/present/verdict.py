@@ -7,13 +7,16 @@ from perf_tui.analysis import hints
 from perf_tui.analysis.critical_path import Hop
 from perf_tui.analysis.explain import Culprit, Delay, Explanation
 from perf_tui.analysis.history import Interval
+from perf_tui.analysis.stalls import Stall
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.index.states import IDLE, State
+from perf_tui.present.sheet import Sheet
 from perf_tui.present.text import listed, shown_name
 from perf_tui.present.units import DASH, duration, percent, seconds
 
 _SOLE_CULPRIT_PERCENT = 90
 _NOTABLE_PERCENT = 10
+_MOST_ROWS = 24
 _LONGEST_WAKE_NS = 2_000_000  # even the deepest idle states are left sooner
 
 
@@ -65,7 +68,7 @@ def verdict(snapshot: Snapshot, found: Explanation, clock: Callable[[int], str] 
 
 def evidence_notes(snapshot: Snapshot, found: Explanation) -> list[str]:
     notes = []
-    if delay := found.delay:
+    if (delay := found.delay) and shown_culprits(found):
         if len(set(delay.cpus)) > 1:
             route = " → ".join(str(cpu) for cpu in delay.cpus[:8])
             notes.append(f"The wait ended on another CPU: it was queued on CPU {route}.")
@@ -175,7 +178,59 @@ def _sleep_story(snapshot: Snapshot, found: Explanation, clock: Callable[[int], 
     else:
         verb = "slept" if blamed.state == State.SLEEPING else "was blocked"
         deed = f"{verb} for {time}" + (
-            f", on {found.sites[blamed]}" if blamed in found.sites else ""
+            f", waiting on {found.sites[blamed]}" if blamed in found.sites else ""
         )
     subject = ", which" if blamed.thread != found.thread else ", and then"
     return f"{story}{subject} {deed}."
+
+
+def stall_kind(stall: Stall) -> str:
+    if stall.kind == "delay":
+        return State.NAMES[stall.absence[0].state]
+    return {"open": "still waiting", "blocked": "blocked (D)", "sleep": "unusual sleep"}[stall.kind]
+
+
+def shown_hops(found: Explanation) -> list[Hop]:
+    """The chain of sleeps, and of the rest only what took a share worth a row."""
+    if not found.absence[0].is_asleep:
+        return []
+    hops = [hop for hop in found.path.hops if not hop.time or found.percent(hop.time) >= 1]
+    return hops[:_MOST_ROWS]
+
+
+def shown_culprits(found: Explanation) -> list[Culprit]:
+    if found.delay is None or found.percent(found.delay.interval.length) < _NOTABLE_PERCENT:
+        return []
+    return found.delay.culprits[:_MOST_ROWS]
+
+
+def path_sheet(snapshot: Snapshot, found: Explanation) -> Sheet:
+    rows = [
+        [
+            *(
+                percent(found.percent(hop.time)) if hop.time else "",
+                duration(hop.time or hop.longest),
+            ),
+            *(thread_name(snapshot, hop.interval.thread), State.NAMES[hop.interval.state]),
+            hop_text(snapshot, found, hop),
+        ]
+        for hop in shown_hops(found)
+    ]
+    return Sheet([">Share", ">Time", "Path", "State", ""], rows)
+
+
+def culprit_sheet(snapshot: Snapshot, found: Explanation) -> Sheet:
+    has_cgroups = snapshot.can.cgroups
+    rows = [
+        [
+            *(percent(found.percent(each.time)), duration(each.time)),
+            *(thread_name(snapshot, each.thread), priority_text(each.priority)),
+            *[(snapshot.cgroup_of(each.thread) if each.thread > IDLE else None) or DASH]
+            * has_cgroups,
+            functions_text(each.functions) or DASH,
+        ]
+        for each in shown_culprits(found)
+    ]
+    return Sheet(
+        [">Share", ">Time", "Held the CPU", "Priority", *["Cgroup"] * has_cgroups, "Ran"], rows
+    )

@@ -34,14 +34,24 @@ class Symbolizer:
     def __init__(self, options: SymbolOptions) -> None:
         self.functions: list[Function] = []
         self.extents: dict[int, set[Symbol]] = {}  # by function; static ones can share a name
+        self.stands_for: dict[int, int] = {}
         self.lock = threading.RLock()
         self._numbers: dict[Function, int] = {}
         self.catalogue = Catalogue(options)
 
-    def placeholder(self, name: str, binary: Binary | None = None) -> int:
-        """A function that stands for something else, such as a stack that was not recorded."""
+    def placeholder(self, name: str, stands_for: int | None = None) -> int:
+        """A frame that is no function, such as a missing stack, or a wait in some function."""
         with self.lock:
-            return self._number(Function(binary or self.catalogue.nowhere, name))
+            binary = (
+                self.catalogue.nowhere if stands_for is None else self.functions[stands_for].binary
+            )
+            number = self._number(Function(binary, name))
+            if stands_for is not None:
+                self.stands_for[number] = stands_for
+            return number
+
+    def number_of(self, function: Function) -> int:
+        return self._numbers[function]
 
     def stacks(self, snapshot: Snapshot, views: Column, stacks: Column) -> tuple[Sites, Column]:
         """The frames of these stacks, innermost first and joined; and each stack's depth."""

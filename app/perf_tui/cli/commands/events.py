@@ -70,7 +70,7 @@ def _values(given: Input, row: EventRow) -> dict[str, Any]:
 def _cells(given: Input, row: EventRow) -> list[str]:
     tid = given.snapshot.threads[row.thread].tid if row.thread >= 0 else -1
     times = [
-        duration(time) if "OUT" in row.switch else "" for time in (row.wait, row.delay, row.run)
+        duration(time) if row.run is not None else "" for time in (row.wait, row.delay, row.run)
     ]
     return [
         *(

@@ -15,20 +15,18 @@ from perf_tui.errors import UserError
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.index.states import IDLE, State
 from perf_tui.loading.options import Detail
-from perf_tui.present.sheet import Sheet, sheet_lines
+from perf_tui.present.sheet import sheet_lines
 from perf_tui.present.text import safe
-from perf_tui.present.units import DASH, duration, parse_moment, percent, seconds
+from perf_tui.present.units import parse_moment, seconds
 from perf_tui.present.verdict import (
+    culprit_sheet,
     evidence_notes,
-    functions_text,
-    hop_text,
-    priority_text,
+    path_sheet,
     thread_name,
     verdict,
 )
 
 _DEFAULT_LIMIT = 10
-_ROWS_SHOWN = 12
 _KINDS = {"delay": ("delay", "open"), "all": KINDS}
 
 
@@ -120,36 +118,10 @@ def _values(given: Input, found: Explanation) -> dict[str, Any]:
 
 
 def _story(given: Input, found: Explanation) -> Iterator[str]:
-    snapshot, sheets = given.snapshot, []
+    snapshot = given.snapshot
     yield verdict(snapshot, found, given.clock)
-    if found.absence[0].is_asleep:
-        hops = [
-            [
-                *(
-                    percent(found.percent(hop.time)) if hop.time else "",
-                    duration(hop.time or hop.longest),
-                ),
-                *(thread_name(snapshot, hop.interval.thread), State.NAMES[hop.interval.state]),
-                hop_text(snapshot, found, hop),
-            ]
-            for hop in found.path.hops[: 2 * _ROWS_SHOWN]
-        ]
-        sheets.append(Sheet([">Share", ">Time", "On the path", "State", ""], hops))
-    if found.delay and found.delay.culprits:
-        culprits = [
-            [
-                *(percent(found.percent(each.time)), duration(each.time)),
-                *(thread_name(snapshot, each.thread), priority_text(each.priority)),
-                (snapshot.cgroup_of(each.thread) if each.thread > IDLE else None) or DASH,
-                functions_text(each.functions),
-            ]
-            for each in found.delay.culprits[:_ROWS_SHOWN]
-        ]
-        sheets.append(
-            Sheet([">Share", ">Time", "Held the CPU", "Priority", "Cgroup", "Ran"], culprits)
-        )
-    for sheet in sheets:
-        yield from ("    " + line for line in sheet_lines(sheet))
+    for sheet in (path_sheet(snapshot, found), culprit_sheet(snapshot, found)):
+        yield from ("    " + line for line in sheet_lines(sheet) if sheet.rows)
     for note in evidence_notes(snapshot, found):
         yield from textwrap.wrap(safe(note), 100, initial_indent="    ", subsequent_indent="    ")
     yield ""

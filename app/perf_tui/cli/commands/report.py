@@ -2,14 +2,15 @@ from argparse import Namespace
 from collections.abc import Iterator
 from typing import Any
 
-from perf_tui.analysis.headline import headline, measure_of
+from perf_tui.analysis.headline import Headline, headline, measure_of
 from perf_tui.analysis.hints import profile_hints
 from perf_tui.analysis.histogram import SORT_KEYS, Histogram, Row
 from perf_tui.analysis.profile import profile
 from perf_tui.analysis.wait_reasons import WaitSites
-from perf_tui.cli.inputs import open_input
+from perf_tui.cli.inputs import Input, open_input
 from perf_tui.cli.output import emit
 from perf_tui.errors import UserError
+from perf_tui.index.snapshot import Snapshot
 from perf_tui.loading.options import Detail
 from perf_tui.present.sheet import Sheet
 from perf_tui.present.text import shown_name
@@ -29,21 +30,13 @@ def run(arguments: Namespace) -> None:
     title = headline(
         snapshot, selection, measure_of(snapshot, arguments.event, not arguments.no_offcpu)
     )
-    sites = WaitSites(profile(snapshot, selection, title, given.symbolizer))
-    histogram, labels = Histogram(sites.from_user_frame(), keys), sites.labels()
-    rows = [
-        _values(row, labels.get(stack) if "symbol" in keys else None)
-        for row, stack in zip(
-            histogram.rows(arguments.limit), histogram.heaviest_stack.tolist(), strict=False
-        )
-    ]
-    parts = off_cpu_parts(title, snapshot)
+    rows, parts = report_rows(given, title, keys, arguments.limit), off_cpu_parts(title, snapshot)
 
     def table() -> Iterator[str | Sheet]:
-        yield titles(title)[0]
-        if parts:
-            yield f"Off the CPU: {parts_text(parts)}"
-        yield from ["", report_sheet(rows, keys)] if rows else []
+        yield from title_lines(title, snapshot)
+        if rows:
+            yield ""
+            yield report_sheet(rows, keys)
 
     values = {
         **{"complete": snapshot.recording.complete, "title": titles(title)[0]},
@@ -58,6 +51,21 @@ def run(arguments: Namespace) -> None:
         rows,
         SORT_KEYS,
     )
+
+
+def title_lines(title: Headline, snapshot: Snapshot) -> Iterator[str]:
+    yield titles(title)[0]
+    if parts := off_cpu_parts(title, snapshot):
+        yield f"Off the CPU: {parts_text(parts)}"
+
+
+def report_rows(
+    given: Input, title: Headline, keys: list[str], limit: int | None
+) -> list[dict[str, Any]]:
+    sites = WaitSites(profile(given.snapshot, given.selection, title, given.symbolizer))
+    histogram, labels = Histogram(sites.from_user_frame(), keys), sites.labels()
+    pairs = zip(histogram.rows(limit), histogram.heaviest_stack.tolist(), strict=False)
+    return [_values(row, labels.get(stack) if "symbol" in keys else None) for row, stack in pairs]
 
 
 def _values(row: Row, waits_on: str | None) -> dict[str, Any]:

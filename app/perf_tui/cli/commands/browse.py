@@ -1,0 +1,43 @@
+import difflib
+import os
+import sys
+from argparse import Namespace
+from dataclasses import replace
+from functools import partial
+
+from perf_tui.cli.arguments import COMMANDS
+from perf_tui.cli.inputs import load_options, make_symbolizer, open_input, selection_of
+from perf_tui.errors import UserError
+from perf_tui.loading.loader import Loader
+from perf_tui.loading.options import Detail, Follow
+
+
+def run(arguments: Namespace) -> int:
+    path = arguments.file
+    if (
+        not os.path.exists(path)
+        and (meant := difflib.get_close_matches(path, COMMANDS, 1, 0.75))
+        and not arguments.follow
+    ):
+        raise UserError(f"There is no file or command {path!r}. Did you mean: perf-tui {meant[0]}")
+    if not sys.stdout.isatty():
+        from perf_tui.cli.summary import print_summary
+
+        print_summary(
+            open_input(arguments, Detail.SAMPLES), arguments.event, not arguments.no_offcpu
+        )
+        return 0
+    follow = Follow.ALWAYS if arguments.follow else Follow.IF_UNFINISHED
+    loader = Loader(path, replace(load_options(arguments, Detail.RECORDS), follow=follow))
+
+    from perf_tui.cli.terminal import browse
+    from perf_tui.ui.session import Start
+
+    start = Start(
+        partial(selection_of, arguments),
+        new_symbolizer=partial(make_symbolizer, path, arguments.symfs, arguments.kallsyms),
+        event=arguments.event,
+        with_off_cpu=not arguments.no_offcpu,
+        source_root=arguments.source,
+    )
+    return browse(loader, start, arguments)

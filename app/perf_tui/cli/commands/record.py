@@ -1,0 +1,173 @@
+import shlex
+import signal
+import sys
+import time
+from argparse import Namespace
+from functools import partial
+from pathlib import Path
+
+from perf_tui.analysis.explain import explain
+from perf_tui.analysis.history import History, Interval
+from perf_tui.analysis.selection import Selection
+from perf_tui.analysis.trigger import long_wait
+from perf_tui.cli.inputs import make_symbolizer
+from perf_tui.cli.keyboard import single_keys
+from perf_tui.errors import UserError
+from perf_tui.index.snapshot import Snapshot
+from perf_tui.loading.loader import Loader
+from perf_tui.loading.options import Detail, Follow, LoadOptions, Phase, Status
+from perf_tui.present.text import safe
+from perf_tui.present.units import duration, size
+from perf_tui.present.verdict import verdict
+from perf_tui.recorder.perf import Perf
+from perf_tui.recorder.plans import Request
+from perf_tui.sources.files import rotated_pieces
+
+_AFTERMATH_SECONDS = 1.0
+_WATCHED_NS = 20_000_000_000
+_POLL_SECONDS = 0.1
+_LOG_LINES = 10
+
+
+def run(arguments: Namespace) -> int:
+    if not (arguments.all_cpus or arguments.pid or arguments.workload):
+        raise UserError("Say what to record: -a, -p PID, or -- COMMAND.")
+    if arguments.output == "-":
+        raise UserError("record writes a file. For a pipe, run: perf record -o - … | perf-tui -")
+    request = Request(
+        Path(arguments.output),
+        pids=arguments.pid,
+        command=tuple(arguments.workload),
+        light=arguments.light,
+        max_size=arguments.max_size,
+        rotate=bool(arguments.stop_on_delay),
+        flight=arguments.flight,
+        extra=tuple(arguments.perf_options),
+    )
+    has_screen = sys.stdout.isatty() and not arguments.no_tui
+    earlier = set(rotated_pieces(request.output))
+    for name in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(name, signal.default_int_handler)
+    status = 0
+    with Perf(request, owns_terminal=not has_screen) as perf:
+        _say(f"Running: {perf.command_line}", perf.missing)
+        if arguments.duration:
+            perf.stop_in(arguments.duration / 1e9)
+        recording = _Recording(perf, arguments)
+        try:
+            if arguments.flight:
+                recording.fly(has_screen, earlier)
+            elif has_screen:
+                status = recording.browse(arguments.output, Follow.ALWAYS)
+            else:
+                recording.wait()
+        except KeyboardInterrupt:
+            pass
+    _say_what_was_kept(
+        perf, [path for path in rotated_pieces(request.output) if path not in earlier]
+    )
+    return status
+
+
+class _Recording:
+    def __init__(self, perf: Perf, arguments: Namespace) -> None:
+        self._perf, self._arguments = perf, arguments
+        family = None if arguments.all_cpus else perf.workload
+        self._selection = Selection(arguments.pid, arguments.tid, arguments.comm, family=family)
+        self._caught: Interval | None = None
+
+    def _loader(self, path: str, follow: Follow, detail: Detail) -> Loader:
+        arguments = self._arguments
+        watched = max(_WATCHED_NS, 4 * arguments.stop_on_delay) if arguments.stop_on_delay else None
+        loader = Loader(path, LoadOptions(detail, follow, window=arguments.window or watched))
+        loader.horizon = lambda: self._perf.written_until if self._perf.is_running else 0
+        return loader
+
+    def _watch(self, snapshot: Snapshot, is_final: bool) -> Interval | None:
+        if self._arguments.stop_on_delay and not self._caught:
+            self._caught = long_wait(
+                snapshot, self._selection, self._arguments.stop_on_delay, is_final
+            )
+            if self._caught:
+                self._perf.stop_in(_AFTERMATH_SECONDS)
+        return self._caught
+
+    def browse(self, path: str, follow: Follow) -> int:
+        from perf_tui.cli.terminal import browse
+        from perf_tui.ui.session import Start
+
+        start = Start(
+            lambda _: self._selection,
+            new_symbolizer=partial(make_symbolizer, path),
+            recorded_with=f"Recorded with: {self._perf.command_line}",
+            missing=self._perf.missing,
+            watch=self._watch,
+        )
+        return browse(self._loader(path, follow, Detail.RECORDS), start, self._arguments)
+
+    def wait(self) -> None:
+        path, least = self._arguments.output, self._arguments.stop_on_delay
+        if least:
+            _say(f"Waiting for a delay of {duration(least)}. Ctrl-C stops.")
+
+            def listener(status: Status, snapshot: Snapshot | None) -> None:
+                if snapshot:
+                    self._watch(snapshot, status.phase is Phase.ENDED)
+
+            snapshot = self._loader(path, Follow.UNTIL_FINISHED, Detail.SAMPLES).run(listener)
+            wait = (
+                self._caught
+                and snapshot
+                and History(snapshot).at(self._caught.thread, self._caught.start)
+            )
+            if snapshot and wait:
+                print(safe(verdict(snapshot, explain(snapshot, make_symbolizer(path), [wait]))))
+            else:
+                _say(f"No selected thread waited for {duration(least)}.")
+        while self._perf.is_running:
+            time.sleep(_POLL_SECONDS)
+
+    def fly(self, has_screen: bool, seen: set[Path]) -> None:
+        """Events stay in the kernel's ring buffers, and perf sleeps, until a dump."""
+        perf, seen = self._perf, set(seen)
+        signal.signal(signal.SIGUSR2, lambda *_: perf.dump())
+        keys = "Press Enter to dump and look, or q to stop. " if has_screen else ""
+        _say(f"Flight recorder is on. {keys}To dump from elsewhere: kill -USR2 {perf.pid}")
+        while perf.is_running:
+            with single_keys(has_screen) as keyboard:
+                key = keyboard(_POLL_SECONDS)
+            if key == "q":
+                return
+            if key:
+                perf.dump()
+            for dump in sorted(set(rotated_pieces(perf.request.output)) - seen):
+                seen.add(dump)
+                _say(f"Dumped {dump}")
+                if has_screen and perf.is_running:
+                    self.browse(str(dump), Follow.NO)
+                    _say(f"Still recording. {keys}")
+
+
+def _say(*lines: str) -> None:
+    for line in filter(None, lines):
+        print(safe(line), file=sys.stderr, flush=True)
+
+
+def _say_what_was_kept(perf: Perf, pieces: list[Path]) -> None:
+    output = perf.request.output
+    lines = perf.log.read_text(errors="replace").splitlines() if perf.log.exists() else []
+    said = [line for line in lines if line.strip() and not line.startswith("[ perf record:")]
+    if len(said) > _LOG_LINES:
+        _say(f"The last of the output, all of which is in {perf.log}:")
+    else:
+        perf.log.unlink(missing_ok=True)
+    _say(*said[-_LOG_LINES:])
+    kept = pieces or [path for path in [output] if path.exists()]
+    total = sum(
+        file.stat().st_size
+        for path in kept
+        for file in (path.iterdir() if path.is_dir() else [path])
+    )
+    opened = kept[-1] if kept and perf.request.flight else output
+    count = f" in {len(kept)} files" if len(kept) > 1 else ""
+    _say(f"Recorded {size(total)}{count}. Open it with: perf-tui {shlex.quote(str(opened))}")

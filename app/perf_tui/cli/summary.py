@@ -1,0 +1,43 @@
+"""The first screen in plain text, for when there is no terminal."""
+
+from collections.abc import Iterator
+
+from perf_tui.analysis.explain import explain
+from perf_tui.analysis.headline import headline, measure_of
+from perf_tui.analysis.hints import profile_hints, schedule_hints
+from perf_tui.analysis.latency import LatencyTable
+from perf_tui.analysis.stalls import stalls
+from perf_tui.cli.commands.latency import latency_rows, latency_sheet
+from perf_tui.cli.commands.report import report_rows, report_sheet, title_lines
+from perf_tui.cli.inputs import Input
+from perf_tui.cli.output import print_hints, write_table
+from perf_tui.present.sheet import Sheet
+from perf_tui.present.units import seconds
+from perf_tui.present.verdict import verdict
+
+_ROWS = 15
+
+
+def print_summary(given: Input, event: str | None, with_off_cpu: bool) -> None:
+    snapshot, selection = given.snapshot, given.selection
+    title = headline(snapshot, selection, measure_of(snapshot, event, with_off_cpu))
+
+    def parts() -> Iterator[str | Sheet]:
+        yield from title_lines(title, snapshot)
+        for stall in stalls(snapshot, selection, ("delay", "open"), 1):
+            yield f"Worst: {verdict(snapshot, explain(snapshot, given.symbolizer, stall.absence))}"
+        if len(table := LatencyTable(snapshot, selection)):
+            sheet = latency_sheet(table, list(latency_rows(table, table.order()[:_ROWS])), seconds)
+            yield sheet._replace(
+                title=f"Threads ({len(sheet.rows)} of {len(table)}; all with: perf-tui latency)"
+            )
+        keys = ["comm", "dso", "symbol"]
+        if rows := report_rows(given, title, keys, _ROWS):
+            yield report_sheet(rows, keys)._replace(title="Functions (all with: perf-tui report)")
+
+    write_table(parts())
+    print_hints(
+        dict.fromkeys(
+            given.hints() + schedule_hints(snapshot, selection) + profile_hints(snapshot, selection)
+        )
+    )

@@ -1,0 +1,226 @@
+"""The keys that work on every page, and those of the time axis."""
+
+from dataclasses import replace
+from functools import partial
+
+from perf_tui.analysis import hints
+from perf_tui.analysis.headline import OffCpu, measure_of
+from perf_tui.analysis.history import Interval
+from perf_tui.analysis.selection import Selection
+from perf_tui.analysis.totals import totals
+from perf_tui.present.units import parse_moment
+from perf_tui.present.verdict import thread_name
+from perf_tui.ui.keys import Key
+from perf_tui.ui.line import Action
+from perf_tui.ui.navigator import Navigator
+from perf_tui.ui.pages.help import HelpPage
+from perf_tui.ui.pages.interval import IntervalPage
+
+
+class Commands:
+    def __init__(self, navigator: Navigator, quit_action: Action) -> None:
+        self._navigator, self._session, self._quit = navigator, navigator.session, quit_action
+
+    def groups(self) -> dict[str, list[Key]]:
+        """Where two have the same key, the first has it."""
+        page = self._navigator.page
+        has_axis = page.has_time_axis and self._session.snapshot.recording.has_times
+        groups = {
+            "This page": page.keys(),
+            "Timeline": self._time_keys() if has_axis else [],
+            "Everywhere": self._general_keys(),
+        }
+        taken: set[str] = set()
+        for keys in groups.values():
+            keys[:] = [key for key in keys if key.names.split()[0] not in taken]
+            taken.update(name for key in keys for name in key.names.split())
+        return groups
+
+    def _time_keys(self) -> list[Key]:
+        view, is_marking = self._session.viewport, self._session.mark is not None
+        return [
+            Key("e", "Explain the wait under the cursor", self._explain, "explain"),
+            Key("w", "Zoom to the thread's worst wait", self._show_worst, "worst"),
+            Key("+ =", "Zoom in", partial(view.scale, 0.5), "zoom"),
+            Key("-", "Zoom out", partial(view.scale, 2)),
+            Key("0", "Show the whole recording", view.show_all),
+            Key("left h", "Cursor left", partial(view.step, -1)),
+            Key("right l", "Cursor right", partial(view.step, 1)),
+            Key("shift+left H", "Pan left", partial(view.pan, -0.5)),
+            Key("shift+right L", "Pan right", partial(view.pan, 0.5)),
+            Key("n ]", "Next switch", partial(self._step, True), "next"),
+            Key("p [", "Previous switch", partial(self._step, False)),
+            Key(
+                "v",
+                "Start or end a range, which all views follow",
+                self._mark,
+                "end range" if is_marking else "range",
+            ),
+            Key(
+                "c", "Show the stacks of the interval under the cursor", self._show_stacks, "stacks"
+            ),
+            Key("t", "Go to a time", self._ask_for_time),
+            Key("f", "Select only this thread", self._focus),
+        ]
+
+    def _general_keys(self) -> list[Key]:
+        navigator, session = self._navigator, self._session
+        can_go_back = navigator.trail or navigator.page.query or session.mark is not None
+        is_live = session.viewport.is_live or session.is_paused
+        is_behind = is_live and (session.is_paused or not session.viewport.follows)
+        views = enumerate(navigator.views, 1)
+        return [
+            Key("escape", "Back", self._back, "back" if can_go_back else ""),
+            *(
+                Key(str(n), f"{view.title} view", partial(navigator.show, view))
+                for n, view in views
+            ),
+            Key("tab", "Next view", partial(navigator.show_next, 1)),
+            Key("shift+tab", "Previous view", partial(navigator.show_next, -1)),
+            Key("x", "Clear the selection", self._clear),
+            Key(
+                "space",
+                "Pause a live recording, or go on",
+                self._pause,
+                "pause" if is_live and not is_behind else "",
+            ),
+            Key("F", "Follow the newest data again", self._follow, "follow" if is_behind else ""),
+            Key("E", "Show the next event's samples", self._next_event),
+            Key("o", "Show or hide off-CPU time among the functions", self._toggle_off_cpu),
+            Key("z", "Show or hide the scheduler's own frames", self._toggle_plumbing),
+            Key("T", "Show times of day, or seconds", self._toggle_clock),
+            Key("? f1", "Help; ctrl+p has every command", self._help, "help"),
+            Key("q ctrl+c", "Quit", self._quit, "quit"),
+        ]
+
+    def _back(self) -> None:
+        navigator, session = self._navigator, self._session
+        if session.mark is not None:
+            session.mark = None
+        elif navigator.page.query:
+            navigator.page.query = ""
+        elif navigator.trail:
+            navigator.back()
+
+    def _help(self) -> None:
+        if isinstance(self._navigator.page, HelpPage):
+            self._navigator.back()
+        else:
+            self._navigator.open(HelpPage(self._navigator, self.groups()))
+
+    def _worst(self) -> Interval | None:
+        session, thread = self._session, self._navigator.page.thread
+        if thread is None or not session.snapshot.can.states:
+            session.message = "There is no thread with states here."
+            return None
+        every = totals(session.snapshot, session.selection)
+        if max(every.worst[thread], every.open_wait[thread]) <= 0:
+            advice = "" if session.snapshot.can.wakeups else f" {hints.NO_WAKEUPS}"
+            session.message = (
+                f"{thread_name(session.snapshot, thread)} never waited for a CPU here.{advice}"
+            )
+            return None
+        is_open = every.open_wait[thread] > every.worst[thread]
+        end = (
+            session.selection.span(session.snapshot)[1] if is_open else int(every.worst_end[thread])
+        )
+        return session.history.at(thread, end - 1)
+
+    def _explain(self) -> None:
+        absence = self._navigator.page.stall()
+        if not absence and (worst := self._worst()):
+            absence = [worst]
+        self._navigator.open_explanation(absence)
+
+    def _show_worst(self) -> None:
+        if worst := self._worst():
+            self._navigator.open(self._navigator.page, (worst.start, worst.end))
+
+    def _show_stacks(self) -> None:
+        session, thread = self._session, self._navigator.page.thread
+        interval = None if thread is None else session.history.at(thread, session.viewport.cursor)
+        if interval and not isinstance(self._navigator.page, IntervalPage):
+            self._navigator.open(IntervalPage(self._navigator, interval))
+            session.viewport.place(session.viewport.cursor)
+
+    def _step(self, is_forward: bool) -> None:
+        session, thread = self._session, self._navigator.page.thread
+        if thread is not None:
+            if time := session.history.switch_near(thread, session.viewport.cursor, is_forward):
+                self._navigator.page.choose_thread(thread)
+                session.viewport.place(time)
+            else:
+                session.message = (
+                    f"This thread has no {'later' if is_forward else 'earlier'} switch."
+                )
+
+    def _mark(self) -> None:
+        session, view = self._session, self._session.viewport
+        view.place(view.cursor)
+        if session.mark is None:
+            session.mark = view.cursor
+            session.message = "Move the cursor to the other end of the range, and press v again."
+            return
+        (start, end), session.mark = sorted((session.mark, view.cursor)), None
+        if end > start:
+            session.selection = replace(session.selection, start=start, end=end)
+
+    def _ask_for_time(self) -> None:
+        session = self._session
+
+        def go(text: str) -> None:
+            snapshot = session.snapshot
+            try:
+                time = parse_moment(text, snapshot.start, snapshot.recording.wall_clock_offset)
+            except ValueError as error:
+                session.message = f"Cannot go there: {error}."
+                return
+            if not snapshot.start <= time <= snapshot.end:
+                session.message = f"The recording runs from {session.clock(snapshot.start)} to {session.clock(snapshot.end)}."
+            session.viewport.place(time)
+
+        self._navigator.ask("Go to (60.25, +1.5s or 14:03:07.250)", go)
+
+    def _focus(self) -> None:
+        if (thread := self._navigator.page.thread) is not None:
+            self._session.select_threads((thread,))
+
+    def _clear(self) -> None:
+        self._session.selection, self._session.mark = Selection(), None
+
+    def _pause(self) -> None:
+        self._session.is_paused = self._session.viewport.is_live and not self._session.is_paused
+
+    def _follow(self) -> None:
+        self._session.is_paused = False
+        self._session.viewport.follow()
+
+    def _next_event(self) -> None:
+        session = self._session
+        names = [event.name for event in session.snapshot.recording.events if event.samples]
+        default = measure_of(session.snapshot, None)
+        is_plain = default.event is not None and (
+            default.off_cpu is not OffCpu.SWITCHES or default.shares_running_time
+        )
+        skipped = session.snapshot.recording.events[default.event or 0].name if is_plain else None
+        choices = [None, *(name for name in dict.fromkeys(names) if name != skipped)]
+        place = choices.index(session.event) if session.event in choices else 0
+        session.event = choices[(place + 1) % len(choices)]
+        session.message = (
+            f"Event: {session.headline.event_name}"
+            if len(choices) > 1
+            else "There is no other event."
+        )
+
+    def _toggle_off_cpu(self) -> None:
+        self._session.with_off_cpu = not self._session.with_off_cpu
+
+    def _toggle_plumbing(self) -> None:
+        self._session.shows_plumbing = not self._session.shows_plumbing
+
+    def _toggle_clock(self) -> None:
+        session = self._session
+        if session.snapshot.recording.wall_clock_offset is None:
+            session.message = hints.NO_CLOCK
+        else:
+            session.shows_time_of_day = not session.shows_time_of_day

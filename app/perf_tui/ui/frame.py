@@ -1,0 +1,115 @@
+"""Shares the terminal's rows among the header, the page, the timeline and the footer."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+from perf_tui.present.text import cut
+from perf_tui.present.text import width as text_width
+from perf_tui.ui import header
+from perf_tui.ui.detail import under_cursor
+from perf_tui.ui.keys import Key, key_hints
+from perf_tui.ui.lanes import label_width, legend, ruler, thread_lane
+from perf_tui.ui.line import Line, wrapped
+from perf_tui.ui.navigator import Navigator
+from perf_tui.ui.pages.functions import FunctionsPage
+
+_TALL = 32
+_LEAST_FOR_EXTRAS = 16
+
+
+class Frame(NamedTuple):
+    header: list[Line]
+    page: list[Line]
+    timeline: list[Line]
+    footer: list[Line]
+
+
+def draw_frame(
+    navigator: Navigator, keys: Callable[[], list[Key]], width: int, height: int
+) -> Frame:
+    session, page = navigator.session, navigator.page
+    gutter = label_width(width)
+    session.viewport.columns = max(width - gutter - 1, 1)
+    is_roomy = height >= _LEAST_FOR_EXTRAS
+    is_drilled = page is not navigator.view
+
+    top = [header.title_line(session, width)]
+    if is_roomy:
+        top += header.activity_lines(session, width, height >= _TALL)
+        if not is_drilled and not isinstance(page, FunctionsPage):
+            top += header.top_function_lines(session, width, max((height - 14) // 8, 1))
+    if notice := header.notice_line(session, width):
+        top.append(notice)
+    top.append(_trail(navigator, width) if is_drilled else _tabs(navigator, width))
+
+    detail_rows = (
+        0 if not is_roomy or (page.detail() == "" and is_drilled and not session.message) else 2
+    )
+    room = max(height - len(top) - detail_rows - 1, 0)
+    count = page.lane_count(room - 2) if session.snapshot.can.states and room >= 5 else 0
+    page_rows = room - (count + 2 if count > 0 else 0)
+    body = page.draw(width, page_rows)[:page_rows]
+    timeline = []
+    if count > 0:
+        if len(body) < page_rows and not is_drilled and count > 1:
+            page_rows = min(len(body) + 1, page_rows)  # a short table keeps its lanes close
+        threads, current = page.lanes(count), page.thread
+        lanes = [
+            thread_lane(session, n, gutter, n == current, page.choose_thread, page.stressed(n))
+            for n in threads
+        ]
+        timeline = _filled(
+            [ruler(session, gutter), *_filled(lanes, count), legend(session, width)],
+            room - page_rows,
+        )
+    footer = [*_detail(navigator, width, detail_rows), key_hints(keys(), width)]
+    return Frame(top, _filled(body, page_rows), timeline, footer)
+
+
+def _filled(lines: list[Line], count: int) -> list[Line]:
+    return lines[:count] + [Line() for _ in range(count - len(lines))]
+
+
+def _tabs(navigator: Navigator, width: int) -> Line:
+    views, current = navigator.views, navigator.view
+    query = f" /{cut(current.query, 16)} " if current.query else ""
+    fits = sum(len(view.title) + 4 for view in views) + text_width(query) <= width
+    line = Line()
+    for number, view in enumerate(views, 1):
+        label = (
+            f" {number} {view.title} " if fits or view is current else f" {number} {view.title[:3]}"
+        )
+        line.add(
+            label, "chosen bold" if view is current else "muted", partial(navigator.show, view)
+        )
+    return line.add(query, "warning bold")
+
+
+def _trail(navigator: Navigator, width: int) -> Line:
+    pages = list(dict.fromkeys([navigator.view, *(page for page, _ in navigator.trail)]))
+    way = "".join(f" {page.title} ▸" for page in pages[:-1])
+    last = f" {pages[-1].title} "
+    if (excess := text_width(way + last) - width + 1) > 0:
+        way = "…" + way[excess + 1 :]
+    query = f" /{pages[-1].query}" if pages[-1].query else ""
+    return (
+        Line()
+        .add(way + " ", "muted", navigator.back)
+        .add(last, "chosen bold")
+        .add(query, "warning bold")
+    )
+
+
+def _detail(navigator: Navigator, width: int, rows: int) -> list[Line]:
+    session, page = navigator.session, navigator.page
+    text = session.message or page.detail()
+    if text is None and page.thread is not None and session.snapshot.can.states:
+        text = under_cursor(session, page.thread)
+    lines = wrapped(text or "", width, "warning" if session.message else "")
+    if rows and len(lines) > rows:
+        lines[rows - 1] = Line(
+            cut(f"{lines[rows - 1].text} {lines[rows].text.strip()}…", width - 1),
+            lines[0].spans[0].roles,
+        )
+    return _filled(lines, rows)

@@ -1,0 +1,155 @@
+"""The top of the screen: the title, the activity histogram, and the heaviest functions."""
+
+from dataclasses import replace
+from itertools import zip_longest
+
+import numpy as np
+
+from perf_parsers.columns import Column
+from perf_tui.analysis import hints
+from perf_tui.analysis.activity import activity
+from perf_tui.analysis.histogram import Histogram, Row
+from perf_tui.analysis.wait_reasons import is_idle_kernel_wait
+from perf_tui.loading.options import Phase
+from perf_tui.present.text import cut, fit, safe, short_symbol, width
+from perf_tui.present.title import off_cpu_parts, parts_text, selection_text, titles
+from perf_tui.present.units import duration, perf_count, size
+from perf_tui.ui.line import Line
+from perf_tui.ui.looks import LEVELS
+from perf_tui.ui.session import Session
+
+_BUFFERING_SECONDS = 2
+_ROWS_SEARCHED = 2000
+
+
+def title_line(session: Session, cells: int) -> Line:
+    """Whatever has to give way, the percentage does not."""
+    choices, state = [safe(title) for title in titles(session.headline)], _state(session)
+    snapshot = session.snapshot
+    length = duration(snapshot.end - snapshot.start) if snapshot.recording.has_times else ""
+    title = next((t for t in choices if width(t) + state.width + 2 <= cells), choices[-1])
+    line = Line(" " * (width(title) < cells) + title, "bold").with_roles("bar")
+    name = safe(session.name.rstrip("/").rpartition("/")[2])
+    room = cells - line.width - state.width - 3
+    file = next((text for text in (f"{name}  {length}".strip(), length) if width(text) <= room), "")
+    return line.pad(cells - state.width - width(file) - 1).add(file, "muted").extend(state)
+
+
+def _state(session: Session) -> Line:
+    status, recording, line = session.status, session.snapshot.recording, Line()
+    if recording.lost_events:
+        line.add(f"  {perf_count(recording.lost_events)} lost", "alert bold")
+    if session.is_paused:
+        line.add("  paused", "warning bold")
+    elif status.phase is Phase.LOADING:
+        done = size(status.bytes_read) if status.progress is None else f"{status.progress:.0%}"
+        line.add(f"  loading {done}", "warning bold")
+    elif status.phase is Phase.LIVE:
+        line.add("  ● LIVE", "running bold").add(
+            f" {perf_count(round(status.events_per_second))} ev/s"
+        )
+    elif status.phase is Phase.ENDED:
+        line.add("  ended", "bold")
+    if not recording.complete and not session.is_growing:
+        line.add("  partial", "warning bold")
+    return line
+
+
+def notice_line(session: Session, cells: int) -> Line | None:
+    """The selection, which is always in view; and why a live recording is silent."""
+    line, status = Line(), session.status
+    if text := selection_text(session.selection, session.snapshot):
+        line.add(" Selected: ", "accent").add(cut(text, cells - 23), "bold").add(
+            "  x clears ", "muted"
+        )
+    if status.phase is Phase.LIVE and status.silent_seconds >= _BUFFERING_SECONDS:
+        line.add(
+            f" perf is buffering, or all is quiet: the last data came {status.silent_seconds:.0f} s ago",
+            "warning",
+        )
+    return line if line.width else None
+
+
+def activity_lines(session: Session, cells: int, is_tall: bool) -> list[Line]:
+    snapshot, selection = session.snapshot, replace(session.selection, start=None, end=None)
+    if not snapshot.recording.has_times:
+        return []
+    measure, has_states = session.measure, snapshot.can.states
+    found = session.later(
+        "activity", (selection, measure.event), lambda s: activity(s, selection, measure), False
+    )
+    parts = parts_text(off_cpu_parts(session.headline, snapshot))
+    side = parts or ("on-CPU and waiting" if has_states else "samples over time")
+    is_split = is_tall and has_states
+    gutter = 10 if is_split else 1
+    columns = cells - gutter - len(side) - 3
+    if columns < 16:
+        columns, side = max(cells - gutter - 1, 1), ""
+    edges = snapshot.start + np.linspace(
+        0, max(snapshot.end - snapshot.start, 1), columns + 1
+    ).astype(np.int64)
+    running, waiting = found.columns(edges) if found else np.zeros((2, columns))
+    first, last = session.selection.span(snapshot)
+    outside = ((edges[1:] < first) | (edges[:-1] > last)).tolist()
+
+    def row(label: str, values: Column, roles: list[str], note: str) -> Line:
+        levels = np.ceil(values / max(values.max(), 1e-12) * 8 - 0.02).clip(0, 8).astype(int)
+        roles = ["faint" if is_out else role for is_out, role in zip(outside, roles, strict=True)]
+        line = Line(fit(label, gutter), "muted").add_cells(
+            [LEVELS[n] for n in levels.tolist()], roles
+        )
+        line.on_click = lambda x: session.viewport.place(
+            int(edges[min(max(x - gutter, 0), columns)])
+        )
+        return line.add(f"  {note}", "muted")
+
+    if not is_split:
+        roles = [
+            "woken" if is_waiting else "running" for is_waiting in (waiting > running).tolist()
+        ]
+        return [row("", running + waiting, roles, side)]
+    peaks = f"at most {running.max():.1f} running, {waiting.max():.1f} waiting" if side else ""
+    return [
+        row(" on CPU", running, ["running"] * columns, side),
+        row(" waiting", waiting, ["woken"] * columns, peaks),
+    ]
+
+
+def top_function_lines(session: Session, cells: int, count: int) -> list[Line]:
+    """On the CPU to the left, and off it to the right."""
+    snapshot = session.snapshot
+    has_code = session.measure.shares_running_time or snapshot.can.switch_stacks
+    if not (has_code or snapshot.can.off_cpu_samples or not snapshot.can.states) or not count:
+        return []
+    lines, half = [], cells // 2
+    if (found := session.functions()) is None:
+        lines = [Line(" Naming the functions…", "muted")]
+    elif not len(found.histogram):
+        lines = [Line(cut(f" {hints.NO_SAMPLES}", cells), "muted")]
+    else:
+        on, off = session.now(
+            "top functions", (id(found), count), lambda: _heaviest(found.histogram, count)
+        )
+        for pair in zip_longest(on, off) if off else zip_longest(on[:count], on[count:]):
+            lines.append(Line())
+            for row in pair[:: 1 if on else -1]:
+                lines[-1].extend((function_cell(row, half) if row else Line()).fitted(half))
+    return (lines + [Line()] * count)[:count]
+
+
+def _heaviest(histogram: Histogram, count: int) -> tuple[list[Row], list[Row]]:
+    """The kernel's idle daemons would fill the list on any machine, so they come last."""
+    own = np.flatnonzero(histogram.own > 0)
+    on = list(histogram.rows_at(own[~histogram.is_off_cpu[own]][: 2 * count]))
+    off = list(histogram.rows_at(own[histogram.is_off_cpu[own]][:_ROWS_SEARCHED]))
+    functions = histogram.profile.symbolizer.functions
+    off = sorted(off, key=lambda row: is_idle_kernel_wait(functions[row.function]))[:count]
+    return on[:count] if off else on, off
+
+
+def function_cell(row: Row, cells: int) -> Line:
+    line = Line(f"{row.self_percent:5.1f}% ", "bold").add(
+        "off " if row.offcpu else "on  ", "off" if row.offcpu else "running"
+    )
+    name = row.symbol if row.is_named else f"{row.dso} {row.symbol}"
+    return line.add(short_symbol(name or "", max(cells - 12, 1)))

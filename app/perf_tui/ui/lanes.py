@@ -1,0 +1,151 @@
+"""The timeline: a ruler, a lane for each thread, and the legend."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from math import log10
+
+from perf_tui.analysis.timeline import Lane
+from perf_tui.index.states import State
+from perf_tui.present.text import fit, shown_name
+from perf_tui.present.units import duration
+from perf_tui.ui.line import Action, Line
+from perf_tui.ui.looks import OTHER_OUT, POINTER, PREEMPT, STATE_GLYPHS, YIELD
+from perf_tui.ui.session import Session
+
+_MARKS = ((PREEMPT, "preempted bold"), (YIELD, "yield"), (OTHER_OUT, "unknown"))
+_LEGEND = (
+    *(
+        ("█", "running", "run"),
+        (PREEMPT, "preempted bold", "preempt"),
+        ("▓", "preempted", "preempted"),
+    ),
+    *((YIELD, "yield", "yield"), ("·", "sleeping", "sleep"), ("░", "blocked", "blocked")),
+    *(("▒", "woken", "woken"), ("?", "unknown", "unknown")),
+)
+
+
+def label_width(width: int) -> int:
+    return max(min(17, width // 5), 1)
+
+
+def ruler(session: Session, gutter: int) -> Line:
+    view = session.viewport
+    room = len(session.clock(view.end, 0)) + 1
+    step = next(
+        step
+        for step in (base * 10**power for power in range(20) for base in (1, 2, 5))
+        if step * view.columns >= view.span * (room + _digits(step) + 5)
+    )
+    cells = ["─"] * view.columns
+    for tick in range(-(-view.start // step) * step, view.end, step):
+        column, label = view.column_of(tick), "┬" + session.clock(tick, _digits(step))
+        cells[column : column + len(label)] = (
+            label if column + len(label) <= view.columns else "┬".ljust(view.columns - column, "─")
+        )
+    line = Line(fit(f" {duration(view.span)}", gutter), "muted")
+    return axis_line(session, line, cells, ["muted"] * view.columns)
+
+
+def _digits(step: int) -> int:
+    return max(9 - int(log10(step)), 0)
+
+
+def axis_line(
+    session: Session,
+    label: Line,
+    glyphs: Sequence[str],
+    roles: list[str],
+    then: Action | None = None,
+) -> Line:
+    """Adds the cells to their label, under the selected range and the cursor."""
+    view, selection, gutter = session.viewport, session.selection, label.width
+    span = None
+    if session.mark is not None:
+        span = sorted((session.mark, view.cursor))
+    elif selection.has_range:
+        span = list(selection.span(session.snapshot))
+    if span:
+        for column in range(
+            max(view.column_of(span[0]), 0), min(view.column_of(span[1]) + 1, len(roles))
+        ):
+            roles[column] = f"range {roles[column]}"
+    if 0 <= (column := view.column_of(view.cursor)) < len(roles) and not view.is_following:
+        roles[column] += " cursor bold"
+
+    def clicked(column: int) -> None:
+        if then:
+            then()
+        if column >= gutter:
+            view.place_at_column(column - gutter)
+
+    label.on_click = clicked
+    return label.add_cells(glyphs, roles)
+
+
+def thread_lane(
+    session: Session,
+    thread: int,
+    gutter: int,
+    is_current: bool,
+    choose: Callable[[int], object],
+    stressed: Sequence[tuple[int, int]] | None = None,
+) -> Line:
+    """With `stressed` times, all else in the lane is faint."""
+    view = session.viewport
+    lanes: dict[int, Lane] = session.now("lanes", (view.start, view.span, view.columns), dict)
+    if thread not in lanes:
+        lanes[thread] = session.track(thread).lane(view.edges())
+    glyphs, roles = _cells(lanes[thread])
+    if stressed is not None:
+        kept = {
+            c
+            for a, b in stressed
+            for c in range(max(view.column_of(a), 0), min(view.column_of(b - 1) + 1, view.columns))
+        }
+        roles = [f"range {role} bold" if n in kept else "faint" for n, role in enumerate(roles)]
+    name = shown_name(session.snapshot.threads[thread].name)
+    label = Line(
+        fit((POINTER if is_current else " ") + name, gutter - 1), "bold" if is_current else ""
+    ).add(" ")
+    return axis_line(session, label, glyphs, roles, partial(choose, thread))
+
+
+def _cells(lane: Lane) -> tuple[list[str], list[str]]:
+    """Where switches crowd, marks and states take turns, so that neither hides the other."""
+    glyphs, roles = [], []
+    last_kind, follows_mark = -1, False
+    counts = zip(
+        lane.preempts.tolist(), lane.yields.tolist(), lane.other_outs.tolist(), strict=True
+    )
+    for column, (state, outs) in enumerate(zip(lane.state.tolist(), counts, strict=True)):
+        kinds = [kind for kind, count in enumerate(outs) if count]
+        fresh = [kind for kind in kinds if kind != last_kind]
+        is_needed = len(fresh) == len(kinds) and bool(kinds)
+        follows_mark = bool(kinds) and column not in lane.worst and (is_needed or not follows_mark)
+        if follows_mark:
+            last_kind = (fresh or kinds)[0]
+            glyph, role = _MARKS[last_kind]
+        else:
+            glyph, role = (STATE_GLYPHS[state], State.NAMES[state]) if state >= 0 else (" ", "")
+        glyphs.append(glyph)
+        roles.append(role)
+    return glyphs, roles
+
+
+def legend(session: Session, width: int) -> Line:
+    line, gap = Line(), " " if width < 100 else "   "
+    entries = (
+        _LEGEND
+        if session.snapshot.can.tells_kinds
+        else (_LEGEND[0], (OTHER_OUT, "unknown", "switch-out"), _LEGEND[-1])
+    )
+    for glyph, role, meaning in entries:
+        line.add(gap if line.width else " ").add(glyph, role).add(f" {meaning}", "muted")
+    return line
+
+
+def state_legend() -> Line:
+    line = Line()
+    for glyph, name in zip(STATE_GLYPHS, State.NAMES, strict=True):
+        line.add(f" {glyph}", name).add(f" {name} ", "muted")
+    return line

@@ -1,0 +1,107 @@
+"""A row of the screen: text with roles, and what a click on it does. It is never markup."""
+
+import textwrap
+from collections.abc import Callable, Iterable, Sequence
+from itertools import groupby
+from typing import NamedTuple, Self
+
+from perf_tui.present.text import cut, safe, width
+
+Action = Callable[[], object]
+
+
+class Span(NamedTuple):
+    text: str
+    roles: str
+    on_click: Callable[[int], object] | None  # given the column within the span
+
+
+class Line:
+    def __init__(self, text: str = "", roles: str = "") -> None:
+        self.spans: list[Span] = []
+        self.width = 0
+        self.roles = ""  # of the whole row, beneath those of its spans
+        self.on_click: Callable[[int], object] | None = None  # where no span has its own
+        self.add(text, roles)
+
+    def add(self, text: str, roles: str = "", action: Action | None = None) -> Self:
+        if text:
+            text = safe(text)
+            self.spans.append(Span(text, roles, (lambda _: action()) if action else None))
+            self.width += width(text)
+        return self
+
+    def add_cells(self, glyphs: Sequence[str], roles: Sequence[str]) -> Self:
+        start = 0
+        for role, run in groupby(roles):
+            stop = start + len(list(run))
+            self.add("".join(glyphs[start:stop]), role)
+            start = stop
+        return self
+
+    def extend(self, other: "Line") -> Self:
+        self.spans += [span._replace(roles=f"{other.roles} {span.roles}") for span in other.spans]
+        self.width += other.width
+        return self
+
+    def pad(self, column: int) -> Self:
+        return self.add(" " * (column - self.width))
+
+    def fitted(self, cells: int) -> "Line":
+        line = Line()
+        line.roles, line.on_click = self.roles, self.on_click
+        for span in self.spans:
+            if text := cut(span.text, cells - line.width):
+                line.spans.append(span._replace(text=text))
+                line.width += width(text)
+        return line.pad(cells)
+
+    def with_roles(self, roles: str) -> Self:
+        self.roles = roles
+        return self
+
+    @property
+    def text(self) -> str:
+        return "".join(span.text for span in self.spans)
+
+    def click(self, column: int) -> None:
+        start = 0
+        for span in self.spans:
+            if span.on_click and start <= column < start + width(span.text):
+                span.on_click(column - start)
+                return
+            start += width(span.text)
+        if self.on_click:
+            self.on_click(column)
+
+
+def wrapped(text: str, cells: int, roles: str = "", indent: str = " ") -> list[Line]:
+    text = safe(text)
+    room = max(cells - 1 - (width(text) - len(text)), len(indent) + 8)
+    lines = textwrap.wrap(
+        text, room, initial_indent=indent, subsequent_indent=indent, break_on_hyphens=False
+    )
+    return [Line(line, roles) for line in lines]
+
+
+def paragraphs(texts: Iterable[str], cells: int, roles: str = "warning") -> list[Line]:
+    return [line for text in texts for line in (Line(), *wrapped(text, cells, roles))]
+
+
+def share_bar(parts: Sequence[int], glyphs: str, roles: Sequence[str], cells: int) -> Line:
+    line = Line()
+    for count, glyph, role in zip(apportion(parts, cells), glyphs, roles, strict=True):
+        line.add(glyph * count, role)
+    return line
+
+
+def apportion(parts: Sequence[int], whole: int) -> list[int]:
+    """Whole numbers in proportion to the parts, which add up to `whole` exactly."""
+    total = sum(parts)
+    if not total:
+        return [0] * len(parts)
+    counts = [part * whole // total for part in parts]
+    by_remainder = sorted(range(len(parts)), key=lambda n: -(parts[n] * whole % total))
+    for place in by_remainder[: whole - sum(counts)]:
+        counts[place] += 1
+    return counts

@@ -1,0 +1,94 @@
+"""Which page is on screen, and the way back from it."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from perf_tui.analysis.history import Interval
+from perf_tui.index.states import IDLE
+from perf_tui.ui.page import Page
+from perf_tui.ui.pages.code import CodePage
+from perf_tui.ui.pages.cpus import CpusPage
+from perf_tui.ui.pages.events import EventsPage
+from perf_tui.ui.pages.explanation import ExplanationPage
+from perf_tui.ui.pages.flame import FlamePage
+from perf_tui.ui.pages.functions import FunctionsPage
+from perf_tui.ui.pages.info import InfoPage
+from perf_tui.ui.pages.interval import IntervalPage
+from perf_tui.ui.pages.stalls import StallsPage
+from perf_tui.ui.pages.tallies import BranchesPage, MemoryPage
+from perf_tui.ui.pages.thread import ThreadPage
+from perf_tui.ui.pages.threads import ThreadsPage
+from perf_tui.ui.session import Session
+from perf_tui.ui.viewport import Viewport
+
+Ask = Callable[[str, Callable[[str], object], str, bool], None]
+
+
+class Navigator:
+    def __init__(self, session: Session, ask: Ask) -> None:
+        self.session, self._ask = session, ask
+        kinds = (ThreadsPage, FunctionsPage, StallsPage, CpusPage, EventsPage, FlamePage, InfoPage)
+        self._views: list[Page] = [kind(self) for kind in (*kinds, BranchesPage, MemoryPage)]
+        self._chosen: Page | None = None
+        self.trail: list[tuple[Page, Viewport]] = []  # each with the viewport to come back to
+
+    @property
+    def views(self) -> list[Page]:
+        can = self.session.snapshot.can
+        wanted = [True] * (len(self._views) - 2) + [can.branches, can.memory]
+        return [view for view, is_wanted in zip(self._views, wanted, strict=True) if is_wanted]
+
+    @property
+    def view(self) -> Page:
+        """Until the user chooses, the first that has something to show."""
+        snapshot = self.session.snapshot
+        has_samples = any(event.samples for event in snapshot.recording.events)
+        is_empty = not has_samples and not self.session.is_growing
+        return (
+            self._chosen
+            or self._views[0 if snapshot.can.switches else 6 if is_empty else has_samples]
+        )
+
+    @property
+    def page(self) -> Page:
+        return self.trail[-1][0] if self.trail else self.view
+
+    def show(self, view: Page) -> None:
+        self._chosen, self.trail = view, []
+
+    def show_next(self, step: int) -> None:
+        views = self.views
+        self.show(views[(views.index(self.view) + step) % len(views)])
+
+    def open(self, page: Page, around: tuple[int, int] | None = None) -> None:
+        self.trail.append((page, replace(self.session.viewport)))
+        if around:
+            self.session.viewport.show(*around)
+
+    def back(self) -> None:
+        session = self.session
+        session.viewport = self.trail.pop()[1]
+        session.update(session.status, session.snapshot)
+
+    def open_thread(self, thread: int) -> None:
+        self.open(ThreadPage(self, thread))
+
+    def open_interval(self, interval: Interval) -> None:
+        self.open(IntervalPage(self, interval), (interval.start, interval.end))
+
+    def open_explanation(self, absence: list[Interval]) -> None:
+        if absence:
+            self.open(ExplanationPage(self, absence), (absence[0].start, absence[-1].end))
+
+    def open_code(self, function: int, thread: int | None = None, as_caller: bool = False) -> None:
+        session = self.session
+        selection = (
+            session.of_thread(thread) if thread is not None and thread > IDLE else session.selection
+        )
+        if function < len(session.symbolizer.functions):
+            self.open(CodePage(self, function, selection, as_caller))
+
+    def ask(
+        self, prompt: str, done: Callable[[str], object], text: str = "", as_typed: bool = False
+    ) -> None:
+        self._ask(prompt, done, text, as_typed)

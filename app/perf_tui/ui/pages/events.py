@@ -1,0 +1,157 @@
+"""Every event in time order. Its cursor and the timeline's move each other."""
+
+from perf_tui.analysis.event_search import find
+from perf_tui.analysis.events import EventList, EventRow
+from perf_tui.index.snapshot import Snapshot
+from perf_tui.index.states import IDLE
+from perf_tui.present.events import fields_text
+from perf_tui.present.text import shown_name
+from perf_tui.present.units import DASH, duration
+from perf_tui.ui.grid import Cell, Field, Grid
+from perf_tui.ui.keys import Key
+from perf_tui.ui.line import Line, paragraphs
+from perf_tui.ui.page import Browser, Page
+
+_SWITCH_ROLES = {"OUT yield": "yield", "OUT preempt": "preempted", "IN": "running"}
+
+
+class EventsPage(Page):
+    title = "Events"
+    has_time_axis = True
+
+    def __init__(self, browser: Browser) -> None:
+        super().__init__(browser)
+        self._current: EventRow | None = None
+        self._synced: tuple[object, ...] = ()  # what the row was last matched to
+        self._text = ""
+        self._search: tuple[str, int, int, int] | None = None  # text, origin, step and a serial
+        self._searches = 0
+
+    @property
+    def _events(self) -> EventList:
+        session = self.session
+        return session.now(
+            "events", session.selection, lambda: EventList(session.snapshot, session.selection)
+        )
+
+    @property
+    def thread(self) -> int | None:
+        return self._current.thread if self._current and self._current.thread > IDLE else None
+
+    def lane_count(self, height: int) -> int:
+        return 1
+
+    def _state(self) -> tuple[object, ...]:
+        session = self.session
+        return (
+            session.viewport.cursor,
+            session.selection,
+            session.snapshot.is_trimmed and session.snapshot.start,
+        )
+
+    def moved(self) -> None:
+        for time in self._events.samples(self.scroller.row, self.scroller.row + 1).time.tolist():
+            self.session.viewport.place(time)
+        self._synced = self._state()
+
+    def draw(self, width: int, height: int) -> list[Line]:
+        session, events, scroller = self.session, self._events, self.scroller
+        scroller.count = len(events)
+        self._take_search_result()
+        if self._synced != self._state():
+            self._synced = self._state()
+            place = (
+                events.place_of(session.viewport.cursor)
+                if session.snapshot.recording.has_times
+                else 0
+            )
+            scroller.top += place - scroller.row
+            scroller.row = place
+        visible = scroller.visible(len(events), height - 1)
+        rows = list(events.decode(events.samples(visible.start, visible.stop))) if visible else []
+        self._current = rows[scroller.row - visible.start] if rows else None
+        if not len(events):
+            return paragraphs(["The selection has no events."], width)
+
+        def name(row: EventRow, _: int) -> Cell:
+            if row.switch and width < 140:
+                return row.switch, _SWITCH_ROLES.get(row.switch, "")
+            return row.name.removeprefix("sched:") if width < 140 else row.name
+
+        def timed(heading: str, place: int) -> Field[EventRow]:
+            return Field(
+                f">{heading}",
+                8,
+                lambda row, _: (
+                    "" if row.run is None else duration((row.wait, row.delay, row.run)[place])
+                ),
+                3,
+            )
+
+        fields: list[Field[EventRow]] = [
+            Field(
+                ">Time",
+                len(session.clock(session.snapshot.end)),
+                lambda row, _: (DASH if row.time is None else session.clock(row.time), "muted"),
+            ),
+            Field(">CPU", 3, lambda row, _: str(row.cpu) if row.cpu >= 0 else DASH, 5),
+            Field("Thread", 15, lambda row, _: shown_name(row.comm)),
+            Field("Event", 18 if width < 140 else 25, name),
+            *[Field("Switch", 11, lambda row, _: (row.switch, _SWITCH_ROLES.get(row.switch, "")))]
+            * (width >= 140),
+            *[timed("Wait", 0), timed("Delay", 1), timed("Run", 2)] * (width >= 110),
+            Field("Fields", 20, lambda row, _: fields_text(row), 8, grows_to=width),
+        ]
+        return Grid(fields, width).lines(rows, visible, scroller, self._open)
+
+    def detail(self) -> str:
+        if self._search:
+            return f"Searching for {self._search[0]!r}…"
+        if (row := self._current) is None:
+            return ""
+        times = (
+            ""
+            if row.run is None
+            else f"wait {duration(row.wait)}, delay {duration(row.delay)}, run {duration(row.run)}; "
+        )
+        fields = " ".join(f"{name}={value}" for name, value in row.fields.items())
+        return f"{self.scroller.row + 1:,} of {self.scroller.count:,}: {times}{fields}"
+
+    def keys(self) -> list[Key]:
+        prompt = "Find a name, a number or field=value"
+        return [
+            Key("enter", "Open the event's thread", self._open, "open"),
+            Key("/", prompt, lambda: self.browser.ask(prompt, self._find, self._text), "find"),
+            Key("n", "Next match", lambda: self._find(self._text), "next"),
+            Key("p N", "Previous match", lambda: self._find(self._text, -1)),
+            *super().keys(),
+        ]
+
+    def _open(self) -> None:
+        if self.thread is not None:
+            self.browser.open_thread(self.thread)
+
+    def _find(self, text: str, step: int = 1) -> None:
+        self._text, self._searches = text, self._searches + 1
+        if not text.strip():
+            self.scroller.move(step)
+        self._search = (
+            (text, self.scroller.row + step, step, self._searches) if text.strip() else None
+        )
+
+    def _take_search_result(self) -> None:
+        if (search := self._search) is None:
+            return
+        session, selection = self.session, self.session.selection
+
+        def compute(snapshot: Snapshot) -> list[int | None]:
+            return [
+                find(EventList(snapshot, selection), *search[:3], lambda: self._search != search)
+            ]
+
+        if (found := session.later("event search", search, compute, False)) is not None:
+            self._search = None
+            if found[0] is None:
+                session.message = f"No event matches {search[0]!r}."
+            else:
+                self.scroller.go(found[0])

@@ -1,0 +1,250 @@
+"""The latency table, above a lane for each of its rows."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from perf_parsers.columns import Column
+from perf_tui.analysis import hints
+from perf_tui.analysis.history import Interval
+from perf_tui.analysis.latency import GROUPINGS, LatencyTable
+from perf_tui.index.states import State
+from perf_tui.present.text import shown_name
+from perf_tui.present.text import width as text_width
+from perf_tui.present.units import DASH, duration
+from perf_tui.ui.grid import Cell, Field, Grid, Sorting
+from perf_tui.ui.keys import Key
+from perf_tui.ui.line import Line, paragraphs, share_bar
+from perf_tui.ui.looks import STATE_GLYPHS
+from perf_tui.ui.page import Browser, Page
+
+_SLOW_NS, _VERY_SLOW_NS = 10_000_000, 50_000_000
+
+
+class ThreadsPage(Page):
+    title = "Threads"
+    has_time_axis = True
+
+    def __init__(self, browser: Browser, members: tuple[int, ...] = (), title: str = "") -> None:
+        """With `members`, it lists one group."""
+        super().__init__(browser)
+        self.title = title or self.title
+        self._members = members
+        self._grouping = "thread"
+        self._sorting = Sorting("max")
+        self._chosen: int | None = None  # until the user chooses, the cursor stays on the worst
+        self._rows: Column = np.zeros(0, np.int64)
+        self._arrangement: object = None
+        self._visible = range(0)
+
+    @property
+    def table(self) -> LatencyTable:
+        session = self.session
+        selection = (
+            replace(session.selection, threads=self._members)
+            if self._members
+            else session.selection
+        )
+        question = selection, self._grouping
+        return session.now("latency", question, lambda: LatencyTable(session.snapshot, *question))
+
+    def _arrange(self) -> LatencyTable:
+        table, sorting = self.table, self._sorting
+        arrangement = table, sorting.key, sorting.is_reversed, self.query
+        if arrangement != self._arrangement:
+            self._arrangement = arrangement
+            self._rows = table.order([sorting.key])[:: -1 if sorting.is_reversed else 1]
+            if query := self.query.casefold():
+                numbers = np.zeros(len(table), bool)
+                if query.isdecimal():
+                    snapshot = table.snapshot
+                    numbers = (snapshot.tids == int(query)) | (snapshot.pids == int(query))
+                    numbers = np.isin(np.arange(len(table)), table.group_of[numbers])
+                found = numbers | np.array([query in name.casefold() for name in table.names], bool)
+                self._rows = self._rows[found[self._rows]]
+            self.scroller.count = len(self._rows)
+            self._return_to_chosen(table)
+        return table
+
+    def _return_to_chosen(self, table: LatencyTable) -> None:
+        known = self._chosen is not None and self._chosen < len(table.group_of)
+        places = np.flatnonzero(self._rows == table.group_of[self._chosen]) if known else []
+        self.scroller.row = int(places[0]) if len(places) else 0
+
+    def _row(self) -> int | None:
+        self._arrange()
+        return int(self._rows[self.scroller.row]) if len(self._rows) else None
+
+    def moved(self) -> None:
+        row = self.scroller.row
+        self._chosen = None
+        self._arrange()
+        self.scroller.row = min(row, max(len(self._rows) - 1, 0))
+        self._chosen = self.thread
+
+    @property
+    def thread(self) -> int | None:
+        row = self._row()
+        return None if row is None else int(self.table.thread[row])
+
+    def choose_thread(self, thread: int) -> None:
+        self._chosen = thread
+        self._return_to_chosen(self._arrange())
+
+    def lane_count(self, height: int) -> int:
+        self._arrange()
+        return min((height - 1) // 2, len(self._rows))
+
+    def lanes(self, count: int) -> Sequence[int]:
+        shown = self._visible[max(self.scroller.row - self._visible.start - count + 1, 0) :][:count]
+        return [int(self.table.thread[self._rows[place]]) for place in shown]
+
+    def stall(self) -> list[Interval]:
+        """The one under the cursor, once the user has placed it."""
+        return super().stall() if self.session.viewport.is_placed else []
+
+    def draw(self, width: int, height: int) -> list[Line]:
+        table, session = self._arrange(), self.session
+        self._visible = self.scroller.visible(len(self._rows), height - 1)
+        if not len(self._rows):
+            found = hints.schedule_hints(session.snapshot, session.selection)
+            nothing = (
+                f"No thread matches {self.query!r}."
+                if self.query
+                else "No selected thread has a scheduling event."
+            )
+            return paragraphs([nothing] if session.snapshot.can.switches else found, width)
+        view, row = session.viewport, self._row()
+        if (
+            not view.is_placed
+            and not view.is_following
+            and row is not None
+            and (middle := _worst_moment(table, row))
+        ):
+            view.cursor = min(max(middle, view.start), view.end)
+        rows = self._rows[self._visible.start : self._visible.stop].tolist()
+        grid = Grid(self._fields(table, rows), width, self._sorting)
+        return grid.lines(rows, self._visible, self.scroller, self._open)
+
+    def _fields(self, table: LatencyTable, rows: list[int]) -> list[Field[int]]:
+        snapshot, can, clock = table.snapshot, table.snapshot.can, self.session.clock
+
+        def count(
+            heading: str,
+            values: Column,
+            need: int,
+            sort: str,
+            is_known: bool = True,
+            role: str = "",
+        ) -> Field[int]:
+            def cell(row: int, _: int) -> Cell:
+                value = int(values[row])
+                return (
+                    (str(value), role if value else "muted")
+                    if is_known and value >= 0
+                    else (DASH, "muted")
+                )
+
+            return Field(f">{heading}", len(str(values.max(initial=0))), cell, need, sort)
+
+        def worst(row: int, _: int) -> Cell:
+            waiting = table.open_wait[row] > table.worst[row]
+            text, role = _delay(int(max(table.worst[row], table.open_wait[row])))
+            return (f">{text}", "alert bold") if waiting else (text, role)
+
+        def budget(row: int, cells: int) -> Cell:
+            return share_bar(table.states[row].tolist(), STATE_GLYPHS, State.NAMES, cells)
+
+        names = {row: shown_name(table.name(row)) for row in rows}
+        is_single, runtime = table.grouping == "thread", table.states[:, State.RUNNING]
+        widest = min(max(map(text_width, names.values()), default=0), 40)
+        fields: list[Field[int] | bool] = [
+            Field(table.grouping.capitalize(), 15, lambda row, _: names[row], 10, "comm", widest),
+            is_single and count("TID", snapshot.tids[table.thread], 8, "tid"),
+            table.grouping in ("thread", "process")
+            and count("PID", snapshot.pids[table.thread], 1 if is_single else 8, "pid"),
+            count("CPU", table.last_cpu, 2, "cpu")
+            if is_single
+            else count("Threads", table.sizes, 7, "threads"),
+            Field(
+                ">Runtime",
+                8,
+                lambda row, _: duration(runtime[row] if can.states else None),
+                8,
+                "runtime",
+            ),
+            count("Switches", table.switches, 3 if can.tells_kinds else 9, "switch"),
+            count(
+                "Yield",
+                table.yields,
+                9 if can.tells_kinds else 1,
+                "yield",
+                can.tells_kinds,
+                "yield",
+            ),
+            count(
+                "Preempt",
+                table.preempts,
+                9 if can.tells_kinds else 1,
+                "preempt",
+                can.tells_kinds,
+                "preempted",
+            ),
+            count("Migr", table.migrations, 1, "migrations", len(snapshot.cpus) > 0),
+            Field(">Avg", 8, lambda row, _: _delay(int(table.average[row])), 5, "avg"),
+            Field(">p99", 8, lambda row, _: _delay(table.p99_of(row)), 7, "p99"),
+            Field(">Max", 9, worst, 10, "max"),
+            Field(
+                ">Max at",
+                len(clock(snapshot.end)),
+                lambda row, _: (clock(int(table.worst_end[row])), "muted"),
+                4,
+                "at",
+            ),
+            Field(">Open", 8, lambda row, _: _delay(int(table.open_wait[row])), 2, "open"),
+            Field("Time", 8, budget, 6, "offcpu", 48),
+        ]
+        return [field for field in fields if isinstance(field, Field)]
+
+    def keys(self) -> list[Key]:
+        choices = [field.sort for field in self._fields(self.table, [])]
+        return [
+            Key("enter", "Open the thread, or list the group", self._open, "open"),
+            self.search_key("Search by name, tid or pid"),
+            *self._sorting.keys(choices, self._to_top),
+            Key("g", "Group by process, name or cgroup", self._regroup, "group"),
+            Key("f", "Select only this row's threads", self._focus),
+            *super().keys(),
+        ]
+
+    def _to_top(self) -> None:
+        self._chosen = None
+
+    def _regroup(self) -> None:
+        choices = GROUPINGS if self.session.snapshot.can.cgroups else GROUPINGS[:-1]
+        self._grouping = choices[(GROUPINGS.index(self._grouping) + 1) % len(choices)]
+
+    def _open(self) -> None:
+        if (row := self._row()) is None:
+            return
+        members = tuple(self.table.members(row).tolist())
+        if len(members) == 1:
+            self.browser.open_thread(members[0])
+        else:
+            self.browser.open(ThreadsPage(self.browser, members, shown_name(self.table.name(row))))
+
+    def _focus(self) -> None:
+        if (row := self._row()) is not None:
+            self.session.select_threads(tuple(self.table.members(row).tolist()))
+
+
+def _delay(length: int) -> tuple[str, str]:
+    role = "alert bold" if length >= _VERY_SLOW_NS else "warning" if length >= _SLOW_NS else ""
+    return duration(length), "muted" if length < 0 else role
+
+
+def _worst_moment(table: LatencyTable, row: int) -> int | None:
+    if table.open_wait[row] > table.worst[row]:
+        return table.selection.span(table.snapshot)[1] - 1
+    return int(table.worst_end[row] - (table.worst[row] + 1) // 2) if table.worst[row] > 0 else None

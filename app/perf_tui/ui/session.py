@@ -1,0 +1,172 @@
+"""What all pages share: the snapshot, the selection, the viewport, and results made from them."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import NamedTuple, TypeVar, cast
+
+from perf_parsers.limits import MAX_TIME
+from perf_tui.analysis.explain import Explanation, explain
+from perf_tui.analysis.headline import Headline, Measure, headline, measure_of
+from perf_tui.analysis.histogram import Histogram
+from perf_tui.analysis.history import History, Interval
+from perf_tui.analysis.profile import Profile, profile
+from perf_tui.analysis.selection import Selection
+from perf_tui.analysis.timeline import Track, Tracks
+from perf_tui.analysis.wait_reasons import WaitSites
+from perf_tui.errors import UserError
+from perf_tui.index.snapshot import Snapshot
+from perf_tui.loading.options import Phase, Status
+from perf_tui.present.units import seconds, time_of_day
+from perf_tui.symbols.symbolizer import Symbolizer
+from perf_tui.ui.background import Background
+from perf_tui.ui.viewport import Viewport
+
+_Result = TypeVar("_Result")
+
+
+@dataclass(frozen=True)
+class Start:
+    """What the command line asked for."""
+
+    select: Callable[[Snapshot], Selection] = lambda _: Selection()
+    new_symbolizer: Callable[[], Symbolizer] = field(kw_only=True)
+    event: str | None = None
+    with_off_cpu: bool = True
+    source_root: Path | None = None
+    recorded_with: str = ""
+    missing: str = ""  # what the recorder was not permitted to record
+    # Looks at each snapshot, and at whether it is the last, for a wait to open on.
+    watch: Callable[[Snapshot, bool], Interval | None] = lambda *_: None
+
+
+class Functions(NamedTuple):
+    profile: Profile
+    by_reason: Profile  # off-CPU stacks begin at their wait reason
+    histogram: Histogram
+
+
+class Session:
+    def __init__(
+        self, name: str, snapshot: Snapshot, start: Start, workers: tuple[Background, Background]
+    ) -> None:
+        self.name, self.start = name, start
+        self.snapshot, self.status = snapshot, Status(Phase.LOADING)
+        self.symbolizer = start.new_symbolizer()
+        self.selection = start.select(snapshot)
+        self.event, self.with_off_cpu = start.event, start.with_off_cpu
+        self.viewport = Viewport()
+        self.history = History(snapshot)
+        self.mark: int | None = None  # where a range began
+        self.is_paused = self.shows_time_of_day = self.shows_plumbing = False
+        self.message = ""
+        self._tracks = Tracks()
+        self._symbol_worker, self._plain_worker = workers
+        self._version = 0
+        self._results: dict[str, tuple[Hashable, object]] = {}
+
+    def update(self, status: Status, snapshot: Snapshot) -> None:
+        was_loading, self.status = self.status.phase is Phase.LOADING, status
+        if snapshot is not self.snapshot and not self.is_paused:
+            if was_loading and self.selection == self.start.select(self.snapshot):
+                self.selection = self.start.select(snapshot)  # a range in percent moves
+            if snapshot.stacks is not self.snapshot.stacks:  # it was read again
+                self.symbolizer = self.start.new_symbolizer()
+            self.snapshot, self.history = snapshot, History(snapshot)
+            self._version += 1
+            self._results.clear()
+            self._tracks.forget_older(snapshot)
+        self.viewport.cover(self.snapshot.start, self.snapshot.end, status.phase is Phase.LIVE)
+
+    @property
+    def is_growing(self) -> bool:
+        return self.status.phase in (Phase.LOADING, Phase.LIVE)
+
+    def now(self, name: str, question: Hashable, compute: Callable[[], _Result]) -> _Result:
+        """A quick result, kept until the question or the snapshot changes."""
+        if name not in self._results or self._results[name][0] != question:
+            self._results[name] = question, compute()
+        return cast(_Result, self._results[name][1])
+
+    def later(
+        self,
+        name: str,
+        question: Hashable,
+        compute: Callable[[Snapshot], _Result],
+        names_code: bool = True,
+    ) -> _Result | None:
+        """A slow result: None until it is ready. Work that `names_code` has a queue of its own."""
+        worker, snapshot = self._symbol_worker if names_code else self._plain_worker, self.snapshot
+        question = question, id(self.symbolizer)
+        return worker.ask(name, question, self._version, lambda: compute(snapshot), self.is_growing)
+
+    def clock(self, time: int, digits: int = 6) -> str:
+        offset = self.snapshot.recording.wall_clock_offset
+        if self.shows_time_of_day and offset is not None and time >= 0:
+            return time_of_day(time, offset, digits)
+        return seconds(time, digits)
+
+    @property
+    def measure(self) -> Measure:
+        try:
+            return measure_of(self.snapshot, self.event, self.with_off_cpu)
+        except UserError as error:
+            self.message, self.event = str(error), None
+            return self.measure
+
+    @property
+    def headline(self) -> Headline:
+        question = self.selection, self.measure
+        return self.now("headline", question, lambda: headline(self.snapshot, *question))
+
+    def functions(
+        self, name: str = "functions", selection: Selection | None = None
+    ) -> Functions | None:
+        chosen, measure, symbolizer = selection or self.selection, self.measure, self.symbolizer
+
+        def compute(snapshot: Snapshot) -> Functions:
+            whole = profile(snapshot, chosen, headline(snapshot, chosen, measure), symbolizer)
+            by_reason = WaitSites(whole).from_reason()
+            return Functions(whole, by_reason, Histogram(by_reason, ("dso", "symbol")))
+
+        return self.later(name, (chosen, measure), compute)
+
+    def explanation(self, name: str, absence: list[Interval]) -> Explanation | None:
+        symbolizer, first = self.symbolizer, absence[0]
+
+        def compute(snapshot: Snapshot) -> Explanation:
+            current = (
+                History(snapshot).absence(first.thread, first.start) if absence[-1].is_open else []
+            )
+            return explain(
+                snapshot, symbolizer, current[first.is_runnable * (len(current) - 1) :] or absence
+            )
+
+        return self.later(name, (first.thread, first.start, first.state), compute)
+
+    def stall_at(self, thread: int, time: int) -> list[Interval]:
+        """A wait for the CPU by itself; a sleep with the wait after it."""
+        here = self.history.at(thread, time) if self.snapshot.can.states else None
+        return (
+            [here]
+            if here and here.is_runnable
+            else self.history.absence(thread, time)
+            if here
+            else []
+        )
+
+    def track(self, thread: int) -> Track:
+        """While the recording grows, only the part in view, so that the cost does not grow too."""
+        reach = (self.viewport.start, self.viewport.end) if self.is_growing else (0, MAX_TIME)
+        return self._tracks.of(self.snapshot, thread, *reach)
+
+    def of_thread(self, thread: int) -> Selection:
+        return Selection(
+            threads=(thread,),
+            cpus=self.selection.cpus,
+            start=self.selection.start,
+            end=self.selection.end,
+        )
+
+    def select_threads(self, threads: tuple[int, ...]) -> None:
+        self.selection = replace(self.of_thread(0), threads=threads)

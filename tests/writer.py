@@ -1,0 +1,344 @@
+"""Builds small recordings, so that a test shows its own input."""
+
+import struct
+
+from perf_parsers.abi import Record, Sample
+from perf_parsers.stream import zstd_module
+
+MS = 1_000_000
+STATES = {"R": 0, "S": 1, "D": 2, "X": 16, "Z": 32, "I": 128, "R+": 256}
+KERNEL, USER, DEFERRED = (marker % 2**64 for marker in (-128, -512, -640))
+PLAIN = Sample.IDENTIFIER | Sample.IP | Sample.TID | Sample.TIME | Sample.CPU | Sample.PERIOD
+TRACEPOINTS = {
+    "sched_switch": "prev_comm:16s prev_pid:i prev_prio:i prev_state:q "
+    "next_comm:16s next_pid:i next_prio:i",
+    "sched_wakeup_new": "comm:16s pid:i prio:i target_cpu:i",
+    "sched_wakeup": "comm:16s pid:i prio:i target_cpu:i",
+    "sched_waking": "comm:16s pid:i prio:i target_cpu:i",
+    "sched_migrate_task": "comm:16s pid:i prio:i orig_cpu:i dest_cpu:i",
+    "softirq_entry": "vec:i",
+    "softirq_exit": "vec:i",
+}
+IDS = dict(zip(TRACEPOINTS, (310, 311, 312, 313, 309, 100, 99), strict=True))
+_SAMPLE_ID_ALL = 18
+
+
+def padded(raw, size=8):
+    return raw + bytes(-len(raw) % size)
+
+
+def terminated(text):
+    return padded((text.encode() if isinstance(text, str) else text) + b"\0")
+
+
+def format_text(name):
+    lines, offset = [f"name: {name}", f"ID: {IDS[name]}", "format:"], 0
+    common = "common_type:H common_flags:B common_preempt_count:B common_pid:i"
+    for field in f"{common} {TRACEPOINTS[name]}".split():
+        field_name, code = field.split(":")
+        declared = f"char {field_name}[16]" if code == "16s" else f"int {field_name}"
+        size = struct.calcsize(code)
+        lines.append(
+            f"\tfield:{declared};\toffset:{offset};\tsize:{size};\tsigned:{int(code in 'iq')};"
+        )
+        offset += size
+    letters = ", ".join(f'{{ {1 << bit:#x}, "{letter}" }}' for bit, letter in enumerate("SDTtXZPI"))
+    return "\n".join(
+        [*lines, "", f'print fmt: "%s", __print_flags(REC->prev_state, "|", {letters})']
+    )
+
+
+class Writer:
+    """Records are kept in the order given. Times are nanoseconds."""
+
+    def __init__(
+        self,
+        tracepoints=("sched_switch", "sched_waking", "sched_wakeup_new"),
+        *,
+        order="<",
+        cpus=4,
+        recorded_cpus=None,
+        task=-1,
+        kernel="6.12.0",
+        stacks=False,
+        cgroups=False,
+    ):
+        self.order, self.task = order, task
+        self.recorded_cpus = list(recorded_cpus or range(cpus))
+        self.events, self.records, self.names, self.pids = [], [], {}, {}
+        self.features = {
+            3: self.text("test"),
+            4: self.text(kernel),
+            6: self.text("x86_64"),
+            7: self.pack("II", cpus, cpus),
+        }
+        self.cgroups, self._tracepoints = {}, {}
+        fields = PLAIN | Sample.RAW | Sample.CALLCHAIN * stacks | Sample.CGROUP * cgroups
+        for name in tracepoints:
+            system = "sched" if name.startswith("sched") else "irq"
+            self._tracepoints[name] = self.event(f"{system}:{name}", 2, IDS[name], fields)
+
+    def pack(self, layout, *values):
+        return struct.pack(self.order + layout, *values)
+
+    def text(self, text):
+        raw = padded(text.encode() + b"\0", 64)
+        return self.pack("I", len(raw)) + raw
+
+    def event(
+        self,
+        name="cpu-clock",
+        kind=1,
+        config=0,
+        fields=PLAIN,
+        *,
+        flags=(),
+        size=128,
+        read_format=0,
+        branches=0,
+        registers=0,
+        sig_data=0,
+    ):
+        """Returns the event's number. `flags` are the numbers of attr bits."""
+        bits = sum(
+            1 << (bit if self.order == "<" else 63 - bit) for bit in (_SAMPLE_ID_ALL, *flags)
+        )
+        attr = self.pack(
+            "IIQQQQQ24xQQ32xQ",
+            kind,
+            size,
+            config,
+            1,
+            fields,
+            read_format,
+            bits,
+            branches,
+            registers,
+            sig_data,
+        )
+        first = 1 + 1000 * len(self.events)
+        ids = [first + n for n in range(len(self.recorded_cpus))]
+        self.events.append((name, attr.ljust(size, b"\0")[:size], ids, fields))
+        return len(self.events) - 1
+
+    def record(self, kind, body, misc=0):
+        self.records.append(self.pack("IHH", kind, misc, 8 + len(body)) + body)
+
+    def sample(
+        self,
+        event,
+        time,
+        tid,
+        cpu=0,
+        *,
+        ip=0x1000,
+        period=1,
+        chain=(),
+        before=b"",
+        rest=b"",
+        misc=2,
+        reserved=0,
+    ):
+        """`before` is the read block, and `rest` all that follows the call chain."""
+        _, _, ids, fields = self.events[event]
+        parts = (
+            (Sample.IDENTIFIER, self.pack("Q", ids[0])),
+            (Sample.IP, self.pack("Q", ip)),
+            (Sample.TID, self.pack("ii", self.pids.get(tid, tid), tid)),
+            (Sample.TIME, self.pack("Q", time)),
+            (Sample.CPU, self.pack("II", cpu, reserved)),
+            (Sample.PERIOD, self.pack("Q", period)),
+            (Sample.READ, before),
+            (Sample.CALLCHAIN, self.pack(f"{1 + len(chain)}Q", len(chain), *chain)),
+        )
+        self.record(Record.SAMPLE, b"".join(raw for bit, raw in parts if fields & bit) + rest, misc)
+
+    def side(self, kind, body, time, tid=0, cpu=0, misc=0):
+        _, _, ids, fields = self.events[0]
+        trailer = self.pack("ii", self.pids.get(tid, tid), tid)
+        trailer += self.pack("Q", time) if fields & Sample.TIME else b""
+        trailer += self.pack("II", cpu, 0) if fields & Sample.CPU else b""
+        self.record(kind, body + trailer + self.pack("Q", ids[0]), misc)
+
+    def tracepoint(self, name, time, cpu, running, *values, flags=0, chain=(), seen_as=None):
+        layout = "HBBi" + "".join(field.split(":")[1] for field in TRACEPOINTS[name].split())
+        raw = padded(bytes(4) + self.pack(layout, IDS[name], flags, 0, running, *values))[4:]
+        event, rest = self._tracepoints[name], self.pack("I", len(raw)) + raw
+        if self.events[event][3] & Sample.CGROUP:
+            rest += self.pack("Q", self.cgroups.get(running, 1))
+        ip = next((entry for entry in chain if entry < DEFERRED), 0)
+        tid = running if seen_as is None else seen_as
+        self.sample(
+            event, time, tid, cpu, ip=ip, chain=chain, rest=rest, misc=1 if KERNEL in chain else 2
+        )
+
+    def _name(self, tid):
+        return self.names.get(tid, f"t{tid}").encode()
+
+    def switch(self, time, cpu, leaving, state, entering, *, priority=120, **more):
+        values = (
+            self._name(leaving),
+            leaving,
+            120,
+            STATES[state],
+            self._name(entering),
+            entering,
+            priority,
+        )
+        self.tracepoint("sched_switch", time, cpu, leaving, *values, **more)
+
+    def wake(self, time, cpu, waker, tid, target=None, *, name="sched_waking", **more):
+        self.tracepoint(
+            name,
+            time,
+            cpu,
+            waker,
+            self._name(tid),
+            tid,
+            120,
+            cpu if target is None else target,
+            **more,
+        )
+
+    def migrate(self, time, tid, origin, destination):
+        self.tracepoint(
+            "sched_migrate_task",
+            time,
+            destination,
+            0,
+            self._name(tid),
+            tid,
+            120,
+            origin,
+            destination,
+        )
+
+    def switch_record(self, time, cpu, tid, *, out, flag=False, other=None):
+        """With `other`, the CPU-wide kind."""
+        kind, body = (
+            (Record.SWITCH, b"")
+            if other is None
+            else (Record.SWITCH_CPU_WIDE, self.pack("ii", other, other))
+        )
+        self.side(kind, body, time, tid, cpu, out << 13 | flag << 14)
+
+    def comm(self, tid, name, time=0, pid=None, is_exec=False):
+        self.pids[tid] = pid or self.pids.get(tid, tid)
+        self.side(
+            Record.COMM,
+            self.pack("ii", self.pids[tid], tid) + terminated(name),
+            time,
+            tid,
+            misc=is_exec << 13,
+        )
+
+    def fork(self, time, parent, tid, pid=None):
+        self.pids[tid] = pid or tid
+        body = self.pack("iiiiQ", self.pids[tid], self.pids.get(parent, parent), tid, parent, time)
+        self.side(Record.FORK, body, time, parent)
+
+    def exit(self, time, tid):
+        self.side(
+            Record.EXIT, self.pack("iiiiQ", self.pids.get(tid, tid), 1, tid, 1, time), time, tid
+        )
+
+    def mmap(self, pid, start, length, offset, path, time=0, build_id=b""):
+        body = self.pack(
+            "iiQQQB3x20sII", pid, pid, start, length, offset, len(build_id), build_id, 5, 2
+        )
+        misc = (1 if pid == -1 else 2) | bool(build_id) << 14
+        self.side(Record.MMAP2, body + terminated(path), time, max(pid, 0), misc=misc)
+
+    def cgroup(self, number, path, *tids):
+        self.cgroups.update(dict.fromkeys(tids, number))
+        self.side(Record.CGROUP, self.pack("Q", number) + terminated(path), 0)
+
+    def lost(self, time, cpu, count=1):
+        self.side(Record.LOST, self.pack("QQ", 1, count), time, 0, cpu)
+
+    def round(self):
+        self.record(Record.FINISHED_ROUND, b"")
+
+    def _own_record(self, kind, body):
+        return self.pack("IHH", kind, 0, 8 + len(body)) + body
+
+    def _tracing_data(self):
+        def sized(raw):
+            return self.pack("Q", len(raw)) + raw
+
+        data = b"\x17\x08\x44tracing0.6\0" + bytes([self.order == ">", 8]) + self.pack("I", 4096)
+        data += b"header_page\0" + sized(b"") + b"header_event\0" + sized(b"")
+        data += self.pack("II", 0, len(self._tracepoints))
+        for name in self._tracepoints:
+            data += (
+                (b"sched\0" if name.startswith("sched") else b"irq\0")
+                + self.pack("I", 1)
+                + sized(format_text(name).encode())
+            )
+        return data + self.pack("IIQ", 0, 0, 0)
+
+    def _descriptions(self):
+        body = self.pack("II", len(self.events), len(self.events[0][1]))
+        for name, attr, ids, _ in self.events:
+            body += (
+                attr + self.pack("I", len(ids)) + self.text(name) + self.pack(f"{len(ids)}Q", *ids)
+            )
+        return body
+
+    def data(self, compression=None):
+        """`compression` is the type of zstd record to use."""
+        places = [
+            (i, 0, cpu, self.task)
+            for _, _, ids, _ in self.events
+            for i, cpu in zip(ids, self.recorded_cpus, strict=True)
+        ]
+        index = self.pack("Q", len(places)) + b"".join(
+            self.pack("QQqq", *place) for place in places
+        )
+        index, plain = self._own_record(Record.ID_INDEX, index), b"".join(self.records)
+        if compression is None:
+            return index + plain
+        compressor, pieces = zstd_module().ZstdCompressor(), [index]
+        for at in range(0, len(plain), 1001):  # so that records straddle pieces
+            piece = compressor.compress(plain[at : at + 1001], compressor.FLUSH_BLOCK)
+            if compression == Record.COMPRESSED2:
+                piece = self.pack("Q", len(piece)) + padded(piece)
+            pieces.append(self._own_record(compression, piece))
+        return b"".join(pieces)
+
+    def file(self, *, finished=True, compression=None):
+        """An unfinished file is a prefix of the finished one, but for the data size at byte 48."""
+        data, ids, attrs = self.data(compression), b"", b""
+        for _, attr, own, _ in self.events:
+            attrs += attr + self.pack("QQ", 104 + len(ids), 8 * len(own))
+            ids += self.pack(f"{len(own)}Q", *own)
+        features = dict(
+            sorted({1: self._tracing_data(), 12: self._descriptions(), **self.features}.items())
+        )
+        start, bits = 104 + len(ids) + len(attrs), sum(1 << feature for feature in features)
+        sections = 104 + len(ids), len(attrs), start, len(data) * finished, 0, 0
+        words = [bits >> shift & 2**64 - 1 for shift in range(0, 256, 64)]
+        header = self.pack(
+            "13Q", 0x32454C4946524550, 104, len(attrs) // len(self.events), *sections, *words
+        )
+        table, at = b"", start + len(data) + 16 * len(features)
+        for body in features.values():
+            table += self.pack("QQ", at, len(body))
+            at += len(body)
+        return header + ids + attrs + data + (table + b"".join(features.values())) * finished
+
+    def pipe(self, *, compression=None):
+        parts = [self.pack("QQ", 0x32454C4946524550, 16)]
+        parts += [
+            self._own_record(Record.ATTR, attr + self.pack(f"{len(ids)}Q", *ids))
+            for _, attr, ids, _ in self.events
+        ]
+        for feature, body in {12: self._descriptions(), **self.features}.items():
+            parts.append(self._own_record(Record.FEATURE, self.pack("Q", feature) + body))
+        tracing = padded(self._tracing_data())
+        parts += [self._own_record(Record.TRACING_DATA, self.pack("II", len(tracing), 0)), tracing]
+        return b"".join([*parts, self.data(compression)])
+
+    def save(self, path, **options):
+        path.write_bytes(self.file(**options))
+        return path
