@@ -1,4 +1,4 @@
-"""Watches a live recording for the first wait of a given length."""
+"""Watches a live recording for a wait of a given length."""
 
 from dataclasses import replace
 
@@ -15,9 +15,12 @@ _SETTLING_NS = 300_000_000
 
 
 def long_wait(
-    snapshot: Snapshot, selection: Selection, least: int, is_final: bool
+    snapshot: Snapshot, selection: Selection, least: int, is_final: bool, complete_until: int = 0
 ) -> Interval | None:
-    end = snapshot.end - (0 if is_final else _SETTLING_NS)
+    """`complete_until` is the time up to which every event has been read, if that is known."""
+    end = snapshot.end
+    if not is_final:
+        end = min(complete_until or end - _SETTLING_NS, end)
     if not snapshot.can.states or end <= snapshot.start:
         return None
     every = totals(snapshot, replace(selection, end=end))

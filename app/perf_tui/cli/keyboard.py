@@ -6,7 +6,7 @@ import termios
 import time
 import tty
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 
 @contextmanager
@@ -18,10 +18,14 @@ def single_keys(is_wanted: bool) -> Iterator[Callable[[float], str | None]]:
     settings = termios.tcgetattr(0)
     tty.setcbreak(0, termios.TCSANOW)
     try:
-        yield (
-            lambda seconds: (
-                chr(os.read(0, 64)[0]) if select.select([0], [], [], seconds)[0] else None
-            )
-        )
+        yield _next_key
     finally:
-        termios.tcsetattr(0, termios.TCSANOW, settings)
+        with suppress(termios.error):  # the terminal has gone
+            termios.tcsetattr(0, termios.TCSANOW, settings)
+
+
+def _next_key(seconds: float) -> str | None:
+    if not select.select([0], [], [], seconds)[0]:
+        return None
+    typed = os.read(0, 64)
+    return chr(typed[0]) if typed else "q"

@@ -1,17 +1,25 @@
 """Hands the terminal to a screen."""
 
+import asyncio
 import os
+import select
+import signal
+import stat
 import sys
 from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from perf_tui.errors import UserError
 from perf_tui.loading.loader import Loader
 from perf_tui.ui.app import BrowserApp
 from perf_tui.ui.looks import Looks
 from perf_tui.ui.session import Start
+from perf_tui.ui.shell import Shell
 
 # Python's default of 5 ms lets a loading thread hold up each of a frame's many numpy calls.
 _SWITCH_SECONDS = 0.0005
+_STILL_WRITING = "The pipe's writer goes on until it next writes. Ctrl-C stops it now."
 
 
 def looks_of(arguments: Namespace) -> Looks:
@@ -24,20 +32,59 @@ def take_keyboard() -> None:
     """Textual reads keys from descriptor 0 and draws on 2, which may be a pipe and a log."""
     if not os.isatty(0):
         try:
-            os.dup2(os.open("/dev/tty", os.O_RDONLY), 0)
+            terminal = os.open("/dev/tty", os.O_RDONLY)
         except OSError as error:
             raise UserError(
                 "There is no terminal to read keys from. Try: perf-tui latency"
             ) from error
+        os.dup2(terminal, 0)
+        os.close(terminal)
     if not os.isatty(2):
         os.dup2(1, 2)
 
 
 def browse(loader: Loader, start: Start, arguments: Namespace) -> int:
+    """A signal that ends the screen raises KeyboardInterrupt, once the terminal is restored."""
+    is_piped = loader.path is None and stat.S_ISFIFO(os.fstat(0).st_mode)
+    pipe = os.dup(0) if is_piped else None
     take_keyboard()
     sys.setswitchinterval(_SWITCH_SECONDS)
     app = BrowserApp(loader, start, looks_of(arguments))
-    app.run()
+    with _leaving_on_signals(app):
+        app.run()
     if app.failure:
         raise app.failure
+    if pipe is not None and _has_writer(pipe):  # the shell waits for it, and would seem to hang
+        print(_STILL_WRITING, file=sys.stderr)
     return app.return_code or 0
+
+
+@contextmanager
+def _leaving_on_signals(app: Shell) -> Iterator[None]:
+    received = []
+
+    def leave(number: int, _: object) -> None:
+        received.append(number)
+        if number == signal.SIGHUP:  # Textual's writer thread would die of the first failed write
+            nowhere = os.open(os.devnull, os.O_WRONLY)
+            for descriptor in (1, 2):
+                os.dup2(nowhere, descriptor)
+        try:
+            asyncio.get_running_loop().call_soon_threadsafe(app.exit)
+        except RuntimeError:  # the screen is not up yet, or no longer
+            raise KeyboardInterrupt from None
+
+    before = {number: signal.signal(number, leave) for number in (signal.SIGTERM, signal.SIGHUP)}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+    if received:
+        raise KeyboardInterrupt
+
+
+def _has_writer(pipe: int) -> bool:
+    poll = select.poll()
+    poll.register(pipe, select.POLLHUP)
+    return not poll.poll(0)

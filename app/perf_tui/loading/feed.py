@@ -1,7 +1,8 @@
 """What the feeds for files and for pipes have in common."""
 
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from enum import Enum
+from pathlib import Path
 
 from perf_parsers.errors import FormatError
 from perf_parsers.recording import Recording
@@ -32,6 +33,10 @@ class Feed:
         self.progress: float | None = None
         self.generation = 0
         self.is_rereading = False
+        self.path: Path | None = None
+        # Returns the time, on CLOCK_MONOTONIC, up to which the recorder has written all; or 0.
+        self.horizon: Callable[[], int] = lambda: 0
+        self.complete_until = 0  # the latest horizon that reading has reached
 
     def steps(self) -> Steps:
         raise NotImplementedError
@@ -39,7 +44,7 @@ class Feed:
     def begin(self, recording: Recording) -> Pipeline:
         self.pipeline = Pipeline(recording, self.options, trust_rounds=not self.is_rereading)
         if not self.is_rereading:
-            self.phase = Phase.LOADING
+            self.phase, self.complete_until = Phase.LOADING, 0
             self.generation += 1
         return self.pipeline
 

@@ -31,21 +31,28 @@ _RATE_SECONDS = 3.0
 class Loader:
     """Opening fails at once, so that a bad path is reported before any screen is drawn."""
 
-    def __init__(self, path: str, options: LoadOptions) -> None:
+    def __init__(
+        self, path: str, options: LoadOptions, horizon: Callable[[], int] = lambda: 0
+    ) -> None:
+        """`horizon` returns the time, on CLOCK_MONOTONIC, up to which all has been written."""
         self.name = "standard input" if path == "-" else path
         self.path = None if path == "-" else Path(path)
         self.options = options
-        # Returns the time on the recording's clock up to which silence means that nothing happened.
-        self.horizon: Callable[[], int] = lambda: 0
         self._cancelled = threading.Event()
         self._counts: deque[tuple[float, int]] = deque()
         self._last_read = time.monotonic()
         try:
             self._feed = self._open()
+            self._feed.horizon = horizon
             self._steps = self._feed.steps()
             self._first_step = next(self._steps, None)
         except (OSError, FormatError) as error:
             raise self._explain(error) from error
+
+    @property
+    def complete_until(self) -> int:
+        """The time up to which silence means that nothing happened, or 0 if nobody knows."""
+        return self._feed.complete_until if self._feed.phase is Phase.LIVE else 0
 
     def cancel(self) -> None:
         """Safe from any thread. `run` then returns what it has."""
@@ -85,14 +92,16 @@ class Loader:
                 if limit and feed.pipeline and resident_bytes() > limit:
                     feed.pipeline.recording.memory_limit = limit
                     return
-            has_news = is_stale or feed.phase is not told_phase or now - told > _STATUS_SECONDS
+            is_stale |= (
+                feed.phase is not told_phase
+            )  # catching up brings held-back events into view
+            has_news = is_stale or now - told > _STATUS_SECONDS
             if listener and has_news and now >= due:
-                snapshot, is_live = None, feed.phase is Phase.LIVE
-                horizon = self.horizon() if is_live else 0
+                snapshot, horizon = None, self.complete_until
                 if snapshots and (is_stale or horizon) and feed.pipeline and not feed.is_rereading:
                     snapshot = feed.pipeline.snapshot(feed.phase is not Phase.LOADING, horizon)
-                cost = time.monotonic() - now
                 listener(self._status(), snapshot)
+                cost = time.monotonic() - now
                 told, told_phase, is_stale = now, feed.phase, is_stale and feed.is_rereading
                 due = now + max(_UPDATE_SECONDS, cost * _UPDATE_COST_FACTOR)
             if step is Step.IDLE:

@@ -1,5 +1,6 @@
 """Recordings that arrive through a pipe or a decompressor."""
 
+import time
 from collections.abc import Generator
 from dataclasses import replace
 
@@ -10,6 +11,9 @@ from perf_tui.loading.file_feed import FileFeed
 from perf_tui.loading.options import Follow, LoadOptions, Phase
 from perf_tui.sources.files import File
 from perf_tui.sources.streams import Stream
+
+_SETTLING_SECONDS = 0.5
+_HEAD_START_SECONDS = 2  # what perf may have buffered before we began to read
 
 
 class StreamFeed(Feed):
@@ -41,7 +45,7 @@ class StreamFeed(Feed):
         records, damage = pipeline.reader.streams[0], None
         try:
             pipeline.reader.feed(0, first)
-            size = self.options.chunk_bytes
+            size, began = self.options.chunk_bytes, time.monotonic()
             while (count := self._stream.read_into(records.space(size), POLL_SECONDS)) != 0:
                 if count is None:
                     self.phase = Phase.LIVE
@@ -49,6 +53,10 @@ class StreamFeed(Feed):
                 else:
                     pipeline.wrote(0, count, self.phase is Phase.LIVE)
                     self.progress = self._stream.progress()
+                    seconds = time.monotonic() - began
+                    is_drained = count < size and seconds > _SETTLING_SECONDS
+                    if self.progress is None and (is_drained or _keeps_pace(header, seconds)):
+                        self.phase = Phase.LIVE
                     yield Step.READ
         except FormatError as error:
             damage = error
@@ -74,3 +82,10 @@ class StreamFeed(Feed):
         self.pipeline, self.is_rereading = feed.pipeline, False
         if damage and self.pipeline:
             self.pipeline.recording.damage = damage
+
+
+def _keeps_pace(header: Header, seconds_read: float) -> bool:
+    """A pipe may never pause. A stored recording soon outruns the clock, and a live one cannot."""
+    recording = header.recording
+    recorded = ((recording.last_time or 0) - (recording.first_time or 0)) / 1e9
+    return seconds_read > _SETTLING_SECONDS and recorded < seconds_read + _HEAD_START_SECONDS

@@ -6,18 +6,22 @@ import shlex
 import shutil
 import signal
 import subprocess
+import tempfile
 import threading
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
 from perf_tui.errors import UserError
 from perf_tui.lifetime import die_with
+from perf_tui.recorder.outputs import remove, replacing
 from perf_tui.recorder.plans import Plan, Request, paranoid_level, plans
 
 _PING_SECONDS = 0.08
-_STOP_SECONDS = 5
+_WORKLOAD_STOP_SECONDS = 2
+_PERF_STOP_SECONDS = 60  # it may read the whole recording again, for build ids
 _INSTALL = (
     "perf is not installed. Install it with: apt install linux-perf (Debian), "
     "apt install linux-tools-$(uname -r) (Ubuntu), or dnf install perf (Fedora, RHEL)."
@@ -35,31 +39,32 @@ class Perf:
         self.missing = ""
         self.workload: int | None = None
         self.written_until = 0  # on CLOCK_MONOTONIC, which is the recording's clock
-        self._owns_terminal = owns_terminal
+        self._shares_terminal = owns_terminal and bool(request.command)
         self._process: subprocess.Popen[bytes] | None = None
         self._deadline: float | None = None
+        self._was_stopped = False
 
     def __enter__(self) -> "Perf":
-        request, perf = self.request, shutil.which("perf")
-        if perf is None:
+        request = self.request
+        if not shutil.which("perf"):
             raise UserError(_INSTALL)
         if request.command and not shutil.which(request.command[0]):
             raise UserError(f"There is no command {request.command[0]!r} to record.")
-        if gone := [pid for pid in request.pids if not Path(f"/proc/{pid}").exists()]:
+        if gone := [pid for pid in request.pids if not _is_alive(pid)]:
             raise UserError(f"There is no process {gone[0]}.")
-        old = self._set_aside()
         try:
-            for plan in plans(request):
-                if self._start(perf, plan):
-                    return self
-                _remove(request.output)
-            raise UserError(self._failure())
+            self.log.write_bytes(b"")
+        except OSError as error:
+            problem = f"Cannot write {request.output}: {error.strerror}"
+            raise UserError(f"{problem}. Name another with -o.") from error
+        try:
+            with replacing(request.output):
+                self._start_best_plan()
         except BaseException:
             self.stop()
-            if old and not request.output.exists():
-                old.rename(request.output)
             self.log.unlink(missing_ok=True)
             raise
+        return self
 
     def __exit__(self, *_: object) -> None:
         self.stop()
@@ -73,6 +78,14 @@ class Perf:
     def is_running(self) -> bool:
         return self._process is not None and self._process.poll() is None
 
+    @property
+    def status(self) -> int:
+        """As a shell would give it. perf passes on the workload's. 0 if it was told to stop."""
+        code = self._process.returncode if self._process and not self._was_stopped else 0
+        if not code or code == -signal.SIGTERM:  # as at --max-size, where perf ends the workload
+            return 0
+        return code if code > 0 else 128 - code
+
     def stop_in(self, seconds: float) -> None:
         """Safe from any thread. The earliest deadline holds."""
         self._deadline = min(time.monotonic() + seconds, self._deadline or float("inf"))
@@ -83,63 +96,68 @@ class Perf:
 
     def stop(self) -> None:
         """perf finishes its file, and ends the workload."""
-        if self._process is None:
+        if self._process is None or not self.is_running:
             return
-        self._process.send_signal(signal.SIGINT)
+        self._was_stopped = True
+        with suppress(ProcessLookupError):
+            # With no terminal, nothing else would ever reach the workload's own children.
+            (os.kill if self._shares_terminal else os.killpg)(self.pid, signal.SIGTERM)
         try:
-            self._process.wait(_STOP_SECONDS)
+            self._process.wait(_WORKLOAD_STOP_SECONDS)
         except subprocess.TimeoutExpired:  # perf waits for a workload that ignores SIGTERM
-            if self.workload in _children(self.pid):
+            if self.workload and self.workload in _children(self.pid):
                 with suppress(ProcessLookupError):
                     os.kill(self.workload, signal.SIGKILL)
             try:
-                self._process.wait(_STOP_SECONDS * 12)
+                self._process.wait(_PERF_STOP_SECONDS)
             except subprocess.TimeoutExpired:
                 self._process.kill()
                 self._process.wait()
 
-    def _set_aside(self) -> Path | None:
-        """perf would do this too, but again for each attempt."""
-        output = self.request.output
-        old = output.with_name(output.name + ".old")
-        try:
-            self.log.write_bytes(b"")
-            if not output.exists():
-                return None
-            if not (output.is_file() or (output / "data").is_file()):
-                self.log.unlink()
-                raise UserError(
-                    f"{output} is in the way, and is no recording. Name another with -o."
-                )
-            _remove(old)
-            return output.rename(old)
-        except OSError as error:
-            raise UserError(
-                f"Cannot write {output}: {error.strerror}. Name another with -o."
-            ) from error
+    def _start_best_plan(self) -> None:
+        for plan in plans(self.request):
+            if self._shares_terminal and not self._rehearse(plan):
+                continue
+            if self._start(plan):
+                return
+            remove(self.request.output)
+        raise UserError(self._failure())
 
-    def _start(self, perf: str, plan: Plan) -> bool:
+    def _rehearse(self, plan: Plan) -> bool:
+        """The workload inherits perf's standard error, which refused plans must not litter."""
+        with tempfile.TemporaryDirectory(prefix="perf-tui-") as folder, self.log.open("wb") as log:
+            # Leaves out the slow work at each end, which needs no permission.
+            options = [*plan.options, "--no-buildid", "--no-buildid-cache"]
+            status = subprocess.call(
+                _words(options, Path(folder, "perf.data"), ["true"]),
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+            )
+        return status == 0
+
+    def _start(self, plan: Plan) -> bool:
         """perf answers its control pipe only once its events are open and the workload runs."""
         (orders, control), (acks, answers) = os.pipe(), os.pipe()
-        request = self.request
-        words = ["record", *plan.options, "-o", str(request.output)]
-        command = ["--", *request.command] if request.command else []
+        request, shared = self.request, self._shares_terminal
+        options = [*plan.options, f"--control=fd:{orders},{answers}"]
         with self.log.open("wb") as log:
-            shared = self._owns_terminal
             self._process = subprocess.Popen(
-                [perf, *words, f"--control=fd:{orders},{answers}", *command],
+                _words(options, request.output, request.command),
                 stdin=None if shared else subprocess.DEVNULL,
                 stdout=None if shared else log,
-                stderr=log,
+                stderr=None if shared else log,
                 pass_fds=(orders, answers),
                 start_new_session=not shared,
                 preexec_fn=partial(die_with, os.getpid(), signal.SIGTERM),
             )
         os.close(answers)
-        self.command_line, self.missing = shlex.join(["perf", *words, *command]), plan.missing
-        self.workload = None
+        self.command_line = shlex.join(_words(plan.options, request.output, request.command))
+        self.missing, self.workload = plan.missing, None
         os.write(control, b"ping\n")
-        while self.is_running and not select.select([acks], [], [], 0.005)[0]:
+        has_answered = False
+        while self.is_running and not has_answered:
+            has_answered = bool(select.select([acks], [], [], 0.005)[0])
             if request.command and self.workload is None:
                 self.workload = next(iter(_children(self.pid)), None)
         if select.select([acks], [], [], 0)[0] and os.read(acks, 4096):
@@ -148,54 +166,60 @@ class Perf:
             return True
         for descriptor in (orders, control, acks):
             os.close(descriptor)
-        self._process.wait()
-        return (
-            b"[ perf record: Captured" in self.log.read_bytes()
-        )  # a workload that was over at once
+        # A workload can be over before perf looks at the pipe. It must not be run twice.
+        return not self._process.wait() or shared or b"Captured" in self.log.read_bytes()
 
     def _keep_prodding(self, control: int, acks: int, orders: int) -> None:
         """On a quiet workload perf writes nothing until something wakes it."""
-        answered = 0
+        request, answered, sent = self.request, 0, 0
         while self.is_running:
             time.sleep(_PING_SECONDS)
-            if self._deadline is not None and time.monotonic() >= self._deadline:
+            # Whole CPUs are recorded, so perf does not notice that the target has gone.
+            is_gone = request.pids and not request.command and not any(map(_is_alive, request.pids))
+            if is_gone or (self._deadline is not None and time.monotonic() >= self._deadline):
                 self.stop()
-            elif not self.request.flight:
-                sent = time.monotonic_ns()
-                os.write(control, b"ping\n")
-                if select.select([acks], [], [], 1)[0] and os.read(acks, 4096):
+            elif not request.flight:
+                if not sent:
+                    sent = time.monotonic_ns()
+                    os.write(control, b"ping\n")
+                if select.select([acks], [], [], _PING_SECONDS)[0] and os.read(acks, 4096):
                     # It answers first and writes afterwards, so only the ping before is sure.
-                    self.written_until, answered = answered, sent
+                    self.written_until, answered, sent = answered, sent, 0
         for descriptor in (orders, control, acks):
             os.close(descriptor)
 
     def _failure(self) -> str:
         lines = [line.strip() for line in self.log.read_text(errors="replace").splitlines()]
-        said = " ".join([line for line in lines if line and line != "Error:"][:2])
+        said = [line.removeprefix("Error:").strip() for line in lines]
+        said = [line for line in said if line and not line.startswith(("Usage:", "or:"))][:2]
         if not any("paranoid" in line or "ermission" in line for line in lines):
-            return f"perf could not record: {said or 'it gave no reason'}"
+            return f"perf could not record: {' '.join(said) or 'it gave no reason'}"
         own = self.request.pids or self.request.command
         return (
-            f"Recording is not permitted: kernel.perf_event_paranoid is {paranoid_level()}. Run as root"
+            f"Recording is not permitted: kernel.perf_event_paranoid is {paranoid_level()}. "
+            "Run as root"
             + ("" if own else ", or record a program of your own with -p PID or -- COMMAND")
             + f", or allow it with: sudo sysctl kernel.perf_event_paranoid={2 if own else -1}"
         )
 
 
-def _remove(recording: Path) -> None:
-    if (recording / "data").is_file():
-        shutil.rmtree(recording)
-    else:
-        recording.unlink(missing_ok=True)
+def _words(options: list[str], output: Path, command: Sequence[str]) -> list[str]:
+    return ["perf", "record", *options, "-o", str(output), *(["--", *command] if command else [])]
+
+
+def _state_of(process: int | str) -> list[bytes]:
+    """The fields of /proc/PID/stat after the name, or none."""
+    with suppress(OSError):
+        return Path(f"/proc/{process}/stat").read_bytes().rpartition(b")")[2].split()
+    return []
+
+
+def _is_alive(pid: int) -> bool:
+    """A process whose main thread has ended is a zombie with more than one thread."""
+    state = _state_of(pid)
+    return bool(state) and (state[0] != b"Z" or int(state[17]) > 1)
 
 
 def _children(parent: int) -> list[int]:
-    found = []
-    for process in filter(str.isdigit, os.listdir("/proc")):
-        with suppress(OSError, IndexError):
-            if (
-                int(Path("/proc", process, "stat").read_bytes().rpartition(b")")[2].split()[1])
-                == parent
-            ):
-                found.append(int(process))
-    return found
+    processes = filter(str.isdigit, os.listdir("/proc"))
+    return [int(each) for each in processes if _state_of(each)[1:2] == [b"%d" % parent]]

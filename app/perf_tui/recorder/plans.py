@@ -1,4 +1,4 @@
-"""The perf commands to try, from the one that fills every view down to the one that anyone may run."""
+"""The perf commands to try, from the one that fills every view to the one that anyone may run."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -57,7 +57,8 @@ def plans(request: Request) -> Iterator[Plan]:
     switches = ["--switch-events", "--sample-cpu"]
     yield Plan(
         ["-a", *switches, "-e", clock + "I", *common],
-        f"Tracepoints are not permitted, so wake-ups and wait reasons are missing. {_ALLOW_TRACEPOINTS}",
+        "Tracepoints are not permitted, so wake-ups and wait reasons are missing. "
+        + _ALLOW_TRACEPOINTS,
     )
     if request.pids or request.command:
         target = ["-p", ",".join(map(str, request.pids))] if request.pids else []
@@ -70,8 +71,8 @@ def plans(request: Request) -> Iterator[Plan]:
         ]
         missing = (
             f"Tracepoints and whole CPUs are not permitted (kernel.perf_event_paranoid is "
-            f"{paranoid_level()}), so wake-ups, wait reasons and the threads to blame are missing. "
-            + _ALLOW_TRACEPOINTS
+            f"{paranoid_level()}), so wake-ups, wait reasons and the threads to blame are "
+            f"missing. {_ALLOW_TRACEPOINTS}"
         )
         for options in (newer, []):
             yield Plan([*target, *options, *switches, *user_only, *common], missing)

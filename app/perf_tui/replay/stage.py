@@ -58,9 +58,11 @@ class Stage:
             raise UserError(f"Cannot start the tasks: {error.strerror}.") from error
         finally:
             for child in running:
-                os.kill(child, signal.SIGKILL)
+                with suppress(ProcessLookupError):  # Ctrl-C came just after it was reaped
+                    os.kill(child, signal.SIGKILL)
             for child in running:
-                os.waitpid(child, 0)
+                with suppress(ChildProcessError):
+                    os.waitpid(child, 0)
             for descriptor in (*bells, ready, curtain):
                 os.close(descriptor)
             gc.unfreeze()
@@ -76,7 +78,7 @@ class Stage:
             try:
                 die_with(parent, signal.SIGKILL)
                 signal.signal(signal.SIGINT, signal.SIG_DFL)
-                libc.prctl(_PR_SET_NAME, f":{script.comm}".encode()[:15])
+                libc.prctl(_PR_SET_NAME, f":{script.comm}".encode(errors="replace")[:15])
                 if self.keeps_cpus and script.cpus:
                     allowed = sorted(os.sched_getaffinity(0))
                     with suppress(OSError):

@@ -3,6 +3,7 @@
 import errno
 import os
 import re
+import resource
 import shlex
 import tempfile
 import weakref
@@ -37,8 +38,16 @@ class File:
 
     @classmethod
     def open(cls, path: Path) -> Self:
-        # A FIFO with no writer would block here otherwise.
-        return cls(os.open(path, os.O_RDONLY | os.O_NONBLOCK), path)
+        flags = os.O_RDONLY | os.O_NONBLOCK  # a FIFO with no writer would block otherwise
+        try:
+            return cls(os.open(path, flags), path)
+        except OSError as error:
+            if error.errno != errno.EMFILE:
+                raise
+        # Every piece of a rotated recording stays open, and there can be thousands.
+        _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+        return cls(os.open(path, flags), path)
 
     @classmethod
     def scratch(cls) -> Self:
@@ -61,6 +70,9 @@ class File:
         while data:
             data = data[os.write(self.descriptor, data) :]
 
+    def is_same(self, other: Self) -> bool:
+        return os.path.samestat(self.stat(), other.stat())
+
     def is_at(self, path: Path) -> bool:
         try:
             return os.path.samestat(self.stat(), path.stat())
@@ -74,14 +86,22 @@ class File:
         self._writer = self._find_writer() if search else None
         return self._writer is not None
 
+    def writer_name(self) -> str:
+        """Of the process that `has_writer` found, if it is still there."""
+        if self._writer:
+            with suppress(OSError):
+                return (self._writer.parent.parent / "comm").read_text(errors="replace").strip()
+        return ""
+
     def _find_writer(self) -> Path | None:
         own_name = os.readlink(f"/proc/self/fd/{self.descriptor}")
         for process in filter(str.isdigit, os.listdir("/proc")):
             with suppress(OSError), os.scandir(f"/proc/{process}/fd") as links:
                 for link in links:
-                    # The link's own mode shows how the file was opened.
-                    if os.readlink(link) == own_name and os.lstat(link).st_mode & 0o200:
-                        return Path(link)
+                    with suppress(FileNotFoundError):  # it was closed meanwhile
+                        # The link's own mode shows how the file was opened.
+                        if os.readlink(link) == own_name and os.lstat(link).st_mode & 0o200:
+                            return Path(link)
         return None
 
 

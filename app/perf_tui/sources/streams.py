@@ -3,6 +3,7 @@
 import fcntl
 import os
 import select
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from importlib import import_module
@@ -39,7 +40,8 @@ class Pipe:
 
     def read_into(self, buffer: memoryview, patience: float) -> int | None:
         filled, wait = 0, patience * 1000
-        while filled < len(buffer) and self._poll.poll(wait):
+        deadline = time.monotonic() + 2 * patience  # a steady trickle must not hold up the screen
+        while filled < len(buffer) and time.monotonic() < deadline and self._poll.poll(wait):
             count = os.readv(self._file.descriptor, [buffer[filled:]])
             if not count:
                 return filled

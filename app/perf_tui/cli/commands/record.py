@@ -3,6 +3,7 @@ import signal
 import sys
 import time
 from argparse import Namespace
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -24,6 +25,7 @@ from perf_tui.recorder.plans import Request
 from perf_tui.sources.files import rotated_pieces
 
 _AFTERMATH_SECONDS = 1.0
+_AFTERMATH_PIECES = 2  # any more, and perf might delete the piece that holds the wait
 _WATCHED_NS = 20_000_000_000
 _POLL_SECONDS = 0.1
 _LOG_LINES = 10
@@ -34,6 +36,8 @@ def run(arguments: Namespace) -> int:
         raise UserError("Say what to record: -a, -p PID, or -- COMMAND.")
     if arguments.output == "-":
         raise UserError("record writes a file. For a pipe, run: perf record -o - … | perf-tui -")
+    if not Path(arguments.output).name or Path(arguments.output).name == "..":
+        raise UserError(f"{arguments.output!r} is a folder. Name a file with -o.")
     request = Request(
         Path(arguments.output),
         pids=arguments.pid,
@@ -45,6 +49,11 @@ def run(arguments: Namespace) -> int:
         extra=tuple(arguments.perf_options),
     )
     has_screen = sys.stdout.isatty() and not arguments.no_tui
+    if has_screen:
+        # Before perf starts, so that the import does not compete with the workload.
+        from perf_tui.cli.terminal import take_keyboard
+
+        take_keyboard()
     earlier = set(rotated_pieces(request.output))
     for name in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(name, signal.default_int_handler)
@@ -61,6 +70,7 @@ def run(arguments: Namespace) -> int:
                 status = recording.browse(arguments.output, Follow.ALWAYS)
             else:
                 recording.wait()
+                status = perf.status
         except KeyboardInterrupt:
             pass
     _say_what_was_kept(
@@ -75,46 +85,53 @@ class _Recording:
         family = None if arguments.all_cpus else perf.workload
         self._selection = Selection(arguments.pid, arguments.tid, arguments.comm, family=family)
         self._caught: Interval | None = None
+        self._pieces_at_catch: set[Path] = set()
 
     def _loader(self, path: str, follow: Follow, detail: Detail) -> Loader:
         arguments = self._arguments
         watched = max(_WATCHED_NS, 4 * arguments.stop_on_delay) if arguments.stop_on_delay else None
-        loader = Loader(path, LoadOptions(detail, follow, window=arguments.window or watched))
-        loader.horizon = lambda: self._perf.written_until if self._perf.is_running else 0
-        return loader
+        options = LoadOptions(detail, follow, window=arguments.window or watched)
+        return Loader(path, options, lambda: self._perf.written_until)
 
-    def _watch(self, snapshot: Snapshot, is_final: bool) -> Interval | None:
-        if self._arguments.stop_on_delay and not self._caught:
-            self._caught = long_wait(
-                snapshot, self._selection, self._arguments.stop_on_delay, is_final
-            )
+    def _watch(self, loader: Loader, snapshot: Snapshot, is_final: bool) -> Interval | None:
+        perf, least = self._perf, self._arguments.stop_on_delay
+        if self._caught:
+            since = set(rotated_pieces(perf.request.output)) - self._pieces_at_catch
+            if len(since) >= _AFTERMATH_PIECES:
+                perf.stop_in(0)
+        elif least:
+            until = loader.complete_until
+            self._caught = long_wait(snapshot, self._selection, least, is_final, until)
             if self._caught:
-                self._perf.stop_in(_AFTERMATH_SECONDS)
+                self._pieces_at_catch = set(rotated_pieces(perf.request.output))
+                perf.stop_in(_AFTERMATH_SECONDS)
         return self._caught
 
     def browse(self, path: str, follow: Follow) -> int:
         from perf_tui.cli.terminal import browse
         from perf_tui.ui.session import Start
 
+        loader = self._loader(path, follow, Detail.RECORDS)
         start = Start(
             lambda _: self._selection,
             new_symbolizer=partial(make_symbolizer, path),
             recorded_with=f"Recorded with: {self._perf.command_line}",
             missing=self._perf.missing,
-            watch=self._watch,
+            watch=partial(self._watch, loader),
         )
-        return browse(self._loader(path, follow, Detail.RECORDS), start, self._arguments)
+        return browse(loader, start, self._arguments)
 
     def wait(self) -> None:
         path, least = self._arguments.output, self._arguments.stop_on_delay
         if least:
             _say(f"Waiting for a delay of {duration(least)}. Ctrl-C stops.")
+            loader = self._loader(path, Follow.UNTIL_FINISHED, Detail.SAMPLES)
 
             def listener(status: Status, snapshot: Snapshot | None) -> None:
                 if snapshot:
-                    self._watch(snapshot, status.phase is Phase.ENDED)
+                    self._watch(loader, snapshot, status.phase is not Phase.LIVE)
 
-            snapshot = self._loader(path, Follow.UNTIL_FINISHED, Detail.SAMPLES).run(listener)
+            snapshot = loader.run(listener)
             wait = (
                 self._caught
                 and snapshot
@@ -133,24 +150,32 @@ class _Recording:
         signal.signal(signal.SIGUSR2, lambda *_: perf.dump())
         keys = "Press Enter to dump and look, or q to stop. " if has_screen else ""
         _say(f"Flight recorder is on. {keys}To dump from elsewhere: kill -USR2 {perf.pid}")
-        while perf.is_running:
-            with single_keys(has_screen) as keyboard:
-                key = keyboard(_POLL_SECONDS)
-            if key == "q":
-                return
-            if key:
-                perf.dump()
-            for dump in sorted(set(rotated_pieces(perf.request.output)) - seen):
-                seen.add(dump)
-                _say(f"Dumped {dump}")
-                if has_screen and perf.is_running:
-                    self.browse(str(dump), Follow.NO)
-                    _say(f"Still recording. {keys}")
+        while dumps := self._await_dumps(has_screen, seen):
+            seen.update(dumps)
+            _say(*(f"Dumped {dump}" for dump in dumps))
+            if has_screen:
+                self.browse(str(dumps[-1]), Follow.NO)
+                _say(f"Still recording. {keys}" * perf.is_running)
+
+    def _await_dumps(self, has_keys: bool, seen: set[Path]) -> list[Path]:
+        """Empty if it is time to stop."""
+        perf = self._perf
+        with single_keys(has_keys) as keyboard:
+            while True:
+                was_running = perf.is_running  # it dumps once more as it ends
+                dumps = sorted(set(rotated_pieces(perf.request.output)) - seen)
+                if dumps or not was_running:
+                    return dumps
+                if (key := keyboard(_POLL_SECONDS)) == "q":
+                    return []
+                if key:
+                    perf.dump()
 
 
 def _say(*lines: str) -> None:
     for line in filter(None, lines):
-        print(safe(line), file=sys.stderr, flush=True)
+        with suppress(OSError):  # the terminal has gone, but the recording has to be finished
+            print(safe(line), file=sys.stderr, flush=True)
 
 
 def _say_what_was_kept(perf: Perf, pieces: list[Path]) -> None:
@@ -163,6 +188,8 @@ def _say_what_was_kept(perf: Perf, pieces: list[Path]) -> None:
         perf.log.unlink(missing_ok=True)
     _say(*said[-_LOG_LINES:])
     kept = pieces or [path for path in [output] if path.exists()]
+    if not kept:
+        raise UserError("perf left no recording.")
     total = sum(
         file.stat().st_size
         for path in kept

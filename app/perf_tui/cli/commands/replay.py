@@ -13,6 +13,13 @@ from perf_tui.replay.cpu_clock import calibrate
 from perf_tui.replay.script import Action, scripts_of
 from perf_tui.replay.stage import Stage
 
+_OVERSHOOT = 0.15
+_NOISE_NS = 7_500_000
+_STOLEN_TIME = (
+    "A task got well over its recorded CPU time. That happens when a hypervisor or a long "
+    "interrupt takes the CPU near the task's end. Replay again, or with --repeat."
+)
+
 
 def run(arguments: Namespace) -> None:
     given = open_input(arguments, Detail.SCHEDULE)
@@ -27,12 +34,23 @@ def run(arguments: Namespace) -> None:
     runs = [stage.perform() for _ in range(arguments.repeat)]
     if any(each.priorities_refused for each in runs):
         hints.append("Some priorities were not permitted. Run as root, or with CAP_SYS_NICE.")
+    means = [
+        sum(each.cpu_times[task] for each in runs) // len(runs) for task in range(len(scripts))
+    ]
+    results = sorted(zip(scripts, means, strict=True), key=lambda pair: -pair[0].cpu_time)
+    if any(
+        mean - script.cpu_time > max(script.cpu_time * _OVERSHOOT, _NOISE_NS)
+        for script, mean in results
+    ):
+        hints.append(_STOLEN_TIME)
     rows = [
         {
-            **{"tid": script.tid, "comm": script.comm, "recorded_cpu_ns": script.cpu_time},
-            "replayed_cpu_ns": sum(each.cpu_times[task] for each in runs) // len(runs),
+            "tid": script.tid,
+            "comm": script.comm,
+            "recorded_cpu_ns": script.cpu_time,
+            "replayed_cpu_ns": mean,
         }
-        for task, script in sorted(enumerate(scripts), key=lambda pair: -pair[1].cpu_time)
+        for script, mean in results
     ]
     start, end = selection.span(snapshot)
     steps = [step.action for script in scripts for step in script.steps]
@@ -43,7 +61,8 @@ def run(arguments: Namespace) -> None:
     )
 
     def table() -> Iterator[str | Sheet]:
-        yield f"{plural(len(scripts), 'task')}, {plural(links, 'wake-up')}, {plural(sleeps, 'timer sleep')}"
+        counts = (len(scripts), "task"), (links, "wake-up"), (sleeps, "timer sleep")
+        yield ", ".join(plural(count, noun) for count, noun in counts)
         yield (
             f"Calibration: reading the {calibration.clock} takes {duration(calibration.read_ns)}, "
             f"and a sleep overshoots by {duration(calibration.sleep_ns)}"
@@ -52,14 +71,12 @@ def run(arguments: Namespace) -> None:
             yield f"Run {number}: {duration(each.wall_ns)} (recorded: {duration(end - start)})"
         cells = [
             [
-                ":" + shown_name(str(row["comm"])),
-                str(row["tid"]),
-                duration(recorded),
-                duration(replayed),
+                ":" + shown_name(script.comm),
+                str(script.tid),
+                duration(script.cpu_time),
+                duration(mean),
             ]
-            for row, recorded, replayed in (
-                (r, r["recorded_cpu_ns"], r["replayed_cpu_ns"]) for r in rows
-            )
+            for script, mean in results
         ]
         yield Sheet(["Task", ">TID", ">Recorded", ">Replayed"], cells, "CPU time")
 

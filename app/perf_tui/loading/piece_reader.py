@@ -1,0 +1,163 @@
+"""Reads one file or directory of a recording, which may still be growing."""
+
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+
+from perf_parsers.errors import FormatError
+from perf_parsers.header import has_data_size, read_header
+from perf_tui.loading.feed import Feed, Step, Steps, note_end
+from perf_tui.loading.options import Follow, Phase
+from perf_tui.loading.pieces import Piece
+from perf_tui.loading.pipeline import Pipeline
+from perf_tui.sources.files import File, thread_files
+
+# A recorder that we cannot see, as on NFS, is taken for gone after so long a silence.
+_PRESUMED_GONE_SECONDS = 10
+_SEEN_GONE_SECONDS = 1
+# One ring buffer of a live directory does not hold the others back for longer than this.
+_MOST_LAG_NS = 2_000_000_000
+_FIRST_CHUNK_BYTES = 1 << 18
+
+
+@dataclass
+class _Track:
+    """One file of a recording, and how far it has been read."""
+
+    file: File
+    offset: int
+    end: int | None  # of its records, where the header says
+    goal: int = 0  # where this pass ends
+    is_open: bool = False
+    error: FormatError | None = None
+
+
+class PieceReader:
+    """Reads in passes, each up to the size that the files had when it began."""
+
+    def __init__(self, feed: Feed, pipeline: Pipeline, piece: Piece, is_growing: bool) -> None:
+        self.was_guessed_wrong = False
+        self._feed, self._pipeline, self._piece = feed, pipeline, piece
+        self._is_growing = is_growing
+        self._tracks = {0: _Track(piece.file, piece.header.data_start, piece.header.data_end)}
+        self._has_seen_writer = is_growing and piece.file.has_writer()
+
+    def steps(self) -> Steps:
+        feed, pipeline = self._feed, self._pipeline
+        self._guess_time_of_day()
+        while True:
+            promised, read_before = feed.horizon(), pipeline.bytes_read
+            self._begin_pass()
+            yield from self._read_pass()
+            if not self._is_growing:
+                break
+            if self._has_finished():
+                self._is_growing = False
+                continue
+            if self._is_abandoned():
+                break
+            if self._clock() == time.CLOCK_MONOTONIC:
+                feed.complete_until = promised
+            feed.phase = Phase.LIVE if self._is_recorder_there() else Phase.ENDED
+            if feed.phase is Phase.ENDED and feed.options.follow is Follow.UNTIL_FINISHED:
+                self._is_growing = False
+            if pipeline.bytes_read - read_before < feed.options.chunk_bytes:
+                yield Step.IDLE
+        for stream, track in self._tracks.items():
+            note_end(pipeline.recording, pipeline.reader.streams[stream], track.error)
+
+    def _begin_pass(self) -> None:
+        pipeline, directory = self._pipeline, self._piece.directory
+        if directory and self._piece.file.is_at(directory / "data"):
+            with suppress(FileNotFoundError):
+                for path in thread_files(directory):
+                    if (stream := int(path.suffix[1:]) + 1) not in self._tracks:
+                        self._tracks[stream] = _Track(File.open(path), 0, None)
+        for stream, track in self._tracks.items():
+            if not track.is_open:
+                track.is_open, pipeline.homes[stream] = True, track.file
+                pipeline.reader.open(stream, track.offset, is_one_buffer=stream > 0)
+            elif track.error:  # it may be perf's closing tables, or a write in progress
+                track.offset = pipeline.reader.streams[stream].forget_unread()
+            track.goal = track.file.size() if track.end is None else track.end
+
+    def _read_pass(self) -> Steps:
+        reader, waiting = self._pipeline.reader, list(self._tracks)
+        while waiting:
+            stream = min(waiting, key=reader.latest)
+            track = self._tracks[stream]
+            if has_read := self._read_chunk(stream, track):
+                tracks = self._tracks.values()
+                total = sum(each.goal for each in tracks)
+                self._feed.progress = min(sum(each.offset for each in tracks) / max(total, 1), 1)
+                yield Step.READ
+            if has_read and not track.error:
+                continue
+            waiting.remove(stream)
+            if self._piece.directory and self._is_growing:
+                reader.order.promise(stream, max(map(reader.latest, self._tracks)) - _MOST_LAG_NS)
+            elif self._piece.directory:
+                reader.order.close(stream)
+        self._piece.read_until = self._tracks[0].offset
+
+    def _read_chunk(self, stream: int, track: _Track) -> bool:
+        pipeline = self._pipeline
+        size = min(track.goal - track.offset, self._feed.options.chunk_bytes)
+        if track.error or not pipeline.bytes_read:
+            size = min(size, _FIRST_CHUNK_BYTES)
+        records = pipeline.reader.streams[stream]
+        position = records.position
+        count = track.file.read_into(records.space(size), track.offset) if size > 0 else 0
+        track.offset += count
+        track.error = None
+        try:
+            if count:
+                pipeline.wrote(stream, count, self._feed.phase is Phase.LIVE)
+        except FormatError as error:
+            track.error = error
+            # These bytes will be read again.
+            pipeline.bytes_read -= max(track.offset - records.position, 0)
+        return bool(count) and (not track.error or records.position > position)
+
+    def _has_finished(self) -> bool:
+        piece, track = self._piece, self._tracks[0]
+        if piece.header.recording.is_pipe:
+            return not piece.file.has_writer(search=False)
+        if not has_data_size(piece.file.read_at):
+            return False
+        try:
+            header = read_header(piece.file.read_at, piece.file.size())
+        except FormatError:  # it is being overwritten
+            return False
+        if not piece.is_of_same_run(Piece(piece.file, header)):
+            return False
+        piece.header = header
+        self.was_guessed_wrong = not self._pipeline.adopt(header.recording)
+        track.end = header.data_end
+        track.offset = self._pipeline.reader.streams[0].forget_unread()
+        return True
+
+    def _is_abandoned(self) -> bool:
+        """A rotating perf finishes a piece before it starts the next, so ask in this order."""
+        path, file = self._feed.path, self._piece.file
+        if path is None or not self._piece.is_replaced(path):
+            return False
+        return file.is_at(path) or not has_data_size(file.read_at)
+
+    def _is_recorder_there(self) -> bool:
+        if self._piece.file.has_writer(search=False):
+            return True
+        silence = time.time() - max(track.file.stat().st_mtime for track in self._tracks.values())
+        return silence < (_SEEN_GONE_SECONDS if self._has_seen_writer else _PRESUMED_GONE_SECONDS)
+
+    def _clock(self) -> int | None:
+        attrs = [event.attr for event in self._pipeline.recording.events[:1]]
+        return next((attr.clockid for attr in attrs if "use_clockid" in attr.flags), None)
+
+    def _guess_time_of_day(self) -> None:
+        """perf writes its clock data last. While it runs here, our clocks are its clocks."""
+        recording, clock = self._pipeline.recording, self._clock()
+        is_local = self._piece.file.writer_name().startswith("perf")
+        if is_local and clock is not None and recording.wall_clock_offset is None:
+            with suppress(OSError):
+                recording.wall_clock_offset = time.time_ns() - time.clock_gettime_ns(clock)

@@ -1,0 +1,91 @@
+"""The files that one `perf record` leaves at a path: one, or many if it rotates its output."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from perf_parsers.errors import FormatError
+from perf_parsers.header import Header, read_header
+from perf_tui.sources.files import File, rotated_pieces
+
+
+@dataclass
+class Piece:
+    """A perf.data file, or a directory of them."""
+
+    file: File
+    header: Header
+    directory: Path | None = None
+    read_until: int = 0
+
+    @classmethod
+    def of(cls, file: File, directory: Path | None = None) -> Self:
+        return cls(file, read_header(file.read_at, file.size()), directory)
+
+    @classmethod
+    def open(cls, path: Path) -> Self:
+        directory = path if path.is_dir() else None
+        return cls.of(File.open(path / "data" if directory else path), directory)
+
+    def is_unfinished(self) -> bool:
+        """The pipe format has no mark at its end, so only a writer shows that more will come."""
+        recording = self.header.recording
+        return self.file.has_writer() if recording.is_pipe else not recording.finished
+
+    def is_replaced(self, path: Path) -> bool:
+        path = path / "data" if path.is_dir() else path
+        return path.exists() and (not self.file.is_at(path) or self.file.size() < self.read_until)
+
+    def is_of_same_run(self, other: Self) -> bool:
+        """The kernel never gives an id twice in one boot."""
+        mine, theirs = self.header.recording.events, other.header.recording.events
+        return [(e.attr, e.ids) for e in mine] == [(e.attr, e.ids) for e in theirs]
+
+
+def newest_piece(path: Path) -> Piece:
+    """When a rotating perf ends, it moves the last piece aside too."""
+    pieces = [] if path.exists() else rotated_pieces(path)
+    return Piece.open(pieces[-1] if pieces else path)
+
+
+def pieces_before(path: Path, piece: Piece) -> list[Piece]:
+    """Oldest first."""
+    if piece.header.recording.written_backward:  # dumps have gaps between them
+        return []
+    paths = rotated_pieces(path)
+    return _of_same_run(piece, paths[: _place_among(paths, piece)])
+
+
+def pieces_after(path: Path, piece: Piece) -> list[Piece] | None:
+    """Oldest first. None if there is none yet, but perf may be about to start one."""
+    recording = piece.header.recording
+    if recording.written_backward:
+        return []
+    # In this order, so that no piece can be moved aside unseen between the two looks.
+    current = _of_same_run(piece, [path])
+    paths = rotated_pieces(path)
+    if not paths and not any(word.startswith("--switch-output") for word in recording.command):
+        return []
+    if (place := _place_among(paths, piece)) is not None:
+        paths = paths[place + 1 :]
+    elif piece.file.stat().st_nlink:  # otherwise perf has deleted it, and all that were older
+        return None
+    others = [each for each in current if not each.file.is_same(piece.file)]
+    return _of_same_run(piece, paths) or others or None
+
+
+def _of_same_run(piece: Piece, paths: Iterable[Path]) -> list[Piece]:
+    found = []
+    for path in paths:
+        # perf may be deleting or starting it, and one of another run may be another user's.
+        with suppress(FileNotFoundError, PermissionError, FormatError):
+            if piece.is_of_same_run(other := Piece.open(path)):
+                found.append(other)
+    return found
+
+
+def _place_among(paths: list[Path], piece: Piece) -> int | None:
+    places = reversed(range(len(paths)))
+    return next((place for place in places if piece.file.is_at(paths[place])), None)
