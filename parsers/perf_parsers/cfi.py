@@ -3,9 +3,9 @@
 import io
 import struct
 from bisect import bisect_right
-from collections.abc import Callable
+from collections.abc import Iterator
 from functools import cached_property
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any
 
 import numpy as np
 from elftools.dwarf.callframe import FDE, CallFrameInfo, RegisterRule
@@ -14,50 +14,12 @@ from elftools.dwarf.structs import DWARFStructs
 
 from perf_parsers.columns import Column
 from perf_parsers.elf import Elf, reading_elf
-
-# A DWARF expression, as (operation, arguments...). The frame's address starts on its stack.
-Program: TypeAlias = tuple[tuple[Any, ...], ...]
+from perf_parsers.errors import FormatError
+from perf_parsers.unwind import MOST_STEPS, Program, Rule
 
 _SORTED_TABLE = b"\x01\x1b\x03\x3b"  # the only encoding of .eh_frame_hdr that linkers write
-_WORD = (1 << 64) - 1
-_BINARY: dict[str, Callable[[int, int], int]] = {
-    "plus": lambda a, b: a + b,
-    "minus": lambda a, b: a - b,
-    "mul": lambda a, b: a * b,
-    "and": lambda a, b: a & b,
-    "shl": lambda a, b: a << min(b, 64),
-    "ge": lambda a, b: int(a >= b),
-}
-
-
-class Rule(NamedTuple):
-    frame_register: int
-    frame_offset: int
-    frame_program: Program  # used instead, if there is one
-    saved: tuple[tuple[int, int], ...]  # register, and its offset from the frame's address
-    computed: tuple[tuple[int, Program], ...]  # register, and the program for its value
-    return_register: int  # -1 in the outermost frame
-    is_signal_frame: bool
-
-
-def evaluate(
-    program: Program, frame: int, registers: dict[int, int], read: Callable[[int], int]
-) -> int:
-    """Raises `LookupError` for what the sample does not hold, or an operation that we lack."""
-    stack = [frame]
-    for name, *arguments in program:
-        if name == "register":
-            stack.append(registers[arguments[0]] + arguments[1])
-        elif name == "constant":
-            stack.append(arguments[0])
-        elif name == "deref":
-            stack.append(read(stack.pop()))
-        elif name == "drop":
-            stack.pop()
-        else:
-            last = stack.pop()
-            stack.append(_BINARY[name](stack.pop(), last) & _WORD)
-    return stack[-1] & _WORD
+_CIE_ID = 0xFFFFFFFF
+_GNU_ARGS_SIZE = 0x2E  # only for exceptions; pyelftools parses it, but will not decode it
 
 
 class FrameTable:
@@ -65,10 +27,10 @@ class FrameTable:
 
     def __init__(self, elf: Elf, section: str) -> None:
         data, is_eh = elf.data(section), section == ".eh_frame"
-        self._elf = elf
+        self._elf, self._debug_frame = elf, b"" if is_eh else data
         self._address = elf.address_of(section) if is_eh else 0
         self._index_data = elf.data(".eh_frame_hdr") if is_eh else b""
-        self._structs = DWARFStructs(elf.order == "<", 32, elf.file.elfclass // 8)
+        self._structs = DWARFStructs(elf.order == "<", 32, elf.word_size)
         self._info = CallFrameInfo(io.BytesIO(data), len(data), self._address, self._structs, is_eh)
         self._rows: dict[int, tuple[Any, list[dict[Any, Any]]]] = {}
 
@@ -82,6 +44,7 @@ class FrameTable:
             if offset not in self._rows:
                 # Private, but the public call parses every entry, which takes seconds.
                 parsed: Any = self._info._parse_entry_at(offset)
+                parsed.instructions = [i for i in parsed.instructions if i.opcode != _GNU_ARGS_SIZE]
                 self._rows[offset] = parsed, parsed.get_decoded().table
             entry, rows = self._rows[offset]
             if not 0 <= address - entry["initial_location"] < entry["address_range"]:
@@ -98,10 +61,23 @@ class FrameTable:
             table = np.frombuffer(data, order + "i4", count * 2, 12).astype(np.int64)
             table += self._elf.address_of(".eh_frame_hdr")
             return table[::2].copy(), table[1::2] - self._address
-        entries = [entry for entry in self._info.get_entries() if isinstance(entry, FDE)]
-        pairs = sorted((entry["initial_location"], entry.offset) for entry in entries)
+        pairs = sorted(self._debug_entries() if self._debug_frame else self._parsed_entries())
         starts, offsets = np.array(pairs, np.int64).reshape(-1, 2).T
         return starts.copy(), offsets
+
+    def _parsed_entries(self) -> Iterator[tuple[int, int]]:
+        entries = (entry for entry in self._info.get_entries() if isinstance(entry, FDE))
+        return ((entry["initial_location"], entry.offset) for entry in entries)
+
+    def _debug_entries(self) -> Iterator[tuple[int, int]]:
+        """`.debug_frame` has no index, but its addresses are plain enough to read in passing."""
+        head = struct.Struct(self._elf.order + ("IIq" if self._elf.word_size == 8 else "III"))
+        offset = 0
+        while offset + head.size <= len(self._debug_frame):
+            length, owner, start = head.unpack_from(self._debug_frame, offset)
+            if length and owner != _CIE_ID and start > 0:  # the linker zeroes what it discards
+                yield start, offset
+            offset += 4 + length
 
     def _rule(self, entry: Any, row: dict[Any, Any]) -> Rule:
         saved, computed = [], []
@@ -123,8 +99,13 @@ class FrameTable:
                 return_register = -1
         frame = row["cfa"]
         return Rule(
-            *(frame.reg or 0, frame.offset or 0, self._program(frame.expr or [])),
-            *(tuple(saved), tuple(computed), return_register, b"S" in entry.cie["augmentation"]),
+            frame_register=frame.reg or 0,
+            frame_offset=frame.offset or 0,
+            frame_program=self._program(frame.expr or []),
+            saved=tuple(saved),
+            computed=tuple(computed),
+            return_register=return_register,
+            is_signal_frame=b"S" in entry.cie["augmentation"],
         )
 
     def _program(self, expression: list[int]) -> Program:
@@ -141,4 +122,6 @@ class FrameTable:
                 steps += [("constant", step.args[0]), ("plus",)]
             else:
                 steps.append((name,))
+        if len(steps) > MOST_STEPS:
+            raise FormatError("an unwinding expression is too long")
         return tuple(steps)

@@ -2,14 +2,56 @@
 
 import struct
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from perf_parsers.abi import Sample
-from perf_parsers.cfi import Rule, evaluate
 from perf_parsers.layout import SampleFields
 
+# A DWARF expression, as (operation, arguments...). The frame's address starts on its stack.
+Program: TypeAlias = tuple[tuple[Any, ...], ...]
+
+MOST_STEPS = 64
 _MOST_FRAMES = 512
 _ABI_64 = 2
+_WORD = (1 << 64) - 1
+_BINARY: dict[str, Callable[[int, int], int]] = {
+    "plus": lambda a, b: a + b,
+    "minus": lambda a, b: a - b,
+    "mul": lambda a, b: a * b,
+    "and": lambda a, b: a & b,
+    "shl": lambda a, b: a << min(b, 64),
+    "ge": lambda a, b: int(a >= b),
+}
+
+
+class Rule(NamedTuple):
+    frame_register: int
+    frame_offset: int
+    frame_program: Program  # used instead, if there is one
+    saved: tuple[tuple[int, int], ...]  # register, and its offset from the frame's address
+    computed: tuple[tuple[int, Program], ...]  # register, and the program for its value
+    return_register: int  # -1 in the outermost frame
+    is_signal_frame: bool
+
+
+def evaluate(
+    program: Program, frame: int, registers: dict[int, int], read: Callable[[int], int]
+) -> int:
+    """Raises `LookupError` for what the sample does not hold, or an operation that we lack."""
+    stack = [frame & _WORD]
+    for name, *arguments in program:
+        if name == "register":
+            stack.append(registers[arguments[0]] + arguments[1] & _WORD)
+        elif name == "constant":
+            stack.append(arguments[0] & _WORD)
+        elif name == "deref":
+            stack.append(read(stack.pop()))
+        elif name == "drop":
+            stack.pop()
+        else:
+            last = stack.pop()
+            stack.append(_BINARY[name](stack.pop(), last) & _WORD)
+    return stack[-1]
 
 
 class Architecture(NamedTuple):
@@ -56,7 +98,8 @@ def copied_stacks(fields: SampleFields, machine: Architecture) -> Iterator[Copie
     used = block.read("i8", starts + sizes).clip(0, sizes)
     columns = (fields.place(Sample.REGS_USER), starts, used)
     for at, start, size in zip(*(values.tolist() for values in columns), strict=True):
-        abi, *values = layout.unpack_from(block.data.data, at)
+        has_registers = at + layout.size <= start
+        abi, *values = layout.unpack_from(block.data.data, at) if has_registers else (0,)
         registers = dict(zip(numbers, values, strict=True)) if abi & _ABI_64 else {}
         yield CopiedStack(registers, block.bytes_at(start, size))
 
@@ -66,41 +109,47 @@ def unwind(
 ) -> tuple[list[int], bool]:
     """An address inside each frame's current instruction, and whether the walk reached the top."""
     registers, data = dict(stack.registers), stack.data
-    sp, unpack = machine.stack_pointer, struct.Struct(order + "Q").unpack_from
-    if sp not in registers or machine.program_counter not in registers:
+    sp, pc = machine.stack_pointer, machine.program_counter
+    unpack = struct.Struct(order + "Q").unpack_from
+    if sp not in registers or pc not in registers:
         return [], False
-    base, address, last = registers[sp], registers[machine.program_counter], len(data) - 8
+    base, address, last = registers[sp], registers[pc], len(data) - 8
 
     def read(place: int) -> int:
         if not 0 <= place - base <= last:
             raise LookupError("outside the copy")
         return int(unpack(data, place - base)[0])
 
-    frames = [address]
+    frames, top, mask = [address], base, machine.address_mask
     while len(frames) < _MOST_FRAMES and (rule := rule_at(address)):
-        if rule.return_register < 0:
+        frame_register, distance, program, saved, computed, return_register, is_signal = rule
+        if return_register < 0:
             return frames, True
         try:
-            if rule.frame_program:
-                frame = evaluate(rule.frame_program, 0, registers, read)
+            if program:
+                frame = evaluate(program, 0, registers, read)
             else:
-                frame = registers[rule.frame_register] + rule.frame_offset
-            computed = [(n, evaluate(code, frame, registers, read)) for n, code in rule.computed]
-            for register, offset in rule.saved:
-                if 0 <= (place := frame + offset - base) <= last:
-                    registers[register] = unpack(data, place)[0]
-                elif place > 0:  # one below the stack pointer has been restored already
-                    registers.pop(register, None)
-            registers.update(computed)
-            returns_to = registers[rule.return_register] & machine.address_mask
+                frame = registers[frame_register] + distance
+            if computed:
+                values = [(n, evaluate(code, frame, registers, read)) for n, code in computed]
+                registers.update(values)
+            origin = frame - base
+            for register, offset in saved:
+                if (place := origin + offset) >= 0:  # else it has been restored already
+                    if place <= last:
+                        (registers[register],) = unpack(data, place)
+                    else:
+                        registers.pop(register, None)
+            returns_to = registers[return_register] & mask
         except LookupError:
             break
         if not returns_to:
             return frames, True
-        if frame < registers[sp] or (frame == registers[sp] and returns_to - 1 == address):
-            if not rule.is_signal_frame:
-                break
-        registers[sp], registers[machine.program_counter] = frame, returns_to
-        address = returns_to - (not rule.is_signal_frame)
+        # Only a signal handler can run on another stack, which may lie above its caller's.
+        if frame <= top and not is_signal and (frame < top or returns_to - 1 == address):
+            break
+        registers[sp] = top = frame
+        registers[pc] = returns_to
+        address = returns_to if is_signal else returns_to - 1
         frames.append(address)
     return frames, False

@@ -1,21 +1,22 @@
 """A function's samples by source line and by instruction."""
 
+from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 from perf_parsers.errors import FormatError
 from perf_parsers.source_lines import Place, SourceLines
 from perf_tui.analysis.code_sites import Hits
-from perf_tui.symbols.binary import Symbol, read_text
+from perf_tui.errors import UserError
+from perf_tui.symbols.binary import Binary, Symbol, read_text
+from perf_tui.symbols.disassembly import Decoded, disassemble
 from perf_tui.symbols.programs import Program
 from perf_tui.symbols.symbolizer import Symbolizer
 
 _CONTEXT_LINES = 3
-_MOST_CODE_BYTES = 1 << 20
 
 
 class Line(NamedTuple):
@@ -47,137 +48,142 @@ class Annotation:
 
 
 class _Share(NamedTuple):
-    samples: int = 0
-    percent: float = 0
+    samples: int
+    percent: float
 
-    def plus(self, other: "_Share") -> "_Share":
-        return _Share(self.samples + other.samples, self.percent + other.percent)
+
+class _Step(NamedTuple):
+    """An instruction's line, then its line in each function that is inlined there."""
+
+    places: list[Place]
+    share: _Share
+
+
+def _total(shares: Iterable[_Share]) -> _Share:
+    parts = list(shares)
+    return _Share(sum(part.samples for part in parts), sum(part.percent for part in parts))
+
+
+class _Sources:
+    def __init__(self, root: Path | None, hints: list[str]) -> None:
+        self._root, self._hints = root, hints
+        self._files: dict[str, list[str]] = {}
+
+    def lines(self, path: str) -> list[str]:
+        if path not in self._files:
+            self._files[path] = self._read(path)
+        return self._files[path]
+
+    def text(self, place: Place) -> str:
+        lines = self.lines(place.path)
+        return lines[place.line - 1].expandtabs(4).rstrip() if 0 < place.line <= len(lines) else ""
+
+    def _read(self, path: str) -> list[str]:
+        """Under the user's folder, the longest tail of the path wins."""
+        parts = path.strip("/").split("/")
+        copies = [self._root.joinpath(*parts[n:]) for n in range(len(parts))] if self._root else []
+        for candidate in (*copies, Path(path)):
+            if (text := read_text(candidate)) is not None:
+                return text.split("\n")
+        self._hints.append(f"{path} is not on this machine. Pass --source DIR with a copy.")
+        return []
 
 
 def annotate(
     symbolizer: Symbolizer, number: int, hits: Hits, source_root: Path | None
 ) -> Annotation:
-    function, own = symbolizer.functions[number], hits.sites.function == number
-    total = max(hits.weight[own].sum(), 1)
-    shares: dict[int, _Share] = defaultdict(_Share)
-    for offset, weight, count in zip(
-        hits.sites.offset[own], hits.weight[own], hits.samples[own], strict=True
-    ):
-        shares[int(offset)] = shares[int(offset)].plus(
-            _Share(int(count), float(100 * weight / total))
-        )
+    function, shares = symbolizer.functions[number], _shares_by_offset(hits, number)
     binary = function.binary
-    result = Annotation(function.name, binary.name, int(hits.samples[own].sum()))
+    result = Annotation(function.name, binary.name, _total(shares.values()).samples)
     if not isinstance(binary, Program) or binary.elf is None:
-        result.hints.append(
-            f"The code of {binary.name} is not at hand, so there are only addresses."
-        )
+        result.hints.append(_no_code(binary))
         result.instructions = [Instruction(at, "", None, *shares[at]) for at in sorted(shares)]
         return result
     with symbolizer.lock:
         shares = {binary.elf.address(offset): share for offset, share in shares.items()}
         extents = sorted(symbolizer.extents.get(number, ()))
-        _add_code(result, binary, extents, shares, source_root)
+        code = _instructions(binary, extents, shares, result.hints)
+        places = _places(binary, [each.address for each, _ in code], result.hints)
+    steps = [_Step(places.get(each.address, []), share) for each, share in code]
+    result.instructions = [
+        Instruction(each.address, each.text, step.places[-1] if step.places else None, *step.share)
+        for (each, _), step in zip(code, steps, strict=True)
+    ]
+    result.lines = list(_lines(steps, 0, _Sources(source_root, result.hints)))
     return result
 
 
-def _add_code(
-    result: Annotation,
-    program: Program,
-    extents: list[Symbol],
-    shares: dict[int, _Share],
-    root: Path | None,
-) -> None:
-    code = _disassemble(program, extents, result.hints) or [(at, 1, "") for at in sorted(shares)]
-    places: dict[int, list[Place]] = defaultdict(list)
-    debug = next(
-        (elf for elf in (program.elf, program.debug) if elf and elf.has(".debug_info")), None
-    )
+def _shares_by_offset(hits: Hits, function: int) -> dict[int, _Share]:
+    own = hits.sites.function == function
+    percents = 100 * hits.weight[own] / max(hits.weight[own].sum(), 1)
+    columns = (hits.sites.offset[own].tolist(), hits.samples[own].tolist(), percents.tolist())
+    parts = defaultdict(list)
+    for offset, samples, percent in zip(*columns, strict=True):
+        parts[offset].append(_Share(samples, percent))
+    return {offset: _total(shares) for offset, shares in parts.items()}
+
+
+def _no_code(binary: Binary) -> str:
+    fix = " Pass --symfs DIR with a copy." * isinstance(binary, Program)
+    return f"The code of {binary.name} is not at hand, so there are only addresses.{fix}"
+
+
+def _instructions(
+    program: Program, extents: list[Symbol], shares: dict[int, _Share], hints: list[str]
+) -> list[tuple[Decoded, _Share]]:
+    """By address. A sampled address that was not decoded stands for itself."""
     try:
-        if debug:
+        code = sorted(disassemble(program, extents))
+    except (UserError, FormatError) as error:
+        hints.append(str(error))
+        code = []
+    parts: dict[Decoded, list[_Share]] = {each: [] for each in code}
+    for address, share in shares.items():
+        place = bisect_right(code, address, key=lambda each: each.address) - 1
+        # A caller's address lies within its call.
+        is_decoded = place >= 0 and address < code[place].address + code[place].size
+        parts.setdefault(code[place] if is_decoded else Decoded(address, 1, ""), []).append(share)
+    return [(each, _total(parts[each])) for each in sorted(parts)]
+
+
+def _places(program: Program, addresses: list[int], hints: list[str]) -> dict[int, list[Place]]:
+    files = (elf for elf in (program.elf, program.debug) if elf and elf.has(".debug_info"))
+    places = {}
+    try:
+        if debug := next(files, None):
             lines = SourceLines(debug)
-            places.update({at: lines.places(at) for at in {*shares, *(row[0] for row in code)}})
+            places = {address: lines.places(address) for address in addresses}
     except FormatError as error:
-        result.hints.append(f"The debug information of {program.name} cannot be read: {error}.")
-    for address, size, text in code:
-        share = _Share()
-        for inside in range(address, address + size):  # a caller's address is within its call
-            share = share.plus(shares.get(inside, _Share()))
-        place = places[address][-1] if places[address] else None
-        result.instructions.append(Instruction(address, text, place, *share))
+        hints.append(f"The debug information of {program.name} cannot be read: {error}.")
+        return {}
     if not any(places.values()):
-        result.hints.append(
+        hints.append(
             f"{program.name} has no line numbers. Build with -g, or install its debug package."
         )
-        return
-
-    @cache
-    def source(path: str) -> list[str]:
-        candidates = [Path(f"{root}/{path}"), root / Path(path).name] if root else []
-        for candidate in (*candidates, Path(path)):
-            if (text := read_text(candidate)) is not None:
-                return text.split("\n")
-        result.hints.append(f"{path} is not on this machine. Pass --source DIR with a copy.")
-        return []
-
-    def walk(chains: list[tuple[list[Place], _Share]], depth: int) -> Iterator[Line]:
-        by_place = defaultdict(list)
-        for chain, share in chains:
-            if len(chain) > depth:
-                by_place[chain[depth]].append((chain, share))
-        shown = {
-            place._replace(line=line)
-            for place in by_place
-            for line in range(max(place.line - _CONTEXT_LINES, 1), place.line + _CONTEXT_LINES + 1)
-            if not depth
-            and line <= len(source(place.path))
-            and _lies_between(place, line, by_place)
-        }
-        for place in sorted({*by_place, *shown}, key=lambda place: (place.inlined, *place[:2])):
-            share = _Share()
-            for _, part in by_place[place]:
-                share = share.plus(part)
-            if share.samples or not depth:
-                text = "".join(source(place.path)[place.line - 1 : place.line])
-                yield Line(depth, place, text.expandtabs(4).rstrip(), *share)
-                yield from walk(by_place[place], depth + 1)
-
-    result.lines = list(
-        walk([(chain, shares.get(at, _Share())) for at, chain in places.items()], 0)
-    )
+    return places
 
 
-def _lies_between(
-    place: Place, line: int, places: dict[Place, list[tuple[list[Place], _Share]]]
-) -> bool:
-    lines = [other.line for other in places if other.path == place.path]
-    return min(lines) <= line <= max(lines)
+def _lines(steps: list[_Step], depth: int, sources: _Sources) -> Iterator[Line]:
+    """All of the function's own lines; under each, the inlined lines that have samples."""
+    by_place: dict[Place, list[_Step]] = defaultdict(list)
+    for step in steps:
+        if len(step.places) > depth and (not depth or any(step.share)):
+            by_place[step.places[depth]].append(step)
+    shown = set(by_place) if depth else {*by_place, *_lines_between(by_place, sources)}
+    for place in sorted(shown, key=lambda place: (place.inlined, place.path, place.line)):
+        own = by_place[place]
+        yield Line(depth, place, sources.text(place), *_total(step.share for step in own))
+        yield from _lines(own, depth + 1, sources)
 
 
-def _disassemble(
-    program: Program, extents: list[Symbol], hints: list[str]
-) -> list[tuple[int, int, str]]:
-    """Each instruction's address, size and text."""
-    assert program.elf
-    try:
-        import capstone
-    except ImportError:
-        hints.append("Instructions need capstone. Install it with: pip install capstone")
-        return []
-    machines = {
-        "EM_X86_64": (capstone.CS_ARCH_X86, capstone.CS_MODE_64),
-        "EM_386": (capstone.CS_ARCH_X86, capstone.CS_MODE_32),
-        "EM_AARCH64": (capstone.CS_ARCH_ARM64, capstone.CS_MODE_ARM),
-    }
-    if program.elf.machine not in machines:
-        hints.append(f"Instructions of {program.elf.machine} cannot be shown.")
-        return []
-    engine = capstone.Cs(*machines[program.elf.machine])
-    engine.skipdata = True
-    return [
-        (address, size, f"{mnemonic} {operands}".strip())
-        for start, length, _ in extents
-        for address, size, mnemonic, operands in engine.disasm_lite(
-            program.elf.read(start, min(length, _MOST_CODE_BYTES)), program.elf.address(start)
-        )
-    ]
+def _lines_between(places: Iterable[Place], sources: _Sources) -> Iterator[Place]:
+    """Lines with no code of their own, without which the others would be hard to read."""
+    by_path = defaultdict(list)
+    for place in places:
+        if place.line > 0:
+            by_path[place.path].append(place.line)
+    for path, lines in by_path.items():
+        first, last = min(lines), min(max(lines), len(sources.lines(path)))
+        for line in lines:
+            near = range(max(line - _CONTEXT_LINES, first), min(line + _CONTEXT_LINES, last) + 1)
+            yield from (Place(path, number, "") for number in near)

@@ -39,8 +39,8 @@ def aux_coverage(snapshot: Snapshot) -> list[Coverage]:
             held = time_held(snapshot, start, until)
             threads |= set(held.thread[held.cpu == buffer.cpu].tolist())
         threads = {thread for thread in threads if thread > IDLE}
-        times = (None, None) if end is None else (start, end)
-        found.append(Coverage(buffer, *times, sorted(threads), sorted(cpus - {-1})))
+        began = None if end is None else start
+        found.append(Coverage(buffer, began, end, sorted(threads), sorted(cpus - {-1})))
     return found
 
 

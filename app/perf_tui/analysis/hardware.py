@@ -36,9 +36,8 @@ def raw_samples(snapshot: Snapshot, selection: Selection, field: int) -> Iterato
         every: Samples = segment.samples
         wanted = np.isin(every.event, events) & selection.thread_mask(snapshot)[every.tid]
         rows = selection.sample_rows(snapshot, segment, wanted)
-        rows = rows[
-            np.unique(every.address[rows], return_index=True)[1]
-        ]  # a group read is one record
+        # A group read is several samples, but one record.
+        rows = rows[np.unique(every.address[rows], return_index=True)[1]]
         for first in range(0, len(rows), _RECORDS_AT_ONCE):
             assert snapshot.raw
             samples = every[rows[first : first + _RECORDS_AT_ONCE]]

@@ -53,15 +53,18 @@ def _events(snapshot: Snapshot, selection: Selection) -> Iterator[dict[str, Any]
                 if (
                     start == interval.start > first
                     and interval.peer in tracks
-                    and _has_waker(history, interval)
+                    and _has_waker(history, interval, selection.cpus)
                 ):
-                    # Each end lies just inside its slice, as a viewer binds it to the slice around it.
+                    # A viewer binds each end to the slice around it, so it has to lie inside.
                     flow = {"cat": "wakeup", "name": "wakeup", "id": next(flow_ids)}
                     yield {"ph": "s", **flow, **tracks[interval.peer], "ts": start / 1000}
                     yield {"ph": "f", "bp": "e", **flow, **track, "ts": min(start + 2, end) / 1000}
 
 
-def _has_waker(history: History, interval: Interval) -> bool:
+def _has_waker(history: History, interval: Interval, cpus: tuple[int, ...]) -> bool:
+    """Whether the trace has a slice for the arrow to start from."""
     is_woken = interval.edge == Edge.WAKE and interval.peer > IDLE
     waker = history.at(interval.peer, interval.start) if is_woken else None
-    return waker is not None and waker.state == State.RUNNING
+    if waker is None or waker.state != State.RUNNING:
+        return False
+    return not cpus or waker.cpu in cpus

@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Callable, Iterator
-from xml.sax.saxutils import escape
+from html import escape
 
 from perf_tui.analysis.call_tree import Node
 from perf_tui.present.text import cut, shown_name
@@ -10,6 +10,7 @@ from perf_tui.present.text import cut, shown_name
 _WIDTH, _MARGIN, _ROW, _HEAD, _LETTER = 1200, 10, 17, 62, 7.3
 _LEAST_PIXELS = 0.1
 _STATE_WORDS = ("on CPU", "preempted", "woken", "sleeping", "blocked", "off CPU")
+_HELP = "Click a frame to zoom, and the bottom row to go back"
 _HUES = (28, 340, 290, 210, 255, 195)
 # Names reach the script only as the text of elements, never as code.
 _SCRIPT = """
@@ -25,7 +26,8 @@ function zoom(to) {
     f.box.setAttribute("width", Math.max(width, 0));
     f.label.setAttribute("x", x + 3);
     const room = Math.floor((width - 6) / LETTER);
-    f.label.textContent = room < 3 ? "" : f.name.length > room ? f.name.slice(0, room - 1) + "…" : f.name;
+    const shown = f.name.length > room ? f.name.slice(0, room - 1) + "\\u2026" : f.name;
+    f.label.textContent = room < 3 ? "" : shown;
   }
 }
 frames.forEach(f => f.g.onclick = () => zoom(f));
@@ -34,6 +36,11 @@ document.getElementById("search").onclick = () => {
   frames.forEach(f => f.g.classList.toggle("hit", wanted !== "" && f.name.includes(wanted)));
 };
 """
+
+
+def _text(text: str) -> str:
+    """In ASCII, so that the file is right whatever the encoding of standard output."""
+    return escape(text, quote=False).encode("ascii", "xmlcharrefreplace").decode()
 
 
 def _colour(state: int, name: str = "") -> str:
@@ -60,23 +67,26 @@ def flame_svg(root: Node, title: str, amount: Callable[[float], str]) -> Iterato
     yield "<style>text{font:12px monospace;fill:#111;white-space:pre}.f,#search{cursor:pointer}"
     yield ".f rect{stroke:#fff;stroke-width:.5}.hit rect{fill:#6f6}</style>"
     yield '<rect width="100%" height="100%" fill="#fff"/>'
-    yield f'<text x="{_MARGIN}" y="22" style="font-weight:bold">{escape(shown_name(title))}</text>'
+    yield f'<text x="{_MARGIN}" y="22" style="font-weight:bold">{_text(shown_name(title))}</text>'
     yield f'<text id="search" x="{_WIDTH - _MARGIN}" y="22" text-anchor="end">[search]</text>'
+    yield f'<text x="{_WIDTH - _MARGIN}" y="44" text-anchor="end">{_HELP}</text>'
     for place, state in enumerate(sorted({node.state for node, depth, _ in boxes if depth > 1})):
-        x = _MARGIN + place * 110
-        yield f'<rect x="{x}" y="34" width="12" height="12" fill="{_colour(state)}"/>'
-        yield f'<text x="{x + 17}" y="44">{_STATE_WORDS[state]}</text>'
+        key_x = _MARGIN + place * 110
+        yield f'<rect x="{key_x}" y="34" width="12" height="12" fill="{_colour(state)}"/>'
+        yield f'<text x="{key_x + 17}" y="44">{_STATE_WORDS[state]}</text>'
     for node, depth, left in boxes:
         name, share = shown_name(node.name), node.weight / root.weight
         x, y = _MARGIN + left * span, height - _MARGIN - _ROW * (depth + 1)
         room = int((share * span - 6) / _LETTER)
-        state = f", {_STATE_WORDS[node.state]}" if depth > 1 else ""
+        label = cut(name, room) if room >= 3 else ""
+        doing = f", {_STATE_WORDS[node.state]}" if depth > 1 else ""
+        tip = f"{name} ({amount(node.weight)}, {share:.2%}{doing})"
         yield (
-            f'<g class="f" data-x="{left:.8f}" data-w="{share:.8f}"><desc>{escape(name)}</desc>'
-            f"<title>{escape(name)} ({amount(node.weight)}, {share:.2%}{state})</title>"
+            f'<g class="f" data-x="{left:.8f}" data-w="{share:.8f}">'
+            f"<desc>{_text(name)}</desc><title>{_text(tip)}</title>"
             f'<rect x="{x:.2f}" y="{y}" width="{share * span:.2f}" height="{_ROW}" '
             f'fill="{_colour(node.state, name) if depth > 1 else "#ddd"}"/>'
-            f'<text x="{x + 3:.2f}" y="{y + 12}">{escape(cut(name, room)) if room >= 3 else ""}</text></g>'
+            f'<text x="{x + 3:.2f}" y="{y + 12}">{_text(label)}</text></g>'
         )
     constants = f"const MARGIN = {_MARGIN}, SPAN = {span}, LETTER = {_LETTER};"
     yield f"<script><![CDATA[{constants}{_SCRIPT}]]></script></svg>"

@@ -28,7 +28,6 @@ def folded_lines(profile: Profile) -> Iterator[str]:
         zip(profile.comm, profile.state, profile.weight, strict=True)
     ):
         frames = map(frame, reversed(functions[bounds[stack] : bounds[stack + 1]]))
-        weights[";".join([_frame(profile.names[comm]), *frames]) + _STATE_FRAMES[state]] += round(
-            weight
-        )
+        line = ";".join([_frame(profile.names[comm]), *frames]) + _STATE_FRAMES[state]
+        weights[line] += round(weight)
     return (f"{stack} {weight}" for stack, weight in sorted(weights.items()) if weight)

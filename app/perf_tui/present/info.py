@@ -1,5 +1,6 @@
 """All that a recording says about itself, as JSON values and as tables."""
 
+import re
 import shlex
 from typing import Any
 
@@ -19,25 +20,13 @@ _SAMPLE_FIELDS = {
     bit: name for name, bit in vars(abi.Sample).items() if name.isupper() and name != "KNOWN"
 }
 _HEXADECIMAL = ("config", "sample_regs", "branch_sample_type", "read_format", "sig_data")
-_THIRTY_TWO_BIT = (
-    "i386",
-    "i486",
-    "i586",
-    "i686",
-    "arm",
-    "ppc",
-    "mips",
-    "riscv32",
-    "s390",
-    "sh",
-    "m68k",
-)
+_THIRTY_TWO_BIT = re.compile(r"i\d86|arm(v\w+)?|ppc|mips(el)?|riscv32|s390|sh\d?|m68k")
 _MOST_BUFFERS_SHOWN = 200
 
 
 def is_32_bit(snapshot: Snapshot) -> bool:
     arch, maps = snapshot.recording.arch, snapshot.tasks.maps
-    if arch and "64" not in arch and arch != "s390x" and arch.startswith(_THIRTY_TWO_BIT):
+    if _THIRTY_TWO_BIT.fullmatch(arch):
         return True
     own = [mapping for _, mapping in maps if mapping.pid >= 0]
     return len(own) > 1 and all(mapping.end <= 1 << 32 for mapping in own)
@@ -50,6 +39,13 @@ def attr_values(event: Event) -> dict[str, Any]:
     values["flags"] = sorted(event.attr.flags)
     values["sample_fields"] = [name for bit, name in _SAMPLE_FIELDS.items() if event.attr.has(bit)]
     return values
+
+
+def _event_values(event: Event) -> dict[str, Any]:
+    return {
+        **{"name": event.name, "samples": event.samples, "sig_data": event.attr.sig_data},
+        **{"sigtrap": "sigtrap" in event.attr.flags, "attr": attr_values(event)},
+    }
 
 
 def shown_events(recording: Recording) -> list[Event]:
@@ -82,15 +78,15 @@ def info_hints(snapshot: Snapshot, path: str) -> list[str]:
 def info_values(snapshot: Snapshot, binaries: list[tuple[Binary, float]]) -> dict[str, Any]:
     recording, can = snapshot.recording, snapshot.can
     is_timed = recording.has_times and recording.first_time is not None
+    shown = shown_events(recording)
     return {
         "sample_records": recording.records[abi.Record.SAMPLE],
         "lost_events": recording.lost_events,
-        "events": [
-            {
-                **{"name": event.name, "samples": event.samples, "sig_data": event.attr.sig_data},
-                **{"sigtrap": "sigtrap" in event.attr.flags, "attr": attr_values(event)},
-            }
-            for event in shown_events(recording)
+        "events": [_event_values(event) for event in shown],
+        "dummy_events": [
+            _event_values(event)
+            for event in recording.events
+            if not any(event is each for each in shown)
         ],
         "format": "pipe" if recording.is_pipe else "file",
         "byte_order": "little" if recording.order == "<" else "big",
@@ -166,7 +162,10 @@ def info_sheets(snapshot: Snapshot, values: dict[str, Any]) -> list[Sheet]:
         "Skipped": ", ".join(f"{count} {what}" for what, count in skipped.items() if count)
         or "nothing",
     }
-    events = [[e["name"], str(e["samples"]), _attr_text(e["attr"])] for e in values["events"]]
+    events = [
+        [e["name"], str(e["samples"]), _attr_text(e["attr"])]
+        for e in values["events"] + values["dummy_events"]
+    ]
     binaries = [
         [percent(b["percent"]), b["status"], b["path"], b["fix"] or f"from {b['symbols_from']}"]
         for b in values["binaries"]
@@ -182,7 +181,7 @@ def info_sheets(snapshot: Snapshot, values: dict[str, Any]) -> list[Sheet]:
     sheets = [
         Sheet(["", ""], [[name, value or DASH] for name, value in facts.items()], "Recording"),
         Sheet([">Samples", "Status", "Binary", "Names"], binaries, "Binaries"),
-        Sheet(["Event", ">Samples", "Attributes"], events, "Events"),
+        Sheet(["Event", ">Samples", "Attributes (others are 0)"], events, "Events"),
         Sheet(
             [">Offset", ">Size", "From", "To", "CPUs", "Threads"], buffers, "Hardware trace buffers"
         ),

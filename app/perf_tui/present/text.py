@@ -1,10 +1,15 @@
 """Keeps recorded text harmless, and fits it into columns."""
 
 import re
+from collections.abc import Iterator
 from functools import lru_cache
 
-_NESTED = (re.compile(r"<[^<>]*>"), re.compile(r"\([^()]*\)"))
-_KEPT_BRACKETS = re.compile(r"operator(\(\)|<<?=?|>>?=?|->)|\(anonymous namespace\)::")
+# Brackets count one by one, but not those that are part of an operator's name or of an arrow.
+_SYMBOL_PIECES = re.compile(r"\boperator(?:\(\)|<=>|<<?=?|>>?=?|->\*?)|->|.")
+_RUST_IMPL = re.compile(r"^<(?:&(?:mut )?|dyn )?([\w:]+)")
+_RETURN_TYPE = re.compile(r"^(?:[\w:*&]+(?<!operator) )+(?=[^ ]*::)")
+_MOST_SCOPES = 16
+_QUALIFIERS = re.compile(r"(?: const| volatile| &&?)+(?=::|\s*$)")
 
 
 def safe(text: str) -> str:
@@ -41,29 +46,41 @@ def fit(text: str, cells: int, right: bool = False) -> str:
     return padding + text if right else text + padding
 
 
+def _without(name: str, opening: str, closing: str) -> str:
+    """Drops whatever these brackets enclose."""
+    kept, depth = [], 0
+    for piece in _SYMBOL_PIECES.findall(name):
+        if piece == opening:
+            depth += 1
+        elif piece == closing and depth:
+            depth -= 1
+        elif not depth:
+            kept.append(piece)
+    return "".join(kept)
+
+
+def _shorter_names(name: str) -> Iterator[str]:
+    yield name
+    name = name.replace("(anonymous namespace)::", "")
+    yield (name := _QUALIFIERS.sub("", _without(name, "(", ")")).strip() or name)
+    owner = _RUST_IMPL.match(name)  # in <Type as Trait>::method, the type tells most
+    bare = (owner[1] if owner else "") + _without(name, "<", ">")
+    bare = re.sub(r"(?:::)+", "::", bare).strip(": ") or name
+    yield bare
+    if "::" in bare:
+        yield (bare := _RETURN_TYPE.sub("", bare))
+    scopes = bare.split("::")
+    for first in range(max(len(scopes) - _MOST_SCOPES, 1), len(scopes)):
+        yield "…" + "::".join(scopes[first:])
+
+
 @lru_cache(maxsize=4096)
 def short_symbol(name: str, cells: int) -> str:
-    """A C++ or Rust name loses its arguments, then its templates, then its outer scopes."""
-    name = safe(name)
-    if width(name) <= cells or "::" not in name and "<" not in name:
-        return cut(name, cells)
-    kept = [found[0] for found in _KEPT_BRACKETS.finditer(name)]
-    name = _KEPT_BRACKETS.sub("\0", name)
-    name = re.sub(r"^<(.+?) as [^<>]+(<.*>)?>::", r"\1::", name)
-    for brackets in reversed(_NESTED):
-        count = 1
-        while count and width(name) + sum(map(len, kept)) > cells:
-            name, count = brackets.subn(lambda found: "\1" * found[0].count("\0"), name)
-    for original in kept:
-        place = min(place for mark in "\0\1" if (place := name.find(mark)) >= 0)
-        is_shown = name[place] == "\0" and original.startswith("operator")
-        name = name[:place] + original * is_shown + name[place + 1 :]
-    scopes = name.removesuffix(" const").split("::")
-    name = "::".join(scopes)
-    while len(scopes) > 1 and width(name) > cells:
-        del scopes[0]
-        name = "…" + "::".join(scopes)
-    return cut(name, cells)
+    """A C++ or Rust name loses its arguments, its templates, its return type, its outer scopes."""
+    for shorter in _shorter_names(safe(name)):
+        if width(shorter) <= cells:
+            break
+    return cut(shorter, cells)
 
 
 def listed(names: list[str], most: int = 3) -> str:

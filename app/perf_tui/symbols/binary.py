@@ -1,7 +1,9 @@
 """Something that holds code, and the names that we have for its addresses."""
 
+import math
 import os
 import stat
+from contextlib import suppress
 from dataclasses import dataclass
 from enum import Enum
 from pathlib import Path
@@ -9,10 +11,11 @@ from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
-from perf_parsers.cfi import Rule
 from perf_parsers.columns import Column
 from perf_parsers.demangle import demangle
+from perf_parsers.limits import MAX_SECTION_BYTES
 from perf_parsers.symbol_table import SymbolTable
+from perf_parsers.unwind import Rule
 
 
 @dataclass(frozen=True)
@@ -20,6 +23,13 @@ class SymbolOptions:
     symfs: Path | None = None
     kallsyms: Path | None = None
     pack: Path | None = None
+
+    def recorded_by(self) -> float:
+        """When the recording, which lies beside its pack, was last written."""
+        with suppress(OSError):
+            if self.pack:
+                return self.pack.with_suffix("").stat().st_mtime
+        return math.inf
 
 
 class Standing(Enum):
@@ -38,16 +48,20 @@ class Symbol(NamedTuple):
 def open_regular(path: Path) -> BinaryIO | None:
     """A recorded path can name a FIFO or a device, and merely opening those has effects."""
     try:
-        return path.open("rb") if stat.S_ISREG(path.stat().st_mode) else None
+        if stat.S_ISREG(path.stat().st_mode):
+            # Some files in /proc look regular, and yet block.
+            return open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK))
     except (OSError, ValueError):
-        return None
+        pass
+    return None
 
 
 def read_text(path: Path) -> str | None:
     if (file := open_regular(path)) is None:
         return None
-    with file:
-        return file.read().decode("utf-8-sig", "replace")
+    with suppress(OSError), file:
+        return (file.read(MAX_SECTION_BYTES) or b"").decode("utf-8-sig", "replace")
+    return None
 
 
 def cache_entry(build_id: bytes) -> Path:
@@ -75,6 +89,9 @@ class Binary:
         self.origin = ""  # where the names came from
         self.advice = ""
         self.tables: list[SymbolTable] = []
+        self.packed: SymbolTable | None = None  # by offset
+        self.lookups = 0
+        self.is_elsewhere = False  # a file that was not found, with no --symfs to find it in
         self.rules: dict[int, Rule | None] = {}
         self.keeps_frame_pointer = False
 
@@ -82,15 +99,21 @@ class Binary:
         self.tables, self.origin = tables, str(origin)
         self.standing, self.advice = Standing.RESOLVED, ""
 
+    def mark_stripped(self) -> None:
+        self.standing = Standing.STRIPPED
+        self.advice = "Only its exported functions have names. Install its debug package."
+
     def addresses(self, offsets: Column) -> Column:
         """As the symbol tables count them."""
         return offsets
 
     def symbols(self, offsets: Column) -> tuple[list[Symbol], Column]:
         """The symbols that these offsets are in, and each offset's place among them, or -1."""
-        addresses, places = self.addresses(offsets), np.full(len(offsets), -1)
+        self.lookups += len(offsets)
+        own, places = self.addresses(offsets), np.full(len(offsets), -1)
+        sources = [(self.packed, offsets)] if self.packed else []
         symbols: list[Symbol] = []
-        for table in self.tables:
+        for table, addresses in sources + [(table, own) for table in self.tables]:
             rows = np.flatnonzero(places < 0)
             found = table.find(addresses[rows])
             rows, found = rows[found >= 0], found[found >= 0]

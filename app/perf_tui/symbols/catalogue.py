@@ -44,6 +44,7 @@ class Catalogue:
         found = [self.pack.problem] if self.pack and self.pack.problem else []
         for standing in (Standing.MISMATCHED, Standing.MISSING):
             if lacking := [each for each in self.binaries.values() if each.standing is standing]:
+                lacking.sort(key=lambda binary: -binary.lookups)
                 others = f" (and {len(lacking) - 1} more; see perf-tui info)" if lacking[1:] else ""
                 found.append(f"No names for {lacking[0].name}{others}. {lacking[0].advice}")
         return found
@@ -96,11 +97,8 @@ class Catalogue:
         table = SymbolTable.of([(each.start, each.end - each.start, "") for each in modules])
         for place, inside in split_by(table.find(frames.address[rows]), rows):
             if place < 0:
-                yield (
-                    self._once(snapshot, f"{KERNEL} {kernel.build_id.hex()}", lambda: kernel),
-                    inside,
-                    0,
-                )
+                key = f"{KERNEL} {kernel.build_id.hex()}"
+                yield self._once(snapshot, key, lambda: kernel), inside, 0
             else:
                 key = f"{modules[place].path} {modules[place].start:x}"
                 yield self._once(snapshot, key, partial(kernel.module, modules[place])), inside, 0

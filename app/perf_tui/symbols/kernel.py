@@ -48,13 +48,15 @@ class Kernel(KernelCode):
         self.advice = f"It is not the kernel that runs here. {_FETCH}"
         for path, is_vouched_for in self._candidates(image, recording, options):
             if (source := read_text(path)) is None:
+                if options.kallsyms:
+                    self.advice = f"{path} is not a file that can be read. {_FETCH}"
                 continue
             kallsyms = Kallsyms(source)
             reference = image and image.path.removeprefix(KERNEL) or "_text"
             now = kallsyms.address_of(reference) or kallsyms.address_of("_stext")
             then = image.file_offset if image and image.file_offset else now
             if now is None or then is None:
-                self.advice = f"{path} has no kernel addresses; only root may see them. {_FETCH}"
+                self.advice = f"{path} lacks the kernel's addresses, which only root sees. {_FETCH}"
             elif not _has_size_of(kallsyms, now, image, by_default=is_vouched_for):
                 self.standing = Standing.MISMATCHED
                 self.advice = f"{path} is from another build of the kernel. {_FETCH}"
@@ -79,11 +81,10 @@ class Kernel(KernelCode):
             yield Path("/proc/kallsyms"), False
 
     def module(self, mapping: Mmap) -> KernelCode:
-        name = re.sub(r"^\[|\]$|\.ko(\.\w+)?$", "", os.path.basename(mapping.path)).replace(
-            "-", "_"
-        )
+        name = re.sub(r"^\[|\]$|\.ko(\.\w+)?$", "", os.path.basename(mapping.path))
+        name = name.replace("-", "_")
         module = KernelCode(mapping.path, f"[{name}]", mapping.build_id)
-        table = self._kallsyms.table(name) if self._kallsyms else SymbolTable.of([])
+        table = self._kallsyms.table(name) if self._kallsyms and name else SymbolTable.of([])
         module.advice = self.advice or f"{self.origin} does not list this module. Load it first."
         if len(table):
             first = int(table.starts[0])

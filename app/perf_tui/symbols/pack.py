@@ -6,12 +6,12 @@ import json
 import zlib
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from perf_parsers.cfi import Program, Rule
 from perf_parsers.limits import MAX_SECTION_BYTES
 from perf_parsers.recording import Recording
 from perf_parsers.symbol_table import SymbolTable
+from perf_parsers.unwind import MOST_STEPS, Program, Rule
 from perf_tui.symbols.binary import Binary, Standing, Symbol, open_regular
 
 FORMAT = "perf-tui symbols"
@@ -37,6 +37,7 @@ def encode_pack(recording: Recording, binaries: Iterable[tuple[str, Binary, set[
         key: {
             "symbols": sorted(symbols),
             "rules": [[offset, *rule] for offset, rule in sorted(binary.rules.items()) if rule],
+            "stripped": binary.standing is Standing.STRIPPED,
         }
         for key, binary, symbols in sorted(binaries, key=lambda entry: entry[0])
     }
@@ -45,13 +46,19 @@ def encode_pack(recording: Recording, binaries: Iterable[tuple[str, Binary, set[
     return gzip.compress(text.encode(), mtime=0)
 
 
+class _Entry(NamedTuple):
+    table: SymbolTable
+    rules: dict[int, Rule | None]
+    is_stripped: bool
+
+
 class Pack:
     """A pack that cannot be used is ignored, and `problem` says why."""
 
     def __init__(self, path: Path | None, recording: Recording) -> None:
         self.problem = ""
         self._path = path
-        self._binaries: dict[str, tuple[SymbolTable, dict[int, Rule | None]]] = {}
+        self._binaries: dict[str, _Entry] = {}
         if path and (file := open_regular(path)):
             try:
                 with file, gzip.open(file) as plain:
@@ -70,14 +77,22 @@ class Pack:
             self._binaries = {key: _binary(entry) for key, entry in document["binaries"].items()}
 
     def complete(self, key: str, found: Binary) -> Binary:
-        """The binary as found on this machine if it has all its names; else as it was packed."""
-        if key not in self._binaries or found.standing is Standing.RESOLVED:
+        """Adds what was packed, unless this machine has all of the binary's names."""
+        if found.standing is Standing.RESOLVED or not self._binaries:
             return found
-        table, rules = self._binaries[key]
-        packed = Binary(found.path, found.name, found.build_id, found.is_kernel)
-        packed.use([table], self._path)
-        packed.rules, packed.keeps_frame_pointer = dict(rules), found.keeps_frame_pointer
-        return packed
+        if entry := self._binaries.get(key):
+            found.packed = entry.table
+            found.rules.update(entry.rules)
+            if not (entry.is_stripped and found.standing is Standing.STRIPPED):
+                found.use(found.tables, self._path)
+            if entry.is_stripped:
+                found.mark_stripped()
+        elif found.standing is not Standing.STRIPPED and found.is_elsewhere:
+            found.standing = Standing.MISSING
+            found.advice = (
+                "It is neither in the pack nor on this machine. Pass --symfs DIR with a copy."
+            )
+        return found
 
 
 _DAMAGE = (
@@ -86,7 +101,7 @@ _DAMAGE = (
 )
 
 
-def _binary(entry: Any) -> tuple[SymbolTable, dict[int, Rule | None]]:
+def _binary(entry: Any) -> _Entry:
     symbols = [(int(start), int(size), _text(name)) for start, size, name in entry["symbols"]]
     rules: dict[int, Rule | None] = {}
     for offset, register, distance, program, saved, computed, returns, is_signal in entry["rules"]:
@@ -96,7 +111,7 @@ def _binary(entry: Any) -> tuple[SymbolTable, dict[int, Rule | None]]:
             tuple((int(number), _program(steps)) for number, steps in computed),
             *(int(returns), bool(is_signal)),
         )
-    return SymbolTable.of(symbols), rules
+    return _Entry(SymbolTable.of(symbols), rules, bool(entry.get("stripped")))
 
 
 def _text(name: str) -> str:
@@ -104,4 +119,6 @@ def _text(name: str) -> str:
 
 
 def _program(steps: Any) -> Program:
+    if len(steps) > MOST_STEPS:
+        raise ValueError("an unwinding expression is too long")
     return tuple((str(name), *map(int, arguments)) for name, *arguments in steps)

@@ -3,19 +3,19 @@
 import io
 import os
 import re
-import zlib
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from perf_parsers.batch import Mmap
-from perf_parsers.cfi import FrameTable, Rule
 from perf_parsers.columns import Column
-from perf_parsers.elf import Elf
+from perf_parsers.elf import I386, X86_64, Elf
 from perf_parsers.errors import FormatError
 from perf_parsers.recording import Recording
 from perf_parsers.symbol_text import parse_jit_map
+from perf_parsers.unwind import Rule
 from perf_tui.symbols.binary import (
     Binary,
     Standing,
@@ -26,7 +26,11 @@ from perf_tui.symbols.binary import (
     same_build,
 )
 
-_LARGEST_PAGE = 1 << 16
+if TYPE_CHECKING:
+    from perf_parsers.cfi import FrameTable
+
+_X86_PAGE, _LARGEST_PAGE = 1 << 12, 1 << 16
+_VDSO = "[vdso]"
 _FETCH = "Pass --symfs DIR with a copy, or run `perf-tui pack` where it was recorded."
 
 
@@ -54,62 +58,95 @@ class Program(Binary):
         super().__init__(mapping.path, os.path.basename(mapping.path), build_id)
         self.elf: Elf | None = None
         self.debug: Elf | None = None
-        self.keeps_frame_pointer = path == "[vdso]"
-        self.advice = f"It is not on this machine. {_FETCH}"
+        self.keeps_frame_pointer = path == _VDSO
         self._path, self._root = path, options.symfs
-        for origin, elf, vouched in self._candidates(mapping, recording):
-            if same_build(build_id, elf.build_id) if build_id else vouched and _fits(elf, mapping):
-                self._load(elf, origin)
-                return
-            self.standing = Standing.MISMATCHED
-            found, wanted = elf.build_id.hex()[:12] or "none", build_id.hex()[:12]
-            self.advice = (
-                f"{origin} has build id {found}, not the recorded {wanted}. {_FETCH}"
-                if build_id
-                else f"{origin} is not the file that ran, or cannot be shown to be. {_FETCH}"
-            )
+        self._process_root = Path(f"/proc/{mapping.pid}/root")
+        self._recorded_by = options.recorded_by()
+        complaints: list[tuple[Standing, str]] = []
+        for origin, is_given in self._places():
+            try:
+                if (elf := _open_elf(origin)) is None:
+                    continue
+                doubt = self._doubt(elf, origin, is_given, mapping, recording)
+            except (FormatError, OSError) as error:
+                standing, doubt = Standing.MISSING, f"cannot be read: {error}"
+            else:
+                if not doubt:
+                    self._load(elf, str(origin))
+                    return
+                standing = Standing.MISMATCHED
+            # Whoever passes --symfs knows that this machine's files are not the recorded ones.
+            if is_given or not self._root:
+                complaints.append((standing, f"{origin} {doubt}. {_FETCH}"))
+        if path == _VDSO:
+            self._use_own_vdso(mapping, recording)
+        elif complaints:
+            self.standing, self.advice = complaints[0]
+        elif self._root:
+            self.advice = f"There is no {_under(self._root, path)}. Copy it from where it ran."
+        else:
+            self.advice = f"It is not on this machine. {_FETCH}"
+        self.is_elsewhere = not self._root and path != _VDSO
 
     def addresses(self, offsets: Column) -> Column:
         return self.elf.addresses(offsets) if self.elf else offsets
 
-    def _candidates(self, mapping: Mmap, recording: Recording) -> Iterator[tuple[str, Elf, bool]]:
-        """With each, whether it can be trusted where the recording has no build id."""
-        is_here, paths = is_this_machine(recording), []
+    def _places(self) -> Iterator[tuple[Path, bool]]:
+        """With each, whether the user gave it."""
         if self._path.startswith("/"):
-            paths = [Path(self._path), _under(Path(f"/proc/{mapping.pid}/root"), self._path)]
-        given = [_under(self._root, self._path)] if self._root and paths else []
+            if self._root:
+                yield _under(self._root, self._path), True
+            yield Path(self._path), False
+            yield _under(self._process_root, self._path), False
         if self.build_id:
             entry = cache_entry(self.build_id)
-            paths += [entry / "elf", entry / "vdso", entry]
-        for path in (*given, *paths):
-            try:
-                if elf := _open_elf(path):
-                    # Overlay file systems put their own bits above the inode's.
-                    is_same_inode = (path.stat().st_ino - mapping.inode) % (1 << 32) == 0
-                    is_own = is_same_inode if mapping.inode else is_here
-                    yield str(path), elf, path in given or (is_own and not self._root)
-            except (FormatError, OSError) as error:
-                self.advice = f"{path} cannot be read: {error}."
-        if self._path == "[vdso]" and mapping.start >= 1 << 32:  # 32-bit tasks have another
-            with suppress(FormatError, OSError):
-                is_same_kernel = recording.kernel in ("", os.uname().release)
-                yield "this kernel's vdso", _own_vdso(), is_here and is_same_kernel
+            yield from ((path, False) for path in (entry / "elf", entry / "vdso", entry))
+
+    def _doubt(
+        self, elf: Elf, origin: Path, is_given: bool, mapping: Mmap, recording: Recording
+    ) -> str:
+        """Why this is not the file that ran; nothing if it is."""
+        if self.build_id:
+            if same_build(self.build_id, elf.build_id):
+                return ""
+            found = f"build id {elf.build_id.hex()[:12]}" if elf.build_id else "no build id"
+            return f"has {found}, not the recorded {self.build_id.hex()[:12]}"
+        if not _fits(elf, mapping):
+            return "does not have its code where the file that ran had it"
+        if is_given:
+            return ""
+        status = origin.stat()
+        # Overlay file systems put their own bits above the inode's.
+        is_same_inode = (status.st_ino - mapping.inode) % (1 << 32) == 0
+        if not (is_same_inode if mapping.inode else is_this_machine(recording)):
+            return "may not be the file that ran, and no build id was recorded to tell by"
+        # A rebuilt file often gets its old inode back.
+        return "has changed since the recording" if status.st_mtime > self._recorded_by else ""
+
+    def _use_own_vdso(self, mapping: Mmap, recording: Recording) -> None:
+        self.advice = "It is not this kernel's vdso. Run `perf-tui pack` where it was recorded."
+        is_same_kernel = is_this_machine(recording) and recording.kernel in ("", os.uname().release)
+        with suppress(FormatError, OSError):
+            own = _own_vdso()
+            is_same = same_build(self.build_id, own.build_id) if self.build_id else is_same_kernel
+            if is_same and mapping.start >= 1 << 32:  # 32-bit tasks have another
+                self._load(own, "this kernel's vdso")
 
     def _load(self, elf: Elf, origin: str) -> None:
         self.elf = elf
+        tables = []
         with suppress(FormatError):
             if not elf.has(".debug_info") and (found := next(self._debug_files(elf), None)):
+                tables = found[1].symbol_tables()
                 origin, self.debug = found
         try:
-            files = filter(None, (self.debug, elf))
-            self.use([table for file in files for table in file.symbol_tables()], origin)
+            self.use(tables + elf.symbol_tables(), origin)
         except FormatError as error:
-            self.advice = f"{origin} cannot be read: {error}."
+            self.advice = f"{origin} cannot be read: {error}. {_FETCH}"
             return
         is_full = self.debug or elf.has(".symtab") or elf.has(".gnu_debugdata")
-        if not is_full and self._path != "[vdso]":
-            self.standing = Standing.STRIPPED
-            self.advice = "Only its exported functions have names. Install its debug package."
+        if not is_full and self._path != _VDSO:
+            self.mark_stripped()
 
     def _debug_files(self, elf: Elf) -> Iterator[tuple[str, Elf]]:
         folder, digits, link = Path(self._path).parent, elf.build_id.hex(), elf.debug_link()
@@ -118,19 +155,22 @@ class Program(Binary):
             folders = (folder, folder / ".debug", f"/usr/lib/debug{folder}")
             paths += [f"{each}/{link[0]}" for each in folders]
         paths += [f"/usr/lib/debug{self._path}.debug", f"/usr/lib/debug{self._path}"]
-        found = [_under(root, path) for root in {self._root: 0, None: 0} for path in paths]
-        for path in found + ([cache_entry(elf.build_id) / "debug"] if digits else []):
+        roots = dict.fromkeys([self._root, None, self._process_root])
+        found = [_under(root, path) for root in roots for path in paths]
+        if digits:  # the cache also has the file as it was before it was stripped
+            found += [cache_entry(elf.build_id) / name for name in ("debug", "elf")]
+        for path in found:
             with suppress(FormatError):
-                if (debug := _open_elf(path)) and debug.has(".symtab"):
-                    if digits:
-                        is_its_own = debug.build_id == elf.build_id
-                    else:
-                        is_its_own = bool(link) and link == (path.name, _crc(debug))
-                    if is_its_own:
-                        yield str(path), debug
+                debug = _open_elf(path)
+                if debug is None or not debug.has(".symtab"):
+                    continue
+                if debug.build_id == elf.build_id if digits else link and link[1] == debug.crc():
+                    yield str(path), debug
 
     @cached_property
-    def _frame_tables(self) -> list[FrameTable]:
+    def _frame_tables(self) -> list["FrameTable"]:
+        from perf_parsers.cfi import FrameTable  # slow to import, and few recordings need it
+
         places = ((self.elf, ".eh_frame"), (self.elf, ".debug_frame"), (self.debug, ".debug_frame"))
         tables = []
         for elf, section in places:
@@ -148,16 +188,12 @@ class Program(Binary):
         return None
 
 
-def _crc(elf: Elf) -> int:
-    return zlib.crc32(elf.read(0, 1 << 62))
-
-
 def _fits(elf: Elf, mapping: Mmap) -> bool:
     """Whether the map could be this file's code. A loader's first map covers the whole file."""
     last = mapping.file_offset + mapping.end - mapping.start
+    page = _X86_PAGE if elf.machine in (I386, X86_64) else _LARGEST_PAGE
     return not mapping.file_offset or any(
-        load.offset - _LARGEST_PAGE < mapping.file_offset
-        and last < load.offset + load.size + _LARGEST_PAGE
+        load.offset - page < mapping.file_offset and last < load.offset + load.size + page
         for load in elf.loads
         if load.is_code
     )
@@ -188,8 +224,8 @@ class JitCode(Binary):
         if is_this_machine(recording):
             status = read_text(Path(f"/proc/{pid}/status")) or ""
             inner = re.findall(r"^NSpid:.*\s(\d+)$", status, re.MULTILINE)
-            self._paths += [Path(self.path)]
             self._paths += [Path(f"/proc/{pid}/root/tmp/perf-{own}.map") for own in inner]
+            self._paths += [Path(self.path)]
         self._size_read = -1
         self.refresh()
 

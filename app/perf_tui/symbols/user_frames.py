@@ -6,11 +6,10 @@ from functools import cache
 import numpy as np
 
 from perf_parsers.abi import Misc
-from perf_parsers.cfi import Rule
 from perf_parsers.columns import Column
 from perf_parsers.layout import sample_groups
 from perf_parsers.stacks import Mode
-from perf_parsers.unwind import architecture_of, copied_stacks, unwind
+from perf_parsers.unwind import Rule, architecture_of, copied_stacks, unwind
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.symbols.address_maps import address_maps
 from perf_tui.symbols.catalogue import Catalogue, Frames

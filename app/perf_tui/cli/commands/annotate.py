@@ -28,17 +28,13 @@ def run(arguments: Namespace) -> None:
     )
     lines = [
         {
-            **{
-                "path": line.place.path,
-                "line": line.place.line,
-                "inlined": line.place.inlined or None,
-            },
-            **{
-                "depth": line.depth,
-                "samples": line.samples,
-                "percent": round(line.percent, 3),
-                "source": line.text,
-            },
+            "path": line.place.path,
+            "line": line.place.line,
+            "inlined": line.place.inlined or None,
+            "depth": line.depth,
+            "samples": line.samples,
+            "percent": round(line.percent, 3),
+            "source": line.text,
         }
         for line in found.lines
     ]
@@ -68,6 +64,7 @@ def _choose(symbolizer: Symbolizer, hits: Hits, wanted: str | None) -> int:
     if wanted is None:
         return int(next((n for n in hottest if symbolizer.functions[n].is_named), hottest[0]))
     exact = [number for number, name in names.items() if name == wanted]
+    exact = exact or [n for n, name in names.items() if f"::{wanted}(" in f"::{name}("]
     if found := exact or [number for number, name in names.items() if wanted in name]:
         return int(found[0])
     advice = " ".join(symbolizer.catalogue.problems())

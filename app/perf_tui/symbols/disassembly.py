@@ -1,0 +1,59 @@
+"""A function's instructions, if capstone is installed."""
+
+import re
+from typing import NamedTuple
+
+import numpy as np
+
+from perf_parsers import elf
+from perf_parsers.demangle import demangle
+from perf_tui.errors import UserError
+from perf_tui.symbols.binary import Symbol
+from perf_tui.symbols.programs import Program
+
+_MOST_CODE_BYTES = 1 << 20
+_JUMP = re.compile(r"(?:call|jmp|bl|b) (0x[0-9a-f]+)")
+
+
+class Decoded(NamedTuple):
+    address: int
+    size: int
+    text: str
+
+
+def disassemble(program: Program, extents: list[Symbol]) -> list[Decoded]:
+    """Raises `UserError` if it cannot be done here."""
+    assert program.elf
+    try:
+        import capstone
+    except ImportError as error:
+        raise UserError(
+            "Instructions need capstone. Install it with: pip install capstone"
+        ) from error
+    machines = {
+        elf.X86_64: (capstone.CS_ARCH_X86, capstone.CS_MODE_64),
+        elf.I386: (capstone.CS_ARCH_X86, capstone.CS_MODE_32),
+        elf.AARCH64: (capstone.CS_ARCH_ARM64, capstone.CS_MODE_ARM),
+    }
+    if program.elf.machine not in machines:
+        raise UserError("Instructions can be shown only for x86 and arm64.")
+    engine = capstone.Cs(*machines[program.elf.machine])
+    engine.skipdata = True
+    return [
+        Decoded(address, size, _with_callee(program, f"{mnemonic} {operands}".strip()))
+        for start, length, _ in extents
+        if (code := program.elf.read(start, min(length, _MOST_CODE_BYTES)))
+        for address, size, mnemonic, operands in engine.disasm_lite(
+            code, program.elf.address(start)
+        )
+    ]
+
+
+def _with_callee(program: Program, text: str) -> str:
+    if jump := _JUMP.fullmatch(text.replace("#", "")):
+        target = np.array([int(jump[1], 16)], np.uint64)
+        for table in program.tables:
+            symbol = int(table.find(target)[0])
+            if symbol >= 0 and table.starts[symbol] == target[0]:
+                return f"{text} <{demangle(table.name(symbol))}>"
+    return text
