@@ -1,5 +1,3 @@
-import sys
+from perf_tui.cli import run_and_exit
 
-from perf_tui.cli import main
-
-sys.exit(main())
+run_and_exit()

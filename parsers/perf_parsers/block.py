@@ -21,26 +21,18 @@ class Block:
     decompressed: bool = False
     rounds: list[int] = field(default_factory=list)  # where in `data` a round ended
     long_sizes: dict[int, int] = field(default_factory=dict)  # by start, where no u16 holds it
+    heads: Column | None = None  # each record's first word, where framing has it at hand
 
     def __post_init__(self) -> None:
-        heads = self.read("u8", self.starts)
-        if self.order == "<":
-            self.types = heads.view("<u4")[::2]
-            self.misc, self.sizes = heads.view("<u2")[2::4], heads.view("<u2")[3::4]
-        else:
-            self.types = (heads >> np.uint64(32)).astype(np.uint32)
-            self.misc = (heads >> np.uint64(16)).astype(np.uint16)
-            self.sizes = heads.astype(np.uint16)
+        self.at_starts = Places(self, self.starts)
+        heads = self.at_starts.read("u8") if self.heads is None else self.heads
+        self.types = (heads if self.order == "<" else heads >> np.uint64(32)).astype(np.uint32)
+        misc, size = (2, 3) if self.order == "<" else (1, 0)
+        halves = heads.astype("<u8", copy=False).view("<u2")
+        self.misc, self.sizes = halves[misc::4], halves[size::4].copy()
 
     def read(self, code: str, positions: Column, offset: int = 0) -> Column:
-        """The numbers of one numpy type that lie `offset` bytes after each position."""
-        dtype = np.dtype(self.order + code)
-        count = len(self.data) - offset - dtype.itemsize + 1
-        if count <= 0:
-            return np.zeros(len(positions), code)
-        # With a stride of one byte, a field need not be aligned.
-        values: Column = np.ndarray((count,), dtype, self.data, offset, (1,))[positions]
-        return values if dtype.isnative else values.astype(code)
+        return Places(self, positions).read(code, offset)
 
     def bytes_at(self, position: int, size: int) -> bytes:
         return self.data[position : position + size].tobytes()
@@ -48,3 +40,24 @@ class Block:
     def record(self, row: int) -> bytes:
         start = int(self.starts[row])
         return self.bytes_at(start, self.long_sizes.get(start) or int(self.sizes[row]))
+
+
+class Places:
+    """Positions in a block, at each of which fields can be read."""
+
+    def __init__(self, block: Block, positions: Column) -> None:
+        self._data, self._order = block.data, block.order
+        # numpy gathers five times as fast from a view that it knows to be aligned.
+        low_bits = int(np.bitwise_or.reduce(positions))
+        shift = next((shift for shift in (3, 2) if not low_bits % (1 << shift)), 0)
+        self._steps, self._stride = positions >> shift, 1 << shift
+
+    def read(self, code: str, offset: int = 0) -> Column:
+        """The numbers of one numpy type that lie `offset` bytes after each position."""
+        dtype = np.dtype(self._order + code)
+        count = (len(self._data) - offset - dtype.itemsize) // self._stride + 1
+        if count <= 0:
+            return np.zeros(len(self._steps), code)
+        view = np.ndarray((count,), dtype, self._data, offset, (self._stride,))
+        values: Column = view[self._steps]
+        return values if dtype.isnative else values.astype(code)

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any, Self, TypeAlias, cast
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 Column: TypeAlias = NDArray[Any]
 
@@ -23,9 +24,10 @@ class Table:
         return len(next(iter(vars(self).values())))
 
     def __getitem__(self, rows: slice | Column) -> Self:
-        if not isinstance(rows, slice) and rows.dtype == bool:
-            rows = np.flatnonzero(rows)
-        return type(self)(*(values[rows] for values in vars(self).values()))
+        if isinstance(rows, slice):
+            return type(self)(*[values[rows] for values in vars(self).values()])
+        places = np.flatnonzero(rows) if rows.dtype == bool else rows
+        return type(self)(*[pick(values, places) for values in vars(self).values()])
 
     @classmethod
     def build(cls, count: int = 0, /, **given: Column | int) -> Self:
@@ -49,9 +51,33 @@ class Table:
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
-        """Always a copy."""
+        """Always a copy, but for constant columns."""
         by_column = zip(*(vars(part).values() for part in parts), strict=True)
-        return cls(*(np.concatenate(pieces) for pieces in by_column))
+        return cls(*map(_join, by_column))
+
+
+def constant(value: int, dtype: DTypeLike, count: int) -> Column:
+    """A read-only column of one value. It takes no memory, and tables keep it so."""
+    values = np.ndarray((count,), dtype, np.array([value], dtype), 0, (0,))
+    values.flags.writeable = False
+    return values
+
+
+def _is_constant(values: Column) -> bool:
+    return values.strides == (0,) and len(values) > 1
+
+
+def pick(values: Column, rows: Column) -> Column:
+    return constant(values[0], values.dtype, len(rows)) if _is_constant(values) else values[rows]
+
+
+def _join(pieces: Sequence[Column]) -> Column:
+    longest = max(pieces, key=len)
+    if _is_constant(longest):
+        values = (piece[:1] if _is_constant(piece) else piece for piece in pieces)
+        if all((each == longest[0]).all() for each in values):
+            return constant(longest[0], longest.dtype, sum(map(len, pieces)))
+    return np.concatenate(pieces)
 
 
 def bounds_of(lengths: Column) -> Column:
@@ -91,6 +117,20 @@ def stable_order(keys: Column, limit: int) -> Column:
     if limit > 1 << 16:
         order = order[stable_order(keys[order] >> 16, (limit >> 16) + 1)]
     return order
+
+
+def without_rows(columns: Sequence[Column], kept: Column) -> list[Column]:
+    """Copying the stretches between a few dropped rows is far quicker than going by the mask."""
+    dropped = np.flatnonzero(~kept)
+    if len(dropped) * 1000 > len(kept):
+        return [values[kept] for values in columns]
+    stretches = [slice(a + 1, b) for a, b in pairwise([-1, *dropped.tolist(), len(kept)])]
+    return [np.concatenate([values[stretch] for stretch in stretches]) for values in columns]
+
+
+def translate(codes: Column, table: Column) -> Column:
+    """`table[codes]` for bytes. numpy would first widen every code to 64 bits."""
+    return np.frombuffer(bytearray(codes.data).translate(table.tobytes().ljust(256)), np.uint8)
 
 
 def grown(values: Column, size: int, missing: int = 0) -> Column:

@@ -5,15 +5,25 @@ from dataclasses import dataclass
 import numpy as np
 
 from perf_parsers.abi import Misc, Record, Sample
-from perf_parsers.batch import Batch, Flag, Kind, Lost, Rare, Samples, SchedEvents
+from perf_parsers.batch import (
+    NO_PRIORITY,
+    NO_STACK,
+    Batch,
+    Flag,
+    Kind,
+    Lost,
+    Rare,
+    Samples,
+    SchedEvents,
+)
 from perf_parsers.block import Block
-from perf_parsers.columns import Column
+from perf_parsers.columns import Column, constant, run_starts
 from perf_parsers.errors import FormatError
 from perf_parsers.features import apply_description
 from perf_parsers.layout import EventFinder, SampleFields, fixed_offsets, trailer_offsets
 from perf_parsers.limits import MAX_CPUS, MAX_TIME
 from perf_parsers.rare_records import count_lost_samples, parse_rare
-from perf_parsers.recording import Recording
+from perf_parsers.recording import Event, Recording
 from perf_parsers.sample_decoder import (
     CounterReads,
     add_deferred_chains,
@@ -22,7 +32,7 @@ from perf_parsers.sample_decoder import (
     reads_counters,
     sample_stacks,
 )
-from perf_parsers.sched_decoder import decode_tracepoint, sched_kind, whole_payloads
+from perf_parsers.sched_decoder import TracepointDecoder, sched_kind
 from perf_parsers.stacks import StackTable
 from perf_parsers.task_facts import TaskFacts, clean_cpus, clean_tids
 
@@ -38,14 +48,29 @@ class _Trailers:
     cpu: Column
 
 
+@dataclass(frozen=True)
+class _Plan:
+    """What is to be done with one event's samples."""
+
+    event: Event
+    least_size: int
+    time_offset: int | None
+    kind: int | None  # of the scheduling event that each gives
+    tracepoint: TracepointDecoder | None
+    is_only_counted: bool
+
+
 class Decoder:
-    def __init__(self, recording: Recording, stacks: StackTable | None) -> None:
+    def __init__(self, recording: Recording, stacks: StackTable | None, with_causes: bool) -> None:
         """Without `stacks`, samples are counted and only the scheduler's are decoded."""
         self._recording = recording
         self._stacks = stacks
         self._finder = EventFinder(recording.events)
         self._facts = TaskFacts(recording)
         self._reads = CounterReads()
+        self._with_causes = with_causes
+        self._plans: list[_Plan] = []
+        self._planned_for: object = None
         self._last_switch = np.zeros(MAX_CPUS + 1, np.int64)  # by CPU, in the order of the file
 
     def identify(self, block: Block) -> Column:
@@ -70,9 +95,10 @@ class Decoder:
         """`latest` is the greatest time in this stream so far."""
         if not self._recording.events:
             return Batch(SchedEvents.build(), Samples.build(), latest=latest)
-        groups = self._sample_groups(block, events)
+        self._plan()
         trailers = self._trailers(block)
-        times, untimed = self._times(block, groups, trailers, latest)
+        groups, time_offset = self._sample_groups(block, events, len(trailers.rows))
+        times, untimed = self._times(block, groups, time_offset, trailers, latest)
         rare = self._rare_records(block, trailers, times, untimed)
         samples = self._samples(block, groups, trailers, times, untimed, base_address)
         sched, sched_rows = self._sched_events(block, groups, trailers, times, base_address)
@@ -86,22 +112,60 @@ class Decoder:
         batch.latest = batch.round_times.pop()
         return batch
 
-    def _sample_groups(self, block: Block, events: Column) -> dict[int, SampleFields]:
-        recording, groups = self._recording, {}
+    def _plan(self) -> None:
+        """A pipe describes its events bit by bit, and formats can be found late."""
+        recording = self._recording
+        description = [(event.given_name, id(event.format)) for event in recording.events]
+        if description == self._planned_for:
+            return
+        self._planned_for, self._plans = description, []
+        for event in recording.events:
+            kind, offsets, tracepoint = (
+                sched_kind(recording, event),
+                fixed_offsets(event.attr),
+                None,
+            )
+            if kind == Kind.OUT_STACK:
+                kind = kind if self._stacks else None
+            elif kind is not None and event.format:
+                tracepoint = TracepointDecoder(event.format, kind, self._facts, self._with_causes)
+            is_special = (
+                reads_counters(event) or event.is_off_cpu_time or event.attr.may_flag_off_cpu
+            )
+            is_only_counted = kind is None and self._stacks is None and not is_special
+            self._plans.append(
+                _Plan(
+                    event, offsets[0], offsets.get(Sample.TIME), kind, tracepoint, is_only_counted
+                )
+            )
+
+    def _sample_groups(
+        self, block: Block, events: Column, others: int
+    ) -> tuple[dict[int, SampleFields], int | None]:
+        """The samples to decode, by event; and the offset of the time, if all agree on it."""
+        recording, plans = self._recording, self._plans
         count = int(np.count_nonzero(block.types == Record.SAMPLE))
         recording.records[Record.SAMPLE] += count
-        shortest = int(block.sizes.min(where=events >= 0, initial=0xFFFF))
-        few = len(recording.events) <= 16
-        for number in range(len(recording.events)) if few else np.unique(events).tolist():
-            attr = recording.events[number].attr
-            rows = np.flatnonzero(events == number)
-            if shortest < fixed_offsets(attr)[0]:
-                rows = rows[block.sizes[rows] >= fixed_offsets(attr)[0]]
-            if number >= 0 and len(rows):
-                groups[number] = SampleFields(block, attr, rows)
-                count -= len(rows)
+        least = np.array([plan.least_size for plan in plans], np.uint16)
+        short = np.flatnonzero(block.sizes < least.max())
+        events[short[block.sizes[short] < least[events[short]]]] = -1
+        masks = {}
+        for number in (
+            range(len(plans)) if len(plans) <= 16 else np.unique(events[events >= 0]).tolist()
+        ):
+            if found := int(np.count_nonzero(mask := events == number)):
+                masks[number], count = mask, count - found
+                if not reads_counters(plans[number].event):
+                    plans[number].event.samples += found
         recording.malformed_records += count
-        return groups
+        offsets = {plans[number].time_offset for number in masks}
+        is_all_known = not count and others == np.count_nonzero(block.types != Record.SAMPLE)
+        time_offset = offsets.pop() if len(offsets) == 1 and is_all_known else None
+        return {
+            number: SampleFields(block, plans[number].event.attr, np.flatnonzero(mask))
+            for number, mask in masks.items()
+            if time_offset is None or not plans[number].is_only_counted
+        }, time_offset
 
     def _trailers(self, block: Block) -> _Trailers:
         rows = np.flatnonzero((block.types != Record.SAMPLE) & (block.types <= Record.LAST_KERNEL))
@@ -127,25 +191,37 @@ class Decoder:
         return _Trailers(rows, time, pid, clean_tids(tid), clean_cpus(cpu))
 
     def _times(
-        self, block: Block, groups: dict[int, SampleFields], trailers: _Trailers, latest: int
+        self,
+        block: Block,
+        groups: dict[int, SampleFields],
+        time_offset: int | None,
+        trailers: _Trailers,
+        latest: int,
     ) -> tuple[Column, Column]:
         """Each row's time, and a mask of those that only borrow one to keep their place."""
         recording, count = self._recording, len(block.starts)
         if not recording.has_times:
             return np.arange(latest + 1, latest + 1 + count), np.ones(count, bool)
-        times = np.zeros(count, np.int64)
-        for fields in groups.values():
-            times[fields.rows] = fields.number(Sample.TIME, "i8")
+        if time_offset:
+            times = block.at_starts.read("i8", time_offset)
+        else:
+            times = np.zeros(count, np.int64)
+            for fields in groups.values():
+                times[fields.rows] = fields.number(Sample.TIME, "i8")
         times[trailers.rows] = trailers.time
-        untimed = (times <= 0) | (times >= MAX_TIME)
-        real = times
-        if untimed.any():
-            real = times[~untimed]
+        first, last = int(times.min(initial=MAX_TIME)), int(times.max(initial=0))
+        untimed = np.zeros(count, bool)
+        if first <= 0 or last >= MAX_TIME:
+            untimed = (times <= 0) | (times >= MAX_TIME)
+            first, last = (
+                int(times[~untimed].min(initial=MAX_TIME)),
+                int(times[~untimed].max(initial=0)),
+            )
             times[untimed] = latest
             times[untimed] = np.maximum.accumulate(times)[untimed]
-        if len(real):
-            recording.first_time = int(real.min(initial=recording.first_time or MAX_TIME))
-            recording.last_time = int(real.max(initial=recording.last_time or 0))
+        if last:
+            recording.first_time = min(first, recording.first_time or MAX_TIME)
+            recording.last_time = max(last, recording.last_time or 0)
         return times, untimed
 
     def _rare_records(
@@ -157,7 +233,10 @@ class Decoder:
         if self._stacks and deferred.any():
             rows = trailers.rows[deferred]
             add_deferred_chains(block, rows, trailers.tid[deferred], self._stacks)
-        rare = np.flatnonzero(~(deferred | _is_switch(kinds)))
+        skipped = deferred | _is_switch(kinds)
+        if self._stacks is None:  # maps only serve to name the samples' addresses
+            skipped |= (kinds == Record.MMAP) | (kinds == Record.MMAP2)
+        rare = np.flatnonzero(~skipped)
         rows = trailers.rows[rare]
         columns = (
             rows,
@@ -193,10 +272,8 @@ class Decoder:
             event, rows = events[number], fields.rows
             if (off_cpu := off_cpu_mask(event, fields)) is not None:
                 event.off_cpu_samples += int(off_cpu.sum())
-            if not reads_counters(event):
-                event.samples += len(fields)
-                if self._stacks is None:
-                    continue
+            if self._stacks is None and not reads_counters(event):
+                continue
             samples = decode_samples(event, fields, self._stacks, base_address)
             samples.event[:] = number
             if self._stacks and not event.is_off_cpu_time:
@@ -246,27 +323,34 @@ class Decoder:
         wanted = np.zeros(len(times), bool)
         wanted[trailers.rows[switches]] = True
         for number, fields in groups.items():
-            event = recording.events[number]
-            kind = sched_kind(recording, event)
-            if kind is None or (kind == Kind.OUT_STACK and self._stacks is None):
-                continue
-            whole = fields if kind == Kind.OUT_STACK else whole_payloads(event, fields)
-            recording.malformed_records += len(fields) - len(whole)
-            wanted[whole.rows] = True
-            chosen.append((event, kind, whole))
+            plan = self._plans[number]
+            if plan.kind is not None:
+                whole = (
+                    fields.with_payloads_of(plan.tracepoint.payload_size)
+                    if plan.tracepoint
+                    else fields
+                )
+                recording.malformed_records += len(fields) - len(whole)
+                wanted[whole.rows] = True
+                chosen.append((plan, whole))
         origins = np.flatnonzero(wanted)
-        table = SchedEvents.build(len(origins), time=times[origins])
+        unused = {} if self._stacks else {"stack": constant(NO_STACK, "i4", len(origins))}
+        if not self._with_causes:
+            unused["priority_in"] = unused["priority_out"] = constant(
+                NO_PRIORITY, "i1", len(origins)
+            )
+        table = SchedEvents.build(len(origins), time=times[origins], **unused)
         place = np.empty(len(times), np.int64)
         place[origins] = np.arange(len(origins))
 
-        for event, kind, fields in chosen:
+        for plan, fields in chosen:
             into = place[fields.rows]
-            if kind == Kind.OUT_STACK:
-                table.kind[into] = kind
-                table.tid[into] = clean_tids(fields.number(Sample.TID, "i4", 4, -1))
+            if plan.tracepoint:
+                plan.tracepoint.fill(fields, table, into)
             else:
-                decode_tracepoint(event, kind, fields, table.time[into], self._facts, table, into)
-            if self._stacks and event.attr.has(Sample.CALLCHAIN | Sample.STACK_USER):
+                table.kind[into] = Kind.OUT_STACK
+                table.tid[into] = clean_tids(fields.number(Sample.TID, "i4", 4, -1))
+            if self._stacks and fields.attr.has(Sample.CALLCHAIN | Sample.STACK_USER):
                 table.stack[into] = sample_stacks(fields, self._stacks, base_address)
         if len(switches):
             rows = trailers.rows[switches]
@@ -282,14 +366,21 @@ class Decoder:
     def _date_losses(self, rare: dict[int, Rare], sched: SchedEvents, origins: Column) -> None:
         """A LOST record tells when a gap ended. It began after the CPU's last switch."""
         done = 0
-        losses = [(row, record) for row, record in rare.items() if isinstance(record, Lost)]
-        for row, loss in [*losses, (MAX_TIME, None)]:
-            rows = slice(done, int(np.searchsorted(origins, row)))
-            switches = np.flatnonzero(Kind.is_switch(sched.kind[rows])) + done
-            self._last_switch[sched.cpu[switches]] = sched.time[switches]
-            done = rows.stop
-            if loss:
-                rare[row] = loss._replace(since=min(int(self._last_switch[loss.cpu]), loss.time))
+        for row, record in rare.items():
+            if isinstance(record, Lost):
+                stop = int(origins.searchsorted(row))
+                self._note_switches(sched[done:stop])
+                done = stop
+                rare[row] = record._replace(
+                    since=min(int(self._last_switch[record.cpu]), record.time)
+                )
+        self._note_switches(sched[done:])
+
+    def _note_switches(self, sched: SchedEvents) -> None:
+        rows = np.flatnonzero(Kind.is_switch(sched.kind))
+        cpus = sched.cpu[rows]
+        rows = rows[np.roll(run_starts(cpus), -1)]  # a CPU's records stand together
+        self._last_switch[sched.cpu[rows]] = sched.time[rows]
 
 
 def _is_switch(types: Column) -> Column:

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from perf_parsers.abi import Record
-from perf_parsers.columns import Column
+from perf_parsers.columns import Column, without_rows
 from perf_parsers.limits import MAX_SECTION_BYTES
 
 _COMMON = (Record.SAMPLE, Record.SWITCH, Record.SWITCH_CPU_WIDE, Record.CALLCHAIN_DEFERRED)
@@ -22,7 +22,8 @@ _WORTH_SCANNING = 4096
 
 @dataclass
 class Frames:
-    starts: Column
+    starts: Column = field(default_factory=lambda: np.zeros(0, np.int64))
+    heads: Column = field(default_factory=lambda: np.zeros(0, np.uint64))
     end: int = 0  # past the buffer, if its end lies in a hardware trace
     rounds: list[int] = field(default_factory=list)
     long_sizes: dict[int, int] = field(default_factory=dict)
@@ -38,29 +39,34 @@ class _Runs:
         for other in others:
             likely |= type_byte == other
         at = np.flatnonzero(likely)
-        heads = words[at]
+        heads = words[at].astype(np.uint64, copy=False)
         if order == "<":
-            sizes = (heads >> np.uint64(48)).view(np.int64)
-            plain = heads & np.uint64(0x0007_0000_FFFF_FF00) == 0
+            sizes, must_be_zero = heads >> np.uint64(48), 0x0007_0000_FFFF_FF00
         else:
-            sizes = (heads & np.uint64(0xFFFF)).view(np.int64)
-            plain = heads & np.uint64(0xFFFF_FF00_0000_0007) == 0
-        at *= 8
+            sizes, must_be_zero = heads & np.uint64(0xFFFF), 0xFFFF_FF00_0000_0007
+        plain = heads & np.uint64(must_be_zero) == 0
+        plain &= sizes != 0
+        at <<= 3
         at += base
-        ends = at + sizes
-        plain &= (sizes > 0) & (ends <= length)
-        kept = np.flatnonzero(plain)
-        self.starts, self._ends = at[kept], ends[kept]
-        self._lasts = [*np.flatnonzero(self._ends[:-1] != self.starts[1:]).tolist(), len(kept) - 1]
-        self.base = base
+        ends = sizes.view(np.int64)
+        ends += at
+        near_end = at.searchsorted(length - (1 << 16))
+        plain[near_end:] &= ends[near_end:] <= length
+        # Payload that looks like a header mostly lies alone, between two records that adjoin.
+        breaks = np.flatnonzero(ends[:-2] != at[1:-1])
+        plain[breaks[(ends[breaks] == at[breaks + 2]) & plain[breaks]] + 1] = False
+        if not plain.all():
+            at, ends, heads = without_rows([at, ends, heads], plain)
+        self.base, self._starts, self._ends, self._heads = base, at, ends, heads
+        self._lasts = [*np.flatnonzero(ends[:-1] != at[1:]).tolist(), len(at) - 1]
 
-    def from_boundary(self, position: int) -> tuple[Column, int] | None:
-        """The starts of the run that begins here, and where it ends."""
-        first = int(self.starts.searchsorted(position))
-        if first == len(self.starts) or self.starts[first] != position:
+    def from_boundary(self, position: int) -> tuple[Column, Column, int] | None:
+        """The starts and first words of the run that begins here, and where it ends."""
+        first = int(self._starts.searchsorted(position))
+        if first == len(self._starts) or self._starts[first] != position:
             return None
-        last = self._lasts[bisect_left(self._lasts, first)]
-        return self.starts[first : last + 1], int(self._ends[last])
+        run = slice(first, self._lasts[bisect_left(self._lasts, first)] + 1)
+        return self._starts[run], self._heads[run], int(self._ends[run.stop - 1])
 
 
 class Framer:
@@ -69,13 +75,21 @@ class Framer:
     def __init__(self, order: str) -> None:
         self._order = order
         self._header = struct.Struct(order + "IHH")
+        self._word = struct.Struct(order + "Q").unpack_from
         self._common: set[int] = set()
 
     def frame(self, data: Column, length: int) -> Frames:
         """The whole records among the first `length` bytes, which begin with a record."""
-        frames = Frames(np.zeros(0, np.int64))
-        pieces: list[Column | list[int]] = [frames.starts]
+        frames = Frames()
+        starts, heads = [frames.starts], [frames.heads]
         walked: list[int] = []
+
+        def add_walked() -> None:
+            if walked:
+                starts.append(np.array(walked))
+                heads.append(np.array([self._word(view, at)[0] for at in walked], np.uint64))
+                walked.clear()
+
         runs: _Runs | None = None
         scans, position, view = 0, 0, data.data
         while position + 8 <= length:
@@ -87,8 +101,10 @@ class Framer:
                     runs = _Runs(data, position, length, self._order, self._common)
                     scans += 1
                 if runs and (run := runs.from_boundary(position)):
-                    pieces += [walked, run[0]]
-                    walked, position = [], run[1]
+                    add_walked()
+                    starts.append(run[0])
+                    heads.append(run[1])
+                    position = run[2]
                     continue
             payload = 0
             if kind in Record.SIMPLEPERF:
@@ -97,7 +113,7 @@ class Framer:
                 size += struct.unpack_from(self._order + "I", view, position + 8)[0]
                 frames.long_sizes[position] = size
             elif kind == Record.AUXTRACE and size >= 16 and position + size <= length:
-                (payload,) = struct.unpack_from(self._order + "Q", view, position + 8)
+                (payload,) = self._word(view, position + 8)
             if not 8 <= size <= MAX_SECTION_BYTES:
                 frames.damage = f"a record has the impossible size {size}"
                 break
@@ -111,6 +127,7 @@ class Framer:
             else:
                 walked.append(position)
             position += size + payload
-        frames.starts = np.concatenate([p for p in (*pieces, walked) if len(p)] or pieces[:1])
+        add_walked()
+        frames.starts, frames.heads = np.concatenate(starts), np.concatenate(heads)
         frames.end = position
         return frames

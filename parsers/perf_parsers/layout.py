@@ -1,13 +1,13 @@
 """Where the fields of samples, and of other records' trailers, lie."""
 
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, cached_property
 
 import numpy as np
 
 from perf_parsers.abi import Branch, Read, Record, Sample
 from perf_parsers.attr import Attr
-from perf_parsers.block import Block
+from perf_parsers.block import Block, Places
 from perf_parsers.columns import Column, split_by
 from perf_parsers.recording import Event
 
@@ -57,22 +57,43 @@ class SampleFields:
         self.starts = block.starts[rows]
         self._offsets = fixed_offsets(attr)
         self._places: dict[int, Column] = {}
-        self._ends: Column | None = None
 
     def __len__(self) -> int:
         return len(self.rows)
 
-    @property
+    @cached_property
     def ends(self) -> Column:
-        if self._ends is None:
-            self._ends = self.starts + self.block.sizes[self.rows]
-        return self._ends
+        return np.asarray(self.starts + self.block.sizes[self.rows])
+
+    @cached_property
+    def _at_starts(self) -> Places:
+        return Places(self.block, self.starts)
+
+    @cached_property
+    def _at_raw(self) -> tuple[Places, int]:
+        """The payload's size is so many bytes after these places."""
+        if not self.attr.has(Sample.READ | Sample.CALLCHAIN):
+            return self._at_starts, self._offsets[0]
+        return Places(self.block, self.place(Sample.RAW)), 0
+
+    def in_payload(self, code: str, offset: int) -> Column:
+        """Only for samples whose payloads are known to be long enough."""
+        places, base = self._at_raw
+        return places.read(code, base + 4 + offset)
+
+    def with_payloads_of(self, size: int) -> "SampleFields":
+        """Those whose payloads are at least so long."""
+        if self.attr.has(Sample.READ | Sample.CALLCHAIN):
+            whole = self.payloads()[1] >= size
+        else:  # the record's own size bounds every read, so the payload's need not be read
+            whole = self.block.sizes.take(self.rows) >= min(self._offsets[0] + 4 + size, 0xFFFF)
+        return self if whole.all() else SampleFields(self.block, self.attr, self.rows[whole])
 
     def number(self, field: int, code: str, offset: int = 0, missing: int = 0) -> Column:
         if not self.attr.has(field):
             return np.full(len(self), missing, code)
         if field in self._offsets:
-            return self.block.read(code, self.starts, self._offsets[field] + offset)
+            return self._at_starts.read(code, self._offsets[field] + offset)
         at = self.place(field)
         values = self.block.read(code, at, offset)
         values[at + offset + values.itemsize > self.ends] = missing
@@ -121,8 +142,9 @@ class SampleFields:
         match field:
             case Sample.READ:
                 clocks, entry = read_shape(self.attr)
-                is_group = self.attr.read_format & Read.GROUP
-                return clocks + (8 + entry * self._count(at) if is_group else entry)
+                if not self.attr.read_format & Read.GROUP:
+                    return clocks + entry
+                return np.asarray(8 + clocks + entry * self._count(at))
             case Sample.CALLCHAIN:
                 return 8 + 8 * self._count(at)
             case Sample.RAW:
@@ -140,7 +162,7 @@ class SampleFields:
 
     def _branch_stack_size(self, at: Column) -> Column:
         count, options = self._count(at), self.attr.branch_sample_type
-        size = 8 + count * (32 if options & Branch.COUNTERS else 24)
+        size: Column = 8 + count * (32 if options & Branch.COUNTERS else 24)
         if options & Branch.HW_INDEX:
             # With no stack from the hardware the kernel writes no index, and only the size tells.
             later = _FLOATING[_FLOATING.index(Sample.BRANCH_STACK) + 1 :]
@@ -150,7 +172,7 @@ class SampleFields:
 
     def _registers_size(self, at: Column, mask: int) -> Column:
         abi = self._count(at)
-        size = np.where(abi, 8 + 8 * mask.bit_count(), 8)
+        size: Column = np.where(abi, 8 + 8 * mask.bit_count(), 8)
         if (has_simd := abi & _SIMD_REGISTERS > 0).any():
             simd = np.minimum(at + size, self.ends)
             vectors, words, predicates, bits = (self._count(simd, "u8", 8 * n) for n in range(4))
@@ -187,7 +209,7 @@ class EventFinder:
     def of_ids(self, ids: Column) -> Column:
         """-1 for an unknown id."""
         if self._table is not None:
-            return self._table.take(np.minimum(ids, len(self._table) - 1).view(np.int64))
+            return self._table.take(ids.view(np.int64), mode="clip")
         at = np.minimum(np.searchsorted(self._ids, ids), len(self._ids) - 1)
         return np.where(self._ids[at] == ids, self._events[at], np.int16(-1))
 
@@ -196,7 +218,7 @@ class EventFinder:
         if self._in_sample is None:
             events = np.full(len(block.starts), 0 if self.count else -1, np.int16)
         else:
-            events = self.of_ids(block.read("u8", block.starts, self._in_sample))
+            events = self.of_ids(block.at_starts.read("u8", self._in_sample))
         events[block.types != Record.SAMPLE] = -1
         return events
 

@@ -69,8 +69,8 @@ class Reorderer:
     def final_before(self) -> int:
         return min((stream.final_before for stream in self._streams.values()), default=0)
 
-    def release(self, before: int) -> Batch:
-        """Hands over, in order, all that happened before this time."""
+    def release(self, before: int) -> list[Batch]:
+        """Hands over all that happened before this time."""
         ready = []
         for stream in self._streams.values():
             batches, stream.batches = stream.batches, []
@@ -82,14 +82,14 @@ class Reorderer:
                     stream.batches.append(late)
         self.held = sum(batch.cost for batch in self._batches())
         self._released = max(self._released, before)
-        return _sorted(ready)
+        return ready
 
     def peek(self) -> Batch:
         """All that is held, in order, although earlier events may still arrive."""
         for stream in self._streams.values():
             if len(stream.batches) > 8:  # a live recording arrives in crumbs
-                stream.batches = [_sorted(stream.batches)]
-        return _sorted(self._batches())
+                stream.batches = [in_time_order(stream.batches)]
+        return in_time_order(self._batches())
 
     def _batches(self) -> list[Batch]:
         return [batch for stream in self._streams.values() for batch in stream.batches]
@@ -119,7 +119,7 @@ def _split(batch: Batch, time: int) -> tuple[Batch | None, Batch | None]:
     )
 
 
-def _sorted(batches: list[Batch]) -> Batch:
+def in_time_order(batches: list[Batch]) -> Batch:
     return Batch(
         _by_time(SchedEvents.concat([batch.sched for batch in batches])),
         _by_time(Samples.concat([batch.samples for batch in batches])),

@@ -37,6 +37,7 @@ class Reader:
         recording: Recording,
         *,
         with_samples: bool = True,
+        with_causes: bool = True,
         keep_block: KeepBlock | None = None,
         formats: Path | None = None,
         trust_rounds: bool = True,
@@ -49,7 +50,7 @@ class Reader:
         self._keep_block = keep_block
         self._trust_rounds = trust_rounds
         self._formats = FormatFinder(recording, formats)
-        self._decoder = Decoder(recording, self.stacks if with_samples else None)
+        self._decoder = Decoder(recording, self.stacks if with_samples else None, with_causes)
         self._waiting: list[_Waiting] = []
 
     def open(self, stream: int, position: int, is_one_buffer: bool = False) -> None:
@@ -89,13 +90,13 @@ class Reader:
             self.recording.late_events += self.order.push(waiting.stream, batch)
         self._waiting.clear()
 
-    def release(self) -> Batch:
-        """The events that no later byte can precede."""
+    def release(self) -> list[Batch]:
+        """The events that no later byte can precede, for `in_time_order`."""
         # With --overwrite each buffer is dumped newest first.
         is_safe = self._trust_rounds and not self.recording.written_backward
         return self.order.release(self.order.final_before if is_safe else 0)
 
-    def finish(self) -> Batch:
+    def finish(self) -> list[Batch]:
         """All the events that are left."""
         self.settle()
         return self.order.release(MAX_TIME)

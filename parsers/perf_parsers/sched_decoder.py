@@ -11,7 +11,7 @@ from perf_parsers.columns import Column
 from perf_parsers.layout import SampleFields
 from perf_parsers.recording import Event, Recording
 from perf_parsers.task_facts import TaskFacts, clean_cpus, clean_tids
-from perf_parsers.tracing import IN_INTERRUPT, Field
+from perf_parsers.tracing import IN_INTERRUPT, TraceFormat
 
 _WAKE_FIELDS = ("common_flags", "common_pid", "pid")
 
@@ -50,11 +50,11 @@ def sched_kind(recording: Recording, event: Event) -> int | None:
 
 @cache
 def _switch_kinds(states: tuple[tuple[int, str], ...]) -> Column:
-    """The kind for each value of prev_state's low 16 bits."""
+    """The kind for each value of prev_state's low 15 bits."""
 
     def has(letters: str) -> Column:
-        bits = sum({bit & 0xFFFF for bit, letter in states if letter in letters})
-        return np.asarray(np.arange(1 << 16) & bits > 0)
+        bits = sum({bit & 0x7FFF for bit, letter in states if letter in letters})
+        return np.asarray(np.arange(1 << 15) & bits > 0)
 
     every = "".join(letter for _, letter in states)
     # Before 4.14 an idle kernel thread is D and N, which later became I.
@@ -63,64 +63,64 @@ def _switch_kinds(states: tuple[tuple[int, str], ...]) -> Column:
     return np.select(cases, kinds, Kind.SWITCH_RUNNABLE).astype(np.uint8)
 
 
-def whole_payloads(event: Event, fields: SampleFields) -> SampleFields:
-    """Those of the samples whose payload has all of the format's fields."""
-    assert event.format
-    needed = max((field.offset + field.size for field in event.format.fields.values()), default=0)
-    whole = fields.payloads()[1] >= needed
-    return fields if whole.all() else SampleFields(fields.block, fields.attr, fields.rows[whole])
+class TracepointDecoder:
+    """For one event. Without `with_causes` it leaves out wakers and priorities where it can."""
 
-
-def decode_tracepoint(
-    event: Event,
-    kind: int,
-    fields: SampleFields,
-    times: Column,
-    facts: TaskFacts,
-    table: SchedEvents,
-    into: Column,
-) -> None:
-    """Fills the rows `into` of `table`."""
-    assert event.format
-    layout = event.format.fields
-    payloads = fields.place(Sample.RAW)
-
-    def number(field: Field) -> Column:
-        return fields.block.read(field.dtype or "i4", payloads, 4 + field.offset)
-
-    def task(tid: str, comm: str) -> Column:
-        tids = clean_tids(number(layout[tid]))
-        if comm in layout and layout[comm].is_text:
-            facts.note_names(fields, times, tids, layout[comm])
-        return tids
-
-    def note_running(global_tids: Column) -> None:
-        facts.note_numbering(times, facts.note_samples(fields, times), global_tids)
-
-    table.kind[into] = kind
-    if kind == Kind.SWITCH_RUNNABLE:
-        note_running(clean_tids(number(layout["prev_pid"])))
-        kinds = _switch_kinds(tuple(event.format.states.items()))
-        table.kind[into] = kinds.take(number(layout["prev_state"]).astype(np.uint16))
-        table.tid[into] = task("prev_pid", "prev_comm")
-        table.other[into] = task("next_pid", "next_comm")
-        if "next_prio" in layout and "prev_prio" in layout:
-            table.priority_in[into] = number(layout["next_prio"]) - PRIORITY_BASE
-            table.priority_out[into] = number(layout["prev_prio"]) - PRIORITY_BASE
-    elif kind in (Kind.WAKE, Kind.WAKE_NEW):
-        wakers = clean_tids(number(layout["common_pid"]))
-        note_running(wakers)
+    def __init__(self, layout: TraceFormat, kind: int, facts: TaskFacts, with_causes: bool) -> None:
+        self._fields, self._kind, self._facts = layout.fields, kind, facts
+        self._with_causes = with_causes
+        self._kinds = _switch_kinds(tuple(layout.states.items()))
         # sched_wakeup often fires in an interrupt that only relays another CPU's wake-up.
-        bystander = NO_TASK if event.tracepoint == "sched:sched_wakeup" else INTERRUPT
-        in_interrupt = number(layout["common_flags"]) & IN_INTERRUPT != 0
-        table.other[into] = np.where(in_interrupt | (wakers == 0), bystander, wakers)
-        table.tid[into] = task("pid", "comm")
-        if target := layout.get("target_cpu", layout.get("cpu")):
-            table.cpu[into] = clean_cpus(number(target))
-        return
-    elif kind == Kind.MIGRATE:
-        table.tid[into] = clean_tids(number(layout["pid"]))
-        table.other[into] = clean_cpus(number(layout["orig_cpu"]))
-        table.cpu[into] = clean_cpus(number(layout["dest_cpu"]))
-        return
-    table.cpu[into] = clean_cpus(fields.number(Sample.CPU, "i4", missing=-1))
+        self._bystander = NO_TASK if layout.name == "sched:sched_wakeup" else INTERRUPT
+        self.payload_size = max((f.offset + f.size for f in layout.fields.values()), default=0)
+
+    def fill(self, samples: SampleFields, table: SchedEvents, rows: Column) -> None:
+        facts, kind = self._facts, self._kind
+
+        def number(name: str) -> Column:
+            """Every field that we use fits 32 bits, and the low half of a long is aligned."""
+            field = self._fields[name]
+            if field.size < 8:
+                return samples.in_payload(field.dtype or "i4", field.offset)
+            return samples.in_payload("i4", field.offset + 4 * (samples.block.order == ">"))
+
+        def task(tid: str, comm: str) -> tuple[Column, bool]:
+            """The tids, and whether COMM or FORK records have told all about them."""
+            tids = clean_tids(number(tid))
+            is_known = facts.knows_all(tids)
+            if not is_known and comm in self._fields and self._fields[comm].is_text:
+                facts.note_names(samples, table.time[rows], tids, self._fields[comm])
+            return tids, is_known
+
+        def note_running(global_tids: Column) -> None:
+            times = table.time[rows]
+            facts.note_numbering(times, facts.note_samples(samples, times), global_tids)
+
+        has_cgroups = samples.attr.has(Sample.CGROUP)
+        if kind == Kind.SWITCH_RUNNABLE:
+            table.kind[rows] = self._kinds.take(number("prev_state") & 0x7FFF)
+            leaving, is_known = task("prev_pid", "prev_comm")
+            if has_cgroups or not is_known:
+                note_running(leaving)
+            table.tid[rows], table.other[rows] = leaving, task("next_pid", "next_comm")[0]
+            if self._with_causes and {"next_prio", "prev_prio"} <= self._fields.keys():
+                table.priority_in[rows] = number("next_prio") - PRIORITY_BASE
+                table.priority_out[rows] = number("prev_prio") - PRIORITY_BASE
+        else:
+            table.kind[rows] = kind
+        if kind in (Kind.WAKE, Kind.WAKE_NEW):
+            if self._with_causes or not facts.has_one_numbering:
+                wakers = clean_tids(number("common_pid"))
+                if has_cgroups or not facts.knows_all(wakers):
+                    note_running(wakers)
+                is_bystander = (number("common_flags") & IN_INTERRUPT != 0) | (wakers == 0)
+                table.other[rows] = np.where(is_bystander, np.int32(self._bystander), wakers)
+            table.tid[rows] = task("pid", "comm")[0]
+            for name in [name for name in ("target_cpu", "cpu") if name in self._fields][:1]:
+                table.cpu[rows] = clean_cpus(number(name))
+        elif kind == Kind.MIGRATE:
+            table.tid[rows] = clean_tids(number("pid"))
+            table.other[rows] = clean_cpus(number("orig_cpu"))
+            table.cpu[rows] = clean_cpus(number("dest_cpu"))
+        else:
+            table.cpu[rows] = clean_cpus(samples.number(Sample.CPU, "i4", missing=-1))

@@ -63,8 +63,15 @@ class _Buffer:
         frames = self._framer.frame(self._data, self.filled)
         length = min(frames.end, self.filled)
         block = Block(
-            *(self._data, self._order, frames.starts, self.position, length),
-            *(self._decompressed, frames.rounds, frames.long_sizes),
+            self._data,
+            self._order,
+            frames.starts,
+            self.position,
+            length,
+            self._decompressed,
+            frames.rounds,
+            frames.long_sizes,
+            frames.heads,
         )
         self.to_skip += frames.end - length
         self._consumed = length

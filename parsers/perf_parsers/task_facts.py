@@ -49,18 +49,24 @@ class _LastValues:
     def of(self, tids: Column) -> Column:
         # One spare row at the end serves tid -1.
         self._values = grown(self._values, int(tids.max(initial=0)) + 2)
-        return self._values.take(tids)
+        return self._values.take(tids, mode="wrap")
+
+    def at(self, tid: int) -> int:
+        return int(self._values[tid]) if 0 <= tid < len(self._values) else 0
 
     def set(self, tid: int, value: int) -> None:
-        if 0 < tid <= MAX_TID:
+        if 0 <= tid <= MAX_TID:
             self._values = grown(self._values, tid + 2)
             self._values[tid] = value
 
     def changes(self, tids: Column, values: Column) -> Column:
         """The rows whose value is not the one that their tid last had."""
-        if not ((self.of(tids) != values) & (tids > 0)).any():
+        rows = np.flatnonzero(self.of(tids) != values)
+        if not (tids[rows] > 0).any():
             return _NONE
-        rows = np.flatnonzero(tids > 0)
+        is_affected = np.zeros(len(self._values), bool)
+        is_affected[tids[rows]] = True
+        rows = np.flatnonzero(is_affected.take(tids) & (tids > 0))
         rows = rows[np.argsort(tids[rows], kind="stable")]
         tids, values = tids[rows], values[rows]
         changed = np.where(run_starts(tids), self._values[tids] != values, run_starts(values))
@@ -77,6 +83,7 @@ class TaskFacts:
         self._local_tids = _LastValues("i4")
         self._names = _LastValues("u8")
         self._has_comm = _LastValues("?")
+        self._has_comm.set(0, True)
 
     def take(self) -> list[Rare]:
         found, self._found = self._found, []
@@ -87,8 +94,14 @@ class TaskFacts:
             self._has_comm.set(record.tid, True)
         elif isinstance(record, Fork) and not record.synthesized:
             self._cgroups.set(record.tid, 0)
-            parent = clean_tids(np.array([record.parent_tid]))
-            self._has_comm.set(record.tid, self._has_comm.of(parent)[0])
+            self._has_comm.set(record.tid, self._has_comm.at(record.parent_tid))
+
+    @property
+    def has_one_numbering(self) -> bool:
+        return self._recording.in_pid_namespace is False
+
+    def knows_all(self, global_tids: Column) -> bool:
+        return self.has_one_numbering and bool(self._has_comm.of(global_tids).all())
 
     def note_tasks(self, times: Column, tids: Column, pids: Column) -> None:
         self._note(InProcess, self._pids, times, tids, pids)
@@ -112,13 +125,12 @@ class TaskFacts:
             self._note(SameTask, self._local_tids, times, inside, tids)
 
     def note_names(self, fields: SampleFields, times: Column, tids: Column, name: Field) -> None:
-        rows = np.arange(len(tids))
-        if not self._recording.in_pid_namespace:
-            rows = np.flatnonzero(~self._has_comm.of(tids) & (tids > 0))
+        is_named = self._has_comm.of(tids) & self.has_one_numbering
+        rows = np.flatnonzero(~is_named & (tids > 0))
         if not len(rows):
             return
         block = fields.block
-        at, sizes = (values[rows] for values in fields.payloads())
+        at, sizes = SampleFields(block, fields.attr, fields.rows[rows]).payloads()
         if name.located:
             start = block.read("u4", at, name.offset) & 0xFFFF
             at = at + np.minimum(start + (name.located == "__rel_loc") * (name.offset + 4), sizes)

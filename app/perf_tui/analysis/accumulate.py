@@ -1,12 +1,14 @@
 """Merges a result over all segments at a cost that follows what is new."""
 
 from collections.abc import Callable, Hashable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar, cast
 
 from perf_tui.index.segment import Segment
 from perf_tui.index.snapshot import Snapshot
 
 _Part = TypeVar("_Part")
+_WORTH_A_THREAD = 8
 
 
 def accumulate(
@@ -22,7 +24,18 @@ def accumulate(
     usable = [each for each in kept if each[0] == key and each[1] == sealed[: len(each[1])]]
     done, parts = (len(usable[-1][1]), [usable[-1][2]]) if usable else (0, [])
     if sealed[done:]:
-        parts = [merge([*parts, *map(part, sealed[done:])])]
+        parts = [merge([*parts, *on_both_cores(part, sealed[done:])])]
         # Another thread may be a snapshot or two behind.
         snapshot.carried[name] = [*kept[-2:], (key, sealed, parts[0])]
     return merge([*parts, *map(part, snapshot.segments[snapshot.sealed :])])
+
+
+def on_both_cores(part: Callable[[Segment], _Part], segments: Sequence[Segment]) -> list[_Part]:
+    """numpy lets go of the interpreter lock, so two threads nearly halve the time."""
+    if len(segments) < _WORTH_A_THREAD:
+        return list(map(part, segments))
+    with ThreadPoolExecutor(1) as other:
+        half = len(segments) // 2
+        first = other.submit(list, map(part, segments[:half]))
+        second = list(map(part, segments[half:]))
+        return [*first.result(), *second]

@@ -43,10 +43,10 @@ def activity(snapshot: Snapshot, selection: Selection, measure: Measure) -> Acti
     key = selection, shift, None if snapshot.can.states else measure.event
 
     def part(segment: Segment) -> Activity:
-        compute = partial(_of_segment, snapshot, selection, measure, shift, segment)
-        return segment.memo(
-            "activity", compute, (key, snapshot.is_trimmed and snapshot.start > segment.begin)
-        )
+        def compute() -> Activity:
+            return _of_segment(snapshot, selection, measure, shift, segment)
+
+        return segment.memo("activity", compute, key)
 
     if snapshot.is_trimmed:  # what was merged would hold on to segments that a window has dropped
         return _merge(shift, [part(segment) for segment in snapshot.segments])

@@ -69,7 +69,7 @@ def flame_tree(profile: Profile) -> Node:
 
 
 def row_tree(histogram: Histogram, row: int, step: int) -> Node:
-    """Of a recursive function, the callers of its outermost call and the callees of its innermost."""
+    """In a recursion: the callers of the outermost call, or the callees of the innermost."""
     profile = histogram.profile
     frames = np.flatnonzero(histogram.row_of_frame == row)[::-step]
     frames = frames[run_starts(profile.owners[frames])]

@@ -27,7 +27,7 @@ class Code:
         return self._frames(self._switch_out(interval), with_plumbing)
 
     def waker_stack(self, woken: Interval, with_plumbing: bool = False) -> list[Function]:
-        """An interrupt's stack ends in whatever it interrupted, so only its kernel part is given."""
+        """An interrupt's stack ends in a bystander's frames, so only the kernel's are given."""
         if woken.edge != Edge.WAKE:
             return []
         profile = self._one_stack(max(woken.peer, IDLE), woken.start, woken.stack, State.WOKEN)

@@ -27,7 +27,8 @@ class _Coverage:
     def between(self, edges: Column) -> Column:
         times = edges - self._origin
         begun, ended = (side.searchsorted(times) for side in self._sides)
-        return np.diff((begun - ended) * times - self._sums[0][begun] + self._sums[1][ended])
+        covered: Column = (begun - ended) * times - self._sums[0][begun] + self._sums[1][ended]
+        return np.diff(covered)
 
     def depth_at(self, time: int) -> int:
         begun, ended = (side.searchsorted(time - self._origin, "right") for side in self._sides)
@@ -62,10 +63,14 @@ class CpuTrack:
     def cells(self, edges: Column) -> CpuCells:
         places = self.runs.start.searchsorted((edges[:-1] + edges[1:]) // 2, "right") - 1
         return CpuCells(
-            np.where(places >= 0, self.runs.thread[places], NO_TASK),
-            np.diff(self.changes.searchsorted(edges)),
-            *(c.between(edges) for c in (self.busy, self.idle, self.queue, self.irq, self.softirq)),
-            np.diff(self.arrivals.searchsorted(edges)),
+            thread=np.where(places >= 0, self.runs.thread[places], NO_TASK),
+            switches=np.diff(self.changes.searchsorted(edges)),
+            busy=self.busy.between(edges),
+            idle=self.idle.between(edges),
+            queued=self.queue.between(edges),
+            irq=self.irq.between(edges),
+            softirq=self.softirq.between(edges),
+            arrivals=np.diff(self.arrivals.searchsorted(edges)),
         )
 
     def holder_at(self, time: int) -> int:

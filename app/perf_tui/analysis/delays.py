@@ -1,6 +1,6 @@
 """Individual delays, and their exact percentiles."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -9,7 +9,7 @@ import numpy as np
 
 from perf_parsers.columns import Column, bounds_of, spans
 from perf_parsers.limits import MAX_TIME
-from perf_tui.analysis.accumulate import accumulate
+from perf_tui.analysis.accumulate import accumulate, on_both_cores
 from perf_tui.analysis.selection import Selection
 from perf_tui.index.segment import Segment
 from perf_tui.index.snapshot import Snapshot
@@ -29,6 +29,8 @@ def _delays_in(segment: Segment) -> _SegmentDelays:
     def find() -> _SegmentDelays:
         rows = np.flatnonzero(State.is_runnable(segment.intervals.state) & (not segment.is_open))
         lengths = segment.intervals.length[rows]
+        if lengths.max(initial=0) < 1 << 31:  # nearly always, and it halves what is kept
+            lengths = lengths.astype(np.int32)
         return _SegmentDelays(rows.astype(np.int32), lengths, rows.searchsorted(segment.bounds))
 
     return segment.memo("delays", find)
@@ -40,11 +42,12 @@ class Picked(NamedTuple):
     lengths: Column
 
 
-def pick_delays(snapshot: Snapshot, selection: Selection, threads: Column) -> Iterator[Picked]:
+def pick_delays(snapshot: Snapshot, selection: Selection, threads: Column) -> list[Picked]:
     """The delays of these threads that end in the selected time, on the selected CPUs."""
     limits = selection.limits(snapshot)
-    for segment in snapshot.segments_during(*limits):
-        yield _pick(segment, threads, limits, selection.cpus)
+    pick = partial(_pick, threads=threads, limits=limits, cpus=selection.cpus)
+    segments = snapshot.segments_during(*limits)
+    return list(map(pick, segments)) if len(threads) == 1 else on_both_cores(pick, segments)
 
 
 def _pick(
@@ -83,24 +86,24 @@ def percentiles(
     `group_of` has each thread's group, or -1.
     """
     count = int(group_of.max(initial=-1)) + 1
-    groups, lengths = [np.zeros(0, np.int64)], [np.zeros(0, np.int64)]
-    for picked in pick_delays(snapshot, selection, np.flatnonzero(group_of >= 0)):
-        per_thread = np.diff(picked.rows.searchsorted(picked.segment.bounds))
-        groups.append(np.repeat(group_of[picked.segment.threads], per_thread))
-        lengths.append(picked.lengths)
-    group, length = np.concatenate(groups), np.concatenate(lengths)
-    counts = np.bincount(group, minlength=count)
-    bits = int(length.max(initial=0)).bit_length()
-    if bits + count.bit_length() < 63:  # one plain sort is many times faster than a lexsort
-        group <<= bits
-        length |= group
-        length.sort()
-    else:
-        length, bits = length[np.lexsort((length, group))], 63
+    parts = pick_delays(snapshot, selection, np.flatnonzero(group_of >= 0))
+    bits = max((int(part.lengths.max(initial=0)) for part in parts), default=0).bit_length()
+    dropped = max(bits + count.bit_length() - 62, 0)  # only for delays of years
+    counts, done = np.zeros(count, np.int64), 0
+    # One plain sort of the group and the length together is many times faster than a lexsort.
+    keys = np.empty(sum(len(part.rows) for part in parts), np.int64)
+    for part in parts:
+        per_thread = np.diff(part.rows.searchsorted(part.segment.bounds.astype(part.rows.dtype)))
+        groups, own = group_of[part.segment.threads], keys[done : done + len(part.rows)]
+        np.add.at(counts, groups[per_thread > 0], per_thread[per_thread > 0])
+        own[:] = part.lengths >> dropped if dropped else part.lengths
+        own |= np.repeat(groups << (bits - dropped), per_thread)
+        done += len(own)
+    keys.sort()
     found = np.full((len(percents), count), -1)
     for row, percent in enumerate(percents):
         places = (bounds_of(counts)[:-1] + _rank(counts, percent))[counts > 0]
-        found[row, counts > 0] = length[places] & ((1 << bits) - 1)
+        found[row, counts > 0] = (keys[places] & ((1 << bits - dropped) - 1)) << dropped
     return found
 
 

@@ -47,9 +47,9 @@ def measure_of(snapshot: Snapshot, event_name: str | None, with_off_cpu: bool = 
     else:
         number = _find_event(snapshot, event_name)
     event = None if number is None else events[number]
-    if with_off_cpu and event and snapshot.can.off_cpu_samples:
-        if event.attr.is_clock or event.is_off_cpu_time:
-            return Measure(number, OffCpu.SAMPLES)
+    is_in_ns = event and (event.attr.is_clock or event.is_off_cpu_time)
+    if with_off_cpu and is_in_ns and snapshot.can.off_cpu_samples:
+        return Measure(number, OffCpu.SAMPLES)
     if not with_off_cpu or not snapshot.can.states or (event and event.is_off_cpu_time):
         return Measure(number, OffCpu.NONE)
     # A tracepoint fires at one place, however the thread spends its time.

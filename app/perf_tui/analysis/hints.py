@@ -68,7 +68,7 @@ def schedule_hints(snapshot: Snapshot, selection: Selection) -> list[str]:
             f"Tracepoint formats come from {origin}."
             + (" Pass --formats DIR to be certain." if origin == FROM_PAYLOADS else "")
             if origin
-            else "Tracepoints cannot be decoded yet. Pass --formats with a copy of tracefs's events/."
+            else "Tracepoints cannot be decoded yet. Pass --formats with a copy of events/."
         )
     if not can.switches:
         return [*found, NO_SWITCHES]

@@ -79,7 +79,7 @@ class History:
         return self._among_near(thread, time)
 
     def absence(self, thread: int, time: int) -> list[Interval]:
-        """The thread's whole time off the CPU around then: a sleep, a wait, or one after the other."""
+        """The thread's whole time off the CPU around then: a sleep, a wait, or both."""
         here = self.at(thread, time)
         if here is None or here.state == State.RUNNING:
             return []

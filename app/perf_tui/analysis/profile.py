@@ -192,9 +192,15 @@ def symbolize(snapshot: Snapshot, weights: Weights, total: int, symbolizer: Symb
     terms = scramble(functions.astype(np.int64) << 20 | spans(np.zeros_like(depths), depths))
     hashes = np.add.reduceat(terms, starts) if len(terms) else terms
     groups, firsts = group_rows(hashes, comms, weights.state)
+    sums = _sums(groups, weights.weight, weights.samples)
     return Profile(
-        *(total, symbolizer, names, comms[firsts], weights.state[firsts]),
-        **_sums(groups, weights.weight, weights.samples),
+        total=total,
+        symbolizer=symbolizer,
+        names=names,
+        comm=comms[firsts],
+        state=weights.state[firsts],
+        weight=sums["weight"],
+        samples=sums["samples"],
         depths=depths[firsts],
         functions=functions[spans(starts[firsts], depths[firsts])],
     )

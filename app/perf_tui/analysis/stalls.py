@@ -151,4 +151,4 @@ def _kernel_threads(snapshot: Snapshot) -> Column:
         if space.parent in mapped:
             mapped.add(number)
     unmapped = [t.space != NO_SPACE and t.space not in mapped for t in tasks.threads]
-    return np.array(unmapped) & bool(mapped)
+    return np.array(unmapped if mapped else [False] * len(unmapped))

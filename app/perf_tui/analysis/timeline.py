@@ -49,7 +49,7 @@ class Track:
     @cached_property
     def _sums_before_block(self) -> Column:
         sums = _sum_rows(self._length, self._state, self._edge)
-        return np.cumsum(sums, axis=0) - sums
+        return np.asarray(np.cumsum(sums, axis=0) - sums)
 
     @cached_property
     def _longest_wait_in_block(self) -> Column:

@@ -62,18 +62,17 @@ def totals(snapshot: Snapshot, selection: Selection) -> Totals:
     that is still going on at the range's end is open.
     """
     limits, cpus = selection.limits(snapshot), selection.cpus
-    kept = snapshot.memo("totals", dict)
-    if (limits, cpus) not in kept:
+    kept: dict[object, Totals] = snapshot.memo("totals", dict)
+    if (found := kept.get((limits, cpus))) is None:
         if len(kept) > 8:
             kept.clear()
         merge = partial(_merge, count=len(snapshot.threads))
         if limits == (0, MAX_TIME):
-            merged = accumulate(snapshot, "totals", cpus, partial(whole_segment, cpus=cpus), merge)
+            found = accumulate(snapshot, "totals", cpus, partial(whole_segment, cpus=cpus), merge)
         else:
-            merged = merge(list(_parts(snapshot, limits, cpus)))
-        kept[limits, cpus] = merged
-    result: Totals = kept[limits, cpus]
-    return result
+            found = merge(list(_parts(snapshot, limits, cpus)))
+        kept[limits, cpus] = found
+    return found
 
 
 def whole_segment(segment: Segment, cpus: tuple[int, ...] = ()) -> Totals:

@@ -87,7 +87,9 @@ def without_plumbing(profile: Profile) -> Profile:
 def own_functions(profile: Profile) -> Column:
     """Each stack's innermost frame outside the kernel and libc, or else its innermost."""
     is_kernel, is_libc, _, _ = _frame_traits(profile.symbolizer, profile.functions)
-    return profile.functions[profile.bounds[:-1] + _first(profile, is_kernel + is_libc == 0, 0)]
+    return profile.functions.take(
+        profile.bounds[:-1] + _first(profile, is_kernel + is_libc == 0, 0)
+    )
 
 
 class WaitSites:
@@ -125,7 +127,7 @@ class WaitSites:
         return self._skipping(self._user)
 
     def from_reason(self) -> Profile:
-        """Off-CPU stacks begin at one frame that has the reason and the first caller outside libc."""
+        """Off-CPU stacks begin at one frame for the reason and the first caller outside libc."""
         profile, symbolizer = self._skipping(self._caller), self._profile.symbolizer
         functions = profile.functions.copy()
         numbers = {}

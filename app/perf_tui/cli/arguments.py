@@ -7,6 +7,7 @@ from typing import Any, NoReturn
 from perf_tui import __version__
 from perf_tui.cli import values
 
+_PURPOSE = "Where did my threads' time go, and who is to blame for the waits?"
 COMMANDS = {
     "info": "what a recording holds, and what it lacks",
     "latency": "each thread's switches, delays and time budget",
@@ -31,14 +32,15 @@ perf-tui perf.data               browse a recording; follows one still being wri
 perf-tui explain                 say who caused the worst delays
 ssh host sudo perf sched record -o - | perf-tui -""",
     "info": "perf-tui info perf.data --json",
-    "latency": "perf-tui latency --sort p99 --comm 'worker-*'\nperf-tui latency --group process --csv",
+    "latency": "perf-tui latency --sort p99 --comm 'worker-*'\nperf-tui latency --group name --csv",
     "report": "perf-tui report --comm audio\nperf-tui report --no-offcpu --sort comm,dso",
     "explain": "perf-tui explain --kind all\nperf-tui explain --tid 242 --at 59.897",
     "diff": "perf-tui diff old.data new.data --fail-if-worse max=50ms,p99=20%",
-    "events": "perf-tui events --comm audio --time 60.28,60.42\nperf-tui events --grep 'OUT preempt'",
+    "events": "perf-tui events --comm audio --time 60.2,60.5\nperf-tui events --grep 'OUT preempt'",
     "map": "perf-tui map -C 0-3 --time 60.28,60.30",
     "annotate": "perf-tui annotate perf.data rebuild_index",
-    "export": "perf-tui export --format svg --only off -o waits.svg\nperf-tui export --format chrome -o trace.json",
+    "export": "perf-tui export --format svg --only off -o waits.svg\n"
+    "perf-tui export --format chrome -o trace.json",
     "pack": "perf-tui pack perf.data && scp perf.data perf.data.symbols laptop:",
     "branches": "perf-tui branches --comm server",
     "mem": "perf-tui mem --json",
@@ -104,8 +106,7 @@ def parser_for(command: str) -> argparse.ArgumentParser:
     parser = _Parser(
         prog=f"perf-tui {command}".strip(),
         usage=own_usage.get(command, "%(prog)s [FILE] [options]"),
-        description=COMMANDS.get(command)
-        or f"Where did my threads' time go, and who is to blame for the waits?\n\ncommands:\n{listing}",
+        description=COMMANDS.get(command) or f"{_PURPOSE}\n\ncommands:\n{listing}",
         epilog=f"examples:\n{examples}",
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,

@@ -1,4 +1,4 @@
-"""Prints a result as a table, JSON or CSV. Results go to standard output, and hints to standard error."""
+"""Prints a result as a table, JSON or CSV, and its hints on standard error."""
 
 import csv
 import io
@@ -27,7 +27,7 @@ def emit(
     csv_rows: Iterable[Row],
     csv_columns: Sequence[str] = (),
 ) -> None:
-    """A value that is an iterator is written as it is read. `csv_columns` serves if there is no row."""
+    """An iterator is written as it is read. `csv_columns` serves if there is no row."""
     hints = list(dict.fromkeys(hints))
     if arguments.json:
         write_lines(_json_lines({**values, "hints": hints}))

@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 
 from perf_parsers.batch import NO_TASK, Batch, Exit, Kind, Lost, Samples, SchedEvents
-from perf_parsers.columns import Column
+from perf_parsers.columns import Column, constant, run_starts, translate
 from perf_parsers.limits import MAX_CPUS, MAX_TIME
 from perf_parsers.recording import Recording
 from perf_parsers.stacks import StackTable
@@ -25,6 +25,7 @@ from perf_tui.index.tasks import UNSEEN, Tasks
 from perf_tui.index.timed_lookup import TimedLookup
 
 _BATCH_EVENTS = 1 << 16
+_EVENTS_PER_CARRIED_MARK = 12
 _RANGE_MARGIN_NS = 500_000_000  # so that a wait which crosses into the range can be explained
 _SURELY_DEAD_NS = 60_000_000_000
 
@@ -35,8 +36,13 @@ class IndexBuilder:
         switch_bit: str | None = None,
         window: int | None = None,
         time_range: tuple[int, int] | None = None,
+        with_causes: bool = True,
     ) -> None:
-        """A `window` keeps only so many of the latest nanoseconds, a `time_range` only itself."""
+        """A `window` keeps only so many of the latest nanoseconds, a `time_range` only itself.
+
+        The causes are who woke whom, and who held each CPU.
+        """
+        self._with_causes = with_causes
         self._range = time_range or (0, MAX_TIME)
         self.latest: int | None = None
         self._switch_bit = switch_bit
@@ -53,7 +59,7 @@ class IndexBuilder:
     @property
     def batch_size(self) -> int:
         """Enough events to make the cost of carrying every thread over small."""
-        return max(_BATCH_EVENTS, 12 * len(self._carry))
+        return max(_BATCH_EVENTS, _EVENTS_PER_CARRIED_MARK * len(self._carry))
 
     def add(self, batch: Batch, recording: Recording) -> None:
         can = self._learn(recording)
@@ -138,7 +144,10 @@ class IndexBuilder:
         handovers, holders = _handovers(sched, can), self._holders()
         if can.whole_cpus and len(reaped := np.flatnonzero(samples.tid == NO_TASK)):
             samples.tid[reaped] = self._holders_before(handovers, samples[reaped])
-        self._on_cpu[handovers.cpu] = handovers.thread
+        lasts = np.flatnonzero(np.roll(run_starts(handovers.cpu), -1))
+        self._on_cpu[handovers.cpu[lasts]] = handovers.thread[lasts]
+        if not self._with_causes:  # blind spots are still judged by when CPUs idled
+            handovers = handovers[handovers.thread == IDLE]
         moves, interrupts = Moves.build(), Interrupts.build()
         if can.migrations:
             rows = np.flatnonzero(sched.kind == Kind.MIGRATE)
@@ -153,9 +162,23 @@ class IndexBuilder:
         times = [*sched.time[:1], *sched.time[-1:], *samples.time[:1], *samples.time[-1:]]
         times += [record.time for record in (*batch.rare[:1], *batch.rare[-1:])]
         begin = max(int(min(times)), self.latest or 0)
-        tables = (handovers, moves, interrupts, samples, holders)
+        threads, bounds, intervals, _ = folded
         self.latest = max(int(max(times)), begin)
-        self._seal(Segment(begin, self.latest, *folded[:3], *tables), can)
+        self._seal(
+            Segment(
+                begin,
+                self.latest,
+                threads,
+                bounds,
+                intervals,
+                handovers,
+                moves,
+                interrupts,
+                samples,
+                holders,
+            ),
+            can,
+        )
 
     def _seal(self, segment: Segment, can: Capabilities) -> None:
         first, last = self._range
@@ -196,11 +219,12 @@ class IndexBuilder:
     def _marks(
         self, batch: Batch, sched: SchedEvents, can: Capabilities
     ) -> tuple[Marks, Column | None]:
-        mark = _mark_table(can).take(sched.kind)
+        mark = translate(sched.kind, _mark_table(can))
         thread = np.where(mark == Mark.NOTHING, np.int32(IDLE), sched.tid)
         thread[outlived(self._tasks, thread, sched.time)] = IDLE
         never = np.zeros(len(mark), bool)
-        marks = Marks(sched.time, thread, mark, sched.cpu, sched.other, sched.stack, never)
+        peers = sched.other if self._with_causes else constant(NO_TASK, "i4", len(sched))
+        marks = Marks(sched.time, thread, mark, sched.cpu, peers, sched.stack, never)
         parts = [self._burials(self.latest or 0, can), marks]
         ends = np.zeros(0, np.int64)
         if self._tasks.exit_ends_thread and (exits := [r for r in batch.rare if type(r) is Exit]):
@@ -272,8 +296,9 @@ def _mark_table(can: Capabilities) -> Column:
 def _handovers(sched: SchedEvents, can: Capabilities) -> Handovers:
     if can.from_tracepoint:
         rows = np.flatnonzero(sched.kind <= Kind.SWITCH_DEAD)
-        columns = (sched.time, sched.cpu, sched.other, sched.priority_in, sched.priority_out)
-        return Handovers(*(values[rows] for values in columns))
+        return Handovers(sched.time, sched.cpu, sched.other, sched.priority_in, sched.priority_out)[
+            rows
+        ]
     wanted = sched.kind == Kind.RECORD_IN
     if not can.whole_cpus:  # nobody that we know has the CPU after a switch-out
         wanted = (sched.kind >= Kind.RECORD_IN) & Kind.is_switch(sched.kind)

@@ -63,6 +63,7 @@ def capabilities_of(recording: Recording, switch_bit: str | None) -> Capabilitie
     by_kind = {sched_kind(recording, event): event for event in reversed(events)}
     tracepoint, waking = by_kind.get(Kind.SWITCH_RUNNABLE), by_kind.get(Kind.WAKE)
     recorder = next((event for event in events if "context_switch" in event.attr.flags), None)
+    event: Event | None
     if tracepoint and _covers_cpus(recording, tracepoint):
         source, event = Source.TRACEPOINT, tracepoint
     elif recording.records[Record.SWITCH_CPU_WIDE]:

@@ -10,7 +10,15 @@ from typing import NamedTuple
 import numpy as np
 
 from perf_parsers.batch import NO_STACK, NO_TASK
-from perf_parsers.columns import Column, Table, column, run_starts, stable_order
+from perf_parsers.columns import (
+    Column,
+    Table,
+    column,
+    constant,
+    run_starts,
+    translate,
+    without_rows,
+)
 from perf_tui.index.segment import Intervals
 from perf_tui.index.states import IDLE, Edge, State
 
@@ -69,8 +77,8 @@ class _ByThread:
     def keep(self, wanted: Column) -> "_ByThread":
         if wanted.all():
             return self
-        rows = np.flatnonzero(wanted)
-        return _ByThread(self.thread[rows], self.mark[rows], self.row[rows])
+        columns = [self.thread, self.mark, self.row]
+        return _ByThread(*without_rows(columns, wanted))
 
     def before(self) -> Column:
         marks = np.roll(self.mark, 1)
@@ -91,40 +99,47 @@ def fold(marks: Marks, incoming: Column | None, thread_count: int, notes_lead: b
     grouped, notes = _attach_notes(marks, _group(marks, incoming, thread_count), notes_lead)
     grouped = _settle_wakeups(marks, grouped)
     thread, mark, row = grouped.thread, grouped.mark, grouped.row
-    time, cpu = marks.time[row], marks.cpu[row]
+    cpu = marks.cpu[row]
 
     after = grouped.after()
     wakes_next = after == Edge.WAKE
     closer = np.where(wakes_next, grouped.after(after), after)
     end_cpu = np.where(wakes_next, np.roll(cpu, -2), np.roll(cpu, -1))
-    moved = (cpu != end_cpu) & (cpu >= 0) & (end_cpu >= 0) & (mark != Edge.WAKE)
-    migrations = np.flatnonzero(moved & (closer == Edge.IN))
+    state = translate(mark * np.uint8(16) + closer, _STATES)
+    moved = np.flatnonzero((cpu != end_cpu) & (cpu >= 0) & (end_cpu >= 0) & (mark != Edge.WAKE))
+    state[moved[state[moved] == State.RUNNING]] = State.UNKNOWN  # so switches are missing
+    if marks.woken_early.any():
+        state[marks.woken_early[row] & (after == Edge.IN) & Edge.is_yield(mark)] = State.WOKEN
+    migrations = moved[closer[moved] == Edge.IN]
     mark[migrations + 1 + wakes_next[migrations]] = Edge.MIGRATED_IN
 
-    state = _STATES.take(mark * np.uint8(16) + closer)
-    state[moved & (state == State.RUNNING)] = State.UNKNOWN  # so switches are missing
-    state[marks.woken_early[row] & (after == Edge.IN) & Edge.is_yield(mark)] = State.WOKEN
-    length = np.empty_like(time)
-    np.subtract(time[1:], time[:-1], out=length[:-1])
-    is_death = mark == Edge.DEATH
-    length[is_death] = 0
-
-    opens = mark < Edge.COUNT
+    is_death, opens = mark == Edge.DEATH, mark < Edge.COUNT
     settled = opens & ((closer != Mark.NOTHING) | is_death)
     held = np.flatnonzero(opens & ~settled)
     carry = marks[row[held]]
     carry.thread[:], carry.mark[:] = thread[held], mark[held]
 
-    thread, row = thread[settled], row[settled]
-    starts = np.flatnonzero(run_starts(thread))
-    has_stacks = bool((marks.stack != NO_STACK).any())
+    firsts = np.flatnonzero(grouped.first)
+    unsettled = np.flatnonzero(~settled)
+    bounds = np.append(firsts, len(row))
+    bounds -= unsettled.searchsorted(bounds)
+    has_rows = np.diff(bounds) > 0
+    time = marks.time[row]
+    length = np.empty_like(time)
+    np.subtract(time[1:], time[:-1], out=length[:-1])
+    length[is_death] = 0
+
+    def optional(values: Column, missing: int) -> Column:
+        if (values[: None if values.strides[0] else 1] == missing).all():
+            return constant(missing, values.dtype, bounds[-1])
+        return values.take(row[settled])
+
+    columns = without_rows([time, length, state, mark, cpu, end_cpu], settled)
     intervals = Intervals(
-        *(values[settled] for values in (time, length, state, mark, cpu, end_cpu)),
-        peer=marks.peer[row],
-        stack=marks.stack[row] if has_stacks else np.broadcast_to(np.int32(NO_STACK), len(row)),
+        *[*columns, optional(marks.peer, NO_TASK), optional(marks.stack, NO_STACK)]
     )
-    bounds = np.append(starts, len(thread))
-    return Folded(thread[starts], bounds, intervals, Marks.concat([carry, notes]))
+    bounds = np.append(bounds[:-1][has_rows], bounds[-1])
+    return Folded(thread[firsts[has_rows]], bounds, intervals, Marks.concat([carry, notes]))
 
 
 def _group(marks: Marks, incoming: Column | None, thread_count: int) -> _ByThread:
@@ -132,9 +147,18 @@ def _group(marks: Marks, incoming: Column | None, thread_count: int) -> _ByThrea
     if incoming is not None:
         thread, mark = np.empty(2 * len(marks), np.int32), np.zeros(2 * len(marks), np.uint8)
         thread[::2], thread[1::2], mark[::2] = marks.thread, incoming, marks.mark
-    order = np.flatnonzero(thread > IDLE)
-    order = order[stable_order(thread[order], thread_count)]
-    return _ByThread(thread[order], mark[order], order if incoming is None else order >> 1)
+    # A thread's number and a mark's place make one key, and numpy sorts plain keys with SIMD.
+    bits = len(thread).bit_length()
+    kind = "i4" if bits + thread_count.bit_length() < 32 else "i8"
+    keys: Column = thread.astype(kind, copy=False) << bits
+    keys |= np.arange(len(keys), dtype=kind)
+    keys = keys[keys >= (IDLE + 1) << bits]
+    keys.sort()
+    order = (keys & ((1 << bits) - 1)).astype(np.intp)
+    keys >>= bits
+    mark = mark[order]
+    order >>= incoming is not None
+    return _ByThread(keys.astype(np.int32, copy=False), mark, order)
 
 
 def _attach_notes(marks: Marks, grouped: _ByThread, notes_lead: bool) -> tuple[_ByThread, Marks]:
@@ -152,7 +176,8 @@ def _attach_notes(marks: Marks, grouped: _ByThread, notes_lead: bool) -> tuple[_
 
     edges, stacks = grouped.mark[source] - Mark.NOTE, marks.stack[grouped.row[source]]
     grouped.mark[target[edges != Edge.OUT]] = edges[edges != Edge.OUT]
-    marks.stack[grouped.row[target[stacks != NO_STACK]]] = stacks[stacks != NO_STACK]
+    if (has_stack := stacks != NO_STACK).any():
+        marks.stack[grouped.row[target[has_stack]]] = stacks[has_stack]
 
     waiting = notes[~has_switch & notes_lead]
     # A switch-out has at most two: a sched_switch and a context-switches sample.
@@ -175,6 +200,7 @@ def _settle_wakeups(marks: Marks, grouped: _ByThread) -> _ByThread:
     running = is_wake & (before <= Edge.MIGRATED_IN)
     early = np.flatnonzero((running | (is_wake & grouped.first)) & Edge.is_yield(after))
     marks.woken_early[grouped.row[early + 1]] = True
-    marks.peer[grouped.row[early + 1]] = marks.peer[grouped.row[early]]
+    if marks.peer.flags.writeable:
+        marks.peer[grouped.row[early + 1]] = marks.peer[grouped.row[early]]
     pointless = is_wake & Edge.is_out(before) & ~Edge.is_yield(before)
     return grouped.keep(~(pointless | (running & (after != Mark.NOTHING))))

@@ -49,9 +49,15 @@ def number_threads(tasks: Tasks, batch: Batch, can: Capabilities) -> tuple[Sched
         step()
 
     if tasks.changes:
-        changes = TimedLookup(*np.array(tasks.changes).T)
+        columns = np.array(tasks.changes).T
+        changes, lowest, highest = (
+            TimedLookup(*columns),
+            int(columns[1].min()),
+            int(columns[1].max()),
+        )
         for key, time, thread in zip(keys, times, threads, strict=True):
-            rows = np.flatnonzero(tasks.current(key) != thread)
+            near = np.flatnonzero((key >= lowest) & (key <= highest))
+            rows = near[tasks.current(key[near]) != thread[near]]
             thread[rows] = changes.at(key[rows], time[rows], thread[rows])
     sched = replace(sched, tid=threads[0], other=threads[1])
     if can.source is Source.TRACEPOINT:
@@ -70,7 +76,10 @@ def outlived(tasks: Tasks, threads: Column, times: Column) -> Column:
     """The rows that come after their thread's end."""
     if not len(times):
         return np.zeros(0, np.int64)
-    rows = np.flatnonzero((tasks.ended < times[-1]).take(threads, mode="clip"))
+    has_ended = tasks.ended < times[-1]
+    if not has_ended.any():
+        return np.zeros(0, np.int64)
+    rows = np.flatnonzero(has_ended.take(threads, mode="clip"))
     return rows[tasks.ended[threads[rows]] < times[rows]]
 
 

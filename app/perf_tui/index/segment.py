@@ -25,7 +25,7 @@ class Intervals(Table):
 
     @property
     def end(self) -> Column:
-        return cast(Column, self.start + self.length)
+        return self.start + self.length
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,7 +92,7 @@ class Segment:
         """The thread of each of these intervals, or of all."""
         if rows is None:
             return np.repeat(self.threads, np.diff(self.bounds))
-        return cast(Column, self.threads[np.searchsorted(self.bounds, rows, "right") - 1])
+        return self.threads[np.searchsorted(self.bounds, rows, "right") - 1]
 
     def starting_by(self, time: int) -> "Segment":
         """Only the intervals that had begun by then."""

@@ -8,9 +8,10 @@ from pathlib import Path
 class Detail(IntEnum):
     """How much is kept. Each level costs more time and memory than the one before."""
 
-    SCHEDULE = 0
-    SAMPLES = 1
-    RECORDS = 2  # where each raw record lies; pipes and zstd are spooled to a temporary file
+    STATES = 0  # enough for the latency table
+    SCHEDULE = 1  # who woke whom, and who held each CPU
+    SAMPLES = 2
+    RECORDS = 3  # where each raw record lies; pipes and zstd are spooled to a temporary file
 
 
 class Follow(Enum):
@@ -29,7 +30,7 @@ class LoadOptions:
     window: int | None = None
     time_range: tuple[int, int] | None = None
     max_memory: int | None = None
-    chunk_bytes: int = 4 << 20
+    chunk_bytes: int = 6 << 20
 
 
 class Phase(Enum):

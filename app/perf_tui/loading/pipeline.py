@@ -6,6 +6,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from perf_parsers.abi import Sample
 from perf_parsers.batch import Batch
 from perf_parsers.block import Block
+from perf_parsers.ordering import in_time_order
 from perf_parsers.reader import Reader
 from perf_parsers.recording import Recording
 from perf_tui.index.builder import IndexBuilder
@@ -25,6 +26,7 @@ class Pipeline:
         self.reader = Reader(
             recording,
             with_samples=options.detail >= Detail.SAMPLES,
+            with_causes=options.detail > Detail.STATES,
             keep_block=self._keep_block,
             formats=options.formats,
             trust_rounds=trust_rounds,
@@ -33,7 +35,9 @@ class Pipeline:
         self.bytes_read = 0
         self._options = options
         self._raw = RawStore(forgets=options.window is not None)
-        self._builder = IndexBuilder(options.switch_bit, options.window, options.time_range)
+        self._builder = IndexBuilder(
+            options.switch_bit, options.window, options.time_range, options.detail > Detail.STATES
+        )
         self._folder = ThreadPoolExecutor(1, "fold")
         self._folding: deque[Future[None]] = deque()
         self._held_after_release = 0
@@ -75,11 +79,12 @@ class Pipeline:
             self._raw.forget_before(int(oldest.address.min()) - self._options.chunk_bytes * 16)
         return snapshot
 
-    def _fold(self, batch: Batch) -> None:
-        if len(batch):
-            self._folding.append(
-                self._folder.submit(self._builder.add, batch, self.recording.frozen())
-            )
+    def _fold(self, batches: list[Batch]) -> None:
+        def fold(recording: Recording) -> None:
+            self._builder.add(in_time_order(batches), recording)
+
+        if batches:
+            self._folding.append(self._folder.submit(fold, self.recording.frozen()))
         while len(self._folding) > _BATCHES_IN_FLIGHT:
             self._folding.popleft().result()
 

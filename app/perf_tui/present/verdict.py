@@ -74,7 +74,7 @@ def evidence_notes(snapshot: Snapshot, found: Explanation) -> list[str]:
             notes.append(f"The wait ended on another CPU: it was queued on CPU {route}.")
         if delay.is_guess:
             notes.append(
-                f"It last had CPU {delay.interval.cpu} and next ran on CPU {delay.interval.end_cpu}, "
+                f"It left CPU {delay.interval.cpu} and ran on CPU {delay.interval.end_cpu}, "
                 "so its queue is a guess. Record migrations with: -e sched:sched_migrate_task"
             )
         if delay.idle_cpus:

@@ -176,7 +176,8 @@ class Commands:
                 session.message = f"Cannot go there: {error}."
                 return
             if not snapshot.start <= time <= snapshot.end:
-                session.message = f"The recording runs from {session.clock(snapshot.start)} to {session.clock(snapshot.end)}."
+                first, last = session.clock(snapshot.start), session.clock(snapshot.end)
+                session.message = f"The recording runs from {first} to {last}."
             session.viewport.place(time)
 
         self._navigator.ask("Go to (60.25, +1.5s or 14:03:07.250)", go)

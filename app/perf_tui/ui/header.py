@@ -64,7 +64,7 @@ def notice_line(session: Session, cells: int) -> Line | None:
         )
     if status.phase is Phase.LIVE and status.silent_seconds >= _BUFFERING_SECONDS:
         line.add(
-            f" perf is buffering, or all is quiet: the last data came {status.silent_seconds:.0f} s ago",
+            f" perf is buffering, or all is quiet: no data for {status.silent_seconds:.0f} s",
             "warning",
         )
     return line if line.width else None

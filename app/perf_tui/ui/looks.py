@@ -21,7 +21,7 @@ _COLOURS = {
     "running": ("#3fc55f", "#107a2a"),
     "preempted": ("#ff5555", "#d01010"),
     "woken": ("#f0e040", "#a07000"),
-    "sleeping": ("#8492a6", "#68788c"),
+    "sleeping": ("#9fb4d0", "#50688c"),
     "blocked": ("#e070ff", "#9a18b8"),
     "unknown": ("#909090", "#787878"),
     "yield": ("#30d8e8", "#00809c"),

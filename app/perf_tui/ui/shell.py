@@ -32,9 +32,8 @@ class Shell(App[None]):
         if looks.theme:
             name = looks.theme if looks.theme in self.available_themes else f"textual-{looks.theme}"
             if name not in self.available_themes:
-                raise UserError(
-                    f"There is no theme {looks.theme!r}. Choose from: {', '.join(self.available_themes)}"
-                )
+                known = ", ".join(self.available_themes)
+                raise UserError(f"There is no theme {looks.theme!r}. Choose from: {known}")
             self.theme = name
         self.panels = {name: Panel(name, partial(self.wheel, name)) for name in self.PANELS}
         self._prompt: Prompt | None = None

@@ -48,16 +48,17 @@ class Viewport:
             else (time - self.start) * self.columns // self.span
         )
 
-    def place(self, time: int) -> None:
+    def point_at(self, time: int) -> None:
         """Puts the cursor there, and brings it into view."""
-        self.cursor, self.is_placed, self.follows = (
-            min(max(time, self.first), self.last),
-            True,
-            False,
-        )
+        self.cursor = min(max(time, self.first), self.last)
         if not self.start <= self.cursor <= self.end:
             self.start = self.cursor - self.span // 2
         self._settle()
+
+    def place(self, time: int) -> None:
+        """The same, as the user's own choice."""
+        self.is_placed, self.follows = True, False
+        self.point_at(time)
 
     def place_at_column(self, column: int) -> None:
         self.place(self.start + (2 * column + 1) * self.span // (2 * self.columns))

@@ -42,7 +42,8 @@ def _fish() -> Iterator[str]:
 
     for command in ("", *COMMANDS):
         if command:
-            yield f"complete -c perf-tui -n __fish_use_subcommand -a {command} -d {quoted(COMMANDS[command])}"
+            meaning = quoted(COMMANDS[command])
+            yield f"complete -c perf-tui -n __fish_use_subcommand -a {command} -d {meaning}"
         when = quoted(
             f"__fish_seen_subcommand_from {command}" if command else "__fish_use_subcommand"
         )

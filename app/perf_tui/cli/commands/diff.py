@@ -25,7 +25,7 @@ _SHOWN = ("max", "p99", "switches", "offcpu")
 def run(arguments: Namespace) -> int:
     limits = [_limit(text) for text in arguments.fail_if_worse]
     old, new = (
-        open_input(arguments, Detail.SCHEDULE, path) for path in (arguments.old, arguments.new)
+        open_input(arguments, Detail.STATES, path) for path in (arguments.old, arguments.new)
     )
     sides = {"old": old, "new": new}
     for given in sides.values():

@@ -21,7 +21,7 @@ def run(arguments: Namespace) -> None:
     keys = [_ALIASES.get(key.strip(), key.strip()) for key in arguments.sort]
     if unknown := [key for key in keys if key not in SORT_KEYS]:
         raise UserError(f"Cannot sort by {unknown[0]!r}. Choose from: {', '.join(SORT_KEYS)}")
-    given = open_input(arguments, Detail.SCHEDULE)
+    given = open_input(arguments, Detail.STATES)
     snapshot = given.snapshot
     table = LatencyTable(snapshot, given.selection, arguments.group)
     rows = list(latency_rows(table, table.order(keys)[: arguments.limit]))

@@ -151,10 +151,11 @@ class CpusPage(Page):
         doing = "was idle" if holder == IDLE else f"ran {thread_name(session.snapshot, holder)}"
         whole = track.cells(np.array([view.start, view.end]))
         handlers = f", {duration(whole.irq[0])} in irqs, {duration(whole.softirq[0])} in softirqs"
+        queued, migrations = track.queue.depth_at(view.cursor), int(whole.arrivals[0])
         return (
-            f"At {session.clock(view.cursor)} CPU {track.cpu} {doing}, with {track.queue.depth_at(view.cursor)} queued. "
+            f"At {session.clock(view.cursor)} CPU {track.cpu} {doing}, with {queued} queued. "
             f"In view: {duration(whole.idle[0])} idle, {plural(int(whole.switches[0]), 'switch')}, "
-            f"{plural(int(whole.arrivals[0]), 'migration')} here{handlers * session.snapshot.can.interrupts}."
+            f"{plural(migrations, 'migration')} here{handlers * session.snapshot.can.interrupts}."
         )
 
     def keys(self) -> list[Key]:

@@ -112,7 +112,9 @@ class EventsPage(Page):
         times = (
             ""
             if row.run is None
-            else f"wait {duration(row.wait)}, delay {duration(row.delay)}, run {duration(row.run)}; "
+            else "wait {}, delay {}, run {}; ".format(
+                *map(duration, (row.wait, row.delay, row.run))
+            )
         )
         fields = " ".join(f"{name}={value}" for name, value in row.fields.items())
         return f"{self.scroller.row + 1:,} of {self.scroller.count:,}: {times}{fields}"

@@ -137,7 +137,9 @@ class FunctionsPage(Page):
             (id(histogram), row),
             lambda: [row_tree(histogram, row, step) for step in (CALLERS, CALLEES)],
         )
-        pending = [(root, (root.name,), True) for root in reversed(roots) if root.children]
+        pending: list[tuple[Node, tuple[str, ...], bool]] = [
+            (root, (root.name,), True) for root in reversed(roots) if root.children
+        ]
         branches = []
         while pending:
             node, path, is_heaviest = pending.pop()
@@ -213,7 +215,8 @@ class FunctionsPage(Page):
         function = functions[number]
         if function.name.endswith((NO_STACK_RECORDED, NO_SAMPLES)):
             return hints.NO_SAMPLES if function.name == NO_SAMPLES else hints.NO_SWITCH_STACKS
-        return f"{function.name}, in {function.binary.path}. {'' if function.is_named else function.binary.advice}"
+        advice = "" if function.is_named else function.binary.advice
+        return f"{function.name}, in {function.binary.path}. {advice}"
 
     def keys(self) -> list[Key]:
         return [

@@ -28,6 +28,7 @@ class StallsPage(Page):
         super().__init__(browser)
         self._kind: str | None = None
         self._rows: list[Stall] = []
+        self._pointed_at: Interval | None = None
         self._chosen: tuple[int, int] | None = None
 
     def stall(self) -> list[Interval]:
@@ -76,8 +77,9 @@ class StallsPage(Page):
                 width,
             )
         first = self.stall()[0]
-        if self._chosen is None and not view.is_following:
-            view.cursor = min(max((first.start + first.end) // 2, view.start), view.end)
+        if self._chosen is None and not view.is_following and first != self._pointed_at:
+            self._pointed_at = first
+            view.point_at((first.start + first.end) // 2)
         heading = f"Only {_KIND_NAMES[self._kind]}" if self._kind else "Kind"
         fields: list[Field[Stall]] = [
             Field(">Length", 9, lambda stall, _: (duration(stall.length), "bold")),
@@ -107,7 +109,7 @@ class StallsPage(Page):
 
     def keys(self) -> list[Key]:
         return [
-            Key("enter", "Explain the stall", self._open, "explain"),
+            Key("enter", "Explain the stall", self._open, "open"),
             Key("g", "Show one kind of stall, or all", self._next_kind, "kind"),
             self.search_key("Search by thread name"),
             *super().keys(),

@@ -5,9 +5,7 @@ from typing import Any
 
 from perf_tui.analysis.branches import branches
 from perf_tui.analysis.memory import memory_accesses
-from perf_tui.analysis.selection import Selection
 from perf_tui.analysis.tally import Tally
-from perf_tui.index.snapshot import Snapshot
 from perf_tui.present.hardware import (
     BRANCH_CUTS,
     MEMORY_CUTS,
@@ -18,7 +16,6 @@ from perf_tui.present.hardware import (
 )
 from perf_tui.present.sheet import sheet_lines
 from perf_tui.present.text import short_symbol
-from perf_tui.symbols.symbolizer import Symbolizer
 from perf_tui.ui.keys import Key
 from perf_tui.ui.line import Line
 from perf_tui.ui.page import Browser, Page
@@ -28,7 +25,7 @@ _MOST_ROWS = 2000
 
 class TallyPage(Page):
     cuts: Sequence[Cut]
-    count: Callable[[Snapshot, Selection, Symbolizer], Tally]
+    count: Callable[..., Tally]
 
     def __init__(
         self, browser: Browser, within: tuple[tuple[str, Any], ...] = (), cut: int = 0

@@ -69,7 +69,7 @@ class ThreadsPage(Page):
 
     def _return_to_chosen(self, table: LatencyTable) -> None:
         known = self._chosen is not None and self._chosen < len(table.group_of)
-        places = np.flatnonzero(self._rows == table.group_of[self._chosen]) if known else []
+        places = np.flatnonzero(self._rows == (table.group_of[self._chosen] if known else -1))
         self.scroller.row = int(places[0]) if len(places) else 0
 
     def _row(self) -> int | None:
