@@ -3,6 +3,7 @@
 import re
 
 _LONGEST = 4096  # the demangler recurses, and a far longer name can overflow the C stack
+_LINKER_SUFFIX = re.compile(r"\.llvm\.\d+$")  # tells apart nothing that a reader cares for
 _RUST_HASH = re.compile(r"::h[0-9a-f]{16}(?= \(|$)")
 _RUST_ESCAPE = re.compile(r"(?:(?<=::)_|^_)?\$(\w{1,7})\$")
 _RUST_LETTERS = dict(zip(("SP", "BP", "RF", "LT", "GT", "LP", "RP", "C"), "@*&<>(),", strict=True))
@@ -15,7 +16,7 @@ def demangle(name: str) -> str:
 
     mangled, at, suffix = name.partition("@")
     try:
-        plain = pycxxfilt.demangle(mangled) or mangled
+        plain = pycxxfilt.demangle(_LINKER_SUFFIX.sub("", mangled)) or mangled
     except ValueError:
         return name
     if _RUST_HASH.search(plain):

@@ -43,14 +43,11 @@ class _Unit:
         header = self.program.header
         first = 0 if header["version"] >= 5 else 1
         entry = header["file_entry"][number - first]
-        folder = (
-            header["include_directory"][entry.dir_index - first]
-            if entry.dir_index >= first
-            else b""
-        )
-        base = self.unit.get_top_DIE().attributes.get("DW_AT_comp_dir")
-        root = base.value if base and isinstance(base.value, bytes) else b""
-        joined = posixpath.join(root, folder, entry.name)
+        folders, own = header["include_directory"], self.unit.get_top_DIE().attributes
+        # Folder 0 is where the compiler ran. Before DWARF 5, only the unit names it.
+        root = getattr(own.get("DW_AT_comp_dir"), "value", b"") if first else folders[0]
+        folder = folders[entry.dir_index - first] if entry.dir_index else b""
+        joined = posixpath.join(root if isinstance(root, bytes) else b"", folder, entry.name)
         return str(posixpath.normpath(joined).decode(errors="replace"))
 
     def inlined_at(self, address: int) -> Iterator[Any]:

@@ -65,8 +65,9 @@ def _total(shares: Iterable[_Share]) -> _Share:
 
 
 class _Sources:
-    def __init__(self, root: Path | None, hints: list[str]) -> None:
-        self._root, self._hints = root, hints
+    def __init__(self, root: Path | None) -> None:
+        self.missing: list[str] = []
+        self._root = root
         self._files: dict[str, list[str]] = {}
 
     def lines(self, path: str) -> list[str]:
@@ -85,7 +86,7 @@ class _Sources:
         for candidate in (*copies, Path(path)):
             if (text := read_text(candidate)) is not None:
                 return text.split("\n")
-        self._hints.append(f"{path} is not on this machine. Pass --source DIR with a copy.")
+        self.missing.append(path)
         return []
 
 
@@ -109,7 +110,11 @@ def annotate(
         Instruction(each.address, each.text, step.places[-1] if step.places else None, *step.share)
         for (each, _), step in zip(code, steps, strict=True)
     ]
-    result.lines = list(_lines(steps, 0, _Sources(source_root, result.hints)))
+    sources = _Sources(source_root)
+    result.lines = list(_lines(steps, 0, sources))
+    if missing := sources.missing:
+        others = f" (and {len(missing) - 1} more)" if missing[1:] else ""
+        result.hints.append(f"No source for {missing[0]}{others}. Pass --source DIR with a copy.")
     return result
 
 

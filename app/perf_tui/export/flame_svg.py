@@ -1,4 +1,7 @@
-"""A flame graph in one SVG file, with zoom and search."""
+"""A flame graph in one SVG file, with zoom and search.
+
+It grows downwards: otherwise one deep, thin stack would leave the first screen empty.
+"""
 
 import zlib
 from collections.abc import Callable, Iterator
@@ -10,7 +13,7 @@ from perf_tui.present.text import cut, shown_name
 _WIDTH, _MARGIN, _ROW, _HEAD, _LETTER = 1200, 10, 17, 62, 7.3
 _LEAST_PIXELS = 0.1
 _STATE_WORDS = ("on CPU", "preempted", "woken", "sleeping", "blocked", "off CPU")
-_HELP = "Click a frame to zoom, and the bottom row to go back"
+_HELP = "Click a frame to zoom, and the top row to go back"
 _HUES = (28, 340, 290, 210, 255, 195)
 # Names reach the script only as the text of elements, never as code.
 _SCRIPT = """
@@ -76,7 +79,7 @@ def flame_svg(root: Node, title: str, amount: Callable[[float], str]) -> Iterato
         yield f'<text x="{key_x + 17}" y="44">{_STATE_WORDS[state]}</text>'
     for node, depth, left in boxes:
         name, share = shown_name(node.name), node.weight / root.weight
-        x, y = _MARGIN + left * span, height - _MARGIN - _ROW * (depth + 1)
+        x, y = _MARGIN + left * span, _HEAD + _ROW * depth
         room = int((share * span - 6) / _LETTER)
         label = cut(name, room) if room >= 3 else ""
         doing = f", {_STATE_WORDS[node.state]}" if depth > 1 else ""

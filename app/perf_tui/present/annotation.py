@@ -3,9 +3,12 @@
 from os.path import basename
 
 from perf_parsers.source_lines import Place
-from perf_tui.analysis.annotate import Annotation
+from perf_tui.analysis.annotate import Annotation, Line
 from perf_tui.present.sheet import Sheet
+from perf_tui.present.text import short_symbol
 from perf_tui.present.units import percent
+
+_INLINED_NAME_CELLS = 32
 
 
 def _figures(samples: int, share: float) -> list[str]:
@@ -16,15 +19,16 @@ def _place(place: Place | None) -> str:
     return f"{basename(place.path)}:{place.line}" if place else ""
 
 
+def _source(line: Line) -> str:
+    if not line.depth:
+        return line.text
+    name = short_symbol(line.place.inlined, _INLINED_NAME_CELLS)
+    return f"{'  ' * line.depth}↳ {name}: {line.text.strip()}"
+
+
 def line_sheet(found: Annotation) -> Sheet:
     rows = [
-        [
-            *_figures(line.samples, line.percent),
-            _place(line.place),
-            f"{'  ' * line.depth}↳ {line.place.inlined}: {line.text.strip()}"
-            if line.depth
-            else line.text,
-        ]
+        [*_figures(line.samples, line.percent), _place(line.place), _source(line)]
         for line in found.lines
     ]
     return Sheet([">Share", ">Samples", "Line", "Source"], rows, "By source line")

@@ -1,0 +1,185 @@
+"""Feeds damaged files to the readers of symbols. Only `FormatError` may come back.
+
+The tests run a small share. For more: python tests/symbol_fuzz.py ROUNDS
+"""
+
+import gzip
+import io
+import json
+import lzma
+import random
+import re
+import resource
+import signal
+import sys
+import tempfile
+from collections import Counter
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+from code_support import ADDRESS, TEXT, build, elf_file, extents
+from test_annotate import C
+from test_symbols import KERNEL_TEXT, kallsyms_text
+from test_unwind import ARM64, SYMBOLS, X86_64, frame_section
+
+from perf_parsers import unwind
+from perf_parsers.cfi import FrameTable
+from perf_parsers.demangle import demangle
+from perf_parsers.elf import Elf
+from perf_parsers.errors import FormatError
+from perf_parsers.recording import Recording
+from perf_parsers.source_lines import SourceLines
+from perf_parsers.symbol_text import Kallsyms, parse_jit_map
+from perf_tui.present.text import short_symbol, width
+from perf_tui.symbols.binary import Binary, Symbol
+from perf_tui.symbols.pack import Pack, encode_pack
+
+_EXTREMES = (b"\0" * 8, b"\xff" * 8, b"\xff\xff\xff\x7f", b"\0\0\0\x80", b"\x80", b"\1")
+_ODD_VALUES = (-1, 2**63, 2**64, 10**40, 1e400, None, "", "\ud800", [], {}, [[]], True)
+_ADDRESSES = np.array([0, TEXT, TEXT + 0x108, KERNEL_TEXT + 0x100, 2**64 - 1], np.uint64)
+
+
+def damaged(data, chance, focus=None):
+    """`focus` is a range of bytes to damage; else any are, and the end may be cut off."""
+    data = bytearray(data)
+    places = focus or [at for at in chance.choices(range(len(data)), k=400) if data[at]] or [0]
+    for _ in range(chance.choice((1, 1, 2, 4, 16))):
+        at = chance.choice(places)
+        piece = chance.choice(_EXTREMES) if chance.random() < 0.4 else chance.randbytes(1)
+        data[at : at + len(piece)] = piece
+    return bytes(data if focus or chance.random() < 0.9 else data[: chance.randrange(len(data))])
+
+
+def _walk(rule):
+    stack = unwind.CopiedStack(dict.fromkeys(range(17), 64), bytes(range(256)))
+    frames, _ = unwind.unwind(stack, unwind.X86_64, "<", lambda _: rule)
+    assert all(0 <= frame < 2**64 for frame in frames)
+
+
+def _look_up(*tables):
+    binary = Binary("", "")
+    binary.use(list(tables), "")
+    for table in tables:
+        binary.symbols(np.append(table.starts, _ADDRESSES))
+
+
+def _read_elf(data, addresses, with_lines=False):
+    with suppress(FormatError):
+        elf = Elf(io.BytesIO(data))
+        elf.debug_link(), elf.addresses(_ADDRESSES), elf.address(TEXT)
+        with suppress(FormatError):
+            _look_up(*elf.symbol_tables())
+        for section in filter(elf.has, (".eh_frame", ".debug_frame")):
+            table = FrameTable(elf, section)
+            for address in addresses:
+                with suppress(FormatError):
+                    _walk(table.rule_at(address))
+        if with_lines:
+            lines = SourceLines(elf)
+            for place in (place for address in addresses for place in lines.places(address)):
+                assert isinstance(place.line, int)
+
+
+def made_elves(chance, _):
+    mini = {
+        ".gnu_debugdata": lzma.compress(elf_file(SYMBOLS)),
+        ".gnu_debuglink": b"a.dbg\0\0\0abcd",
+    }
+    seeds = [
+        elf_file(SYMBOLS, more=frame_section(".eh_frame", *X86_64) | mini),
+        elf_file(SYMBOLS, machine=183, more=frame_section(".debug_frame", *ARM64)),
+    ]
+    addresses = [ADDRESS + start + 8 for _, start, _ in SYMBOLS]
+    return lambda: _read_elf(damaged(chance.choice(seeds), chance), addresses)
+
+
+def compiled_elves(chance, folder):
+    program = build(folder, C, "-g")
+    data, addresses = program.read_bytes(), [0x1026, *extents(program)["work"][::16]]
+    elf, parts = Elf(io.BytesIO(data)), [None]
+    for name in (".eh_frame", ".eh_frame_hdr", ".debug_info", ".debug_abbrev", ".debug_line"):
+        start = data.index(elf.data(name))
+        parts.append(range(start, start + len(elf.data(name))))
+    return lambda: _read_elf(damaged(data, chance, chance.choice(parts)), addresses, True)
+
+
+def kallsyms(chance, _):
+    def once():
+        found = Kallsyms(damaged(kallsyms_text().encode(), chance).decode(errors="replace"))
+        found.address_of("_text")
+        _look_up(found.table(), found.table("fast_disk"))
+
+    return once
+
+
+def jit_maps(chance, _):
+    seed = b"1000 20 JS:*a b.js:1\n0x1010 0x100 _ZN1a1bEv\nfffffffffffffff0 ffff last\n"
+    return lambda: _look_up(parse_jit_map(damaged(seed, chance).decode(errors="replace")))
+
+
+def packs(chance, folder):
+    recording, binary, path = Recording(), Binary("", ""), folder / "pack"
+    steps = (("register", 7, 8), ("constant", 3), ("shl",), ("constant", 9), ("and",))
+    binary.rules[1] = unwind.Rule(7, 8, (), ((16, -8),), ((6, steps),), 16, False)
+    binary.rules[2] = unwind.Rule(0, 0, steps, (), ((16, steps),), 16, True)
+    seed = encode_pack(recording, [("app", binary, {Symbol(TEXT, 16, "used")})])
+    text = gzip.decompress(seed).decode()
+    values = list(re.finditer(r'-?\d+|"\w+"(?!:)|\[[^][]*\]|true|false', text))
+
+    def once():
+        value, odd = chance.choice(values), json.dumps(chance.choice(_ODD_VALUES))
+        changed = (text[: value.start()] + odd + text[value.end() :]).encode()
+        plain = chance.choice([changed, changed, damaged(changed, chance)])
+        path.write_bytes(gzip.compress(plain) if chance.random() < 0.8 else damaged(seed, chance))
+        found = Pack(path, recording).complete("app", Binary("", ""))
+        found.symbols(_ADDRESSES)
+        for rule in found.rules.values():
+            _walk(rule)
+
+    return once
+
+
+def names(chance, _):
+    seeds = [
+        b"_ZNSt6vectorIN12_GLOBAL__N_11AESaIS1_EE9push_backERKS1_",
+        b"_ZN42_$LT$shop..Cart$u20$as$u20$core..Clone$GT$5clone17h0123456789abcdefE",
+        b"_RINvCs1234_4shop3putNtB2_4CartE",
+        b"void a<b<(anonymous namespace)::c>>::operator()(d<e>) const",
+    ]
+
+    def once():
+        name = demangle(damaged(chance.choice(seeds), chance).decode(errors="replace"))
+        cells = chance.randrange(40)
+        assert width(short_symbol(name, cells)) <= cells
+
+    return once
+
+
+TARGETS = (made_elves, compiled_elves, kallsyms, jit_maps, packs, names)
+
+
+def _give_up(*_):
+    raise KeyboardInterrupt("too slow")  # no reader catches this one
+
+
+def main(rounds):
+    resource.setrlimit(resource.RLIMIT_AS, (2 << 30, 2 << 30))
+    signal.signal(signal.SIGALRM, _give_up)
+    faults = Counter()
+    with tempfile.TemporaryDirectory() as folder:
+        for target in TARGETS:
+            once = target(random.Random(1), Path(folder))
+            for _ in range(rounds):
+                signal.alarm(3)
+                try:
+                    once()
+                except BaseException as error:
+                    faults[f"{target.__name__}: {error!r:.120}"] += 1
+            signal.alarm(0)
+    print(f"{rounds * len(TARGETS):,} inputs, {faults.total()} faults", *faults.items(), sep="\n")
+    return bool(faults)
+
+
+if __name__ == "__main__":
+    sys.exit(main(int(sys.argv[1])))

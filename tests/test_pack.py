@@ -1,0 +1,82 @@
+import gzip
+import json
+
+import pytest
+from code_support import (
+    BASE,
+    TEXT,
+    binary,
+    elf_file,
+    functions,
+    own_cache,  # noqa: F401
+    put,
+    sampled,
+    sampler,
+)
+from support import SAMPLES, SHOP, result, run
+
+SYMBOLS = [("used", TEXT, 0x10), ("unused", TEXT + 0x20, 0x10)]
+
+
+def packed(folder, table=".symtab"):
+    program = put(folder / "app", elf_file(SYMBOLS, table=table))
+    path = sampled(folder, sampler(program), [BASE + TEXT])
+    before = path.read_bytes()
+    assert run("pack", path).status == 0
+    assert path.read_bytes() == before
+    program.unlink()
+    return path, folder / "perf.data.symbols"
+
+
+def test_the_samples_have_names_without_their_programs():
+    assert "rebuild_index" in functions(SHOP)
+    for pack in SAMPLES.glob("*.symbols"):
+        binaries = result("info", pack.with_suffix(""))["binaries"]
+        assert str(pack) in {each["symbols_from"] for each in binaries}
+
+
+def test_a_pack_is_json_with_only_the_names_needed(tmp_path):
+    path, pack = packed(tmp_path)
+    assert functions(path) == {"used"}
+    document = json.loads(gzip.decompress(pack.read_bytes()))
+    assert (document["format"], document["version"]) == ("perf-tui symbols", 1)
+    assert [entry["symbols"] for entry in document["binaries"].values()] == [[[TEXT, 16, "used"]]]
+
+
+def test_packing_again_elsewhere_loses_nothing(tmp_path):
+    path, pack = packed(tmp_path)
+    before = pack.read_bytes()
+    assert run("pack", path).status == 0
+    assert pack.read_bytes() == before
+
+
+def test_a_pack_wins_over_a_rebuilt_program(tmp_path):
+    path, _ = packed(tmp_path)
+    put(tmp_path / "app", elf_file([("wrong", TEXT, 0x10)], build_id=b"\xee" * 20))
+    assert functions(path) == {"used"}
+
+
+def test_a_stripped_binary_stays_known_as_one(tmp_path):
+    path, _ = packed(tmp_path, ".dynsym")
+    assert (functions(path), binary(path)["status"]) == ({"used"}, "stripped")
+
+
+def test_a_compressed_recording_finds_its_pack(tmp_path):
+    path, _ = packed(tmp_path)
+    assert functions(put(tmp_path / "perf.data.gz", gzip.compress(path.read_bytes()))) == {"used"}
+
+
+@pytest.mark.parametrize(
+    ("change", "complaint"),
+    [
+        ({"version": 2}, "newer perf-tui"),
+        ({"recording": "0"}, "another recording"),
+        ({"binaries": {"x": {"symbols": [[-1, 1, "a"]], "rules": []}}}, "damaged"),
+    ],
+)
+def test_an_unusable_pack_is_ignored_with_a_reason(tmp_path, change, complaint):
+    path, pack = packed(tmp_path)
+    document = json.loads(gzip.decompress(pack.read_bytes())) | change
+    pack.write_bytes(gzip.compress(json.dumps(document).encode()))
+    assert functions(path) == set()
+    assert any(complaint in hint for hint in result("report", path)["hints"])
