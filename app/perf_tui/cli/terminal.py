@@ -50,6 +50,7 @@ def browse(loader: Loader, start: Start, arguments: Namespace) -> int:
     take_keyboard()
     sys.setswitchinterval(_SWITCH_SECONDS)
     app = BrowserApp(loader, start, looks_of(arguments))
+    app.action_suspend_process = _suspend_job  # type: ignore[method-assign]
     with _leaving_on_signals(app):
         app.run()
     if app.failure:
@@ -57,6 +58,11 @@ def browse(loader: Loader, start: Start, arguments: Namespace) -> int:
     if pipe is not None and _has_writer(pipe):  # the shell waits for it, and would seem to hang
         print(_STILL_WRITING, file=sys.stderr)
     return app.return_code or 0
+
+
+def _suspend_job() -> None:
+    """Textual would stop only this process, and the shell would go on waiting for the others."""
+    os.killpg(0, signal.SIGTSTP)
 
 
 @contextmanager

@@ -13,7 +13,7 @@ from perf_tui.loading.pieces import Piece, newest_piece, pieces_after, pieces_be
 from perf_tui.sources.files import File
 
 _RENAME_SECONDS = 0.5  # perf finishes a piece just before it renames it and starts the next
-_RESTART_SECONDS = 10  # the next has no header until perf has got that far
+_RESTART_SECONDS = 10  # the next is empty until perf has something to write
 
 
 class FileFeed(Feed):
@@ -52,6 +52,9 @@ class FileFeed(Feed):
             except HeaderMissing:
                 patient = patient or self._is_being_started()
                 if not patient:
+                    raise
+            except (OSError, FormatError):
+                if not self.pipeline:  # otherwise the recording on screen is better than none
                     raise
             yield Step.IDLE
 

@@ -30,6 +30,7 @@ class _Track:
     goal: int = 0  # where this pass ends
     is_open: bool = False
     error: FormatError | None = None
+    is_ruined: bool = False  # reading the same bytes again cannot help
 
 
 class PieceReader:
@@ -51,10 +52,12 @@ class PieceReader:
             yield from self._read_pass()
             if not self._is_growing:
                 break
+            # A rotating perf finishes a piece before it starts the next, so ask in this order.
+            is_replaced = feed.path is not None and self._piece.is_replaced(feed.path)
             if self._has_finished():
                 self._is_growing = False
                 continue
-            if self._is_abandoned():
+            if is_replaced:
                 break
             if self._clock() == time.CLOCK_MONOTONIC:
                 feed.complete_until = promised
@@ -77,7 +80,8 @@ class PieceReader:
             if not track.is_open:
                 track.is_open, pipeline.homes[stream] = True, track.file
                 pipeline.reader.open(stream, track.offset, is_one_buffer=stream > 0)
-            elif track.error:  # it may be perf's closing tables, or a write in progress
+            elif track.error and not track.is_ruined:
+                # It may be perf's closing tables, or a write in progress.
                 track.offset = pipeline.reader.streams[stream].forget_unread()
             track.goal = track.file.size() if track.end is None else track.end
 
@@ -101,6 +105,8 @@ class PieceReader:
         self._piece.read_until = self._tracks[0].offset
 
     def _read_chunk(self, stream: int, track: _Track) -> bool:
+        if track.is_ruined:
+            return False
         pipeline = self._pipeline
         size = min(track.goal - track.offset, self._feed.options.chunk_bytes)
         if track.error or not pipeline.bytes_read:
@@ -114,8 +120,7 @@ class PieceReader:
             if count:
                 pipeline.wrote(stream, count, self._feed.phase is Phase.LIVE)
         except FormatError as error:
-            track.error = error
-            # These bytes will be read again.
+            track.error, track.is_ruined = error, error.offset != records.position
             pipeline.bytes_read -= max(track.offset - records.position, 0)
         return bool(count) and (not track.error or records.position > position)
 
@@ -136,13 +141,6 @@ class PieceReader:
         track.end = header.data_end
         track.offset = self._pipeline.reader.streams[0].forget_unread()
         return True
-
-    def _is_abandoned(self) -> bool:
-        """A rotating perf finishes a piece before it starts the next, so ask in this order."""
-        path, file = self._feed.path, self._piece.file
-        if path is None or not self._piece.is_replaced(path):
-            return False
-        return file.is_at(path) or not has_data_size(file.read_at)
 
     def _is_recorder_there(self) -> bool:
         if self._piece.file.has_writer(search=False):

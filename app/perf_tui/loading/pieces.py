@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Self
 
 from perf_parsers.errors import FormatError
-from perf_parsers.header import Header, read_header
+from perf_parsers.header import FILE_HEADER_SIZE, Header, HeaderMissing, read_header
 from perf_tui.sources.files import File, rotated_pieces
 
 
@@ -22,7 +22,11 @@ class Piece:
 
     @classmethod
     def of(cls, file: File, directory: Path | None = None) -> Self:
-        return cls(file, read_header(file.read_at, file.size()), directory)
+        if any(file.read_at(0, FILE_HEADER_SIZE)):
+            return cls(file, read_header(file.read_at, file.size()), directory)
+        if header := _inherited_header(file):
+            return cls(file, header, directory)
+        raise HeaderMissing("its header is blank" if file.size() else "it is empty")
 
     @classmethod
     def open(cls, path: Path) -> Self:
@@ -74,6 +78,18 @@ def pieces_after(path: Path, piece: Piece) -> list[Piece] | None:
         return None
     others = [each for each in current if not each.file.is_same(piece.file)]
     return _of_same_run(piece, paths) or others or None
+
+
+def _inherited_header(file: File) -> Header | None:
+    """After a rotation perf leaves a hole for the header, and fills it only at the next."""
+    for earlier in rotated_pieces(file.path)[-1:] if file.path else []:
+        with suppress(FileNotFoundError, PermissionError, FormatError):
+            recording, start, _ = Piece.open(earlier).header
+            is_hole = file.size() > start and not any(file.read_at(0, start))
+            if is_hole and not recording.written_backward:
+                recording.finished = False
+                return Header(recording, start, None)
+    return None
 
 
 def _of_same_run(piece: Piece, paths: Iterable[Path]) -> list[Piece]:

@@ -194,6 +194,10 @@ class Perf:
         said = [line for line in said if line and not line.startswith(("Usage:", "or:"))][:2]
         if not any("paranoid" in line or "ermission" in line for line in lines):
             return f"perf could not record: {' '.join(said) or 'it gave no reason'}"
+        if others := [
+            pid for pid in self.request.pids if not os.access(f"/proc/{pid}/fd", os.R_OK)
+        ]:
+            return f"Recording is not permitted: process {others[0]} is not yours. Run as root."
         own = self.request.pids or self.request.command
         return (
             f"Recording is not permitted: kernel.perf_event_paranoid is {paranoid_level()}. "

@@ -1,0 +1,207 @@
+"""`perf-tui record`, with the real perf where it may record."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+
+import pytest
+
+from perf_tui.loading.loader import load
+from perf_tui.loading.options import Follow, LoadOptions, Phase
+from perf_tui.recorder.plans import Request, plans
+from support import PERF_TUI, SAMPLES, threads
+from test_live import figures, figures_of, following, until
+
+
+@cache
+def refusal():
+    if not shutil.which("perf"):
+        return "perf is not installed"
+    with tempfile.TemporaryDirectory() as folder:
+        words = ["perf", "record", "-a", "-B", "-N", "--no-bpf-event", "-e", "sched:sched_switch"]
+        tried = subprocess.run(
+            [*words, "-o", "x", "true"], cwd=folder, capture_output=True, text=True
+        )
+    return f"perf may not record: {' '.join(tried.stderr.split())[:200]}" * bool(tried.returncode)
+
+
+@pytest.fixture
+def perf():
+    if refusal():
+        pytest.skip(refusal())
+
+
+def record(folder, *arguments, **options):
+    words = [*PERF_TUI, "record", *map(str, arguments)]
+    return subprocess.run(words, cwd=folder, capture_output=True, text=True, timeout=60, **options)
+
+
+@contextmanager
+def running(folder, *words):
+    process = subprocess.Popen(words, cwd=folder, stderr=subprocess.PIPE, text=True)
+    with process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def state_of(pid):
+    """The state and the parent, or nothing if it has gone."""
+    try:
+        return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[:2]
+    except OSError:
+        return []
+
+
+def children(parent):
+    processes = map(int, filter(str.isdigit, os.listdir("/proc")))
+    return [pid for pid in processes if state_of(pid)[1:] == [b"%d" % parent]]
+
+
+def has_ended(pid):
+    return state_of(pid)[:1] in ([], [b"Z"])
+
+
+def with_perf(folder, script):
+    """An environment whose perf is this shell script."""
+    (folder / "bin").mkdir()
+    (folder / "bin/perf").write_text(f"#!/bin/sh\n{script}\n")
+    (folder / "bin/perf").chmod(0o755)
+    return {**os.environ, "PATH": f"{folder / 'bin'}:{os.environ['PATH']}"}
+
+
+def test_a_missing_perf_gets_an_install_hint(tmp_path):
+    done = record(tmp_path, "-a", env={**os.environ, "PATH": str(tmp_path)})
+    assert done.returncode == 2 and done.stderr.count("\n") == 1
+    assert "apt install linux-perf" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "said"),
+    [
+        ([], "Say what to record"),
+        (["--", "no-such-command"], "There is no command"),
+        (["-p", "4194303"], "There is no process"),
+        (["-a", "-o", "missing/perf.data"], "Cannot write"),
+        (["-a", "-o", "bin"], "is in the way"),
+        (["-a"], "sudo sysctl kernel.perf_event_paranoid=-1"),
+    ],
+)
+def test_a_refusal_is_one_line_and_keeps_earlier_recordings(tmp_path, arguments, said):
+    environment = with_perf(tmp_path, "echo 'Permission denied' >&2; exit 255")
+    earlier = {"perf.data": "last", "perf.data.old": "the one before"}
+    for name, text in earlier.items():
+        (tmp_path / name).write_text(text)
+    done = record(tmp_path, *arguments, env=environment)
+    assert (done.returncode, done.stderr.count("\n")) == (2, 1) and said in done.stderr
+    assert {path.name: path.read_text() for path in tmp_path.glob("*.*")} == earlier
+
+
+def test_light_plans_record_no_stacks():
+    request = Request(Path("perf.data"), command=("true",), light=True)
+    words = [word for plan in plans(request) for word in plan.options]
+    assert "--switch-events" in words
+    assert [word for word in words if word == "-g" or "call-graph" in word] == []
+
+
+def test_a_command_keeps_its_output_and_its_status(tmp_path, perf):
+    (tmp_path / "perf.data").write_text("earlier")
+    command = ["sh", "-c", "echo out; echo err >&2; sleep 0.05; exit 3"]
+    done = record(tmp_path, "-e", "sched:sched_process_exec", "--", *command)
+    assert (done.returncode, done.stdout) == (3, "out\n")
+    assert "err" in done.stderr.splitlines() and "Running: perf record -a" in done.stderr
+    assert sorted(os.listdir(tmp_path)) == ["perf.data", "perf.data.old"]
+    assert (tmp_path / "perf.data.old").read_text() == "earlier"
+    snapshot = load(str(tmp_path / "perf.data"), LoadOptions())
+    assert snapshot.recording.complete and snapshot.can.switch_stacks
+    assert snapshot.recording.tracepoint("sched:sched_process_exec").samples
+
+
+def test_without_whole_cpus_it_records_switches_and_says_what_is_missing(tmp_path, perf):
+    refuse = 'case " $* " in *" -a "*) echo "Permission denied" >&2; exit 255;; esac'
+    environment = with_perf(tmp_path, f'{refuse}; exec {shutil.which("perf")} "$@"')
+    done = record(tmp_path, "--", "sleep", "0.05", env=environment)
+    assert "--switch-events" in done.stderr and "perf_event_paranoid=-1" in done.stderr
+    assert "Permission denied" not in done.stderr
+    assert [row["comm"] for row in threads(tmp_path / "perf.data").values()] == ["sleep"]
+
+
+@pytest.mark.parametrize("limit", [["--duration", "200ms"], ["--max-size", "300K"]])
+def test_a_limit_stops_an_endless_workload(tmp_path, perf, limit):
+    assert record(tmp_path, *limit, "--", "sh", "-c", "while :; do :; done").returncode == 0
+    assert load(str(tmp_path / "perf.data"), LoadOptions()).recording.complete
+
+
+def test_it_stops_when_the_process_ends(tmp_path, perf):
+    with (
+        running(tmp_path, "sleep", "60") as target,
+        running(tmp_path, *PERF_TUI, "record", "--light", "-p", str(target.pid)) as recorder,
+    ):
+        assert recorder.stderr.readline().startswith("Running:")
+        target.kill()
+        assert recorder.wait(30) == 0
+    assert target.pid in threads(tmp_path / "perf.data")
+
+
+@pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGHUP])
+def test_no_perf_or_workload_is_left_behind(tmp_path, perf, ending):
+    with running(tmp_path, *PERF_TUI, "record", "--light", "--", "sleep", "60") as recorder:
+        assert recorder.stderr.readline().startswith("Running:")
+        (real,) = children(recorder.pid)
+        (workload,) = children(real)
+        recorder.send_signal(ending)
+        until(lambda: has_ended(real) and has_ended(workload))
+    assert load(str(tmp_path / "perf.data"), LoadOptions()).recording.complete
+
+
+def test_stop_on_delay_catches_a_stall_in_bounded_space(tmp_path, perf):
+    if not shutil.which("cc") or subprocess.call(["chrt", "-f", "50", "true"]):
+        pytest.skip("the stall needs a C compiler and a real-time priority")
+    subprocess.check_call(
+        ["cc", "-O1", "-pthread", SAMPLES / "scenes.c", "-o", tmp_path / "scenes"]
+    )
+    options = ["--stop-on-delay", "100ms", "--comm", "audio", "--max-size", "2M"]
+    done = record(tmp_path, *options, "--", "./scenes", "shop", "100")
+    assert done.returncode == 0 and done.stdout.startswith("audio ")
+    assert 1 <= len(list(tmp_path.glob("perf.data.2*"))) <= 5
+    (audio,) = threads(tmp_path / "perf.data", "--comm", "audio").values()
+    assert audio["max_delay_ns"] >= 100_000_000
+
+
+def test_a_flight_recorder_dumps_on_a_signal(tmp_path, perf):
+    with running(tmp_path, *PERF_TUI, "record", "--flight", "--light", "-a") as recorder:
+        next(line for line in recorder.stderr if line.startswith("Flight recorder is on"))
+        assert list(tmp_path.glob("perf.data.2*")) == []
+        recorder.send_signal(signal.SIGUSR2)
+        dump = recorder.stderr.readline().removeprefix("Dumped ").strip()
+        recorder.terminate()
+        assert recorder.wait(30) == 0
+    assert recorder.pid in threads(tmp_path / dump)
+
+
+@pytest.mark.parametrize("options", [["-z"], ["--threads"], ["--switch-output=100K"]])
+def test_following_a_real_perf_ends_with_the_figures_of_its_file(tmp_path, perf, options):
+    path = tmp_path / "perf.data"
+    events = ["-a", "-m", "8", "-k", "mono", "-e", "sched:sched_switch", "-e", "sched:sched_waking"]
+    workload = [sys.executable, "-c", "import time\nwhile True: time.sleep(0.001)"]
+    words = ["perf", "record", "-q", "-B", "-N", "--no-bpf-event", *events, *options]
+    words += ["-o", path, *workload]
+    with following(path, Follow.ALWAYS) as follower, running(tmp_path, *words) as recorder:
+        try:
+            follower.reach(Phase.LIVE)
+            until(lambda: follower.snapshot.end - follower.snapshot.start > 600_000_000)
+            guessed = follower.snapshot.recording.wall_clock_offset
+        finally:
+            recorder.terminate()
+            recorder.wait(30)
+        follower.reach(Phase.ENDED)
+        until(lambda: follower.snapshot.recording.complete)
+    assert figures(follower.snapshot) == figures_of(path)
+    assert abs(guessed - follower.snapshot.recording.wall_clock_offset) < 1_000_000_000
