@@ -7,8 +7,6 @@ import subprocess
 from typing import NamedTuple
 
 import pytest
-from support import result
-from writer import PLAIN, Writer
 
 from perf_parsers.abi import Sample
 from perf_parsers.batch import Samples
@@ -16,7 +14,8 @@ from perf_tui.analysis.profile import located
 from perf_tui.cli.arguments import parse_arguments
 from perf_tui.cli.inputs import open_input
 from perf_tui.loading.options import Detail
-
+from support import result
+from writer import PLAIN, Writer
 
 BASE, TEXT, PID = 0x5500_0000_0000, 0x1000, 4_000_001
 ADDRESS = 0x40_0000  # what a made file adds to an offset, so that the two cannot be confused

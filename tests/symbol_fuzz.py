@@ -18,11 +18,8 @@ from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
-from code_support import ADDRESS, TEXT, build, elf_file, extents
-from test_annotate import C
-from test_symbols import KERNEL_TEXT, kallsyms_text
-from test_unwind import ARM64, SYMBOLS, X86_64, frame_section
 
+from code_support import ADDRESS, TEXT, build, elf_file, extents
 from perf_parsers import unwind
 from perf_parsers.cfi import FrameTable
 from perf_parsers.demangle import demangle
@@ -34,6 +31,9 @@ from perf_parsers.symbol_text import Kallsyms, parse_jit_map
 from perf_tui.present.text import short_symbol, width
 from perf_tui.symbols.binary import Binary, Symbol
 from perf_tui.symbols.pack import Pack, encode_pack
+from test_annotate import C
+from test_symbols import KERNEL_TEXT, kallsyms_text
+from test_unwind import ARM64, SYMBOLS, X86_64, frame_section
 
 _EXTREMES = (b"\0" * 8, b"\xff" * 8, b"\xff\xff\xff\x7f", b"\0\0\0\x80", b"\x80", b"\1")
 _ODD_VALUES = (-1, 2**63, 2**64, 10**40, 1e400, None, "", "\ud800", [], {}, [[]], True)
@@ -106,7 +106,7 @@ def compiled_elves(chance, folder):
 
 def kallsyms(chance, _):
     def once():
-        found = Kallsyms(damaged(kallsyms_text().encode(), chance).decode(errors="replace"))
+        found = Kallsyms(damaged(kallsyms_text().encode(), chance))
         found.address_of("_text")
         _look_up(found.table(), found.table("fast_disk"))
 

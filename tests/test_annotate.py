@@ -2,6 +2,7 @@ import sys
 from collections import Counter
 
 import pytest
+
 from code_support import (
     build,
     extents,

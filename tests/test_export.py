@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from xml.etree import ElementTree
 
 import pytest
+
 from code_support import (
     BASE,
     PID,

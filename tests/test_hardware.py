@@ -1,4 +1,5 @@
 import pytest
+
 from code_support import (
     BASE,
     PID,
@@ -8,10 +9,9 @@ from code_support import (
     put,
     sampler,
 )
+from perf_parsers.abi import Record, Sample
 from support import DATA, SAMPLES, result
 from writer import MS, Writer
-
-from perf_parsers.abi import Record, Sample
 
 SYMBOLS = [("caller", TEXT, 0x10), ("callee", TEXT + 0x10, 0x10)]
 CALLER, CALLEE = BASE + TEXT, BASE + TEXT + 0x10

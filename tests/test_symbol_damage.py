@@ -4,6 +4,7 @@ import random
 from pathlib import Path
 
 import pytest
+
 from code_support import (
     BASE,
     BUILD_ID,

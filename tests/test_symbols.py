@@ -5,6 +5,7 @@ import struct
 import zlib
 
 import pytest
+
 from code_support import (
     BASE,
     BUILD_ID,
@@ -23,12 +24,11 @@ from code_support import (
     sampler,
     tool,
 )
-from support import result
-from writer import terminated
-
 from perf_parsers.abi import Record
 from perf_parsers.demangle import demangle
 from perf_tui.present.text import short_symbol
+from support import result
+from writer import terminated
 
 SYMBOLS = [("first", TEXT, 0x10), ("second", TEXT + 0x20, 0x10)]
 BOTH = {"first", "second"}
@@ -265,6 +265,14 @@ def test_node_functions_have_names(tmp_path):
 )
 def test_demangling(mangled, plain):
     assert demangle(mangled) == plain
+
+
+def test_a_name_that_doubles_at_each_step_stays_mangled():
+    def nested(steps):
+        return "_Z1f1AIiiE" + "".join(f"S_IS{step}_S{step}_E" for step in steps)
+
+    assert demangle(nested("0")) == "f(A<int, int>, A<A<int, int>, A<int, int>>)"
+    assert demangle(huge := nested("0123456789ABCDEFGHIJKLM")) == huge
 
 
 @pytest.mark.parametrize(

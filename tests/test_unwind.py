@@ -2,6 +2,7 @@ import os
 import struct
 
 import pytest
+
 from code_support import (
     ADDRESS,
     BASE,
@@ -16,10 +17,9 @@ from code_support import (
     sampler,
     user_frames,
 )
+from perf_parsers.abi import Record, Sample
 from support import run
 from writer import DEFERRED, KERNEL
-
-from perf_parsers.abi import Record, Sample
 
 LEAF, MIDDLE, START = TEXT, TEXT + 0x100, TEXT + 0x200
 SYMBOLS = [("leaf", LEAF, 0x100), ("middle", MIDDLE, 0x100), ("start", START, 0x100)]

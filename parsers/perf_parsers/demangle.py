@@ -1,8 +1,16 @@
 """C++ and Rust names, as their authors wrote them."""
 
 import re
+import string
+from bisect import bisect_left
 
 _LONGEST = 4096  # the demangler recurses, and a far longer name can overflow the C stack
+_MOST_GROWTH = 1 << 26
+_BACK_REFERENCES = {
+    "_Z": re.compile(r"S[0-9A-Z]{0,2}_|T\d{0,2}_"),
+    "_R": re.compile(r"B([0-9a-zA-Z]{0,2})_"),
+}
+_BASE_62 = string.digits + string.ascii_lowercase + string.ascii_uppercase
 _LINKER_SUFFIX = re.compile(r"\.llvm\.\d+$")  # tells apart nothing that a reader cares for
 _RUST_HASH = re.compile(r"::h[0-9a-f]{16}(?= \(|$)")
 _RUST_ESCAPE = re.compile(r"(?:(?<=::)_|^_)?\$(\w{1,7})\$")
@@ -11,6 +19,8 @@ _RUST_LETTERS = dict(zip(("SP", "BP", "RF", "LT", "GT", "LP", "RP", "C"), "@*&<>
 
 def demangle(name: str) -> str:
     if not name.startswith(("_Z", "_R")) or len(name) > _LONGEST:
+        return name
+    if _growth(name) > _MOST_GROWTH:
         return name
     import pycxxfilt
 
@@ -22,6 +32,27 @@ def demangle(name: str) -> str:
     if _RUST_HASH.search(plain):
         plain = _RUST_ESCAPE.sub(_unescape, _RUST_HASH.sub("", plain).replace("..", "::"))
     return plain + at + suffix
+
+
+def _growth(name: str) -> int:
+    """At most how much its back references add. Nested, 300 letters can stand for gigabytes.
+
+    A reference stands for no more than what came before its first use.
+    """
+    places: list[int] = []
+    growths = [0]
+    sizes: dict[str, int] = {}
+    for reference in _BACK_REFERENCES[name[:2]].finditer(name):
+        size = reference.start() + growths[-1]
+        if name.startswith("_R"):  # Rust also says where the part starts
+            start = 0
+            for digit in reference[1]:
+                start = start * 62 + _BASE_62.index(digit)
+            start += len("_R") + bool(reference[1])
+            size = max(size - start - growths[bisect_left(places, start)], 0)
+        places.append(reference.start())
+        growths.append(growths[-1] + sizes.setdefault(reference[0], size))
+    return growths[-1]
 
 
 def _unescape(escape: re.Match[str]) -> str:

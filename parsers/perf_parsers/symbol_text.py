@@ -18,18 +18,17 @@ _DIGITS = bytes(
     int(chr(code), 16) if code in b"0123456789abcdefABCDEF" else _NOT_A_DIGIT for code in range(256)
 )
 _MOST_DIGITS = 16
+_BYTES_AT_ONCE = 1 << 16  # fits the cache, and fresh memory costs more than the work
 
 
 class Kallsyms:
     """Lines of `address type name [module]`. There are 200,000, so they are read as columns."""
 
-    def __init__(self, source: str) -> None:
+    def __init__(self, source: bytes) -> None:
         # The margins let every word have its neighbours looked at.
-        self._text = b"".join([b" " * _MOST_DIGITS, source.encode(), b"\n. . .\n"])
+        self._text = b"".join([b" " * _MOST_DIGITS, source, b"\n. . .\n"])
         letters = np.frombuffer(self._text, np.uint8)
-        is_blank = letters <= ord(" ")
-        edges = np.flatnonzero(is_blank[1:] != is_blank[:-1])
-        edges += 1
+        edges = _word_edges(self._text)
         self._starts, self._ends = starts, ends = edges[::2], edges[1::2]
         lengths = ends - starts
         # A line is known by the number of its first word.
@@ -75,6 +74,15 @@ class Kallsyms:
 
     def _word(self, number: int) -> str:
         return self._text[self._starts[number] : self._ends[number]].decode()
+
+
+def _word_edges(text: bytes) -> Column:
+    """Where each word starts and ends. Symbols are ASCII, so any other byte counts as a space."""
+    letters, parts = np.frombuffer(text, np.int8), []
+    for first in range(0, len(letters), _BYTES_AT_ONCE):
+        is_blank = letters[first : first + _BYTES_AT_ONCE + 1] <= ord(" ")
+        parts.append(np.flatnonzero(is_blank[1:] != is_blank[:-1]).astype(np.int32) + (first + 1))
+    return np.concatenate(parts)
 
 
 def _hexadecimal(text: bytes, ends: Column, lengths: Column) -> tuple[Column, Column]:

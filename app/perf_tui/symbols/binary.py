@@ -56,12 +56,17 @@ def open_regular(path: Path) -> BinaryIO | None:
     return None
 
 
-def read_text(path: Path) -> str | None:
+def read_bytes(path: Path) -> bytes | None:
     if (file := open_regular(path)) is None:
         return None
     with suppress(OSError), file:
-        return (file.read(MAX_SECTION_BYTES) or b"").decode("utf-8-sig", "replace")
+        return file.read(MAX_SECTION_BYTES)
     return None
+
+
+def read_text(path: Path) -> str | None:
+    data = read_bytes(path)
+    return None if data is None else data.decode("utf-8-sig", "replace")
 
 
 def cache_entry(build_id: bytes) -> Path:

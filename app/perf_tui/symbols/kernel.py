@@ -19,7 +19,7 @@ from perf_tui.symbols.binary import (
     Standing,
     SymbolOptions,
     cache_entry,
-    read_text,
+    read_bytes,
     same_build,
 )
 
@@ -47,7 +47,7 @@ class Kernel(KernelCode):
         self._kallsyms: Kallsyms | None = None
         self.advice = f"It is not the kernel that runs here. {_FETCH}"
         for path, is_vouched_for in self._candidates(image, recording, options):
-            if (source := read_text(path)) is None:
+            if (source := read_bytes(path)) is None:
                 if options.kallsyms:
                     self.advice = f"{path} is not a file that can be read. {_FETCH}"
                 continue
