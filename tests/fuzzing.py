@@ -13,6 +13,7 @@ import warnings
 from functools import cache
 from pathlib import Path
 
+from perf_parsers import format_finder
 from perf_parsers.abi import Record
 from perf_tui.analysis.activity import activity
 from perf_tui.analysis.branches import branches
@@ -137,6 +138,7 @@ def main(count, first=0):
     resource.setrlimit(resource.RLIMIT_AS, (2 << 30, 2 << 30))
     signal.signal(signal.SIGALRM, give_up)
     warnings.simplefilter("error", RuntimeWarning)
+    format_finder._TRACEFS = ()  # reading it would take most of the time
     faults = set()
     with tempfile.TemporaryDirectory() as folder:
         for seed in range(first, first + count):

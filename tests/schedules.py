@@ -7,11 +7,13 @@ from typing import NamedTuple
 
 from writer import Writer
 
+TRACEPOINTS = ("sched_switch", "sched_waking", "sched_wakeup_new", "sched_migrate_task")
+
 
 class Happening(NamedTuple):
     time: int
     cpu: int
-    kind: str  # "switch", "wake" or "fork"
+    kind: str  # "switch", "wake", "migrate" or "fork"
     running: int
     other: int
     state: str = ""
@@ -47,6 +49,10 @@ def simulate(seed, steps=400, threads=6, cpus=3, early_wakeups=True):
                 ["S"] * 6 + ["D", "I"] + ["R", "R+"] * 3 * bool(entering) + ["X"] * (dice > 0.9)
             )
             state = rng.choice(states) if current else "R"
+            if entering and last_cpu[entering] != cpu:
+                events.append(
+                    Happening(time, cpu, "migrate", current, entering, target=last_cpu[entering])
+                )
             events.append(Happening(time, cpu, "switch", current, entering, state))
             runnable.discard(entering)
             on_cpu[cpu], last_cpu[entering] = entering, cpu
@@ -59,8 +65,10 @@ def simulate(seed, steps=400, threads=6, cpus=3, early_wakeups=True):
 
 def write(events, lose=(), **options):
     """In rounds, one CPU after another, as perf writes. `lose` has (cpu, start, end) stretches."""
-    writer, pending = Writer(**options), list(lose)
+    writer, pending = Writer(TRACEPOINTS, **options), list(lose)
     events = [event for event in events if event.cpu in writer.recorded_cpus]
+    for tid in range(1, 7):
+        writer.comm(tid, f"thread-{tid}")
     rounds = defaultdict(list)
     for event in events:
         rounds[event.time // 30_000_000].append(event)
@@ -77,6 +85,8 @@ def write(events, lose=(), **options):
                 pending.remove(gap)
             if kind == "switch":
                 writer.switch(time, cpu, running, state, other)
+            elif kind == "migrate":
+                writer.migrate(time, other, target, cpu)
             elif kind == "wake":
                 writer.wake(time, cpu, running, other, target)
             else:
@@ -119,6 +129,8 @@ def reference(events):
         return current[tid]
 
     for time, cpu, kind, running, other, state, _ in events:
+        if kind == "migrate":
+            continue
         if kind != "switch":
             woken = life(other)
             if woken.state in (None, "sleeping", "blocked"):

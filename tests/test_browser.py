@@ -89,7 +89,7 @@ def test_stalls_lead_from_client_to_auditor():
 
 def test_sorting_searching_and_grouping():
     _, reverse, found, cleared, grouped, members = screens(
-        ["S", "S / c o m p enter", "escape", "g", "enter"], panels=["page"]
+        ["S", "S / c o m p r enter", "escape", "g", "enter"], panels=["page"]
     )
     assert "Max▲" in reverse and "audio" not in reverse
     assert [line[1:11] for line in found.splitlines()[1:] if line] == ["compress-0", "compress-1"]

@@ -122,7 +122,7 @@ def test_real_recordings_chunk_alike_and_states_fill_each_span(path, monkeypatch
 @pytest.mark.parametrize("seed", range(8))
 def test_two_ranges_add_up_to_the_whole(tmp_path, seed):
     events = simulate(seed)
-    snapshot, cut = loaded(tmp_path, write(events).file()), events[50 + 30 * seed].time + 3
+    snapshot, cut = loaded(tmp_path, write(events).file()), events[50 + 30 * seed].time + 350
 
     def sums(selection):
         table = LatencyTable(snapshot, selection)

@@ -81,10 +81,12 @@ def test_a_threads_directory_equals_the_single_file(tmp_path, path):
     events = [event._replace(time=event.time + n) for n, event in enumerate(simulate(2))]
     folder = tmp_path / "threads.data"
     folder.mkdir()
-    Writer().save(folder / "data")
+    write([]).save(folder / "data")
     for cpu in range(3):
         own = write([event for event in events if event.cpu == cpu]).records
-        (folder / f"data.{cpu}").write_bytes(b"".join(record for record in own if len(record) > 8))
+        (folder / f"data.{cpu}").write_bytes(
+            b"".join(record for record in own[6:] if len(record) > 8)
+        )
     assert result("latency", folder) == result("latency", write(events).save(path))
 
 
@@ -96,7 +98,7 @@ def test_files_without_rounds_or_with_late_events_are_sorted_whole(path, monkeyp
     expected = result("latency", w.save(path))
     w.records.append(w.records.pop(100))
     assert result("latency", w.save(path)) == expected
-    w.records = [record for record in reversed(w.records) if len(record) > 8]
+    w.records[6:] = [record for record in reversed(w.records[6:]) if len(record) > 8]
     assert result("latency", w.save(path)) == expected
 
 

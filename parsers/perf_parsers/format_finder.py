@@ -125,6 +125,10 @@ class FormatFinder:
                 self._recording.warn(f"The formats in {self._folder} cannot be read: {error}.")
         for folder in _TRACEFS:
             with suppress(OSError, FormatError):  # tracefs is mostly for root alone
-                if formats := read_format_folder(folder, self._ids):
+                formats = read_format_folder(folder, self._ids, "sched")
+                # It has thousands, so the rest are read only if this can be the same kernel.
+                if formats or not self._switch:
+                    formats += read_format_folder(folder, self._ids - {f.id for f in formats})
+                if formats:
                     return [*found, (FROM_TRACEFS, formats)]
         return found

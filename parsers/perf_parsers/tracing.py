@@ -118,13 +118,11 @@ def parse_tracing_data(data: bytes) -> list[TraceFormat]:
     return formats
 
 
-def read_format_folder(events: Path, wanted_ids: set[int]) -> list[TraceFormat]:
+def read_format_folder(events: Path, wanted_ids: set[int], systems: str = "*") -> list[TraceFormat]:
     """Formats from tracefs's `events/` folder, or a copy of it."""
-    formats: list[TraceFormat] = []
-    for pattern in ("sched/*/format", "*/*/format"):  # tracefs has thousands; try the likely ones
-        missing = wanted_ids - {found.id for found in formats}
-        for path in events.glob(pattern) if missing else ():
-            source = path.read_text("utf-8-sig", "replace") if path.is_file() else ""
-            if (number := _ID.search(source)) and int(number[1]) in missing:
-                formats.append(parse_format(path.parent.parent.name, source))
+    formats = []
+    for path in events.glob(f"{systems}/*/format") if wanted_ids else ():
+        source = path.read_text("utf-8-sig", "replace") if path.is_file() else ""
+        if (number := _ID.search(source)) and int(number[1]) in wanted_ids:
+            formats.append(parse_format(path.parent.parent.name, source))
     return formats

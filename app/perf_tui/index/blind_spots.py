@@ -9,7 +9,7 @@ import numpy as np
 from perf_parsers.columns import Column
 from perf_parsers.limits import MAX_TIME
 from perf_tui.index.capabilities import Capabilities
-from perf_tui.index.segment import Handovers, Intervals, Segment
+from perf_tui.index.segment import Handovers, Intervals, Moves, Segment
 from perf_tui.index.states import IDLE, Edge, State
 from perf_tui.index.timed_lookup import TimedLookup
 
@@ -60,7 +60,9 @@ def hide_unseen(
 
     waits = np.flatnonzero(suspect & State.is_runnable(state))
     if len(waits):
-        unseen = _may_have_run(spans[waits], segment.is_open, history, cpus_seen)
+        unseen = _may_have_run(
+            segment.owners(waits), spans[waits], segment.is_open, history, cpus_seen
+        )
         state[waits[unseen]] = State.UNKNOWN
     if np.array_equal(state, spans.state):
         return segment
@@ -75,12 +77,17 @@ def _overlap(start: Column, end: Column, gaps: list[Gap]) -> Column:
 
 
 def _may_have_run(
-    waits: Intervals, is_open: bool, history: Sequence[Segment], cpus_seen: Column
+    threads: Column, waits: Intervals, is_open: bool, history: Sequence[Segment], cpus_seen: Column
 ) -> Column:
-    """A wait is sure only if its CPU was recorded, stayed busy, and then ran the thread."""
+    """A wait is sure only if its CPU was recorded, stayed busy, kept the thread and then ran it."""
     earliest, latest = waits.start.min(), waits.end.max()
-    near = [old.handovers for old in history if old.end >= earliest and old.begin <= latest]
-    idling = Handovers.concat([table[(table.thread == IDLE) & (table.cpu >= 0)] for table in near])
+    near = [old for old in history if old.end >= earliest and old.begin <= latest]
+    tables = [old.handovers for old in near]
+    idling = Handovers.concat(
+        [table[(table.thread == IDLE) & (table.cpu >= 0)] for table in tables]
+    )
     last_idled = TimedLookup(idling.time, idling.cpu, idling.time).at(waits.cpu, waits.end - 1, -1)
+    moves = Moves.concat([old.moves[old.moves.thread > IDLE] for old in near])
+    last_moved = TimedLookup(moves.time, moves.thread, moves.time).at(threads, waits.end, -1)
     elsewhere = ~np.isin(waits.cpu, cpus_seen) if is_open else waits.cpu != waits.end_cpu
-    return np.asarray(elsewhere | (last_idled >= waits.start))
+    return np.asarray(elsewhere | (np.maximum(last_idled, last_moved) >= waits.start))
