@@ -172,7 +172,7 @@ def test_stop_on_delay_catches_a_stall_in_bounded_space(tmp_path, perf):
     assert done.returncode == 0 and done.stdout.startswith("audio ")
     assert 1 <= len(list(tmp_path.glob("perf.data.2*"))) <= 5
     (audio,) = threads(tmp_path / "perf.data", "--comm", "audio").values()
-    assert audio["max_delay_ns"] >= 100_000_000
+    assert audio["delay_max_ns"] >= 100_000_000
 
 
 def test_a_flight_recorder_dumps_on_a_signal(tmp_path, perf):

@@ -91,7 +91,7 @@ class Viewer:
 
 
 class Machine:
-    """Writes the switches and wake-ups of twelve threads on three CPUs, in real time."""
+    """Writes the switches and wake-ups of six threads on three CPUs, in real time."""
 
     def __init__(self, file, viewer):
         self._file, self._viewer, self._time, self.events = file, viewer, 1000 * MS, 0
@@ -101,7 +101,7 @@ class Machine:
         writer, turns = Writer(), max(int(rate * TICK_SECONDS) // 24, 1) * 12
         for turn in range(turns):
             cpu = turn % 3
-            leaving, entering = (100 + 4 * cpu + (turn // 3 + n) % 4 for n in (0, 1))
+            leaving, entering = (100 + 2 * cpu + (turn // 3 + n) % 2 for n in (0, 1))
             writer.wake(0, cpu, leaving, entering)
             writer.switch(0, cpu, leaving, "S", entering)
         starts = np.cumsum([0, *map(len, writer.records[:-1])])
@@ -122,10 +122,11 @@ class Machine:
         return names
 
     def mark(self):
-        """Twenty threads take the names in turn, so that a slow screen still shows each."""
+        """Ten threads take the names in turn, so that a slow screen still shows each."""
         writer, name = Writer(), next(NAMES)
-        tid = 200 + int(name[4:]) % 20
+        tid = 200 + int(name[4:]) % 10
         writer.names[tid] = name
+        writer.comm(tid, name, self._time)
         writer.switch(self._time + 1, 3, 0, "R", tid)
         writer.switch(self._time + 2, 3, tid, "S", 0)
         self._time += 3

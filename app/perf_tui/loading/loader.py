@@ -1,5 +1,6 @@
 """The loop: it steps a feed, and tells a listener how things stand."""
 
+import math
 import os
 import stat
 import threading
@@ -24,7 +25,11 @@ Listener = Callable[[Status, Snapshot | None], None]
 
 _UPDATE_SECONDS = 0.15
 _UPDATE_COST_FACTOR = 3  # reading gets at least so many times the time that snapshots take
-_STATUS_SECONDS = 1.0
+_STATUS_SECONDS = 3.0  # each costs a frame, which is most of what an idle tail does
+_HORIZON_SECONDS = 0.5  # between the updates in which open intervals only grow
+_DOZE_AFTER_SECONDS = 2  # of silence, after which looking less often keeps an idle tail cheap
+_DOZE_FACTOR = 2
+_PROGRESS_SECONDS = 1.0
 _RATE_SECONDS = 3.0
 
 
@@ -95,7 +100,7 @@ class Loader:
             is_stale |= (
                 feed.phase is not told_phase
             )  # catching up brings held-back events into view
-            has_news = is_stale or now - told > _STATUS_SECONDS
+            has_news = is_stale or now - told > self._tick_seconds()
             if listener and has_news and now >= due:
                 snapshot, horizon = None, self.complete_until
                 if snapshots and (is_stale or horizon) and feed.pipeline and not feed.is_rereading:
@@ -105,15 +110,23 @@ class Loader:
                 told, told_phase, is_stale = now, feed.phase, is_stale and feed.is_rereading
                 due = now + max(_UPDATE_SECONDS, cost * _UPDATE_COST_FACTOR)
             if step is Step.IDLE:
-                self._cancelled.wait(POLL_SECONDS)
+                is_dozing = now - self._last_read > _DOZE_AFTER_SECONDS
+                pause = POLL_SECONDS * (_DOZE_FACTOR if is_dozing else 1)
+                self._cancelled.wait(min(pause, due - now) if is_stale and due > now else pause)
             step = next(self._steps, None)
+
+    def _tick_seconds(self) -> float:
+        """How often there is something to tell although no record has come."""
+        if self._feed.phase is Phase.LIVE:
+            return _HORIZON_SECONDS if self.complete_until else _STATUS_SECONDS
+        return math.inf if self._feed.phase in (Phase.ENDED, Phase.LOADED) else _PROGRESS_SECONDS
 
     def _status(self) -> Status:
         feed, now, counts = self._feed, time.monotonic(), self._counts
         rate = 0.0
         if feed.pipeline and feed.phase is Phase.LIVE:
             counts.append((now, feed.pipeline.recording.records.total()))
-            while now - counts[0][0] > _RATE_SECONDS:
+            while len(counts) > 2 and now - counts[0][0] > _RATE_SECONDS:
                 counts.popleft()
             rate = (counts[-1][1] - counts[0][1]) / max(now - counts[0][0], _UPDATE_SECONDS)
         else:

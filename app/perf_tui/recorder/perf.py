@@ -118,8 +118,9 @@ class Perf:
         for plan in plans(self.request):
             if self._shares_terminal and not self._rehearse(plan):
                 continue
-            if self._start(plan):
-                return
+            with tempfile.TemporaryDirectory(prefix="perf-tui-") as folder:
+                if self._start(plan, Path(folder)):
+                    return
             remove(self.request.output)
         raise UserError(self._failure())
 
@@ -136,22 +137,25 @@ class Perf:
             )
         return status == 0
 
-    def _start(self, plan: Plan) -> bool:
+    def _start(self, plan: Plan, folder: Path) -> bool:
         """perf answers its control pipe only once its events are open and the workload runs."""
-        (orders, control), (acks, answers) = os.pipe(), os.pipe()
+        # FIFOs, because perf opens those at both ends and keeps them from the workload. When a
+        # plain pipe's other end dies, perf 6.1 can give up without finishing its file.
+        fifos = folder / "control", folder / "acks"
+        for fifo in fifos:
+            os.mkfifo(fifo)
+        control, acks = (os.open(fifo, os.O_RDWR) for fifo in fifos)
         request, shared = self.request, self._shares_terminal
-        options = [*plan.options, f"--control=fd:{orders},{answers}"]
+        options = [*plan.options, f"--control=fifo:{fifos[0]},{fifos[1]}"]
         with self.log.open("wb") as log:
             self._process = subprocess.Popen(
                 _words(options, request.output, request.command),
                 stdin=None if shared else subprocess.DEVNULL,
                 stdout=None if shared else log,
                 stderr=None if shared else log,
-                pass_fds=(orders, answers),
                 start_new_session=not shared,
                 preexec_fn=partial(die_with, os.getpid(), signal.SIGTERM),
             )
-        os.close(answers)
         self.command_line = shlex.join(_words(plan.options, request.output, request.command))
         self.missing, self.workload = plan.missing, None
         os.write(control, b"ping\n")
@@ -161,15 +165,14 @@ class Perf:
             if request.command and self.workload is None:
                 self.workload = next(iter(_children(self.pid)), None)
         if select.select([acks], [], [], 0)[0] and os.read(acks, 4096):
-            pipes = control, acks, orders
-            threading.Thread(target=self._keep_prodding, args=pipes, daemon=True).start()
+            threading.Thread(target=self._keep_prodding, args=(control, acks), daemon=True).start()
             return True
-        for descriptor in (orders, control, acks):
-            os.close(descriptor)
+        os.close(control)
+        os.close(acks)
         # A workload can be over before perf looks at the pipe. It must not be run twice.
         return not self._process.wait() or shared or b"Captured" in self.log.read_bytes()
 
-    def _keep_prodding(self, control: int, acks: int, orders: int) -> None:
+    def _keep_prodding(self, control: int, acks: int) -> None:
         """On a quiet workload perf writes nothing until something wakes it."""
         request, answered, sent = self.request, 0, 0
         while self.is_running:
@@ -185,8 +188,8 @@ class Perf:
                 if select.select([acks], [], [], _PING_SECONDS)[0] and os.read(acks, 4096):
                     # It answers first and writes afterwards, so only the ping before is sure.
                     self.written_until, answered, sent = answered, sent, 0
-        for descriptor in (orders, control, acks):
-            os.close(descriptor)
+        os.close(control)
+        os.close(acks)
 
     def _failure(self) -> str:
         lines = [line.strip() for line in self.log.read_text(errors="replace").splitlines()]
