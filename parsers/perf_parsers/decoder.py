@@ -220,8 +220,12 @@ class Decoder:
             times[untimed] = latest
             times[untimed] = np.maximum.accumulate(times)[untimed]
         if last:
-            recording.first_time = min(first, recording.first_time or MAX_TIME)
             recording.last_time = max(last, recording.last_time or 0)
+        if first < (recording.first_time or MAX_TIME):
+            # perf notes tasks and maps for a while before it turns the events on.
+            counts = ~untimed & ((block.types == Record.SAMPLE) | _is_switch(block.types))
+            first = int(times[counts].min(initial=recording.first_time or MAX_TIME))
+            recording.first_time = first if first < MAX_TIME else None
         return times, untimed
 
     def _rare_records(

@@ -93,7 +93,8 @@ class IndexBuilder:
             if recording.lost_by_total > recording.lost_in_buffers:  # at the very end
                 twin._add_gaps([Gap(end, end - 1, ANY_CPU)], can)
         twin._close(end, can)
-        start = max(recording.first_time or 0, end - (self._window or end), self._range[0])
+        first = recording.first_time or (end if recording.has_times else 0)
+        start = max(first, end - (self._window or end), self._range[0])
         end = min(end, self._range[1])
         known = {id(segment) for segment in self._segments}
         shared = [id(segment) in known for segment in twin._segments]

@@ -43,9 +43,7 @@ def draw_frame(
         top.append(notice)
     top.append(_trail(navigator, width) if is_drilled else _tabs(navigator, width))
 
-    detail_rows = (
-        0 if not is_roomy or (page.detail() == "" and is_drilled and not session.message) else 2
-    )
+    detail_rows = 0 if not is_roomy or (not page.has_detail and not session.message) else 2
     room = max(height - len(top) - detail_rows - 1, 0)
     count = page.lane_count(room - 2) if session.snapshot.can.states and room >= 5 else 0
     page_rows = room - (count + 2 if count > 0 else 0)

@@ -36,6 +36,7 @@ class Browser(Protocol):
 class Page:
     title = ""
     has_time_axis = False
+    has_detail = True
 
     def __init__(self, browser: Browser) -> None:
         self.browser = browser

@@ -17,6 +17,8 @@ _HOT_PERCENT, _WARM_PERCENT = 20, 5
 
 
 class CodePage(Page):
+    has_detail = False
+
     def __init__(
         self, browser: Browser, function: int, selection: Selection, as_caller: bool
     ) -> None:
@@ -76,9 +78,6 @@ class CodePage(Page):
             )
             lines.append(scroller.mark(scroller.pointer(place).add(rows[place], role), place))
         return lines
-
-    def detail(self) -> str:
-        return ""
 
     def keys(self) -> list[Key]:
         return [

@@ -21,7 +21,7 @@ from perf_tui.ui.looks import LEVELS, THREAD_COLOURS
 from perf_tui.ui.page import Browser, Page
 
 _NO_CPUS = "The switches have no CPU numbers. Record them with: perf record -a --switch-events"
-_ONE_THREAD_SHARE = 0.9
+_LEAST_NAME_COLUMNS = 3
 
 
 class CpusPage(Page):
@@ -69,9 +69,7 @@ class CpusPage(Page):
         if found is None and not self._tracks:
             lines.append(Line(" Working it out…", "muted"))
         legend = (
-            Line(" ")
-            .add(" name ", "thread0")
-            .add(" one thread  ▁▄█ busy, with several  · idle  ", "muted")
+            Line(" ").add(" name ", "thread0").add(" who ran  ▁▄█ share busy  · idle  ", "muted")
         )
         return [
             *lines,
@@ -129,7 +127,7 @@ class CpusPage(Page):
         roles: list[str] = []
         for thread, run in groupby(np.where(is_one, cells.thread, -1).tolist()):
             columns = range(len(glyphs), len(glyphs) + len(list(run)))
-            if thread > IDLE and (len(columns) > 1 or busy[columns[0]] >= _ONE_THREAD_SHARE):
+            if thread > IDLE and len(columns) >= _LEAST_NAME_COLUMNS:
                 name = thread_name(snapshot, thread).encode("ascii", "replace").decode()
                 glyphs += name[: len(columns)].ljust(len(columns))
                 roles += [

@@ -74,9 +74,13 @@ class EventsPage(Page):
             return paragraphs(["The selection has no events."], width)
 
         def name(row: EventRow, _: int) -> Cell:
-            if row.switch and width < 140:
+            if width >= 140:
+                return row.name
+            if row.switch and session.snapshot.can.from_tracepoint and ":" not in row.name:
+                return f"record {row.switch}", "muted"  # it repeats the tracepoint
+            if row.switch:
                 return row.switch, _SWITCH_ROLES.get(row.switch, "")
-            return row.name.removeprefix("sched:") if width < 140 else row.name
+            return row.name.removeprefix("sched:").partition("/")[0]
 
         def timed(heading: str, place: int) -> Field[EventRow]:
             return Field(

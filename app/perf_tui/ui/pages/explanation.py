@@ -22,6 +22,7 @@ from perf_tui.ui.page import Browser, Document
 
 
 class ExplanationPage(Document):
+    has_detail = False
     has_time_axis = True
 
     def __init__(self, browser: Browser, absence: list[Interval]) -> None:
@@ -72,9 +73,6 @@ class ExplanationPage(Document):
         if found.delay and not own and any(each.thread == thread for each in shown_culprits(found)):
             return [(found.delay.interval.start, found.delay.interval.end)]
         return own
-
-    def detail(self) -> str:
-        return ""
 
     def compose(self, width: int, height: int) -> list[Line]:
         session, found = self.session, self._found

@@ -25,6 +25,7 @@ _COLUMN = 58
 
 
 class HelpPage(Document):
+    has_detail = False
     title = "help"
 
     def __init__(self, browser: Browser, groups: dict[str, list[Key]]) -> None:
@@ -62,6 +63,3 @@ class HelpPage(Document):
             for part in parts:
                 lines[-1].extend(part.fitted(width // len(columns)))
         return lines
-
-    def detail(self) -> str:
-        return ""

@@ -14,6 +14,7 @@ from perf_tui.ui.page import Document
 
 
 class InfoPage(Document):
+    has_detail = False
     title = "Info"
 
     def compose(self, width: int, height: int) -> list[Line]:
@@ -43,9 +44,6 @@ class InfoPage(Document):
             yield Line(f" {sheet.title}", "bold").with_roles("bar")
             yield from _wrapped_rows(sheet, width)
             yield Line()
-
-    def detail(self) -> str:
-        return ""
 
 
 def _wrapped_rows(sheet: Sheet, width: int) -> Iterator[Line]:

@@ -141,7 +141,7 @@ class ThreadsPage(Page):
             def cell(row: int, _: int) -> Cell:
                 value = int(values[row])
                 return (
-                    (str(value), role if value else "muted")
+                    (str(value), role if value or sort == "cpu" else "muted")
                     if is_known and value >= 0
                     else (DASH, "muted")
                 )
@@ -203,7 +203,7 @@ class ThreadsPage(Page):
                 "at",
             ),
             Field(">Open", 8, lambda row, _: _delay(int(table.open_wait[row])), 2, "open"),
-            Field("Time", 8, budget, 6, "offcpu", 48),
+            Field("Budget", 8, budget, 6, "offcpu", 48),
         ]
         return [field for field in fields if isinstance(field, Field)]
 
