@@ -161,18 +161,32 @@ def test_no_perf_or_workload_is_left_behind(tmp_path, perf, ending):
     assert load(str(tmp_path / "perf.data"), LoadOptions()).recording.complete
 
 
-def test_stop_on_delay_catches_a_stall_in_bounded_space(tmp_path, perf):
+def test_stop_on_delay_catches_a_stall(tmp_path, perf):
     if not shutil.which("cc") or subprocess.call(["chrt", "-f", "50", "true"]):
         pytest.skip("the stall needs a C compiler and a real-time priority")
     subprocess.check_call(
         ["cc", "-O1", "-pthread", SAMPLES / "scenes.c", "-o", tmp_path / "scenes"]
     )
-    options = ["--stop-on-delay", "100ms", "--comm", "audio", "--max-size", "2M"]
+    options = ["--stop-on-delay", "100ms", "--comm", "audio"]
     done = record(tmp_path, *options, "--", "./scenes", "shop", "100")
     assert done.returncode == 0 and done.stdout.startswith("audio ")
-    assert 1 <= len(list(tmp_path.glob("perf.data.2*"))) <= 5
     (audio,) = threads(tmp_path / "perf.data", "--comm", "audio").values()
     assert audio["delay_max_ns"] >= 100_000_000
+
+
+def test_waiting_for_a_delay_takes_bounded_space(tmp_path, perf):
+    options, seen = ["-a", "--stop-on-delay", "1000s", "--max-size", "100K"], set()
+    with running(tmp_path, *PERF_TUI, "record", *options) as recorder:
+
+        def has_rotated_often():
+            seen.update(tmp_path.glob("perf.data.2*"))
+            return len(seen) > 6
+
+        until(has_rotated_often)
+        recorder.terminate()
+        assert recorder.wait(30) == 0
+    assert len(list(tmp_path.iterdir())) <= 5
+    assert load(str(tmp_path / "perf.data"), LoadOptions()).recording.complete
 
 
 def test_a_flight_recorder_dumps_on_a_signal(tmp_path, perf):

@@ -85,7 +85,6 @@ class _Recording:
         family = None if arguments.all_cpus else perf.workload
         self._selection = Selection(arguments.pid, arguments.tid, arguments.comm, family=family)
         self._caught: Interval | None = None
-        self._pieces_at_catch: set[Path] = set()
 
     def _loader(self, path: str, follow: Follow, detail: Detail) -> Loader:
         arguments = self._arguments
@@ -95,16 +94,12 @@ class _Recording:
 
     def _watch(self, loader: Loader, snapshot: Snapshot, is_final: bool) -> Interval | None:
         perf, least = self._perf, self._arguments.stop_on_delay
-        if self._caught:
-            since = set(rotated_pieces(perf.request.output)) - self._pieces_at_catch
-            if len(since) >= _AFTERMATH_PIECES:
-                perf.stop_in(0)
-        elif least:
+        if least and not self._caught:
             until = loader.complete_until
             self._caught = long_wait(snapshot, self._selection, least, is_final, until)
-            if self._caught:
-                self._pieces_at_catch = set(rotated_pieces(perf.request.output))
-                perf.stop_in(_AFTERMATH_SECONDS)
+        if self._caught:
+            is_at_risk = _pieces_since(perf.request.output, self._caught.start) >= _AFTERMATH_PIECES
+            perf.stop_in(0 if is_at_risk else _AFTERMATH_SECONDS)
         return self._caught
 
     def browse(self, path: str, follow: Follow) -> int:
@@ -170,6 +165,15 @@ class _Recording:
                     return []
                 if key:
                     perf.dump()
+
+
+def _pieces_since(output: Path, moment: int) -> int:
+    """How many pieces perf has finished since this time on the recording's clock."""
+    then, count = moment + time.time_ns() - time.monotonic_ns(), 0
+    for piece in rotated_pieces(output):
+        with suppress(FileNotFoundError):
+            count += piece.stat().st_mtime_ns >= then
+    return count
 
 
 def _say(*lines: str) -> None:
