@@ -91,6 +91,7 @@ def test_a_missing_perf_gets_an_install_hint(tmp_path):
         (["-p", "4194303"], "There is no process"),
         (["-a", "-o", "missing/perf.data"], "Cannot write"),
         (["-a", "-o", "bin"], "is in the way"),
+        (["-a", "--stop-on-delay", "1s", "--max-size", "1M"], "16 MiB or more"),
         (["-a"], "sudo sysctl kernel.perf_event_paranoid=-1"),
     ],
 )
@@ -175,7 +176,8 @@ def test_stop_on_delay_catches_a_stall(tmp_path, perf):
 
 
 def test_waiting_for_a_delay_takes_bounded_space(tmp_path, perf):
-    options, seen = ["-a", "--stop-on-delay", "1000s", "--max-size", "100K"], set()
+    options, seen = ["--stop-on-delay", "1000s", "--max-size", "16M"], set()
+    options += ["--", sys.executable, "-c", "import time\nwhile True: time.sleep(1e-6)"]
     with running(tmp_path, *PERF_TUI, "record", *options) as recorder:
 
         def has_rotated_often():

@@ -6,6 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+# Each piece begins with every process's names and maps. If those fill it, perf does nothing but
+# rotate.
+LEAST_ROTATED_BYTES = 16 << 20
 _ROTATED_PIECES = 4
 _DEFAULT_ROTATED_BYTES = 256 << 20
 _ALLOW_TRACEPOINTS = (

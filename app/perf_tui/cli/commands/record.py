@@ -21,7 +21,7 @@ from perf_tui.present.text import safe
 from perf_tui.present.units import duration, size
 from perf_tui.present.verdict import verdict
 from perf_tui.recorder.perf import Perf
-from perf_tui.recorder.plans import Request
+from perf_tui.recorder.plans import LEAST_ROTATED_BYTES, Request
 from perf_tui.sources.files import rotated_pieces
 
 _AFTERMATH_SECONDS = 1.0
@@ -38,6 +38,10 @@ def run(arguments: Namespace) -> int:
         raise UserError("record writes a file. For a pipe, run: perf record -o - … | perf-tui -")
     if not Path(arguments.output).name or Path(arguments.output).name == "..":
         raise UserError(f"{arguments.output!r} is a folder. Name a file with -o.")
+    if arguments.stop_on_delay and 0 < (arguments.max_size or 0) < LEAST_ROTATED_BYTES:
+        raise UserError(
+            f"--stop-on-delay needs a --max-size of {size(LEAST_ROTATED_BYTES)} or more."
+        )
     request = Request(
         Path(arguments.output),
         pids=arguments.pid,
