@@ -11,7 +11,7 @@ from perf_parsers.limits import MAX_TIME
 from perf_tui.analysis.history import intervals_in, pieces
 from perf_tui.analysis.latency import LatencyTable
 from perf_tui.analysis.selection import Selection
-from perf_tui.analysis.timeline import Tracks
+from perf_tui.analysis.timeline import track_of
 from perf_tui.cli.commands.latency import latency_rows
 from perf_tui.index import builder
 from perf_tui.index.states import State
@@ -151,7 +151,7 @@ def test_a_lane_counts_every_switch_and_shows_the_worst_wait(tmp_path, seed):
         np.linspace(snapshot.start, snapshot.end + 1, 9).astype(np.int64),
     )
     for row in np.flatnonzero(table.worst > np.maximum(table.open_wait, 0)):
-        lane = Tracks().of(snapshot, int(table.thread[row]), 0, MAX_TIME).lane(edges)
+        lane = track_of(snapshot, int(table.thread[row])).lane(edges)
         assert (lane.yields.sum(), lane.preempts.sum()) == (table.yields[row], table.preempts[row])
         assert lane.worst and State.is_runnable(lane.state[lane.worst.start])
 

@@ -17,6 +17,7 @@ def accumulate(
     key: Hashable,
     part: Callable[[Segment], _Part],
     merge: Callable[[Sequence[_Part]], _Part],
+    is_heavy: bool = True,
 ) -> _Part:
     """`merge` of every segment's `part`. The last few results are kept, by name, to build on."""
     sealed = snapshot.segments[: snapshot.sealed]
@@ -24,15 +25,17 @@ def accumulate(
     usable = [each for each in kept if each[0] == key and each[1] == sealed[: len(each[1])]]
     done, parts = (len(usable[-1][1]), [usable[-1][2]]) if usable else (0, [])
     if sealed[done:]:
-        parts = [merge([*parts, *on_both_cores(part, sealed[done:])])]
+        parts = [merge([*parts, *on_both_cores(part, sealed[done:], is_heavy)])]
         # Another thread may be a snapshot or two behind.
         snapshot.carried[name] = [*kept[-2:], (key, sealed, parts[0])]
     return merge([*parts, *map(part, snapshot.segments[snapshot.sealed :])])
 
 
-def on_both_cores(part: Callable[[Segment], _Part], segments: Sequence[Segment]) -> list[_Part]:
+def on_both_cores(
+    part: Callable[[Segment], _Part], segments: Sequence[Segment], is_heavy: bool
+) -> list[_Part]:
     """numpy lets go of the interpreter lock, so two threads nearly halve the time."""
-    if len(segments) < _WORTH_A_THREAD:
+    if len(segments) < _WORTH_A_THREAD or not is_heavy:
         return list(map(part, segments))
     with ThreadPoolExecutor(1) as other:
         half = len(segments) // 2

@@ -47,7 +47,7 @@ def pick_delays(snapshot: Snapshot, selection: Selection, threads: Column) -> li
     limits = selection.limits(snapshot)
     pick = partial(_pick, threads=threads, limits=limits, cpus=selection.cpus)
     segments = snapshot.segments_during(*limits)
-    return list(map(pick, segments)) if len(threads) == 1 else on_both_cores(pick, segments)
+    return on_both_cores(pick, segments, is_heavy=len(threads) > 1)
 
 
 def _pick(
@@ -130,7 +130,9 @@ def p99(snapshot: Snapshot, selection: Selection, threads: Column) -> int:
     if limits == (0, MAX_TIME):
         pick = partial(_pick, threads=threads, limits=limits, cpus=selection.cpus)
         name, key = f"p99 of {threads[0]}", (threads.tobytes(), selection.cpus)
-        tail = accumulate(snapshot, name, key, lambda s: _whole(pick(s).lengths), _merge_tails)
+        tail = accumulate(
+            snapshot, name, key, lambda s: _whole(pick(s).lengths), _merge_tails, is_heavy=False
+        )
         place = int(_rank(tail.total, 99)) - (tail.total - len(tail.longest))
         if place >= 0 and (value := int(np.partition(tail.longest, place)[place])) >= tail.floor:
             return value

@@ -1,11 +1,11 @@
 """A thread's lane, at a cost that follows the columns on screen and not the events in them."""
 
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from perf_parsers.columns import Column
+from perf_parsers.limits import MAX_TIME
 from perf_tui.analysis.history import pieces
 from perf_tui.index.segment import Segment
 from perf_tui.index.snapshot import Snapshot
@@ -17,8 +17,6 @@ _FIGURE_OF_EDGE = np.full(Edge.COUNT, _FIGURES)
 _FIGURE_OF_EDGE[[Edge.SLEEP, Edge.BLOCK, Edge.PREEMPT, Edge.OUT]] = (
     *(_YIELDS, _YIELDS, _PREEMPTS, _OTHER_OUTS),
 )
-_KEPT_TRACKS = 256
-_Request = tuple[tuple[Segment, ...], int, int]
 
 
 class Lane(NamedTuple):
@@ -45,15 +43,10 @@ class Track:
         self._length = joined("length", "i8").reshape(-1, _BLOCK)
         self._state = joined("state", "u1").reshape(-1, _BLOCK)
         self._edge = joined("edge", "u1").reshape(-1, _BLOCK)
-
-    @cached_property
-    def _sums_before_block(self) -> Column:
         sums = _sum_rows(self._length, self._state, self._edge)
-        return np.asarray(np.cumsum(sums, axis=0) - sums)
-
-    @cached_property
-    def _longest_wait_in_block(self) -> Column:
-        return np.asarray((self._length * State.is_runnable(self._state)).max(axis=1))
+        self._sums_before_block: Column = np.cumsum(sums, axis=0) - sums
+        waits = self._length * State.is_runnable(self._state)
+        self._longest_wait_in_block: Column = waits.max(axis=1)
 
     def lane(self, edges: Column) -> Lane:
         """`edges` has the time at which each column begins, and then the end of the last."""
@@ -112,26 +105,10 @@ def _sum_rows(length: Column, state: Column, edge: Column) -> Column:
     return sums.reshape(len(length), _FIGURES + 1)
 
 
-class Tracks:
-    """Keeps recent tracks, for as long as the segments that they were made of stay the same."""
+def track_of(snapshot: Snapshot, thread: int, first: int = 0, last: int = MAX_TIME) -> Track:
+    """One that covers at least this time. Those of a whole life are kept with the snapshot."""
 
-    def __init__(self) -> None:
-        self._kept: dict[int, tuple[_Request, list[Segment], Track]] = {}
+    def build() -> Track:
+        return Track(list(pieces(snapshot, thread, first, last)))
 
-    def of(self, snapshot: Snapshot, thread: int, first: int, last: int) -> Track:
-        """One that covers at least this time."""
-        request = snapshot.segments, first, last
-        kept = self._kept.pop(thread, None)
-        if kept is None or kept[0] != request:
-            parts = list(pieces(snapshot, thread, first, last))
-            segments = [segment for segment, _ in parts]
-            kept = request, segments, kept[2] if kept and kept[1] == segments else Track(parts)
-        self._kept[thread] = kept
-        if len(self._kept) > _KEPT_TRACKS:
-            del self._kept[next(iter(self._kept))]
-        return kept[2]
-
-    def forget_older(self, snapshot: Snapshot) -> None:
-        """Lets go of the segments that a window has dropped."""
-        oldest = snapshot.segments[0]
-        self._kept = {n: kept for n, kept in self._kept.items() if kept[0][0][0] is oldest}
+    return snapshot.memo(("track", thread), build) if (first, last) == (0, MAX_TIME) else build()

@@ -139,7 +139,9 @@ def fold(marks: Marks, incoming: Column | None, thread_count: int, notes_lead: b
         *[*columns, optional(marks.peer, NO_TASK), optional(marks.stack, NO_STACK)]
     )
     bounds = np.append(bounds[:-1][has_rows], bounds[-1])
-    return Folded(thread[firsts[has_rows]], bounds, intervals, Marks.concat([carry, notes]))
+    return Folded(
+        thread[firsts[has_rows]].astype(np.int64), bounds, intervals, Marks.concat([carry, notes])
+    )
 
 
 def _group(marks: Marks, incoming: Column | None, thread_count: int) -> _ByThread:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar, cast
 
 _Result = TypeVar("_Result")
+_FRAME_SECONDS = 0.03  # the frame that asks is painted first, with the interpreter to itself
 _REST_FACTOR = 4  # while data keeps coming, a result is renewed so many times its cost apart
 
 
@@ -52,6 +53,7 @@ class Background:
             with self._wake:
                 self._waiting.pop(name, None)
                 rest = answer[2] if answer and is_answered and may_rest else 0
+                rest = max(rest, time.monotonic() + _FRAME_SECONDS)
                 self._waiting[name] = _Job(question, compute, rest)
                 self._wake.notify()
         return cast(_Result, answer[1]) if answer and is_answered else None
@@ -75,10 +77,7 @@ class Background:
     def _take(self) -> tuple[str, _Job] | None:
         with self._wake:
             while not self._is_closed:
-                # Of those that are due, the one asked for last is what the user is looking at.
-                name = min(
-                    reversed(self._waiting), key=lambda n: self._waiting[n].not_before, default=None
-                )
+                name = min(self._waiting, key=lambda n: self._waiting[n].not_before, default=None)
                 wait = None if name is None else self._waiting[name].not_before - time.monotonic()
                 if name is not None and wait is not None and wait <= 0:
                     self._is_working = True

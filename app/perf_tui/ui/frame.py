@@ -104,10 +104,11 @@ def _detail(navigator: Navigator, width: int, rows: int) -> list[Line]:
     text = session.message or page.detail()
     if text is None and page.thread is not None and session.snapshot.can.states:
         text = under_cursor(session, page.thread)
-    lines = wrapped(text or "", width, "warning" if session.message else "")
+    role = "warning" if session.message else ""
+    lines = wrapped(text or "", width, role)
     if rows and len(lines) > rows:
         lines[rows - 1] = Line(
             cut(f"{lines[rows - 1].text} {lines[rows].text.strip()}…", width - 1),
-            lines[0].spans[0].roles,
+            role,
         )
     return _filled(lines, rows)

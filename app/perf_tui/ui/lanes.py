@@ -12,14 +12,15 @@ from perf_tui.ui.line import Action, Line
 from perf_tui.ui.looks import OTHER_OUT, POINTER, PREEMPT, STATE_GLYPHS, YIELD
 from perf_tui.ui.session import Session
 
-_MARKS = ((PREEMPT, "preempted bold"), (YIELD, "yield"), (OTHER_OUT, "unknown"))
+_GLYPHS = (*STATE_GLYPHS, PREEMPT, YIELD, OTHER_OUT, " ")
+_ROLES = (*State.NAMES, "preempted", "sleeping", "unknown", "")
 _LEGEND = (
     *(
         ("█", "running", "run"),
-        (PREEMPT, "preempted bold", "preempt"),
+        (PREEMPT, "preempted", "preempt"),
         ("▓", "preempted", "preempted"),
     ),
-    *((YIELD, "yield", "yield"), ("·", "sleeping", "sleep"), ("░", "blocked", "blocked")),
+    *((YIELD, "sleeping", "yield"), ("·", "sleeping", "sleep"), ("░", "blocked", "blocked")),
     *(("▒", "woken", "woken"), ("?", "unknown", "unknown")),
 )
 
@@ -92,10 +93,11 @@ def thread_lane(
 ) -> Line:
     """With `stressed` times, all else in the lane is faint."""
     view = session.viewport
-    lanes: dict[int, Lane] = session.now("lanes", (view.start, view.span, view.columns), dict)
-    if thread not in lanes:
-        lanes[thread] = session.track(thread).lane(view.edges())
-    glyphs, roles = _cells(lanes[thread])
+    drawn: dict[int, tuple[list[str], list[str]]]
+    drawn = session.now("lanes", (view.start, view.span, view.columns), dict)
+    if thread not in drawn:
+        drawn[thread] = _cells(session.track(thread).lane(view.edges()))
+    glyphs, roles = drawn[thread][0], list(drawn[thread][1])
     if stressed is not None:
         kept = {
             c
@@ -112,24 +114,16 @@ def thread_lane(
 
 def _cells(lane: Lane) -> tuple[list[str], list[str]]:
     """Where switches crowd, marks and states take turns, so that neither hides the other."""
-    glyphs, roles = [], []
-    last_kind, follows_mark = -1, False
-    counts = zip(
-        lane.preempts.tolist(), lane.yields.tolist(), lane.other_outs.tolist(), strict=True
-    )
-    for column, (state, outs) in enumerate(zip(lane.state.tolist(), counts, strict=True)):
-        kinds = [kind for kind, count in enumerate(outs) if count]
-        fresh = [kind for kind in kinds if kind != last_kind]
-        is_needed = len(fresh) == len(kinds) and bool(kinds)
-        follows_mark = bool(kinds) and column not in lane.worst and (is_needed or not follows_mark)
-        if follows_mark:
-            last_kind = (fresh or kinds)[0]
-            glyph, role = _MARKS[last_kind]
-        else:
-            glyph, role = (STATE_GLYPHS[state], State.NAMES[state]) if state >= 0 else (" ", "")
-        glyphs.append(glyph)
-        roles.append(role)
-    return glyphs, roles
+    cells = lane.state.tolist()  # places in _GLYPHS and _ROLES
+    kinds = (lane.preempts > 0) + 2 * (lane.yields > 0) + 4 * (lane.other_outs > 0)
+    kinds[lane.worst.start : lane.worst.stop] = 0
+    last_kind, last_column = 0, -2
+    for column, present in enumerate(kinds.tolist()):
+        if present and (column - last_column > 1 or not present & last_kind):
+            fresh = present & ~last_kind or present
+            last_kind, last_column = fresh & -fresh, column
+            cells[column] = State.COUNT - 1 + last_kind.bit_length()
+    return [_GLYPHS[cell] for cell in cells], [_ROLES[cell] for cell in cells]
 
 
 def legend(session: Session, width: int) -> Line:

@@ -2,18 +2,15 @@
 
 import textwrap
 from collections.abc import Callable, Iterable, Sequence
-from itertools import groupby
-from typing import NamedTuple, Self
+from typing import Self
 
 from perf_tui.present.text import cut, safe, width
 
 Action = Callable[[], object]
 
 
-class Span(NamedTuple):
-    text: str
-    roles: str
-    on_click: Callable[[int], object] | None  # given the column within the span
+# Its text, its roles, its width, and what a click on it does. A frame has thousands.
+Span = tuple[str, str, int, Action | None]
 
 
 class Line:
@@ -27,20 +24,28 @@ class Line:
     def add(self, text: str, roles: str = "", action: Action | None = None) -> Self:
         if text:
             text = safe(text)
-            self.spans.append(Span(text, roles, (lambda _: action()) if action else None))
-            self.width += width(text)
+            self.spans.append((text, roles, cells := width(text), action))
+            self.width += cells
         return self
 
     def add_cells(self, glyphs: Sequence[str], roles: Sequence[str]) -> Self:
-        start = 0
-        for role, run in groupby(roles):
-            stop = start + len(list(run))
-            self.add("".join(glyphs[start:stop]), role)
-            start = stop
+        """For our own glyphs, each of which is one cell wide."""
+        text, start = "".join(glyphs), 0
+        for stop in range(1, len(text) + 1):
+            if stop == len(text) or roles[stop] != roles[start]:
+                self.spans.append((text[start:stop], roles[start], stop - start, None))
+                start = stop
+        self.width += len(text)
         return self
 
     def extend(self, other: "Line") -> Self:
-        self.spans += [span._replace(roles=f"{other.roles} {span.roles}") for span in other.spans]
+        if other.roles:
+            self.spans += [
+                (text, f"{other.roles} {roles}", cells, action)
+                for text, roles, cells, action in other.spans
+            ]
+        else:
+            self.spans += other.spans
         self.width += other.width
         return self
 
@@ -51,9 +56,11 @@ class Line:
         line = Line()
         line.roles, line.on_click = self.roles, self.on_click
         for span in self.spans:
-            if text := cut(span.text, cells - line.width):
-                line.spans.append(span._replace(text=text))
-                line.width += width(text)
+            if line.width + span[2] > cells:
+                line.add(cut(span[0], cells - line.width), span[1], span[3])
+                break
+            line.spans.append(span)
+            line.width += span[2]
         return line.pad(cells)
 
     def with_roles(self, roles: str) -> Self:
@@ -62,15 +69,15 @@ class Line:
 
     @property
     def text(self) -> str:
-        return "".join(span.text for span in self.spans)
+        return "".join(span[0] for span in self.spans)
 
     def click(self, column: int) -> None:
         start = 0
-        for span in self.spans:
-            if span.on_click and start <= column < start + width(span.text):
-                span.on_click(column - start)
+        for _, _, cells, action in self.spans:
+            if action and start <= column < start + cells:
+                action()
                 return
-            start += width(span.text)
+            start += cells
         if self.on_click:
             self.on_click(column)
 

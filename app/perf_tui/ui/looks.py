@@ -21,10 +21,9 @@ _COLOURS = {
     "running": ("#3fc55f", "#107a2a"),
     "preempted": ("#ff5555", "#d01010"),
     "woken": ("#f0e040", "#a07000"),
-    "sleeping": ("#9fb4d0", "#50688c"),
+    "sleeping": ("#30d8e8", "#00809c"),
     "blocked": ("#e070ff", "#9a18b8"),
     "unknown": ("#909090", "#787878"),
-    "yield": ("#30d8e8", "#00809c"),
     "off": ("#6ab0ff", "#1858c8"),
     "accent": ("#6ab0ff", "#1858c8"),
     "alert": ("#ff5555", "#d01010"),
@@ -64,20 +63,29 @@ class Looks(NamedTuple):
     theme: str | None = None
 
 
-@lru_cache(maxsize=2048)
-def style_of(roles: str, base: Style, is_dark: bool, has_colour: bool) -> Style:
-    """Later roles override earlier ones."""
-    style = base
-    for role in roles.split():
-        if role in ("bold", "underline", "reverse"):
-            style += Style.parse(role)
-        elif not has_colour:
-            style += _WITHOUT_COLOUR.get(role, Style())
-        elif role in _COLOURS:
-            style += Style(color=_COLOURS[role][not is_dark])
-        else:
-            style += Style(bgcolor=_BACKGROUNDS[role][not is_dark])
-    return style
+class Styles(dict[str, Style]):
+    """By roles, with spaces between. Later roles override earlier ones."""
+
+    def __init__(self, base: Style, is_dark: bool, has_colour: bool, row_roles: str) -> None:
+        self._base, self._is_dark, self._has_colour = base, is_dark, has_colour
+        self._row_roles = row_roles
+
+    def __missing__(self, roles: str) -> Style:
+        style = self._base
+        for role in f"{self._row_roles} {roles}".split():
+            if role in ("bold", "underline", "reverse"):
+                style += Style.parse(role)
+            elif not self._has_colour:
+                style += _WITHOUT_COLOUR.get(role, Style())
+            elif role in _COLOURS:
+                style += Style(color=_COLOURS[role][not self._is_dark])
+            else:
+                style += Style(bgcolor=_BACKGROUNDS[role][not self._is_dark])
+        self[roles] = style
+        return style
+
+
+styles_for = lru_cache(maxsize=64)(Styles)
 
 
 class AsciiOnly(LineFilter):

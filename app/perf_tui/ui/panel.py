@@ -10,7 +10,7 @@ from textual.strip import Strip
 from textual.widget import Widget
 
 from perf_tui.ui.line import Line
-from perf_tui.ui.looks import style_of
+from perf_tui.ui.looks import styles_for
 
 
 class Panel(Widget):
@@ -31,19 +31,20 @@ class Panel(Widget):
             self.refresh()
             return
         for y, (old, new) in enumerate(zip(before, lines, strict=True)):
-            if _looks(old) != _looks(new):
+            if old.roles != new.roles or old.width != new.width:
                 self.refresh(Region(0, y, self.size.width, 1))
+            elif changed := _changed_columns(old, new):
+                self.refresh(Region(changed.start, y, len(changed), 1))
 
     def render_line(self, y: int) -> Strip:
         line = self.lines[y] if y < len(self.lines) else Line()
-        looks = self.rich_style, self.app.current_theme.dark, not self.app.no_color
-        segments = [
-            Segment(text, style_of(f"{line.roles} {roles}", *looks))
-            for text, roles, _ in line.spans
-        ]
-        return Strip(segments, line.width).crop_extend(
-            0, self.size.width, style_of(line.roles, *looks)
+        styles = styles_for(
+            self.rich_style, self.app.current_theme.dark, not self.app.no_color, line.roles
         )
+        segments = [Segment(text, styles[roles]) for text, roles, _, _ in line.spans]
+        if (room := self.size.width - line.width) >= 0:
+            return Strip([*segments, Segment(" " * room, styles[""])], self.size.width)
+        return Strip(segments, line.width).crop(0, self.size.width)
 
     def on_click(self, event: events.Click) -> None:
         if 0 <= event.y < len(self.lines):
@@ -59,5 +60,14 @@ class Panel(Widget):
         self.post_message(self.Used())
 
 
-def _looks(line: Line) -> tuple[str, list[tuple[str, str]]]:
-    return line.roles, [(span.text, span.roles) for span in line.spans]
+def _changed_columns(old: Line, new: Line) -> range:
+    def same_width(step: int) -> int:
+        cells = 0
+        for one, other in zip(old.spans[::step], new.spans[::step], strict=False):
+            if one[:2] != other[:2]:
+                break
+            cells += one[2]
+        return cells
+
+    start = same_width(1)
+    return range(start, new.width - same_width(-1) if start < new.width else start)

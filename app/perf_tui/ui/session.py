@@ -12,7 +12,7 @@ from perf_tui.analysis.histogram import Histogram
 from perf_tui.analysis.history import History, Interval
 from perf_tui.analysis.profile import Profile, profile
 from perf_tui.analysis.selection import Selection
-from perf_tui.analysis.timeline import Track, Tracks
+from perf_tui.analysis.timeline import Track, track_of
 from perf_tui.analysis.wait_reasons import WaitSites
 from perf_tui.errors import UserError
 from perf_tui.index.snapshot import Snapshot
@@ -60,7 +60,6 @@ class Session:
         self.mark: int | None = None  # where a range began
         self.is_paused = self.shows_time_of_day = self.shows_plumbing = False
         self.message = ""
-        self._tracks = Tracks()
         self._symbol_worker, self._plain_worker = workers
         self._version = 0
         self._results: dict[str, tuple[Hashable, object]] = {}
@@ -75,7 +74,6 @@ class Session:
             self.snapshot, self.history = snapshot, History(snapshot)
             self._version += 1
             self._results.clear()
-            self._tracks.forget_older(snapshot)
         self.viewport.cover(self.snapshot.start, self.snapshot.end, status.phase is Phase.LIVE)
 
     @property
@@ -158,7 +156,7 @@ class Session:
     def track(self, thread: int) -> Track:
         """While the recording grows, only the part in view, so that the cost does not grow too."""
         reach = (self.viewport.start, self.viewport.end) if self.is_growing else (0, MAX_TIME)
-        return self._tracks.of(self.snapshot, thread, *reach)
+        return track_of(self.snapshot, thread, *reach)
 
     def of_thread(self, thread: int) -> Selection:
         return Selection(

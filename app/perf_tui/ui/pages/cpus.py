@@ -75,7 +75,7 @@ class CpusPage(Page):
             *lines,
             legend.add("2", "woken")
             .add(" queued  ", "muted")
-            .add("↓", "yield")
+            .add("↓", "sleeping")
             .add(" migrated here", "muted"),
         ]
 
@@ -98,7 +98,7 @@ class CpusPage(Page):
             "↓" if moved and not n else " " if not n else str(n) if n < 10 else "+"
             for n, moved in zip(depths, arrived, strict=True)
         ]
-        queue_roles = ["yield" if moved else "woken" for moved in arrived]
+        queue_roles = ["sleeping" if moved else "woken" for moved in arrived]
         handlers = cells.irq + cells.softirq
         levels = np.ceil(handlers / widths * 8).clip(0, 8).astype(int).tolist()
         rows = (

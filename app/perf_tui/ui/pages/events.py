@@ -12,7 +12,7 @@ from perf_tui.ui.keys import Key
 from perf_tui.ui.line import Line, paragraphs
 from perf_tui.ui.page import Browser, Page
 
-_SWITCH_ROLES = {"OUT yield": "yield", "OUT preempt": "preempted", "IN": "running"}
+_SWITCH_ROLES = {"OUT yield": "sleeping", "OUT preempt": "preempted", "IN": "running"}
 
 
 class EventsPage(Page):

@@ -45,7 +45,7 @@ class HelpPage(Document):
         words = [Line(" States", "accent bold")]
         for glyph, name, meaning in zip(STATE_GLYPHS, State.NAMES, _STATES, strict=True):
             words.append(Line(f" {glyph} {name:<11}", name).add(meaning))
-        words.append(Line(f" {YIELD} {'yield':<11}", "yield").add("it gave up the CPU, to wait"))
+        words.append(Line(f" {YIELD} {'yield':<11}", "sleeping").add("it gave up the CPU, to wait"))
         words.append(
             Line(f" {PREEMPT} {'preempt':<11}", "preempted").add(
                 "it left runnable, as sched_yield() does"

@@ -9,6 +9,7 @@ from perf_parsers.columns import Column
 from perf_tui.analysis import hints
 from perf_tui.analysis.history import Interval
 from perf_tui.analysis.latency import GROUPINGS, LatencyTable
+from perf_tui.analysis.timeline import track_of
 from perf_tui.index.states import State
 from perf_tui.present.text import shown_name
 from perf_tui.present.text import width as text_width
@@ -19,6 +20,7 @@ from perf_tui.ui.line import Line, paragraphs, share_bar
 from perf_tui.ui.looks import STATE_GLYPHS
 from perf_tui.ui.page import Browser, Page
 
+_MANY_SWITCHES = 20_000
 _SLOW_NS, _VERY_SLOW_NS = 10_000_000, 50_000_000
 
 
@@ -115,6 +117,8 @@ class ThreadsPage(Page):
                 else "No selected thread has a scheduling event."
             )
             return paragraphs([nothing] if session.snapshot.can.switches else found, width)
+        if not session.is_growing:
+            session.later("rows", table, lambda _: _prepare(table), False)
         view, row = session.viewport, self._row()
         if (
             not view.is_placed
@@ -181,7 +185,7 @@ class ThreadsPage(Page):
                 9 if can.tells_kinds else 1,
                 "yield",
                 can.tells_kinds,
-                "yield",
+                "sleeping",
             ),
             count(
                 "Preempt",
@@ -208,7 +212,9 @@ class ThreadsPage(Page):
         return [field for field in fields if isinstance(field, Field)]
 
     def keys(self) -> list[Key]:
-        choices = [field.sort for field in self._fields(self.table, [])]
+        choices = self.session.now(
+            "sorts", self._grouping, lambda: [field.sort for field in self._fields(self.table, [])]
+        )
         return [
             Key("enter", "Open the thread, or list the group", self._open, "open"),
             self.search_key("Search by name, tid or pid"),
@@ -248,3 +254,10 @@ def _worst_moment(table: LatencyTable, row: int) -> int | None:
     if table.open_wait[row] > table.worst[row]:
         return table.selection.span(table.snapshot)[1] - 1
     return int(table.worst_end[row] - (table.worst[row] + 1) // 2) if table.worst[row] > 0 else None
+
+
+def _prepare(table: LatencyTable) -> int:
+    """Works ahead, so that no row is slow when it scrolls into view."""
+    for thread in table.thread[table.switches > _MANY_SWITCHES].tolist():
+        track_of(table.snapshot, thread)
+    return len(table.p50_and_p99)

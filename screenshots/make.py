@@ -1,0 +1,40 @@
+"""Renews the screenshots from the real program: python screenshots/make.py"""
+
+import os
+import re
+import sys
+from pathlib import Path
+
+HERE = Path(__file__).parent
+sys.path.insert(0, str(HERE.parent / "tests"))
+
+from support import browse  # noqa: E402
+
+# Each has its size, and the keys that lead to it.
+SHOTS = {
+    "threads": ((120, 34), ""),
+    "worst-wait": ((80, 24), "w"),
+    "explain-delay": ((100, 22), "e"),
+    "thread": ((120, 34), "enter"),
+    "stalls": ((100, 22), "3"),
+    "explain-sleep": ((100, 22), "3 enter"),
+    "cpus": ((120, 26), "w 4 down"),
+    "flame": ((120, 30), "g f 6"),
+}
+
+
+def take(name, size, keys):
+    async def script(browser):
+        await browser.press(*keys.split())
+        return browser.app.export_screenshot()
+
+    svg = browse(script, "samples/shop.data", size=size)
+    svg = re.sub(r"@font-face \{.*?\}", "", svg, flags=re.DOTALL)  # they are links to the web
+    svg = svg.replace("Fira Code", "DejaVu Sans Mono, Menlo, Consolas")
+    (HERE / f"{name}.svg").write_text(svg, encoding="utf-8")
+
+
+if __name__ == "__main__":
+    os.chdir(HERE.parent)
+    for name, (size, keys) in SHOTS.items():
+        take(name, size, keys)
