@@ -9,6 +9,7 @@ import sys
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 
 from perf_tui.errors import UserError
 from perf_tui.loading.loader import Loader
@@ -50,7 +51,7 @@ def browse(loader: Loader, start: Start, arguments: Namespace) -> int:
     take_keyboard()
     sys.setswitchinterval(_SWITCH_SECONDS)
     app = BrowserApp(loader, start, looks_of(arguments))
-    app.action_suspend_process = _suspend_job  # type: ignore[method-assign]
+    app.action_suspend_process = partial(_suspend_job, app)  # type: ignore[method-assign]
     with _leaving_on_signals(app):
         app.run()
     if app.failure:
@@ -60,8 +61,11 @@ def browse(loader: Loader, start: Start, arguments: Namespace) -> int:
     return app.return_code or 0
 
 
-def _suspend_job() -> None:
+def _suspend_job(app: Shell) -> None:
     """Textual would stop only this process, and the shell would go on waiting for the others."""
+    # It would also come back to a blank screen, and draw only what changes.
+    app.app_resume_signal.unsubscribe(app)
+    app.app_resume_signal.subscribe(app, lambda _: app.refresh(layout=True))
     os.killpg(0, signal.SIGTSTP)
 
 
