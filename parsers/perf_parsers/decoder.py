@@ -34,6 +34,7 @@ from perf_parsers.sample_decoder import (
 )
 from perf_parsers.sched_decoder import TracepointDecoder, sched_kind
 from perf_parsers.stacks import StackTable
+from perf_parsers.stream import is_compressed
 from perf_parsers.task_facts import TaskFacts, clean_cpus, clean_tids
 
 
@@ -76,7 +77,11 @@ class Decoder:
     def identify(self, block: Block) -> Column:
         """Applies the records that describe the recording, and finds each sample's event."""
         recording = self._recording
-        for row in np.flatnonzero(block.types > Record.LAST_KERNEL).tolist():
+        own = np.flatnonzero(block.types > Record.LAST_KERNEL)
+        is_piece = is_compressed(block.types[own])
+        if is_piece.any():
+            recording.records[int(block.types[own[is_piece][0]])] += int(is_piece.sum())
+        for row in own[~is_piece].tolist():
             kind = int(block.types[row])
             if Record.ATTR <= kind <= Record.LAST_PERF or kind == Record.SIMPLEPERF_TRACING_DATA:
                 try:

@@ -16,6 +16,7 @@ from perf_parsers.columns import Column, without_rows
 from perf_parsers.limits import MAX_SECTION_BYTES
 
 _COMMON = (Record.SAMPLE, Record.SWITCH, Record.SWITCH_CPU_WIDE, Record.CALLCHAIN_DEFERRED)
+_PACKING = {Record.COMPRESSED, Record.COMPRESSED2, Record.FINISHED_ROUND}
 _HIPERF_CALL_STACK = 0x7FFFFFFF
 _WORTH_SCANNING = 4096
 
@@ -75,7 +76,6 @@ class Framer:
     def __init__(self, order: str) -> None:
         self._order = order
         self._header = struct.Struct(order + "IHH")
-        self._word = struct.Struct(order + "Q").unpack_from
         self._common: set[int] = set()
 
     def frame(self, data: Column, length: int) -> Frames:
@@ -83,17 +83,22 @@ class Framer:
         frames = Frames()
         starts, heads = [frames.starts], [frames.heads]
         walked: list[int] = []
+        words = np.ndarray((len(data) - 7,), self._order + "u8", data, 0, (1,))
 
         def add_walked() -> None:
             if walked:
                 starts.append(np.array(walked))
-                heads.append(np.array([self._word(view, at)[0] for at in walked], np.uint64))
+                heads.append(words[starts[-1]].astype(np.uint64, copy=False))
                 walked.clear()
 
         runs: _Runs | None = None
         scans, position, view = 0, 0, data.data
         while position + 8 <= length:
             kind, misc, size = self._header.unpack_from(view, position)
+            if kind in _PACKING and 8 <= size <= length - position:  # there can be millions
+                (frames.rounds if kind == Record.FINISHED_ROUND else walked).append(position)
+                position += size
+                continue
             if kind in _COMMON and length - position > _WORTH_SCANNING:
                 stale = runs is None or kind not in self._common or (position - runs.base) % 8
                 if stale and scans < len(_COMMON):
@@ -113,7 +118,7 @@ class Framer:
                 size += struct.unpack_from(self._order + "I", view, position + 8)[0]
                 frames.long_sizes[position] = size
             elif kind == Record.AUXTRACE and size >= 16 and position + size <= length:
-                (payload,) = self._word(view, position + 8)
+                payload = int(words[position + 8])
             if not 8 <= size <= MAX_SECTION_BYTES:
                 frames.damage = f"a record has the impossible size {size}"
                 break
@@ -122,10 +127,7 @@ class Framer:
                 break
             if position + size > length:
                 break
-            if kind == Record.FINISHED_ROUND:
-                frames.rounds.append(position)
-            else:
-                walked.append(position)
+            walked.append(position)
             position += size + payload
         add_walked()
         frames.starts, frames.heads = np.concatenate(starts), np.concatenate(heads)

@@ -55,7 +55,7 @@ class Reader:
 
     def open(self, stream: int, position: int, is_one_buffer: bool = False) -> None:
         """Starts a stream whose first record is at `position`, or its next rotated file."""
-        self.streams[stream] = RecordStream(self.recording.order, position)
+        self.streams.setdefault(stream, RecordStream(self.recording.order)).go_on_at(position)
         self._latest.setdefault(stream, 0)
         self.order.open(stream, is_one_buffer)
 

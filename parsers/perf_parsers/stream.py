@@ -1,6 +1,5 @@
 """Turns chunks of any size into blocks of whole records, through zstd where perf used it."""
 
-import struct
 import sys
 from collections.abc import Iterator
 from typing import Any
@@ -9,12 +8,13 @@ import numpy as np
 
 from perf_parsers.abi import Record
 from perf_parsers.block import SLACK, Block
-from perf_parsers.columns import Column
+from perf_parsers.columns import Column, run_starts
 from perf_parsers.errors import FormatError
 from perf_parsers.framing import Framer
 from perf_parsers.limits import is_decompression_bomb
 
 BLOCK_BYTES = 4 << 20
+_ROUND_BYTES = 1 << 14
 
 
 def zstd_module() -> Any:
@@ -23,6 +23,10 @@ def zstd_module() -> Any:
     else:
         from backports import zstd
     return zstd
+
+
+def is_compressed(types: Column) -> Column:
+    return np.asarray((types == Record.COMPRESSED) | (types == Record.COMPRESSED2))
 
 
 class _Buffer:
@@ -83,9 +87,9 @@ class _Buffer:
 class RecordStream:
     """The records of one file or pipe. Write into `space()`, then say how much with `wrote()`."""
 
-    def __init__(self, order: str, position: int) -> None:
+    def __init__(self, order: str) -> None:
         self._order = order
-        self._outer = _Buffer(order, position, decompressed=False)
+        self._outer = _Buffer(order, 0, decompressed=False)
         self._inner = _Buffer(order, 0, decompressed=True)
         self._inner_rounds: list[int] = []
         self._zstd: Any = None
@@ -99,6 +103,10 @@ class RecordStream:
     @property
     def is_mid_record(self) -> bool:
         return bool(self._outer.filled or self._outer.to_skip or self._inner.filled)
+
+    def go_on_at(self, position: int) -> None:
+        """Where a file's records begin. perf keeps one zstd stream across rotated files."""
+        self._outer = _Buffer(self._order, position, decompressed=False)
 
     def unread(self) -> bytes:
         return self._outer.rest()
@@ -115,35 +123,43 @@ class RecordStream:
         """Yields all that is whole, and only then raises `FormatError` for damage."""
         self._outer.wrote(size)
         block, damage = self._outer.take_block()
-        pieces = np.flatnonzero(
-            (block.types == Record.COMPRESSED) | (block.types == Record.COMPRESSED2)
-        )
+        pieces = np.flatnonzero(is_compressed(block.types))
         if len(pieces) or self._zstd:
             rounds, block.rounds = block.rounds, []
             yield block
-            yield from self._decompress(block, pieces.tolist(), rounds)
+            yield from self._decompress(block, pieces, rounds)
         else:
             yield block
         if damage:
             raise FormatError(damage, self.position)
 
-    def _decompress(self, block: Block, pieces: list[int], rounds: list[int]) -> Iterator[Block]:
+    def _decompress(self, block: Block, pieces: Column, rounds: list[int]) -> Iterator[Block]:
         """All pieces form one zstd stream, and a record can straddle two of them."""
-        steps = [(int(block.starts[row]), row) for row in pieces] + [(at, -1) for at in rounds]
-        for start, row in sorted(steps):
-            if row < 0:
-                self._inner_rounds.append(self._inner.filled)
-                continue
-            packed = block.record(row)[8:]
-            if block.types[row] == Record.COMPRESSED2:
-                (size,) = struct.unpack_from(self._order + "Q", packed.ljust(8, b"\0"))
-                packed = packed[8 : 8 + size]
+        starts, sizes = block.starts[pieces] + 8, block.sizes[pieces].astype(np.int64) - 8
+        padded = np.flatnonzero(block.types[pieces] == Record.COMPRESSED2)
+        room = (sizes[padded] - 8).clip(0)
+        sizes[padded] = block.read("i8", starts[padded]).clip(0, room)
+        starts[padded] += 8
+        # A busy perf can end a round after every few events. Longer rounds are just as safe.
+        ends = np.array(rounds, np.int64)
+        ends = np.union1d(ends[run_starts(ends // _ROUND_BYTES)], ends[-2:])
+        done, data = 0, block.data.data
+        for place, stop in enumerate([*starts.searchsorted(ends).tolist(), len(starts)]):
+            pairs = zip(starts[done:stop].tolist(), sizes[done:stop].tolist(), strict=True)
+            packed = b"".join([data[start : start + size] for start, size in pairs])
             try:
-                yield from self._inflate(packed)
+                for at in range(0, len(packed), _ROUND_BYTES):  # damage costs only its own part
+                    yield from self._inflate(packed[at : at + _ROUND_BYTES])
             except (zstd_module().ZstdError, FormatError) as error:
                 yield self._inner.take_block()[0]
+                bad = done + int(np.cumsum(sizes[done:stop]).searchsorted(at, "right"))
                 problem = f"compressed data is damaged ({error})"
-                raise FormatError(problem, block.position + start) from error
+                raise FormatError(
+                    problem, block.position + int(block.starts[pieces[bad]])
+                ) from error
+            if place < len(ends):
+                self._inner_rounds.append(self._inner.filled)
+            done = stop
         yield from self._inner_block()
 
     def _inflate(self, packed: bytes) -> Iterator[Block]:

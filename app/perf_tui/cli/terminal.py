@@ -9,7 +9,6 @@ import sys
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
 
 from perf_tui.errors import UserError
 from perf_tui.loading.loader import Loader
@@ -51,7 +50,6 @@ def browse(loader: Loader, start: Start, arguments: Namespace) -> int:
     take_keyboard()
     sys.setswitchinterval(_SWITCH_SECONDS)
     app = BrowserApp(loader, start, looks_of(arguments))
-    app.action_suspend_process = partial(_suspend_job, app)  # type: ignore[method-assign]
     with _leaving_on_signals(app):
         app.run()
     if app.failure:
@@ -59,14 +57,6 @@ def browse(loader: Loader, start: Start, arguments: Namespace) -> int:
     if pipe is not None and _has_writer(pipe):  # the shell waits for it, and would seem to hang
         print(_STILL_WRITING, file=sys.stderr)
     return app.return_code or 0
-
-
-def _suspend_job(app: Shell) -> None:
-    """Textual would stop only this process, and the shell would go on waiting for the others."""
-    # It would also come back to a blank screen, and draw only what changes.
-    app.app_resume_signal.unsubscribe(app)
-    app.app_resume_signal.subscribe(app, lambda _: app.refresh(layout=True))
-    os.killpg(0, signal.SIGTSTP)
 
 
 @contextmanager

@@ -17,6 +17,7 @@ from perf_tui.loading.raw_store import RawStore
 from perf_tui.sources.files import File
 
 _BATCHES_IN_FLIGHT = 3
+_OVERDUE_NS = 1_000_000_000
 _LIVE_BATCH_SHARE = 4  # all that is not sealed is folded again for every update
 
 
@@ -48,7 +49,9 @@ class Pipeline:
         self.reader.wrote(stream, size)
         order = self.reader.order
         enough = self._builder.batch_size // (_LIVE_BATCH_SHARE if is_live else 1)
-        is_due = order.held - self._held_after_release >= enough
+        # After a burst, what is held must not wait for as many events again.
+        is_overdue = is_live and order.final_before > self._released_before + _OVERDUE_NS
+        is_due = order.held - (0 if is_overdue else self._held_after_release) >= enough
         if is_due and order.final_before > self._released_before:
             self._released_before = order.final_before
             self._fold(self.reader.release())

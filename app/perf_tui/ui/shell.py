@@ -1,5 +1,7 @@
 """What the browser and the diff screen have in common: panels, keys, a prompt and the palette."""
 
+import os
+import signal
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import ClassVar
@@ -99,6 +101,14 @@ class Shell(App[None]):
             if isinstance(event, events.Key) and self.press(event.key, event.character):
                 return
         await super().on_event(event)
+
+    def on_mount(self) -> None:
+        # Textual would come back to a blank screen, and draw only what changes.
+        self.app_resume_signal.subscribe(self, lambda _: self.refresh(layout=True))
+
+    def action_suspend_process(self) -> None:
+        """Textual would stop only this process, and the shell would wait for the rest of a pipe."""
+        os.killpg(0, signal.SIGTSTP)
 
     def on_resize(self) -> None:
         self.call_later(self.redraw)
