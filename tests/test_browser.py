@@ -16,7 +16,10 @@ from perf_tui.ui.looks import Looks
 from support import DATA, SAMPLES, SHOP, Browser, browse
 from writer import MS, Writer
 
-VERDICT = "audio woke at 60.291506 and waited 120.3 ms for CPU 1; reindex (real-time) held it, in rebuild_index."
+VERDICT = (
+    "audio woke at 60.291506 and waited 120.3 ms for CPU 1; "
+    "reindex (real-time) held it, in rebuild_index."
+)
 KEYS = [
     *"123456789ewvcnpfxgsSazEoTFJ+-0hlHL?/t",
     *["enter", "escape", "down", "down", "up", "pagedown", "end", "home", "tab", "space", "enter"],
@@ -166,7 +169,8 @@ def test_samples_alone_open_on_functions_and_empty_views_give_their_hint():
     [
         (
             100,
-            "Samples: 24 of 'task-clock:ppp', 15 of 'offcpu', Event count: ~9150831908 (73% offcpu)",
+            "Samples: 24 of 'task-clock:ppp', 15 of 'offcpu', "
+            "Event count: ~9150831908 (73% offcpu)",
         ),
         (80, "Samples: 24 of 'task-clock:ppp', 15 of 'offcpu' (73% offcpu)"),
         (20, " (73% offcpu)"),

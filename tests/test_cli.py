@@ -120,7 +120,8 @@ def test_a_time_from_a_log_leads_to_its_moment():
 
 def test_bash_completes_commands_options_and_choices():
     def complete(*words):
-        script = f"{run('completion', 'bash').out}\nCOMP_WORDS=(perf-tui {' '.join(words)})\nCOMP_CWORD={len(words)}\n"
+        script = run("completion", "bash").out
+        script += f"COMP_WORDS=(perf-tui {' '.join(words)})\nCOMP_CWORD={len(words)}\n"
         return subprocess.run(
             ["bash"],
             input=script + '_perf_tui; echo "${COMPREPLY[@]}"',

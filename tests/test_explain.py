@@ -23,9 +23,9 @@ def shares(entries):
 
 def test_the_shops_two_stalls():
     worst = result("explain", SHOP)["stalls"][0]
-    assert (
-        worst["verdict"]
-        == "audio woke at 60.291506 and waited 120.3 ms for CPU 1; reindex (real-time) held it, in rebuild_index."
+    assert worst["verdict"] == (
+        "audio woke at 60.291506 and waited 120.3 ms for CPU 1; "
+        "reindex (real-time) held it, in rebuild_index."
     )
     assert worst["idle_cpus"] == [3]
     slow = result("explain", SHOP, "--kind", "sleep")["stalls"]

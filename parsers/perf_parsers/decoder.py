@@ -20,8 +20,8 @@ from perf_parsers.block import Block
 from perf_parsers.columns import Column, constant, run_starts
 from perf_parsers.errors import FormatError
 from perf_parsers.features import apply_description
-from perf_parsers.layout import EventFinder, SampleFields, fixed_offsets, trailer_offsets
-from perf_parsers.limits import MAX_CPUS, MAX_TIME
+from perf_parsers.layout import EventFinder, SampleFields, fixed_offsets
+from perf_parsers.limits import MAX_CPUS
 from perf_parsers.rare_records import count_lost_samples, parse_rare
 from perf_parsers.recording import Event, Recording
 from perf_parsers.sample_decoder import (
@@ -35,18 +35,8 @@ from perf_parsers.sample_decoder import (
 from perf_parsers.sched_decoder import TracepointDecoder, sched_kind
 from perf_parsers.stacks import StackTable
 from perf_parsers.stream import is_compressed
-from perf_parsers.task_facts import TaskFacts, clean_cpus, clean_tids
-
-
-@dataclass(frozen=True, eq=False)
-class _Trailers:
-    """The kernel's records other than samples, with what their trailers say."""
-
-    rows: Column
-    time: Column
-    pid: Column
-    tid: Column
-    cpu: Column
+from perf_parsers.task_facts import TaskFacts, clean_tids
+from perf_parsers.timing import Trailers, is_switch_record, read_trailers, record_times
 
 
 @dataclass(frozen=True)
@@ -101,9 +91,9 @@ class Decoder:
         if not self._recording.events:
             return Batch(SchedEvents.build(), Samples.build(), latest=latest)
         self._plan()
-        trailers = self._trailers(block)
+        trailers = read_trailers(block, self._recording, self._finder)
         groups, time_offset = self._sample_groups(block, events, len(trailers.rows))
-        times, untimed = self._times(block, groups, time_offset, trailers, latest)
+        times, untimed = record_times(self._recording, block, groups, time_offset, trailers, latest)
         rare = self._rare_records(block, trailers, times, untimed)
         samples = self._samples(block, groups, trailers, times, untimed, base_address)
         sched, sched_rows = self._sched_events(block, groups, trailers, times, base_address)
@@ -172,69 +162,8 @@ class Decoder:
             if time_offset is None or not plans[number].is_only_counted
         }, time_offset
 
-    def _trailers(self, block: Block) -> _Trailers:
-        rows = np.flatnonzero((block.types != Record.SAMPLE) & (block.types <= Record.LAST_KERNEL))
-        time = np.zeros(len(rows), np.int64)
-        pid, tid, cpu = np.full((3, len(rows)), -1, np.int32)
-        if not len(rows):
-            return _Trailers(rows, time, pid, tid, cpu)
-        for kind, count in enumerate(np.bincount(block.types[rows]).tolist()):
-            if count:
-                self._recording.records[kind] += count
-        events, sizes = self._finder.of_trailers(block, rows), block.sizes[rows]
-        for number in np.flatnonzero(np.bincount(events)).tolist():
-            offsets = trailer_offsets(self._recording.events[number].attr)
-            mine = np.flatnonzero((events == number) & (sizes >= 8 + 8 * len(offsets)))
-            ends = block.starts[rows[mine]] + sizes[mine]
-            if Sample.TIME in offsets:
-                time[mine] = block.read("i8", ends + offsets[Sample.TIME])
-            if Sample.TID in offsets:
-                pid[mine] = block.read("i4", ends + offsets[Sample.TID])
-                tid[mine] = block.read("i4", ends + offsets[Sample.TID], 4)
-            if Sample.CPU in offsets:
-                cpu[mine] = block.read("i4", ends + offsets[Sample.CPU])
-        return _Trailers(rows, time, pid, clean_tids(tid), clean_cpus(cpu))
-
-    def _times(
-        self,
-        block: Block,
-        groups: dict[int, SampleFields],
-        time_offset: int | None,
-        trailers: _Trailers,
-        latest: int,
-    ) -> tuple[Column, Column]:
-        """Each row's time, and a mask of those that only borrow one to keep their place."""
-        recording, count = self._recording, len(block.starts)
-        if not recording.has_times:
-            return np.arange(latest + 1, latest + 1 + count), np.ones(count, bool)
-        if time_offset:
-            times = block.at_starts.read("i8", time_offset)
-        else:
-            times = np.zeros(count, np.int64)
-            for fields in groups.values():
-                times[fields.rows] = fields.number(Sample.TIME, "i8")
-        times[trailers.rows] = trailers.time
-        first, last = int(times.min(initial=MAX_TIME)), int(times.max(initial=0))
-        untimed = np.zeros(count, bool)
-        if first <= 0 or last >= MAX_TIME:
-            untimed = (times <= 0) | (times >= MAX_TIME)
-            first, last = (
-                int(times[~untimed].min(initial=MAX_TIME)),
-                int(times[~untimed].max(initial=0)),
-            )
-            times[untimed] = latest
-            times[untimed] = np.maximum.accumulate(times)[untimed]
-        if last:
-            recording.last_time = max(last, recording.last_time or 0)
-        if first < (recording.first_time or MAX_TIME):
-            # perf notes tasks and maps for a while before it turns the events on.
-            counts = ~untimed & ((block.types == Record.SAMPLE) | _is_switch(block.types))
-            first = int(times[counts].min(initial=recording.first_time or MAX_TIME))
-            recording.first_time = first if first < MAX_TIME else None
-        return times, untimed
-
     def _rare_records(
-        self, block: Block, trailers: _Trailers, times: Column, untimed: Column
+        self, block: Block, trailers: Trailers, times: Column, untimed: Column
     ) -> dict[int, Rare]:
         recording, found = self._recording, {}
         kinds = block.types[trailers.rows]
@@ -242,7 +171,7 @@ class Decoder:
         if self._stacks and deferred.any():
             rows = trailers.rows[deferred]
             add_deferred_chains(block, rows, trailers.tid[deferred], self._stacks)
-        skipped = deferred | _is_switch(kinds)
+        skipped = deferred | is_switch_record(kinds)
         if self._stacks is None:  # maps only serve to name the samples' addresses
             skipped |= (kinds == Record.MMAP) | (kinds == Record.MMAP2)
         rare = np.flatnonzero(~skipped)
@@ -271,7 +200,7 @@ class Decoder:
         self,
         block: Block,
         groups: dict[int, SampleFields],
-        trailers: _Trailers,
+        trailers: Trailers,
         times: Column,
         untimed: Column,
         base_address: int | None,
@@ -297,7 +226,9 @@ class Decoder:
         if self._stacks is None:
             return Samples.build()
         if base_address is not None:
-            shown = np.flatnonzero((trailers.time > 0) | _is_switch(block.types[trailers.rows]))
+            shown = np.flatnonzero(
+                (trailers.time > 0) | is_switch_record(block.types[trailers.rows])
+            )
             rows = trailers.rows[shown]
             parts.append(
                 Samples.build(
@@ -322,13 +253,13 @@ class Decoder:
         self,
         block: Block,
         groups: dict[int, SampleFields],
-        trailers: _Trailers,
+        trailers: Trailers,
         times: Column,
         base_address: int | None,
     ) -> tuple[SchedEvents, Column]:
         """The table, and the block's row for each of its own."""
         recording, chosen = self._recording, []
-        switches = np.flatnonzero(_is_switch(block.types[trailers.rows]))
+        switches = np.flatnonzero(is_switch_record(block.types[trailers.rows]))
         wanted = np.zeros(len(times), bool)
         wanted[trailers.rows[switches]] = True
         for number, fields in groups.items():
@@ -390,7 +321,3 @@ class Decoder:
         cpus = sched.cpu[rows]
         rows = rows[np.roll(run_starts(cpus), -1)]  # a CPU's records stand together
         self._last_switch[sched.cpu[rows]] = sched.time[rows]
-
-
-def _is_switch(types: Column) -> Column:
-    return np.asarray((types == Record.SWITCH) | (types == Record.SWITCH_CPU_WIDE))

@@ -56,10 +56,6 @@ def _event_names(recording: Recording, body: Cursor) -> None:
             recording.events[position].given_name = name
 
 
-def _pmus(recording: Recording, body: Cursor) -> None:
-    recording.pmus = {body.u32(): body.sized_text() for _ in range(body.u32())}
-
-
 def _clock(recording: Recording, body: Cursor) -> None:
     _, _, wall, clock = body.unpack("IIqq")
     recording.wall_clock_offset = wall - clock
@@ -80,7 +76,6 @@ _FEATURES: dict[int, Callable[[Recording, Cursor], None]] = {
     7: _cpu_counts,
     11: _command,
     12: _event_names,
-    16: _pmus,
     29: _clock,
     129: _simpleperf_meta,
 }

@@ -146,7 +146,7 @@ class SampleFields:
                     return clocks + entry
                 return np.asarray(8 + clocks + entry * self._count(at))
             case Sample.CALLCHAIN:
-                return 8 + 8 * self._count(at)
+                return np.asarray(8 + 8 * self._count(at))
             case Sample.RAW:
                 return 4 + self._count(at, "u4")
             case Sample.BRANCH_STACK:

@@ -14,7 +14,7 @@ from perf_parsers.tracing import TraceFormat
 
 _HEADER_FACTS = (
     *("hostname", "kernel", "perf_version", "arch", "cpu_model", "cpus_online", "command"),
-    *("pmus", "wall_clock_offset", "formats_from"),
+    *("wall_clock_offset", "formats_from"),
 )
 
 
@@ -81,7 +81,6 @@ class Recording:
     cpu_model: str = ""
     cpus_online: int = 0
     command: tuple[str, ...] = ()
-    pmus: dict[int, str] = field(default_factory=dict)
     wall_clock_offset: int | None = None
     build_ids: dict[str, bytes] = field(default_factory=dict)
     formats_from: str = ""

@@ -66,7 +66,8 @@ def main(folder, *names):
         for command, (seconds, memory) in zip(commands, medians, strict=True):
             ratios = f"{seconds / medians[0][0]:5.2f}x time {memory / medians[0][1]:5.2f}x memory"
             print(
-                f"  {seconds:6.3f} s {memory:5.0f} MiB  {ratios}  {command.replace(OURS, 'perf-tui')}",
+                f"  {seconds:6.3f} s {memory:5.0f} MiB  {ratios} ",
+                command.replace(OURS, "perf-tui"),
                 flush=True,
             )
 

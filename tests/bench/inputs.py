@@ -12,7 +12,8 @@ RECORDED = {
     "pipe": f"sched record -- {PIPE}",
     "pipe-zstd": f"sched record -z -- {PIPE}",
     "messaging": "sched record -- perf bench sched messaging -g 10 -l 6000",
-    "stacks": "record -g -e cpu-clock -c 25000 -m 64M -- timeout 15 perf bench sched messaging -g 10 -l 1000000",
+    "stacks": "record -g -e cpu-clock -c 25000 -m 64M -- "
+    "timeout 15 perf bench sched messaging -g 10 -l 1000000",
 }
 _CPUS, _ROUND = 256, 50_000
 

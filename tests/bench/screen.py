@@ -86,7 +86,9 @@ class Terminal:
 
 def summary(times):
     times = [each for each in times if each]
-    return f"median {np.median(times):4.0f}  p95 {np.percentile(times, 95):4.0f}  max {max(times):4.0f} ms"
+    return "median {:4.0f}  p95 {:4.0f}  max {:4.0f} ms".format(
+        *np.percentile(times, [50, 95, 100])
+    )
 
 
 def time_screen(path):

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -50,7 +49,7 @@ def activity(snapshot: Snapshot, selection: Selection, measure: Measure) -> Acti
 
     if snapshot.is_trimmed:  # what was merged would hold on to segments that a window has dropped
         return _merge(shift, [part(segment) for segment in snapshot.segments])
-    return accumulate(snapshot, "activity", key, part, partial(_merge, shift))
+    return accumulate(snapshot, "activity", key, part, lambda parts: _merge(shift, parts))
 
 
 def _merge(shift: int, parts: Sequence[Activity]) -> Activity:

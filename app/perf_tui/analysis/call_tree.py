@@ -1,5 +1,6 @@
 """Trees of callers or callees. A node's children are worked out when it is opened."""
 
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -75,3 +76,14 @@ def row_tree(histogram: Histogram, row: int, step: int) -> Node:
     frames = frames[run_starts(profile.owners[frames])]
     name = "callers" if step == CALLERS else "callees"
     return Node(profile, name, profile.owners[frames], frames, step)
+
+
+def with_addresses_merged(stacks: Profile) -> Profile:
+    """Code with no names goes by its binary's, or each address would be a frame of its own."""
+    symbolizer = stacks.symbolizer
+    numbers = np.arange(len(symbolizer.functions), dtype=stacks.functions.dtype)
+    for number, function in enumerate(list(symbolizer.functions)):
+        if not function.is_named:
+            name = function.binary.name
+            numbers[number] = symbolizer.placeholder(name if name[:1] == "[" else f"[{name}]")
+    return replace(stacks, functions=numbers[stacks.functions])

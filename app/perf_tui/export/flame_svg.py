@@ -9,10 +9,10 @@ from html import escape
 
 from perf_tui.analysis.call_tree import Node
 from perf_tui.present.text import cut, shown_name
+from perf_tui.present.title import STATE_WORDS
 
 _WIDTH, _MARGIN, _ROW, _HEAD, _LETTER = 1200, 10, 17, 62, 7.3
 _LEAST_PIXELS = 0.1
-_STATE_WORDS = ("on CPU", "preempted", "woken", "sleeping", "blocked", "off CPU")
 _HELP = "Click a frame to zoom, and the top row to go back"
 _HUES = (28, 340, 290, 210, 255, 195)
 # Names reach the script only as the text of elements, never as code.
@@ -76,13 +76,13 @@ def flame_svg(root: Node, title: str, amount: Callable[[float], str]) -> Iterato
     for place, state in enumerate(sorted({node.state for node, depth, _ in boxes if depth > 1})):
         key_x = _MARGIN + place * 110
         yield f'<rect x="{key_x}" y="34" width="12" height="12" fill="{_colour(state)}"/>'
-        yield f'<text x="{key_x + 17}" y="44">{_STATE_WORDS[state]}</text>'
+        yield f'<text x="{key_x + 17}" y="44">{STATE_WORDS[state]}</text>'
     for node, depth, left in boxes:
         name, share = shown_name(node.name), node.weight / root.weight
         x, y = _MARGIN + left * span, _HEAD + _ROW * depth
         room = int((share * span - 6) / _LETTER)
         label = cut(name, room) if room >= 3 else ""
-        doing = f", {_STATE_WORDS[node.state]}" if depth > 1 else ""
+        doing = f", {STATE_WORDS[node.state]}" if depth > 1 else ""
         tip = f"{name} ({amount(node.weight)}, {share:.2%}{doing})"
         yield (
             f'<g class="f" data-x="{left:.8f}" data-w="{share:.8f}">'

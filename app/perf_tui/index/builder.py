@@ -3,21 +3,21 @@
 import copy
 from bisect import bisect_left
 from collections.abc import Iterator
-from dataclasses import replace
 from operator import attrgetter
 from typing import Self
 
 import numpy as np
 
-from perf_parsers.batch import NO_TASK, Batch, Exit, Kind, Lost, Samples, SchedEvents
-from perf_parsers.columns import Column, constant, run_starts, translate
+from perf_parsers.batch import NO_TASK, Batch, Kind, Lost, Samples, SchedEvents
+from perf_parsers.columns import Column, run_starts
 from perf_parsers.limits import MAX_CPUS, MAX_TIME
 from perf_parsers.recording import Recording
 from perf_parsers.stacks import StackTable
 from perf_tui.index.blind_spots import ANY_CPU, Gap, hide_unseen
 from perf_tui.index.capabilities import Capabilities, Source, capabilities_of
 from perf_tui.index.machine import Mark, Marks, fold
-from perf_tui.index.numbering import number_threads, outlived
+from perf_tui.index.marks import handovers_of, marks_of, place_samples, with_burials
+from perf_tui.index.numbering import number_threads
 from perf_tui.index.segment import Handovers, Interrupts, Moves, Segment
 from perf_tui.index.snapshot import RawRecords, Snapshot
 from perf_tui.index.states import IDLE, Edge
@@ -27,7 +27,6 @@ from perf_tui.index.timed_lookup import TimedLookup
 _BATCH_EVENTS = 1 << 16
 _EVENTS_PER_CARRIED_MARK = 12
 _RANGE_MARGIN_NS = 500_000_000  # so that a wait which crosses into the range can be explained
-_SURELY_DEAD_NS = 60_000_000_000
 
 
 class IndexBuilder:
@@ -137,12 +136,13 @@ class IndexBuilder:
         sched, samples = number_threads(self._tasks, batch, can)
         if can.source is Source.CPU_RECORDS:
             self._name_reaped_tasks(sched, can)
-        marks, incoming = self._marks(batch, sched, can)
-        samples = _place_samples(samples, marks, incoming)
+        carry = with_burials(self._carry, self.latest or 0, self._tasks, can)
+        marks, incoming = marks_of(carry, batch, sched, self._tasks, can, self._with_causes)
+        samples = place_samples(samples, marks, incoming)
         folded = fold(marks, incoming, len(self._tasks.threads), not can.from_tracepoint)
         self._carry = folded.carry
 
-        handovers, holders = _handovers(sched, can), self._holders()
+        handovers, holders = handovers_of(sched, can), self._holders()
         if can.whole_cpus and len(reaped := np.flatnonzero(samples.tid == NO_TASK)):
             samples.tid[reaped] = self._holders_before(handovers, samples[reaped])
         lasts = np.flatnonzero(np.roll(run_starts(handovers.cpu), -1))
@@ -206,7 +206,7 @@ class IndexBuilder:
         """A reaped task's tid reads -1 at its last switch-out. It is whoever had the CPU."""
         is_out = (sched.kind == Kind.RECORD_OUT) | (sched.kind == Kind.RECORD_OUT_FLAGGED)
         if len(rows := np.flatnonzero(is_out & (sched.tid == NO_TASK))):
-            sched.tid[rows] = self._holders_before(_handovers(sched, can), sched[rows])
+            sched.tid[rows] = self._holders_before(handovers_of(sched, can), sched[rows])
 
     def _holders_before(self, handovers: Handovers, events: SchedEvents | Samples) -> Column:
         known = handovers[handovers.cpu >= 0]
@@ -217,40 +217,8 @@ class IndexBuilder:
     def _holders(self) -> Column:
         return self._on_cpu[: self._cpus_seen().max(initial=-1) + 1].clip(NO_TASK)
 
-    def _marks(
-        self, batch: Batch, sched: SchedEvents, can: Capabilities
-    ) -> tuple[Marks, Column | None]:
-        mark = translate(sched.kind, _mark_table(can))
-        thread = np.where(mark == Mark.NOTHING, np.int32(IDLE), sched.tid)
-        thread[outlived(self._tasks, thread, sched.time)] = IDLE
-        never = np.zeros(len(mark), bool)
-        peers = sched.other if self._with_causes else constant(NO_TASK, "i4", len(sched))
-        marks = Marks(sched.time, thread, mark, sched.cpu, peers, sched.stack, never)
-        parts = [self._burials(self.latest or 0, can), marks]
-        ends = np.zeros(0, np.int64)
-        if self._tasks.exit_ends_thread and (exits := [r for r in batch.rare if type(r) is Exit]):
-            ended = self._tasks.ended
-            ends = np.flatnonzero((ended >= exits[0].time) & (ended <= exits[-1].time))
-            parts.append(Marks.build(len(ends), time=ended[ends], thread=ends, mark=Mark.EXIT))
-        incoming = None
-        if can.from_tracepoint:
-            handed = np.where(sched.kind <= Kind.SWITCH_DEAD, sched.other, np.int32(IDLE))
-            if self._tasks.exit_ends_thread:
-                handed[outlived(self._tasks, handed, sched.time)] = IDLE
-            incoming = np.pad(handed, (len(self._carry), len(ends)))
-        return Marks.joined(parts), incoming
-
-    def _burials(self, now: int, can: Capabilities) -> Marks:
-        """The carry, in which a long-past switch-out after EXIT has turned out to be the last."""
-        carry = self._carry
-        if can.source is not Source.CPU_RECORDS:
-            return carry
-        is_last = Edge.is_out(carry.mark) & (self._tasks.exited[carry.thread] <= carry.time)
-        is_last &= carry.time < now - _SURELY_DEAD_NS
-        return replace(carry, mark=np.where(is_last, np.uint8(Edge.DEATH), carry.mark))
-
     def _close(self, end: int, can: Capabilities) -> None:
-        carry = self._burials(MAX_TIME, can)
+        carry = with_burials(self._carry, MAX_TIME, self._tasks, can)
         carry = carry[carry.mark < Edge.COUNT]
         threads = np.unique(carry.thread)
         ends = Marks.build(len(threads), time=end, thread=threads, mark=Mark.END)
@@ -272,56 +240,6 @@ class IndexBuilder:
             self._dropped = 0
             last_moments = np.minimum(self._tasks.ended, self._tasks.exited)
             self._tasks.forget_maps_except(np.flatnonzero(last_moments >= time).tolist())
-
-
-def _mark_table(can: Capabilities) -> Column:
-    """The mark for each kind of event. Whatever is not the source of switches only adds notes."""
-    table = np.full(Kind.COUNT + 1, Mark.NOTHING, np.uint8)
-    if not can.switches:
-        return table
-    table[[Kind.WAKE, Kind.WAKE_NEW]] = Edge.WAKE
-    table[Kind.OUT_STACK] = Mark.NOTE + Edge.OUT
-    traced = [Kind.SWITCH_RUNNABLE, Kind.SWITCH_SLEEP, Kind.SWITCH_BLOCK, Kind.SWITCH_DEAD]
-    table[traced] = [Edge.PREEMPT, Edge.SLEEP, Edge.BLOCK, Edge.DEATH]
-    if not can.from_tracepoint:
-        table[traced] += np.uint8(Mark.NOTE)
-        table[Kind.RECORD_IN] = Edge.IN
-        table[[Kind.RECORD_OUT, Kind.RECORD_OUT_FLAGGED]] = {
-            "preempt": (Edge.SLEEP, Edge.PREEMPT),
-            "yield": (Edge.PREEMPT, Edge.SLEEP),
-            None: (Edge.OUT, Edge.OUT),
-        }[can.switch_bit]
-    return table
-
-
-def _handovers(sched: SchedEvents, can: Capabilities) -> Handovers:
-    if can.from_tracepoint:
-        rows = np.flatnonzero(sched.kind <= Kind.SWITCH_DEAD)
-        return Handovers(sched.time, sched.cpu, sched.other, sched.priority_in, sched.priority_out)[
-            rows
-        ]
-    wanted = sched.kind == Kind.RECORD_IN
-    if not can.whole_cpus:  # nobody that we know has the CPU after a switch-out
-        wanted = (sched.kind >= Kind.RECORD_IN) & Kind.is_switch(sched.kind)
-    taken = sched[wanted]
-    thread = np.where(taken.kind == Kind.RECORD_IN, taken.tid, NO_TASK)
-    return Handovers.build(len(taken), time=taken.time, cpu=taken.cpu, thread=thread)
-
-
-def _place_samples(samples: Samples, marks: Marks, incoming: Column | None) -> Samples:
-    """A sample that carries no CPU is on its thread's current one."""
-    rows = np.flatnonzero((samples.cpu < 0) & (samples.tid > IDLE))
-    if not len(rows):
-        return samples
-    threads = np.where(marks.mark <= Edge.DEATH, marks.thread, IDLE)
-    known = np.tile(np.arange(len(marks)), 1 if incoming is None else 2)
-    threads = threads if incoming is None else np.concatenate([threads, incoming])
-    useful = np.flatnonzero((threads > IDLE) & (marks.cpu[known] >= 0))
-    useful = useful[np.argsort(marks.time[known[useful]], kind="stable")]
-    current = TimedLookup(marks.time[known[useful]], threads[useful], marks.cpu[known[useful]])
-    cpus = samples.cpu.copy()
-    cpus[rows] = current.at(samples.tid[rows], samples.time[rows], -1)
-    return replace(samples, cpu=cpus)
 
 
 def _pieces(batch: Batch, size: int) -> Iterator[Batch]:

@@ -15,6 +15,7 @@ from perf_parsers.columns import (
     Table,
     column,
     constant,
+    pick,
     run_starts,
     translate,
     without_rows,
@@ -132,7 +133,7 @@ def fold(marks: Marks, incoming: Column | None, thread_count: int, notes_lead: b
     def optional(values: Column, missing: int) -> Column:
         if (values[: None if values.strides[0] else 1] == missing).all():
             return constant(missing, values.dtype, bounds[-1])
-        return values.take(row[settled])
+        return pick(values, row[settled])
 
     columns = without_rows([time, length, state, mark, cpu, end_cpu], settled)
     intervals = Intervals(

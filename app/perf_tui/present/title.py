@@ -9,6 +9,9 @@ from perf_tui.index.states import State
 from perf_tui.present.text import listed, shown_name
 from perf_tui.present.units import duration, perf_count, seconds
 
+# Of a profile's stacks, where the last is an off-CPU sample.
+STATE_WORDS = ("on CPU", "preempted", "woken", "sleeping", "blocked", "off CPU")
+
 
 def titles(title: Headline) -> list[str]:
     """The full title, then ever shorter ones. The last is the percentage alone."""

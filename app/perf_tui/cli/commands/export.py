@@ -1,14 +1,11 @@
 from argparse import Namespace
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
-from perf_tui.analysis.call_tree import flame_tree
+from perf_tui.analysis.call_tree import flame_tree, with_addresses_merged
 from perf_tui.analysis.headline import headline, measure_of
 from perf_tui.analysis.hints import profile_hints, schedule_hints
-from perf_tui.analysis.profile import Profile, profile
+from perf_tui.analysis.profile import profile
 from perf_tui.analysis.wait_reasons import without_plumbing
 from perf_tui.cli.inputs import Input, open_input
 from perf_tui.cli.output import print_hints, refuse_to_overwrite_recording, write_lines
@@ -43,17 +40,6 @@ def run(arguments: Namespace) -> None:
     )
 
 
-def _with_addresses_merged(stacks: Profile) -> Profile:
-    """Code with no names goes by its binary's, or each address would be a frame of its own."""
-    symbolizer = stacks.symbolizer
-    numbers = np.arange(len(symbolizer.functions), dtype=stacks.functions.dtype)
-    for number, function in enumerate(list(symbolizer.functions)):
-        if not function.is_named:
-            name = function.binary.name
-            numbers[number] = symbolizer.placeholder(name if name[:1] == "[" else f"[{name}]")
-    return replace(stacks, functions=numbers[stacks.functions])
-
-
 def _stack_lines(given: Input, kind: str) -> Iterator[str]:
     snapshot, arguments = given.snapshot, given.arguments
     title = headline(
@@ -64,7 +50,7 @@ def _stack_lines(given: Input, kind: str) -> Iterator[str]:
         stacks = stacks.where(stacks.is_off_cpu == (arguments.only == "off"))
     if not arguments.all_frames:
         stacks = without_plumbing(stacks)
-    stacks = _with_addresses_merged(stacks)
+    stacks = with_addresses_merged(stacks)
     if kind == "folded":
         return folded_lines(stacks)
     return flame_svg(

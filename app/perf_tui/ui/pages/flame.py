@@ -6,18 +6,17 @@ from typing import NamedTuple
 import numpy as np
 
 from perf_tui.analysis import hints
-from perf_tui.analysis.call_tree import Node, flame_tree
+from perf_tui.analysis.call_tree import Node, flame_tree, with_addresses_merged
 from perf_tui.analysis.wait_reasons import without_plumbing
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.present.text import fit, short_symbol, shown_name
-from perf_tui.present.title import amount_text
+from perf_tui.present.title import STATE_WORDS, amount_text
 from perf_tui.present.units import percent
 from perf_tui.ui.keys import Key
 from perf_tui.ui.line import Line, paragraphs
 from perf_tui.ui.page import Browser, Page
 
 _SIDES = ("on and off the CPU", "on the CPU", "off the CPU")
-_STATE_WORDS = ("on CPU", "preempted", "woken", "sleeping", "blocked", "off CPU")
 _Path = tuple[tuple[str, int], ...]  # each node's name and state, from the root on
 
 
@@ -47,6 +46,7 @@ class FlamePage(Page):
 
         def compute(_: Snapshot) -> Node:
             profile = found.profile if shows_plumbing else without_plumbing(found.profile)
+            profile = with_addresses_merged(profile)
             return flame_tree(profile.where(profile.is_off_cpu == (side == 2)) if side else profile)
 
         return session.later(
@@ -99,7 +99,7 @@ class FlamePage(Page):
         self.scroller.row = len(self._cursor)
         heading = Line(f" Time {_SIDES[self._side]} ", "bold")
         for state in np.flatnonzero(np.bincount(root.profile.state)).tolist():
-            heading.add(" ").add(f" {_STATE_WORDS[state]} ", f"flame{state}")
+            heading.add(" ").add(f" {STATE_WORDS[state]} ", f"flame{state}")
         return [
             heading,
             *(
@@ -130,7 +130,7 @@ class FlamePage(Page):
             return ""
         node, total = box.node, self._root.weight
         amount = amount_text(self.session.headline, self.session.snapshot, node.weight)
-        state = f", {_STATE_WORDS[node.state]}" if len(box.path) > 1 else ""
+        state = f", {STATE_WORDS[node.state]}" if len(box.path) > 1 else ""
         text = f"{shown_name(node.name)}: {amount}, {percent(100 * node.weight / total)}{state}."
         if self.query:
             share = self.session.now(

@@ -1,0 +1,106 @@
+"""What a batch's events mean, given where the recording's switches come from."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from perf_parsers.batch import NO_TASK, Batch, Exit, Kind, Samples, SchedEvents
+from perf_parsers.columns import Column, constant, translate
+from perf_tui.index.capabilities import Capabilities, Source
+from perf_tui.index.machine import Mark, Marks
+from perf_tui.index.numbering import outlived
+from perf_tui.index.segment import Handovers
+from perf_tui.index.states import IDLE, Edge
+from perf_tui.index.tasks import Tasks
+from perf_tui.index.timed_lookup import TimedLookup
+
+_SURELY_DEAD_NS = 60_000_000_000
+
+
+def marks_of(
+    carry: Marks,
+    batch: Batch,
+    sched: SchedEvents,
+    tasks: Tasks,
+    can: Capabilities,
+    with_causes: bool,
+) -> tuple[Marks, Column | None]:
+    """The carry and the batch's own marks; and for each, a thread that switches in with it."""
+    mark = translate(sched.kind, _mark_table(can))
+    thread = np.where(mark == Mark.NOTHING, np.int32(IDLE), sched.tid)
+    thread[outlived(tasks, thread, sched.time)] = IDLE
+    never = np.zeros(len(mark), bool)
+    peers = sched.other if with_causes else constant(NO_TASK, "i4", len(sched))
+    marks = Marks(sched.time, thread, mark, sched.cpu, peers, sched.stack, never)
+    parts = [carry, marks]
+    ends = np.zeros(0, np.int64)
+    if tasks.exit_ends_thread and (exits := [r for r in batch.rare if type(r) is Exit]):
+        ended = tasks.ended
+        ends = np.flatnonzero((ended >= exits[0].time) & (ended <= exits[-1].time))
+        parts.append(Marks.build(len(ends), time=ended[ends], thread=ends, mark=Mark.EXIT))
+    incoming = None
+    if can.from_tracepoint:
+        handed = np.where(sched.kind <= Kind.SWITCH_DEAD, sched.other, np.int32(IDLE))
+        if tasks.exit_ends_thread:
+            handed[outlived(tasks, handed, sched.time)] = IDLE
+        incoming = np.pad(handed, (len(carry), len(ends)))
+    return Marks.joined(parts), incoming
+
+
+def with_burials(carry: Marks, now: int, tasks: Tasks, can: Capabilities) -> Marks:
+    """The carry, in which a long-past switch-out after EXIT has turned out to be the last."""
+    if can.source is not Source.CPU_RECORDS:
+        return carry
+    is_last = Edge.is_out(carry.mark) & (tasks.exited[carry.thread] <= carry.time)
+    is_last &= carry.time < now - _SURELY_DEAD_NS
+    return replace(carry, mark=np.where(is_last, np.uint8(Edge.DEATH), carry.mark))
+
+
+def _mark_table(can: Capabilities) -> Column:
+    """The mark for each kind of event. Whatever is not the source of switches only adds notes."""
+    table = np.full(Kind.COUNT + 1, Mark.NOTHING, np.uint8)
+    if not can.switches:
+        return table
+    table[[Kind.WAKE, Kind.WAKE_NEW]] = Edge.WAKE
+    table[Kind.OUT_STACK] = Mark.NOTE + Edge.OUT
+    traced = [Kind.SWITCH_RUNNABLE, Kind.SWITCH_SLEEP, Kind.SWITCH_BLOCK, Kind.SWITCH_DEAD]
+    table[traced] = [Edge.PREEMPT, Edge.SLEEP, Edge.BLOCK, Edge.DEATH]
+    if not can.from_tracepoint:
+        table[traced] += np.uint8(Mark.NOTE)
+        table[Kind.RECORD_IN] = Edge.IN
+        table[[Kind.RECORD_OUT, Kind.RECORD_OUT_FLAGGED]] = {
+            "preempt": (Edge.SLEEP, Edge.PREEMPT),
+            "yield": (Edge.PREEMPT, Edge.SLEEP),
+            None: (Edge.OUT, Edge.OUT),
+        }[can.switch_bit]
+    return table
+
+
+def handovers_of(sched: SchedEvents, can: Capabilities) -> Handovers:
+    if can.from_tracepoint:
+        rows = np.flatnonzero(sched.kind <= Kind.SWITCH_DEAD)
+        return Handovers(sched.time, sched.cpu, sched.other, sched.priority_in, sched.priority_out)[
+            rows
+        ]
+    wanted = sched.kind == Kind.RECORD_IN
+    if not can.whole_cpus:  # nobody that we know has the CPU after a switch-out
+        wanted = (sched.kind >= Kind.RECORD_IN) & Kind.is_switch(sched.kind)
+    taken = sched[wanted]
+    thread = np.where(taken.kind == Kind.RECORD_IN, taken.tid, NO_TASK)
+    return Handovers.build(len(taken), time=taken.time, cpu=taken.cpu, thread=thread)
+
+
+def place_samples(samples: Samples, marks: Marks, incoming: Column | None) -> Samples:
+    """A sample that carries no CPU is on its thread's current one."""
+    rows = np.flatnonzero((samples.cpu < 0) & (samples.tid > IDLE))
+    if not len(rows):
+        return samples
+    threads = np.where(marks.mark <= Edge.DEATH, marks.thread, IDLE)
+    known = np.tile(np.arange(len(marks)), 1 if incoming is None else 2)
+    threads = threads if incoming is None else np.concatenate([threads, incoming])
+    useful = np.flatnonzero((threads > IDLE) & (marks.cpu[known] >= 0))
+    useful = useful[np.argsort(marks.time[known[useful]], kind="stable")]
+    current = TimedLookup(marks.time[known[useful]], threads[useful], marks.cpu[known[useful]])
+    cpus = samples.cpu.copy()
+    cpus[rows] = current.at(samples.tid[rows], samples.time[rows], -1)
+    return replace(samples, cpu=cpus)
