@@ -66,6 +66,29 @@ def test_a_throttled_thread(stall):
     assert "most likely a cgroup quota (cpu.max) throttled it" in found["verdict"]
 
 
+def test_a_quota_is_seen_behind_a_thread_that_fills_the_gap(stall):
+    w = Writer()
+    w.switch(20 * MS, 0, 5, "R", 6)
+    w.switch(50 * MS, 0, 6, "S", 0)
+    w.switch(51 * MS, 0, 0, "R", 6)
+    w.switch(100 * MS, 0, 6, "R", 5)
+    assert "throttled it, and t6 only filled the gap" in stall(w)["verdict"]
+
+
+@pytest.mark.parametrize(("samples", "is_paused"), [(100, False), (3, True)])
+def test_a_paused_cpu_is_noted_and_a_namesake_gets_its_tid(stall, samples, is_paused):
+    w = Writer()
+    clock = w.event()
+    w.names = {5: "twin", 6: "twin"}
+    w.switch(1 * MS, 0, 5, "R", 6)
+    for n in range(samples):
+        w.sample(clock, (1 + n) * MS + 9, 6, period=MS)
+    w.switch(101 * MS, 0, 6, "S", 5)
+    found = stall(w)
+    assert "twin (tid 6) held it" in found["verdict"]
+    assert any("hypervisor" in note for note in found["notes"]) == is_paused
+
+
 def test_a_noisy_neighbour_is_named_by_its_cgroup(stall, tmp_path):
     w = Writer(cgroups=True)
     w.cgroup(11, "/system.slice/web.service", 5)

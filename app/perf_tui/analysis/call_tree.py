@@ -16,6 +16,8 @@ CALLERS, CALLEES = 1, -1  # the step from a frame to the next
 class Node:
     """One place in each of several stacks. A node of a thread lies just outside its stacks."""
 
+    splits_states = True  # so that a flame graph can colour each frame
+
     def __init__(
         self,
         profile: Profile,
@@ -37,19 +39,24 @@ class Node:
 
     @cached_property
     def children(self) -> list["Node"]:
-        """Heaviest first. Frames of different states stay apart."""
+        """Heaviest first."""
         profile, frames = self.profile, self.frames + self.step
         inside = (frames >= profile.bounds[self.stacks]) & (
             frames < profile.bounds[self.stacks + 1]
         )
         stacks, frames = self.stacks[inside], frames[inside]
-        keys = profile.functions[frames].astype(np.int64) * State.COUNT + profile.state[stacks]
+        keys = profile.functions[frames].astype(np.int64) * State.COUNT
+        keys += profile.state[stacks] * self.splits_states
         found = []
         for key, rows in split_by(keys, np.arange(len(keys))):
             function = key // State.COUNT
             name = profile.symbolizer.functions[function].name
-            found.append(Node(profile, name, stacks[rows], frames[rows], self.step, function))
+            found.append(type(self)(profile, name, stacks[rows], frames[rows], self.step, function))
         return _heaviest_first(found)
+
+
+class _RowNode(Node):
+    splits_states = False
 
 
 def _heaviest_first(nodes: list[Node]) -> list[Node]:
@@ -75,7 +82,7 @@ def row_tree(histogram: Histogram, row: int, step: int) -> Node:
     frames = np.flatnonzero(histogram.row_of_frame == row)[::-step]
     frames = frames[run_starts(profile.owners[frames])]
     name = "callers" if step == CALLERS else "callees"
-    return Node(profile, name, profile.owners[frames], frames, step)
+    return _RowNode(profile, name, profile.owners[frames], frames, step)
 
 
 def with_addresses_merged(stacks: Profile) -> Profile:

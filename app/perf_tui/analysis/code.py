@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from perf_parsers.abi import Record
 from perf_parsers.batch import NO_STACK, Samples
 from perf_tui.analysis.headline import measure_of
 from perf_tui.analysis.history import History, Interval
@@ -36,18 +37,7 @@ class Code:
 
     def functions_run(self, thread: int, start: int, end: int) -> list[tuple[str, float]]:
         """The thread's functions in this time, by percent of its samples, greatest first."""
-        snapshot = self._snapshot
-        measure = measure_of(snapshot, None)
-        event = None if measure.event is None else snapshot.recording.events[measure.event]
-        if event is None or event.attr.is_tracepoint or event.marks_switch_out:
-            return []
-        parts = []
-        for segment in snapshot.segments_during(start, end):
-            near = segment.samples[slice(*segment.samples.time.searchsorted([start, end]))]
-            parts.append(
-                near[(near.tid == thread) & (near.event == measure.event) & (near.flags == 0)]
-            )
-        samples = Samples.concat(parts)
+        snapshot, samples = self._snapshot, self._samples(thread, start, end)
         samples = samples[:: len(samples) // _MOST_SAMPLES + 1]
         weights = located(
             snapshot,
@@ -65,6 +55,34 @@ class Code:
             name = function.name if function.is_named else function.binary.name
             shares[name] = shares.get(name, 0) + 100 * weight / total
         return sorted(shares.items(), key=lambda share: -share[1])
+
+    def time_sampled(self, thread: int, start: int, end: int) -> int | None:
+        """The running time that clock samples vouch for; None unless all of it was sampled."""
+        snapshot, number = self._snapshot, measure_of(self._snapshot, None).event
+        if number is None or not snapshot.can.whole_cpus or snapshot.recording.lost_events:
+            return None
+        attr, records = snapshot.recording.events[number].attr, snapshot.recording.records
+        is_partial = attr.flags & {"exclude_user", "exclude_kernel"} or records[Record.THROTTLE]
+        is_rare = (
+            attr.sample_period < 200 if "freq" in attr.flags else attr.sample_period > 5_000_000
+        )
+        if not attr.is_clock or is_partial or is_rare:
+            return None
+        return int(self._samples(thread, start, end).period.sum())
+
+    def _samples(self, thread: int, start: int, end: int) -> Samples:
+        snapshot = self._snapshot
+        measure = measure_of(snapshot, None)
+        event = None if measure.event is None else snapshot.recording.events[measure.event]
+        if event is None or event.attr.is_tracepoint or event.marks_switch_out:
+            return Samples.build()
+        parts = []
+        for segment in snapshot.segments_during(start, end):
+            near = segment.samples[slice(*segment.samples.time.searchsorted([start, end]))]
+            parts.append(
+                near[(near.tid == thread) & (near.event == measure.event) & (near.flags == 0)]
+            )
+        return Samples.concat(parts)
 
     def _switch_out(self, interval: Interval) -> Profile | None:
         if interval.edge == Edge.WAKE:

@@ -8,7 +8,7 @@ import numpy as np
 from perf_tui.analysis.code import Code
 from perf_tui.analysis.critical_path import Hop, Path, critical_path
 from perf_tui.analysis.history import History, Interval
-from perf_tui.analysis.occupancy import UNKNOWN_PRIORITY, Stretches, queued, time_held
+from perf_tui.analysis.occupancy import UNKNOWN_PRIORITY, Stretches, queued, time_held, went_idle
 from perf_tui.index.segment import Intervals
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.index.states import IDLE, State
@@ -17,6 +17,8 @@ from perf_tui.symbols.symbolizer import Symbolizer
 _CULPRITS_WITH_CODE = 5
 _HOPS_WITH_CODE = 12
 _MOST_QUEUES = 64
+_ENQUEUE_NS = 1_000_000
+_LEAST_PAUSE_NS = 30_000_000
 _MOSTLY_IDLE = 0.5
 
 
@@ -32,6 +34,8 @@ class Delay:
     interval: Interval
     cpus: list[int] = field(default_factory=list)  # on which it was queued, in turn
     is_guess: bool = False
+    went_idle: bool = False  # its CPU chose idling over it, so it was not allowed to run
+    unsampled: int = 0  # the time, of the top culprit's, for which due clock samples are missing
     culprits: list[Culprit] = field(default_factory=list)
     idle_cpus: list[tuple[int, int]] = field(default_factory=list)  # others, with their idle time
 
@@ -109,6 +113,12 @@ def _explain_delay(snapshot: Snapshot, code: Code, wait: Interval) -> Delay:
     ):
         held = time_held(snapshot, int(start), int(start + length))
         own.append(held[held.cpu == cpu])
+        # A wake-up takes a moment to put the thread in the queue.
+        since = max(int(start), wait.start + _ENQUEUE_NS * (wait.state == State.WOKEN))
+        if not delay.is_guess and wait.length > _ENQUEUE_NS and (own[-1].thread == IDLE).any():
+            delay.went_idle |= went_idle(
+                snapshot, int(cpu), since, int(start + length) - _ENQUEUE_NS
+            )
         others.append(held[(held.cpu != cpu) & (held.thread == IDLE)])
     holders = Stretches.concat(own)
     holders = holders[holders.thread != wait.thread]  # switch records lag the switch a little
@@ -125,6 +135,10 @@ def _explain_delay(snapshot: Snapshot, code: Code, wait: Interval) -> Delay:
                 code.functions_run(thread, wait.start, wait.end) if has_code else [],
             )
         )
+    for top in [each for each in delay.culprits[:1] if each.thread > IDLE]:
+        sampled = code.time_sampled(top.thread, wait.start, wait.end)
+        if sampled is not None and top.time - sampled > max(top.time // 2, _LEAST_PAUSE_NS):
+            delay.unsampled = top.time - sampled
     idle = Stretches.concat(others).summed()
     idle = idle[idle.length >= wait.length * _MOSTLY_IDLE]
     delay.idle_cpus = sorted(zip(idle.cpu.tolist(), idle.length.tolist(), strict=True))

@@ -12,6 +12,7 @@ from perf_parsers.interning import group_rows
 from perf_parsers.limits import MAX_CPUS
 from perf_tui.index.segment import Handovers, Intervals, Moves, Segment
 from perf_tui.index.snapshot import Snapshot
+from perf_tui.index.states import IDLE
 
 UNKNOWN_PRIORITY = 127
 
@@ -105,6 +106,17 @@ def time_held(snapshot: Snapshot, first: int, last: int) -> Stretches:
         else:
             parts.append(_truthful(snapshot, _runs(segment, until).clipped(first, last)).summed())
     return Stretches.concat(parts).summed()
+
+
+def went_idle(snapshot: Snapshot, cpu: int, first: int, last: int) -> bool:
+    """Whether the CPU switched to its idle task in this time."""
+    for segment in snapshot.segments_during(first, last):
+        rows = segment.handovers[
+            slice(*segment.handovers.time.searchsorted([first, max(first, last)]))
+        ]
+        if ((rows.cpu == cpu) & (rows.thread == IDLE)).any():
+            return True
+    return False
 
 
 def queued(snapshot: Snapshot, threads: Column, waits: Intervals, is_open: Column) -> Stretches:

@@ -6,7 +6,6 @@ from perf_parsers.batch import INTERRUPT, NO_TASK
 from perf_tui.analysis import hints
 from perf_tui.analysis.critical_path import Hop
 from perf_tui.analysis.explain import Culprit, Delay, Explanation
-from perf_tui.analysis.history import Interval
 from perf_tui.analysis.stalls import Stall
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.index.states import IDLE, State
@@ -77,7 +76,14 @@ def evidence_notes(snapshot: Snapshot, found: Explanation) -> list[str]:
                 f"It left CPU {delay.interval.cpu} and ran on CPU {delay.interval.end_cpu}, "
                 "so its queue is a guess. Record migrations with: -e sched:sched_migrate_task"
             )
-        if delay.idle_cpus:
+        if delay.unsampled:
+            notes.append(
+                f"The CPU took no clock sample for {duration(delay.unsampled)} of this. It may have "
+                "been paused by a hypervisor, or had interrupts off."
+            )
+        if delay.went_idle:
+            notes.append("To confirm a quota, see nr_throttled in the cgroup's cpu.stat.")
+        elif delay.idle_cpus:
             idle = listed([f"CPU {n} ({duration(time)})" for n, time in delay.idle_cpus], 4)
             notes.append(f"Meanwhile {idle} stood idle. Check the thread's CPU affinity.")
         elif snapshot.can.whole_cpus and len(snapshot.cpus) > 1:
@@ -103,7 +109,9 @@ def _delay_story(snapshot: Snapshot, delay: Delay, clock: Callable[[int], str]) 
 
 def _queue(delay: Delay) -> str:
     cpus = [str(cpu) for cpu in dict.fromkeys(delay.cpus)]
-    return (f"CPU {listed(cpus)}" if cpus else "a CPU") + " (a guess)" * delay.is_guess
+    return (
+        f"CPU{'s' * (len(cpus) > 1)} {listed(cpus)}" if cpus else "a CPU"
+    ) + " (a guess)" * delay.is_guess
 
 
 def _blame(snapshot: Snapshot, delay: Delay) -> str:
@@ -121,20 +129,28 @@ def _blame(snapshot: Snapshot, delay: Delay) -> str:
     if shares[0][0].thread == IDLE or not busy:
         return idle_story
     top, share = busy[0]
+    if delay.went_idle:
+        return (
+            "the CPU went idle while it was queued, so most likely a cgroup quota (cpu.max) "
+            f"throttled it, and {_culprit(snapshot, top, delay)} only filled the gap"
+        )
     code = f", in {top.functions[0][0]}" if top.functions else ""
     if share >= _SOLE_CULPRIT_PERCENT:
-        return f"{_culprit(snapshot, top, wait)} held it{code}"
+        return f"{_culprit(snapshot, top, delay)} held it{code}"
     notable = [each for each in busy[1:3] if each[1] >= _NOTABLE_PERCENT]
-    rest = [f"{_culprit(snapshot, each, wait)} for {part:.0f}%" for each, part in notable]
+    rest = [f"{_culprit(snapshot, each, delay)} for {part:.0f}%" for each, part in notable]
     if sum(part for _, part in busy[1 + len(rest) :]) >= _NOTABLE_PERCENT:
         rest.append(f"{len(busy) - 1 - len(rest)} more")
-    story = f"{_culprit(snapshot, top, wait)} held it for {share:.0f}%{code}"
+    story = f"{_culprit(snapshot, top, delay)} held it for {share:.0f}%{code}"
     story += f", then {listed(rest)}" if rest else ""
     return f"{story}; {idle_story}" if idle >= 2 * _NOTABLE_PERCENT else story
 
 
-def _culprit(snapshot: Snapshot, culprit: Culprit, wait: Interval) -> str:
-    remarks = []
+def _culprit(snapshot: Snapshot, culprit: Culprit, delay: Delay) -> str:
+    wait, name = delay.interval, thread_name(snapshot, culprit.thread)
+    named = {wait.thread, *(each.thread for each in delay.culprits[:3])} - {culprit.thread}
+    is_ambiguous = any(thread_name(snapshot, other) == name for other in named)
+    remarks = [f"tid {snapshot.threads[culprit.thread].tid}"] if is_ambiguous else []
     if culprit.priority is not None and culprit.priority != 20:
         remarks.append(
             "real-time" if -100 <= culprit.priority < 0 else priority_text(culprit.priority)
@@ -142,7 +158,7 @@ def _culprit(snapshot: Snapshot, culprit: Culprit, wait: Interval) -> str:
     cgroup = snapshot.cgroup_of(culprit.thread)
     if cgroup not in (None, "/", snapshot.cgroup_of(wait.thread)):
         remarks.append(f"cgroup {shown_name(str(cgroup))}")
-    return thread_name(snapshot, culprit.thread) + (f" ({', '.join(remarks)})" if remarks else "")
+    return name + (f" ({', '.join(remarks)})" if remarks else "")
 
 
 def _sleep_story(snapshot: Snapshot, found: Explanation, clock: Callable[[int], str]) -> str:
@@ -201,7 +217,8 @@ def shown_hops(found: Explanation) -> list[Hop]:
 def shown_culprits(found: Explanation) -> list[Culprit]:
     if found.delay is None or found.percent(found.delay.interval.length) < _NOTABLE_PERCENT:
         return []
-    return found.delay.culprits[:_MOST_ROWS]
+    first, rest = found.delay.culprits[:1], found.delay.culprits[1:_MOST_ROWS]
+    return first + [each for each in rest if found.percent(each.time) >= 1 or each.thread == IDLE]
 
 
 def path_sheet(snapshot: Snapshot, found: Explanation) -> Sheet:
@@ -220,17 +237,19 @@ def path_sheet(snapshot: Snapshot, found: Explanation) -> Sheet:
 
 
 def culprit_sheet(snapshot: Snapshot, found: Explanation) -> Sheet:
-    has_cgroups = snapshot.can.cgroups
+    culprits = shown_culprits(found)
+    cgroups = [snapshot.cgroup_of(each.thread) if each.thread > IDLE else None for each in culprits]
+    has_cgroups = not set(cgroups) <= {None, "/"}
     rows = [
         [
             *(percent(found.percent(each.time)), duration(each.time)),
-            *(thread_name(snapshot, each.thread), priority_text(each.priority)),
-            *[(snapshot.cgroup_of(each.thread) if each.thread > IDLE else None) or DASH]
-            * has_cgroups,
+            thread_name(snapshot, each.thread),
+            str(snapshot.threads[each.thread].tid) if each.thread > IDLE else DASH,
+            priority_text(each.priority),
+            *[cgroup or DASH] * has_cgroups,
             functions_text(each.functions) or DASH,
         ]
-        for each in shown_culprits(found)
+        for each, cgroup in zip(culprits, cgroups, strict=True)
     ]
-    return Sheet(
-        [">Share", ">Time", "Held the CPU", "Priority", *["Cgroup"] * has_cgroups, "Ran"], rows
-    )
+    headings = [">Share", ">Time", "Held the CPU", ">TID", "Priority", *["Cgroup"] * has_cgroups]
+    return Sheet([*headings, "Ran"], rows)

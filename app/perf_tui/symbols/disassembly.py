@@ -1,6 +1,8 @@
 """A function's instructions, if capstone is installed."""
 
 import re
+import shlex
+import sys
 from typing import NamedTuple
 
 import numpy as np
@@ -28,7 +30,7 @@ def disassemble(program: Program, extents: list[Symbol]) -> list[Decoded]:
         import capstone
     except ImportError as error:
         raise UserError(
-            "Instructions need capstone. Install it with: pip install capstone"
+            f"Instructions need capstone: {shlex.quote(sys.executable)} -m pip install capstone"
         ) from error
     machines = {
         elf.X86_64: (capstone.CS_ARCH_X86, capstone.CS_MODE_64),

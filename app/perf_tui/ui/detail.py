@@ -29,15 +29,15 @@ def under_cursor(session: Session, thread: int) -> str:
 
 def interval_text(session: Session, interval: Interval) -> str:
     span = f"for {duration(interval.length)} from {session.clock(interval.start)}"
-    if interval.is_open:
-        span += ", and still is" if session.viewport.is_live else ", up to the end"
+    verb = "is" if interval.is_open and session.viewport.is_live else "was"
+    span += " so far" if verb == "is" else ", up to the end" * interval.is_open
     if interval.state == State.RUNNING:
         place = f" on CPU {interval.cpu}" if interval.cpu >= 0 else ""
         after = None if interval.is_open else session.history.at(interval.thread, interval.end)
         ending = f", then {_ENDINGS[after.edge]}" if after and after.edge in _ENDINGS else ""
         if after and after.edge == Edge.PREEMPT and after.peer > IDLE:
             ending += f" by {thread_name(session.snapshot, after.peer)}"
-        return f"was running{place} {span}{ending}"
+        return f"{verb} running{place} {span}{ending}"
     doing = (
         "",
         "preempted",
@@ -46,4 +46,4 @@ def interval_text(session: Session, interval: Interval) -> str:
         "blocked",
         "in an unknown state",
     )
-    return f"was {doing[interval.state]} {span}"
+    return f"{verb} {doing[interval.state]} {span}"

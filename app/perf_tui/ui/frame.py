@@ -47,7 +47,10 @@ def draw_frame(
     room = max(height - len(top) - detail_rows - 1, 0)
     count = page.lane_count(room - 2) if session.snapshot.can.states and room >= 5 else 0
     page_rows = room - (count + 2 if count > 0 else 0)
-    body = page.draw(width, page_rows)[:page_rows]
+    body = [
+        line.fitted(width) if line.width > width else line
+        for line in page.draw(width, page_rows)[:page_rows]
+    ]
     timeline = []
     if count > 0:
         if len(body) < page_rows and not is_drilled and count > 1:

@@ -24,7 +24,7 @@ _ROWS_SEARCHED = 2000
 
 def title_line(session: Session, cells: int) -> Line:
     """Whatever has to give way, the percentage does not."""
-    choices, state = [safe(title) for title in titles(session.headline)], _state(session)
+    choices, state = [safe(title) for title in titles(session.headline)[1:]], _state(session)
     snapshot = session.snapshot
     length = duration(snapshot.end - snapshot.start) if snapshot.recording.has_times else ""
     title = next((t for t in choices if width(t) + state.width + 2 <= cells), choices[-1])

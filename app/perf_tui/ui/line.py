@@ -57,7 +57,7 @@ class Line:
         line.roles, line.on_click = self.roles, self.on_click
         for span in self.spans:
             if line.width + span[2] > cells:
-                line.add(cut(span[0], cells - line.width), span[1], span[3])
+                line.add(cut(span[0].rstrip(), cells - line.width), span[1], span[3])
                 break
             line.spans.append(span)
             line.width += span[2]

@@ -205,4 +205,8 @@ def _say_what_was_kept(perf: Perf, pieces: list[Path]) -> None:
     )
     opened = kept[-1] if kept and perf.request.flight else output
     count = f" in {len(kept)} files" if len(kept) > 1 else ""
-    _say(f"Recorded {size(total)}{count}. Open it with: perf-tui {shlex.quote(str(opened))}")
+    pids = ",".join(str(pid) for pid in (*perf.request.pids, perf.workload) if pid)
+    command = shlex.join(["perf-tui", str(opened)])
+    _say(f"Recorded {size(total)}{count}. Open it with: {command}")
+    if pids:
+        _say(f"To select only the target process, add: --pid {pids}")

@@ -33,7 +33,7 @@ class InfoPage(Document):
             self.session.symbolizer.catalogue.pack,
         )
         notes = [
-            session.start.recorded_with,
+            "" if snapshot.recording.command else session.start.recorded_with,
             session.start.missing,
             *hints.warnings(snapshot),
             *info_hints(snapshot, session.name),

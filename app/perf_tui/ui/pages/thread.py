@@ -6,6 +6,7 @@ from itertools import zip_longest
 import numpy as np
 
 from perf_tui.analysis import hints
+from perf_tui.analysis.history import Interval
 from perf_tui.analysis.latency import LatencyTable
 from perf_tui.analysis.stalls import Stall, stalls
 from perf_tui.analysis.thread_detail import BUCKET_FLOORS, ThreadDetail, thread_detail
@@ -37,6 +38,13 @@ class ThreadPage(Document):
 
     def lane_count(self, height: int) -> int:
         return 1
+
+    def stall(self) -> list[Interval]:
+        """The wait in the list, until the user has placed the cursor."""
+        chosen = self._waits[self.scroller.row : self.scroller.row + 1]
+        return (
+            chosen[0].absence if chosen and not self.session.viewport.is_placed else super().stall()
+        )
 
     def moved(self) -> None:
         if self.scroller.row < len(self._waits):
