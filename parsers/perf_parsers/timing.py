@@ -80,8 +80,11 @@ def record_times(
     if last:
         recording.last_time = max(last, recording.last_time or 0)
     if first < (recording.first_time or MAX_TIME):
-        # perf notes tasks and maps for a while before it turns the events on.
-        counts = ~untimed & ((block.types == Record.SAMPLE) | is_switch_record(block.types))
+        # perf notes tasks, maps and CPU-wide switches for a while before it turns the events on.
+        counts = (block.types == Record.SAMPLE) | (block.types == Record.SWITCH)
+        if not recording.tracepoint("sched:sched_switch"):
+            counts |= block.types == Record.SWITCH_CPU_WIDE
+        counts &= ~untimed
         first = int(times[counts].min(initial=recording.first_time or MAX_TIME))
         recording.first_time = first if first < MAX_TIME else None
     return times, untimed

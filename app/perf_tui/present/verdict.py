@@ -78,7 +78,7 @@ def evidence_notes(snapshot: Snapshot, found: Explanation) -> list[str]:
             )
         if delay.unsampled:
             notes.append(
-                f"The CPU took no clock sample for {duration(delay.unsampled)} of this. It may have "
+                f"The CPU took no clock sample for {duration(delay.unsampled)}. It may have "
                 "been paused by a hypervisor, or had interrupts off."
             )
         if delay.went_idle:

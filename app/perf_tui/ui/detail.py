@@ -30,7 +30,7 @@ def under_cursor(session: Session, thread: int) -> str:
 def interval_text(session: Session, interval: Interval) -> str:
     span = f"for {duration(interval.length)} from {session.clock(interval.start)}"
     verb = "is" if interval.is_open and session.viewport.is_live else "was"
-    span += " so far" if verb == "is" else ", up to the end" * interval.is_open
+    span += ", and counting" if verb == "is" else ", up to the end" * interval.is_open
     if interval.state == State.RUNNING:
         place = f" on CPU {interval.cpu}" if interval.cpu >= 0 else ""
         after = None if interval.is_open else session.history.at(interval.thread, interval.end)
