@@ -53,9 +53,6 @@ class _Runs:
         ends += at
         near_end = at.searchsorted(length - (1 << 16))
         plain[near_end:] &= ends[near_end:] <= length
-        # Payload that looks like a header mostly lies alone, between two records that adjoin.
-        breaks = np.flatnonzero(ends[:-2] != at[1:-1])
-        plain[breaks[(ends[breaks] == at[breaks + 2]) & plain[breaks]] + 1] = False
         if not plain.all():
             at, ends, heads = without_rows([at, ends, heads], plain)
         self.base, self._starts, self._ends, self._heads = base, at, ends, heads

@@ -20,6 +20,7 @@ sys.path.insert(0, str(Path(__file__).parent.parent))
 
 from bench.inputs import recording
 from perf_tui.analysis.explain import explain
+from perf_tui.analysis.history import History
 from perf_tui.analysis.selection import Selection
 from perf_tui.analysis.stalls import stalls
 from perf_tui.cli.inputs import make_symbolizer
@@ -121,6 +122,12 @@ def time_explanations(path):
         for stall in stalls(snapshot, Selection(), kinds, 20):
             began = time.perf_counter()
             explain(snapshot, symbolizer, stall.absence)
+            times.append((time.perf_counter() - began) * 1000)
+    history = History(snapshot)  # and long sleeps, whose paths are the longest
+    for thread in range(1, min(len(snapshot.threads), 400)):
+        if absence := history.absence(thread, (snapshot.start + snapshot.end) // 2):
+            began = time.perf_counter()
+            explain(snapshot, symbolizer, absence)
             times.append((time.perf_counter() - began) * 1000)
     print(f"  explanation   {summary(times)}")
 

@@ -30,7 +30,7 @@ class LoadOptions:
     window: int | None = None
     time_range: tuple[int, int] | None = None
     max_memory: int | None = None
-    chunk_bytes: int = 6 << 20
+    chunk_bytes: int = 4 << 20
 
 
 class Phase(Enum):
