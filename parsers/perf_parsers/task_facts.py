@@ -6,6 +6,7 @@ import numpy as np
 
 from perf_parsers.abi import Sample
 from perf_parsers.batch import Comm, Fork, InCgroup, InProcess, Rare, SameTask, TracedName
+from perf_parsers.block import Places
 from perf_parsers.columns import Column, grown, run_starts
 from perf_parsers.cursor import text
 from perf_parsers.interning import scramble
@@ -33,9 +34,8 @@ def _within(values: Column, most: int) -> Column:
     return values
 
 
-def _until_nul(words: Column, order: str) -> tuple[Column, Column]:
+def _until_nul(words: Column) -> tuple[Column, Column]:
     """Eight letters without the stale ones after a NUL, and whether there was a NUL."""
-    words = words if order == "<" else words.byteswap()
     nuls = (words - np.uint64(0x0101010101010101)) & ~words & np.uint64(0x8080808080808080)
     return words & ((nuls & -nuls) - np.uint64(1)), nuls != 0
 
@@ -130,14 +130,18 @@ class TaskFacts:
         if not len(rows):
             return
         block = fields.block
-        at, sizes = SampleFields(block, fields.attr, fields.rows[rows]).payloads()
         if name.located:
+            at, sizes = SampleFields(block, fields.attr, fields.rows[rows]).payloads()
             start = block.read("u4", at, name.offset) & 0xFFFF
             at = at + np.minimum(start + (name.located == "__rel_loc") * (name.offset + 4), sizes)
         else:
-            at = at + name.offset
-        head, ended = _until_nul(block.read("u8", at), block.order)
-        tail = np.where(ended, np.uint64(0), _until_nul(block.read("u8", at, 8), block.order)[0])
+            at = fields.place(Sample.RAW)[rows] + (4 + name.offset)
+        # A payload lies four bytes off alignment, and aligned reads are far quicker.
+        places = Places(block, at)
+        quarters = np.stack([places.read("u4", 4 * n) for n in range(4)], axis=1)
+        halves = quarters.astype(block.order + "u4", copy=False).view("<u8")
+        head, ended = _until_nul(halves[:, 0])
+        tail = np.where(ended, np.uint64(0), _until_nul(halves[:, 1])[0])
         for row in self._names.changes(tids[rows], ~(scramble(head) + tail)).tolist():
             value = text(block.bytes_at(int(at[row]), 16))
             self._found.append(TracedName(int(times[rows[row]]), int(tids[rows[row]]), value))

@@ -25,6 +25,8 @@ Listener = Callable[[Status, Snapshot | None], None]
 
 _UPDATE_SECONDS = 0.15
 _UPDATE_COST_FACTOR = 3  # reading gets at least so many times the time that snapshots take
+_FLOOD_EVENTS_PER_SECOND, _FLOOD_UPDATE_SECONDS = 100_000, 0.25  # reading needs the time
+_LOADING_LOOK_FACTOR = 3
 _STATUS_SECONDS = 3.0  # each costs a frame, which is most of what an idle tail does
 _HORIZON_SECONDS = 0.5  # between the updates in which open intervals only grow
 _DOZE_AFTER_SECONDS = 2  # of silence, after which looking less often keeps an idle tail cheap
@@ -87,7 +89,8 @@ class Loader:
     def _loop(self, listener: Listener | None, snapshots: bool) -> None:
         feed, step = self._feed, self._first_step
         limit = self.options.max_memory or default_limit()
-        due = time.monotonic() + _UPDATE_SECONDS
+        began = next_look = time.monotonic()
+        due = began + _UPDATE_SECONDS
         told, told_phase, is_stale = 0.0, None, False
         while step and not self._cancelled.is_set():
             now = time.monotonic()
@@ -97,18 +100,24 @@ class Loader:
                 if limit and feed.pipeline and resident_bytes() > limit:
                     feed.pipeline.recording.memory_limit = limit
                     return
-            is_stale |= (
-                feed.phase is not told_phase
-            )  # catching up brings held-back events into view
+            # Catching up brings held-back events into view.
+            is_stale |= feed.phase is not told_phase
             has_news = is_stale or now - told > self._tick_seconds()
             if listener and has_news and now >= due:
                 snapshot, horizon = None, self.complete_until
-                if snapshots and (is_stale or horizon) and feed.pipeline and not feed.is_rereading:
-                    snapshot = feed.pipeline.snapshot(feed.phase is not Phase.LOADING, horizon)
-                listener(self._status(), snapshot)
+                is_loading = feed.phase is Phase.LOADING
+                is_put_off = feed.is_rereading or (is_loading and now < next_look)
+                began = began if told_phase is feed.phase else now - _UPDATE_SECONDS
+                if snapshots and (is_stale or horizon) and feed.pipeline and not is_put_off:
+                    snapshot = feed.pipeline.snapshot(not is_loading, horizon)
+                    # Each look redraws all that has been loaded, so they come ever more rarely.
+                    next_look = now + (now - began) * _LOADING_LOOK_FACTOR
+                listener(status := self._status(), snapshot)
                 cost = time.monotonic() - now
-                told, told_phase, is_stale = now, feed.phase, is_stale and feed.is_rereading
-                due = now + max(_UPDATE_SECONDS, cost * _UPDATE_COST_FACTOR)
+                told, told_phase, is_stale = now, feed.phase, is_stale and is_put_off
+                is_flood = status.events_per_second > _FLOOD_EVENTS_PER_SECOND
+                pause = _FLOOD_UPDATE_SECONDS if is_flood else _UPDATE_SECONDS
+                due = now + max(pause, cost * _UPDATE_COST_FACTOR)
             if step is Step.IDLE:
                 is_dozing = now - self._last_read > _DOZE_AFTER_SECONDS
                 pause = POLL_SECONDS * (_DOZE_FACTOR if is_dozing else 1)

@@ -8,7 +8,7 @@ from typing import Any, TypeVar, cast
 
 _Result = TypeVar("_Result")
 _FRAME_SECONDS = 0.03  # the frame that asks is painted first, with the interpreter to itself
-_REST_FACTOR = 4  # while data keeps coming, a result is renewed so many times its cost apart
+_REST_FACTOR = 10  # while data keeps coming, a result is renewed so many times its cost apart
 
 
 @dataclass

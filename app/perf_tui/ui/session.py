@@ -74,7 +74,12 @@ class Session:
             self.snapshot, self.history = snapshot, History(snapshot)
             self._version += 1
             self._results.clear()
-        self.viewport.cover(self.snapshot.start, self.snapshot.end, status.phase is Phase.LIVE)
+        self.viewport.cover(
+            self.snapshot.start,
+            self.snapshot.end,
+            status.phase is Phase.LIVE,
+            status.events_per_second,
+        )
 
     @property
     def is_growing(self) -> bool:

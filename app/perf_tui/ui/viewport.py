@@ -1,12 +1,14 @@
 """The stretch of time on screen, and the cursor in it. All time axes share one."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from perf_parsers.columns import Column
 
-_LIVE_SPAN_NS = 3_000_000_000
+# The more events a second, the less time a live view shows: more would be a blur, and costly.
+_LIVE_SPANS_NS = {60_000: 3_000_000_000, 200_000: 1_000_000_000, math.inf: 300_000_000}
 _LEAST_NS_PER_COLUMN = 10
 
 
@@ -21,9 +23,14 @@ class Viewport:
     zoom: int | None = None  # the span that the user chose
     follows: bool = True  # the newest data, while the recording is live
     is_live: bool = False
+    live_span: int = max(_LIVE_SPANS_NS.values())
     is_placed: bool = False  # whether the user has put the cursor somewhere
 
-    def cover(self, first: int, last: int, is_live: bool) -> None:
+    def cover(self, first: int, last: int, is_live: bool, events_per_second: float) -> None:
+        if self.follows and events_per_second:
+            self.live_span = next(
+                ns for most, ns in _LIVE_SPANS_NS.items() if events_per_second < most
+            )
         self.first, self.last, self.is_live = first, max(last, first + 1), is_live
         self._settle()
 
@@ -101,7 +108,7 @@ class Viewport:
 
     def _settle(self) -> None:
         whole = self.last - self.first
-        self.span = min(self.zoom or (_LIVE_SPAN_NS if self.is_live else whole), whole)
+        self.span = min(self.zoom or (self.live_span if self.is_live else whole), whole)
         if self.is_following:
             self.start, self.cursor = self.last, self.last
         self.start = max(min(self.start, self.last - self.span), self.first)
