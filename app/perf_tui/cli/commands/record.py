@@ -183,7 +183,8 @@ def _pieces_since(output: Path, moment: int) -> int:
 def _say(*lines: str) -> None:
     for line in filter(None, lines):
         with suppress(OSError):  # the terminal has gone, but the recording has to be finished
-            print(safe(line), file=sys.stderr, flush=True)
+            # In one write, or the workload's own output can land before the line's end.
+            print(safe(line) + "\n", end="", file=sys.stderr, flush=True)
 
 
 def _say_what_was_kept(perf: Perf, pieces: list[Path]) -> None:
