@@ -7,7 +7,7 @@ import numpy as np
 
 from perf_tui.analysis.code import Code
 from perf_tui.analysis.critical_path import Hop, Path, critical_path
-from perf_tui.analysis.history import History, Interval
+from perf_tui.analysis.history import History, Interval, TimeAway
 from perf_tui.analysis.occupancy import UNKNOWN_PRIORITY, Stretches, queued, time_held, went_idle
 from perf_tui.index.segment import Intervals
 from perf_tui.index.snapshot import Snapshot
@@ -41,8 +41,7 @@ class Delay:
 
 
 @dataclass
-class Explanation:
-    absence: list[Interval]
+class Explanation(TimeAway):
     delay: Delay | None
     path: Path
     sites: dict[Interval, str]  # the wait reasons that stacks give
@@ -51,23 +50,11 @@ class Explanation:
     cause_functions: list[tuple[str, float]] = field(default_factory=list)
 
     @property
-    def thread(self) -> int:
-        return self.absence[0].thread
-
-    @property
-    def start(self) -> int:
-        return self.absence[0].start
-
-    @property
-    def end(self) -> int:
-        return self.absence[-1].end
-
-    @property
     def cause(self) -> Hop | None:
         return max(self.path.hops, key=lambda hop: hop.time, default=None)
 
     def percent(self, time: int) -> float:
-        return 100 * time / max(self.end - self.start, 1)
+        return 100 * time / max(self.length, 1)
 
     def path_shares(self) -> list[tuple[int, int]]:
         """Every thread on the chain with its time, greatest first."""

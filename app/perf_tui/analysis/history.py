@@ -2,6 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from perf_tui.index.segment import Segment
@@ -34,6 +35,29 @@ class Interval(NamedTuple):
     @property
     def is_asleep(self) -> bool:
         return self.state in (State.SLEEPING, State.BLOCKED)
+
+
+@dataclass
+class TimeAway:
+    """A sleep, a wait for the CPU, or one after the other."""
+
+    absence: list[Interval]
+
+    @property
+    def thread(self) -> int:
+        return self.absence[0].thread
+
+    @property
+    def start(self) -> int:
+        return self.absence[0].start
+
+    @property
+    def end(self) -> int:
+        return self.absence[-1].end
+
+    @property
+    def length(self) -> int:
+        return self.end - self.start
 
 
 def intervals_in(segment: Segment, thread: int, rows: slice) -> list[Interval]:

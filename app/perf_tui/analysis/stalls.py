@@ -2,12 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
 from perf_parsers.columns import Column, Table, bounds_of, column, run_starts
-from perf_tui.analysis.history import History, Interval
+from perf_tui.analysis.history import History, TimeAway
 from perf_tui.analysis.latency import listed_threads
 from perf_tui.analysis.selection import Selection
 from perf_tui.analysis.totals import on_cpus
@@ -23,22 +22,10 @@ _LEAST_SLEEPS = 10
 _LEAST_UNUSUAL_NS = 1_000_000
 
 
-class Stall(NamedTuple):
+@dataclass
+class Stall(TimeAway):
     kind: str
-    absence: list[Interval]
     usual: int = 0  # of a sleep: the length that nine in ten of the thread's stay within
-
-    @property
-    def thread(self) -> int:
-        return self.absence[0].thread
-
-    @property
-    def start(self) -> int:
-        return self.absence[0].start
-
-    @property
-    def length(self) -> int:
-        return self.absence[-1].end - self.start
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +55,7 @@ def stalls(
         for thread, start in zip(best.thread.tolist(), best.start.tolist(), strict=True):
             if absence := history.absence(thread, start):
                 is_wait = kind in ("delay", "open")
-                found.append(Stall(kind, absence[-1:] if is_wait else absence, int(usual[thread])))
+                found.append(Stall(absence[-1:] if is_wait else absence, kind, int(usual[thread])))
     return sorted(found, key=lambda stall: (-stall.length, stall.start))[:limit]
 
 

@@ -166,7 +166,7 @@ def _sleep_story(snapshot: Snapshot, found: Explanation, clock: Callable[[int], 
     verb = "slept" if first.state == State.SLEEPING else "was blocked"
     site = f" ({found.sites[first]})" if first in found.sites else ""
     story = (
-        f"{thread_name(snapshot, found.thread)} {verb} for {duration(found.end - found.start)} "
+        f"{thread_name(snapshot, found.thread)} {verb} for {duration(found.length)} "
         f"from {clock(found.start)}{site}"
     )
     if first.is_open and len(found.absence) == 1:

@@ -82,7 +82,7 @@ def _values(given: Input, found: Explanation) -> dict[str, Any]:
     snapshot, delay = given.snapshot, found.delay
     return {
         **_who(snapshot, found.thread),
-        **{"start_ns": found.start, "duration_ns": found.end - found.start},
+        **{"start_ns": found.start, "duration_ns": found.length},
         **{"state": State.NAMES[found.absence[0].state], "open": found.absence[-1].is_open},
         "verdict": verdict(snapshot, found, given.clock),
         "culprits": [
