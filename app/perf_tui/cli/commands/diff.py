@@ -41,7 +41,8 @@ def run(arguments: Namespace) -> int:
     ]
     if old.snapshot.can.wakeups != new.snapshot.can.wakeups:
         hints.append("Only one recording has wake-ups, so their delays do not compare.")
-    summaries = [f"{name}: {_summary(given)}" for name, given in sides.items()]
+    titles = {name: _headline(given) for name, given in sides.items()}
+    summaries = [f"{name}: {_summary(given, titles[name])}" for name, given in sides.items()]
     if sys.stdout.isatty() and not (limits or arguments.table or arguments.json or arguments.csv):
         from perf_tui.cli.terminal import looks_of, take_keyboard
         from perf_tui.ui.diff_app import DiffApp
@@ -54,7 +55,7 @@ def run(arguments: Namespace) -> int:
     rows = [{"comm": pair.comm, "old": _side(pair.old), "new": _side(pair.new)} for pair in pairs]
     values = {
         "complete": old.snapshot.recording.complete and new.snapshot.recording.complete,
-        **{name: _overall(given) for name, given in sides.items()},
+        **{name: _overall(given, titles[name]) for name, given in sides.items()},
         "threads": rows,
         "failures": [breach_text(breach) for breach in broken],
     }
@@ -92,17 +93,17 @@ def _headline(given: Input) -> Headline:
     return headline(given.snapshot, given.selection, Measure(None, OffCpu.SWITCHES))
 
 
-def _overall(given: Input) -> dict[str, Any]:
+def _overall(given: Input, title: Headline) -> dict[str, Any]:
     start, end = given.selection.span(given.snapshot)
     return {
         "path": given.path,
         "duration_ns": end - start,
-        "offcpu_percent": _headline(given).off_cpu_percent,
+        "offcpu_percent": title.off_cpu_percent,
     }
 
 
-def _summary(given: Input) -> str:
-    overall, parts = _overall(given), off_cpu_parts(_headline(given), given.snapshot)
+def _summary(given: Input, title: Headline) -> str:
+    overall, parts = _overall(given, title), off_cpu_parts(title, given.snapshot)
     share = f", {overall['offcpu_percent']}% offcpu ({parts_text(parts)})" if parts else ""
     return f"{given.path}, {duration(overall['duration_ns'])}{share}"
 

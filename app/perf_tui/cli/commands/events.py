@@ -58,17 +58,20 @@ def _rows(events: EventList, query: str | None) -> Iterator[EventRow]:
         yield from events.decode(samples[matching(events, samples, query)] if query else samples)
 
 
+def _tid(given: Input, row: EventRow) -> int:
+    return given.snapshot.threads[row.thread].tid if row.thread >= 0 else -1
+
+
 def _values(given: Input, row: EventRow) -> dict[str, Any]:
     return {
         **{"time_ns": row.time, "cpu": row.cpu if row.cpu >= 0 else None},
-        "tid": given.snapshot.threads[row.thread].tid if row.thread >= 0 else -1,
+        "tid": _tid(given, row),
         **{"comm": row.comm, "event": row.name, "switch": row.switch or None},
         **{"wait_ns": row.wait, "delay_ns": row.delay, "run_ns": row.run, "fields": row.fields},
     }
 
 
 def _cells(given: Input, row: EventRow) -> list[str]:
-    tid = given.snapshot.threads[row.thread].tid if row.thread >= 0 else -1
     times = [
         duration(time) if row.run is not None else "" for time in (row.wait, row.delay, row.run)
     ]
@@ -77,5 +80,12 @@ def _cells(given: Input, row: EventRow) -> list[str]:
             DASH if row.time is None else given.clock(row.time),
             str(row.cpu) if row.cpu >= 0 else DASH,
         ),
-        *(shown_name(row.comm), str(tid), safe(row.name), row.switch, *times, fields_text(row)),
+        *(
+            shown_name(row.comm),
+            str(_tid(given, row)),
+            safe(row.name),
+            row.switch,
+            *times,
+            fields_text(row),
+        ),
     ]
