@@ -1,9 +1,11 @@
 """A buffer of whole records, whose fields are read a column at a time."""
 
 from dataclasses import dataclass, field
+from typing import Self
 
 import numpy as np
 
+from perf_parsers.abi import Record
 from perf_parsers.columns import Column
 
 # Bytes that a buffer keeps after its last record. A short record's fields are read along with
@@ -24,15 +26,16 @@ class Block:
     heads: Column | None = None  # each record's first word, where framing has it at hand
 
     def __post_init__(self) -> None:
-        self.at_starts = Places(self, self.starts)
+        self.at_starts = Places.of(self, self.starts)
         heads = self.at_starts.read("u8") if self.heads is None else self.heads
         self.types = (heads if self.order == "<" else heads >> np.uint64(32)).astype(np.uint32)
         misc, size = (2, 3) if self.order == "<" else (1, 0)
         halves = heads.astype("<u8", copy=False).view("<u2")
         self.misc, self.sizes = halves[misc::4], halves[size::4].copy()
+        self.others = (self.types != Record.SAMPLE).nonzero()[0]  # the rows that are no samples
 
     def read(self, code: str, positions: Column, offset: int = 0) -> Column:
-        return Places(self, positions).read(code, offset)
+        return Places.of(self, positions).read(code, offset)
 
     def bytes_at(self, position: int, size: int) -> bytes:
         return self.data[position : position + size].tobytes()
@@ -45,12 +48,18 @@ class Block:
 class Places:
     """Positions in a block, at each of which fields can be read."""
 
-    def __init__(self, block: Block, positions: Column) -> None:
-        self._data, self._order = block.data, block.order
+    def __init__(self, data: Column, order: str, steps: Column, stride: int) -> None:
+        self._data, self._order, self._steps, self._stride = data, order, steps, stride
+
+    @classmethod
+    def of(cls, block: Block, positions: Column) -> Self:
         # numpy gathers five times as fast from a view that it knows to be aligned.
         low_bits = int(np.bitwise_or.reduce(positions))
-        shift = next((shift for shift in (3, 2) if not low_bits % (1 << shift)), 0)
-        self._steps, self._stride = positions >> shift, 1 << shift
+        shift = 3 if not low_bits % 8 else 2 if not low_bits % 4 else 0
+        return cls(block.data, block.order, positions >> shift, 1 << shift)
+
+    def __getitem__(self, rows: Column) -> "Places":
+        return Places(self._data, self._order, self._steps.take(rows), self._stride)
 
     def read(self, code: str, offset: int = 0) -> Column:
         """The numbers of one numpy type that lie `offset` bytes after each position."""

@@ -11,6 +11,9 @@ from numpy.typing import DTypeLike, NDArray
 Column: TypeAlias = NDArray[Any]
 
 
+_EMPTY: dict[type, "Table"] = {}  # asked for many times for each block
+
+
 def column(dtype: str, missing: int = 0) -> Column:
     """Declares a column of a `Table`, and its value in rows that were built without one."""
     return cast(Column, field(metadata={"dtype": np.dtype(dtype), "missing": missing}))
@@ -26,11 +29,13 @@ class Table:
     def __getitem__(self, rows: slice | Column) -> Self:
         if isinstance(rows, slice):
             return type(self)(*[values[rows] for values in vars(self).values()])
-        places = np.flatnonzero(rows) if rows.dtype == bool else rows
+        places = rows.nonzero()[0] if rows.dtype == bool else rows
         return type(self)(*[pick(values, places) for values in vars(self).values()])
 
     @classmethod
     def build(cls, count: int = 0, /, **given: Column | int) -> Self:
+        if not count and not given and cls in _EMPTY:
+            return cast(Self, _EMPTY[cls])
         columns = []
         for name, declared in cls.__dataclass_fields__.items():
             dtype = declared.metadata["dtype"]
@@ -39,6 +44,8 @@ class Table:
                 columns.append(values.astype(dtype, copy=False))
             else:
                 columns.append(np.full(count, values, dtype))
+        if not count and not given:
+            _EMPTY[cls] = cls(*columns)
         return cls(*columns)
 
     @classmethod
@@ -68,7 +75,9 @@ def _is_constant(values: Column) -> bool:
 
 
 def pick(values: Column, rows: Column) -> Column:
-    return constant(values[0], values.dtype, len(rows)) if _is_constant(values) else values[rows]
+    if _is_constant(values):
+        return constant(values[0], values.dtype, len(rows))
+    return values.take(rows, axis=0) if values.flags.c_contiguous else values[rows]
 
 
 def _join(pieces: Sequence[Column]) -> Column:
@@ -102,6 +111,31 @@ def run_starts(values: Column) -> Column:
     return first
 
 
+def run_lasts(values: Column) -> Column:
+    """The rows that differ from the row after."""
+    last = np.ones(len(values), bool)
+    np.not_equal(values[1:], values[:-1], out=last[:-1])
+    return last.nonzero()[0]
+
+
+def shifted(values: Column, by: int) -> Column:
+    """For each row, the value so many rows later; 0 beyond either end."""
+    moved = np.zeros_like(values)
+    if by > 0:
+        moved[:-by] = values[by:]
+    else:
+        moved[-by:] = values[:by]
+    return moved
+
+
+def blend(mask: Column, chosen: Column | int, other: Column) -> Column:
+    """`np.where` for integers. With no branch for each row it is several times as fast."""
+    mixed: Column = other ^ chosen
+    mixed *= mask
+    mixed ^= other
+    return mixed
+
+
 def split_by(keys: Column, rows: Column) -> Iterator[tuple[int, Column]]:
     """Each distinct key, with those of `rows` that have it."""
     order = np.argsort(keys, kind="stable")
@@ -121,9 +155,10 @@ def stable_order(keys: Column, limit: int) -> Column:
 
 def without_rows(columns: Sequence[Column], kept: Column) -> list[Column]:
     """Copying the stretches between a few dropped rows is far quicker than going by the mask."""
-    dropped = np.flatnonzero(~kept)
+    dropped = (~kept).nonzero()[0]
     if len(dropped) * 1000 > len(kept):
-        return [values[kept] for values in columns]
+        rows = kept.nonzero()[0]
+        return [values.take(rows) for values in columns]
     stretches = [slice(a + 1, b) for a, b in pairwise([-1, *dropped.tolist(), len(kept)])]
     return [np.concatenate([values[stretch] for stretch in stretches]) for values in columns]
 

@@ -17,7 +17,7 @@ from perf_parsers.batch import (
     SchedEvents,
 )
 from perf_parsers.block import Block
-from perf_parsers.columns import Column, constant, run_starts
+from perf_parsers.columns import Column, constant, run_lasts
 from perf_parsers.errors import FormatError
 from perf_parsers.features import apply_description
 from perf_parsers.layout import EventFinder, SampleFields, fixed_offsets
@@ -67,7 +67,7 @@ class Decoder:
     def identify(self, block: Block) -> Column:
         """Applies the records that describe the recording, and finds each sample's event."""
         recording = self._recording
-        own = np.flatnonzero(block.types > Record.LAST_KERNEL)
+        own = block.others[block.types[block.others] > Record.LAST_KERNEL]
         is_piece = is_compressed(block.types[own])
         if is_piece.any():
             recording.records[int(block.types[own[is_piece][0]])] += int(is_piece.sum())
@@ -96,11 +96,12 @@ class Decoder:
         times, untimed = record_times(self._recording, block, groups, time_offset, trailers, latest)
         rare = self._rare_records(block, trailers, times, untimed)
         samples = self._samples(block, groups, trailers, times, untimed, base_address)
-        sched, sched_rows = self._sched_events(block, groups, trailers, times, base_address)
+        sched, sched_rows = self._sched_events(block, events, groups, trailers, times, base_address)
         self._date_losses(rare, sched, sched_rows)
         batch = Batch(sched, samples, [*rare.values(), *self._facts.take()])
         done = 0
-        for end in [*np.searchsorted(block.starts, block.rounds).tolist(), len(times)]:
+        # What earlier rounds prove final, the last two prove as well.
+        for end in [*block.starts.searchsorted(block.rounds[-2:]).tolist(), len(times)]:
             latest = int(times[done:end].max(initial=latest))
             batch.round_times.append(latest)
             done = end
@@ -139,7 +140,7 @@ class Decoder:
     ) -> tuple[dict[int, SampleFields], int | None]:
         """The samples to decode, by event; and the offset of the time, if all agree on it."""
         recording, plans = self._recording, self._plans
-        count = int(np.count_nonzero(block.types == Record.SAMPLE))
+        count = len(events) - len(block.others)
         recording.records[Record.SAMPLE] += count
         least = np.array([plan.least_size for plan in plans], np.uint16)
         short = np.flatnonzero(block.sizes < least.max())
@@ -154,7 +155,7 @@ class Decoder:
                     plans[number].event.samples += found
         recording.malformed_records += count
         offsets = {plans[number].time_offset for number in masks}
-        is_all_known = not count and others == np.count_nonzero(block.types != Record.SAMPLE)
+        is_all_known = not count and others == len(block.others)
         time_offset = offsets.pop() if len(offsets) == 1 and is_all_known else None
         return {
             number: SampleFields(block, plans[number].event.attr, np.flatnonzero(mask))
@@ -165,6 +166,8 @@ class Decoder:
     def _rare_records(
         self, block: Block, trailers: Trailers, times: Column, untimed: Column
     ) -> dict[int, Rare]:
+        if not len(trailers.rows):
+            return {}
         recording, found = self._recording, {}
         kinds = block.types[trailers.rows]
         deferred = kinds == Record.CALLCHAIN_DEFERRED
@@ -252,6 +255,7 @@ class Decoder:
     def _sched_events(
         self,
         block: Block,
+        events: Column,
         groups: dict[int, SampleFields],
         trailers: Trailers,
         times: Column,
@@ -264,27 +268,26 @@ class Decoder:
         wanted[trailers.rows[switches]] = True
         for number, fields in groups.items():
             plan = self._plans[number]
-            if plan.kind is not None:
-                whole = (
-                    fields.with_payloads_of(plan.tracepoint.payload_size)
-                    if plan.tracepoint
-                    else fields
-                )
-                recording.malformed_records += len(fields) - len(whole)
-                wanted[whole.rows] = True
-                chosen.append((plan, whole))
-        origins = np.flatnonzero(wanted)
+            if plan.kind is None:
+                continue
+            size = plan.tracepoint.payload_size if plan.tracepoint else 0
+            if size and len(short := fields.with_short_payloads(size)):
+                recording.malformed_records += len(short)
+                events[short] = -1
+                fields = SampleFields(block, fields.attr, np.flatnonzero(events == number))
+            wanted |= events == number
+            chosen.append((number, plan, fields))
+        origins = wanted.nonzero()[0]
         unused = {} if self._stacks else {"stack": constant(NO_STACK, "i4", len(origins))}
         if not self._with_causes:
             unused["priority_in"] = unused["priority_out"] = constant(
                 NO_PRIORITY, "i1", len(origins)
             )
-        table = SchedEvents.build(len(origins), time=times[origins], **unused)
-        place = np.empty(len(times), np.int64)
-        place[origins] = np.arange(len(origins))
+        table = SchedEvents.build(len(origins), time=times.take(origins), **unused)
+        events = events.take(origins)
 
-        for plan, fields in chosen:
-            into = place[fields.rows]
+        for number, plan, fields in chosen:
+            into = (events == number).nonzero()[0]
             if plan.tracepoint:
                 plan.tracepoint.fill(fields, table, into)
             else:
@@ -294,7 +297,7 @@ class Decoder:
                 table.stack[into] = sample_stacks(fields, self._stacks, base_address)
         if len(switches):
             rows = trailers.rows[switches]
-            into, misc = place[rows], block.misc[rows]
+            into, misc = (events < 0).nonzero()[0], block.misc[rows]
             out = np.where(misc & Misc.SWITCH_FLAG, Kind.RECORD_OUT_FLAGGED, Kind.RECORD_OUT)
             table.kind[into] = np.where(misc & Misc.SWITCH_OUT, out, Kind.RECORD_IN)
             table.tid[into] = trailers.tid[switches]
@@ -317,7 +320,6 @@ class Decoder:
         self._note_switches(sched[done:])
 
     def _note_switches(self, sched: SchedEvents) -> None:
-        rows = np.flatnonzero(Kind.is_switch(sched.kind))
-        cpus = sched.cpu[rows]
-        rows = rows[np.roll(run_starts(cpus), -1)]  # a CPU's records stand together
+        rows = Kind.is_switch(sched.kind).nonzero()[0]
+        rows = rows[run_lasts(sched.cpu.take(rows))]  # a CPU's records stand together
         self._last_switch[sched.cpu[rows]] = sched.time[rows]

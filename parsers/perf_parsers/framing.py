@@ -8,6 +8,7 @@ look like a header, so a run counts only from a boundary that the walk has reach
 import struct
 from bisect import bisect_left
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -31,40 +32,61 @@ class Frames:
     damage: str = ""  # why there is no record at `end`
 
 
+class _Run(NamedTuple):
+    starts: Column
+    heads: Column
+    rounds: list[int]
+    end: int
+
+
 class _Runs:
     def __init__(self, data: Column, base: int, length: int, order: str, types: set[int]) -> None:
         words = data[base : base + (length - base) // 8 * 8].view(order + "u8")
-        type_byte = (words if order == "<" else words >> np.uint64(32)).astype(np.uint8)
+        # With one byte of the type, a timestamp in every 256 would pass for a header.
+        low_type = (words if order == "<" else words >> np.uint64(32)).astype(np.uint16)
         first, *others = types
-        likely = type_byte == first
+        likely = low_type == first
         for other in others:
-            likely |= type_byte == other
-        at = np.flatnonzero(likely)
-        heads = words[at].astype(np.uint64, copy=False)
+            likely |= low_type == other
+        at = likely.nonzero()[0]
+        heads = words.take(at).astype(np.uint64, copy=False)
         if order == "<":
-            sizes, must_be_zero = heads >> np.uint64(48), 0x0007_0000_FFFF_FF00
+            sizes, must_be_zero = heads >> np.uint64(48), 0x0007_0000_FFFF_0000
         else:
-            sizes, must_be_zero = heads & np.uint64(0xFFFF), 0xFFFF_FF00_0000_0007
-        plain = heads & np.uint64(must_be_zero) == 0
-        plain &= sizes != 0
+            sizes, must_be_zero = heads & np.uint64(0xFFFF), 0xFFFF_0000_0000_0007
+        if int(np.bitwise_or.reduce(heads)) & must_be_zero or not sizes.min(initial=1):
+            plain = (heads & np.uint64(must_be_zero) == 0) & (sizes != 0)
+            at, sizes, heads = without_rows([at, sizes, heads], plain)
         at <<= 3
-        at += base
+        if base:
+            at += base
         ends = sizes.view(np.int64)
         ends += at
-        near_end = at.searchsorted(length - (1 << 16))
-        plain[near_end:] &= ends[near_end:] <= length
-        if not plain.all():
-            at, ends, heads = without_rows([at, ends, heads], plain)
-        self.base, self._starts, self._ends, self._heads = base, at, ends, heads
-        self._lasts = [*np.flatnonzero(ends[:-1] != at[1:]).tolist(), len(at) - 1]
 
-    def from_boundary(self, position: int) -> tuple[Column, Column, int] | None:
-        """The starts and first words of the run that begins here, and where it ends."""
-        first = int(self._starts.searchsorted(position))
+        breaks = (ends[:-1] != at[1:]).nonzero()[0]
+        # A busy perf ends a round after every few events, so those markers must not end a run.
+        gaps = ends[breaks]
+        marker = struct.pack(order + "IHH", Record.FINISHED_ROUND, 0, 8)
+        is_round = words.take((gaps - base) >> 3, mode="clip") == np.frombuffer(marker, words.dtype)
+        is_round &= at[breaks + 1] == gaps + 8
+        self._rounds: list[int] = gaps[is_round].tolist()
+        self._lasts: list[int] = [*breaks[~is_round].tolist(), len(at) - 1]
+        self.base, self._length = base, length
+        self._starts, self._ends, self._heads = at, ends, heads
+
+    def from_boundary(self, position: int) -> _Run | None:
+        """The run that begins here."""
+        first = bisect_left(self._starts.data, position)
         if first == len(self._starts) or self._starts[first] != position:
             return None
-        run = slice(first, self._lasts[bisect_left(self._lasts, first)] + 1)
-        return self._starts[run], self._heads[run], int(self._ends[run.stop - 1])
+        last = self._lasts[bisect_left(self._lasts, first)]
+        if self._ends[last] > self._length:
+            last -= 1
+        if last < first:
+            return None
+        run, end = slice(first, last + 1), int(self._ends[last])
+        rounds = self._rounds[bisect_left(self._rounds, position) : bisect_left(self._rounds, end)]
+        return _Run(self._starts[run], self._heads[run], rounds, end)
 
 
 class Framer:
@@ -78,7 +100,8 @@ class Framer:
     def frame(self, data: Column, length: int) -> Frames:
         """The whole records among the first `length` bytes, which begin with a record."""
         frames = Frames()
-        starts, heads = [frames.starts], [frames.heads]
+        starts: list[Column] = []
+        heads: list[Column] = []
         walked: list[int] = []
         words = np.ndarray((len(data) - 7,), self._order + "u8", data, 0, (1,))
 
@@ -104,9 +127,10 @@ class Framer:
                     scans += 1
                 if runs and (run := runs.from_boundary(position)):
                     add_walked()
-                    starts.append(run[0])
-                    heads.append(run[1])
-                    position = run[2]
+                    starts.append(run.starts)
+                    heads.append(run.heads)
+                    frames.rounds += run.rounds
+                    position = run.end
                     continue
             payload = 0
             if kind in Record.SIMPLEPERF:
@@ -127,6 +151,9 @@ class Framer:
             walked.append(position)
             position += size + payload
         add_walked()
-        frames.starts, frames.heads = np.concatenate(starts), np.concatenate(heads)
+        if len(starts) > 1:
+            starts, heads = [np.concatenate(starts)], [np.concatenate(heads)]
+        if starts:
+            frames.starts, frames.heads = starts[0], heads[0]
         frames.end = position
         return frames

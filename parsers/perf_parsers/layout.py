@@ -5,7 +5,7 @@ from functools import cache, cached_property
 
 import numpy as np
 
-from perf_parsers.abi import Branch, Read, Record, Sample
+from perf_parsers.abi import Branch, Read, Sample
 from perf_parsers.attr import Attr
 from perf_parsers.block import Block, Places
 from perf_parsers.columns import Column, split_by
@@ -54,7 +54,6 @@ class SampleFields:
         self.block = block
         self.attr = attr
         self.rows = rows
-        self.starts = block.starts[rows]
         self._offsets = fixed_offsets(attr)
         self._places: dict[int, Column] = {}
 
@@ -62,32 +61,36 @@ class SampleFields:
         return len(self.rows)
 
     @cached_property
+    def starts(self) -> Column:
+        return self.block.starts.take(self.rows)
+
+    @cached_property
     def ends(self) -> Column:
         return np.asarray(self.starts + self.block.sizes[self.rows])
 
     @cached_property
     def _at_starts(self) -> Places:
-        return Places(self.block, self.starts)
+        return self.block.at_starts[self.rows]
 
     @cached_property
     def _at_raw(self) -> tuple[Places, int]:
         """The payload's size is so many bytes after these places."""
         if not self.attr.has(Sample.READ | Sample.CALLCHAIN):
             return self._at_starts, self._offsets[0]
-        return Places(self.block, self.place(Sample.RAW)), 0
+        return Places.of(self.block, self.place(Sample.RAW)), 0
 
     def in_payload(self, code: str, offset: int) -> Column:
         """Only for samples whose payloads are known to be long enough."""
         places, base = self._at_raw
         return places.read(code, base + 4 + offset)
 
-    def with_payloads_of(self, size: int) -> "SampleFields":
-        """Those whose payloads are at least so long."""
+    def with_short_payloads(self, size: int) -> Column:
+        """The block's rows of those whose payloads have fewer bytes than this."""
         if self.attr.has(Sample.READ | Sample.CALLCHAIN):
-            whole = self.payloads()[1] >= size
-        else:  # the record's own size bounds every read, so the payload's need not be read
-            whole = self.block.sizes.take(self.rows) >= min(self._offsets[0] + 4 + size, 0xFFFF)
-        return self if whole.all() else SampleFields(self.block, self.attr, self.rows[whole])
+            return np.asarray(self.rows[self.payloads()[1] < size])
+        # The record's own size bounds every read, so the payload's need not be read.
+        least = min(self._offsets[0] + 4 + size, 0xFFFF)
+        return np.asarray(self.rows[self.block.sizes.take(self.rows) < least])
 
     def number(self, field: int, code: str, offset: int = 0, missing: int = 0) -> Column:
         if not self.attr.has(field):
@@ -219,7 +222,7 @@ class EventFinder:
             events = np.full(len(block.starts), 0 if self.count else -1, np.int16)
         else:
             events = self.of_ids(block.at_starts.read("u8", self._in_sample))
-        events[block.types != Record.SAMPLE] = -1
+        events[block.others] = -1
         return events
 
     def of_trailers(self, block: Block, rows: Column) -> Column:

@@ -76,10 +76,8 @@ class Reorderer:
             batches, stream.batches = stream.batches, []
             for batch in batches:
                 early, late = _split(batch, before)
-                if early is not None:
-                    ready.append(early)
-                if late is not None:
-                    stream.batches.append(late)
+                ready += early
+                stream.batches += late
         self.held = sum(batch.cost for batch in self._batches())
         self._released = max(self._released, before)
         return ready
@@ -105,18 +103,34 @@ def _without_late(batch: Batch, floor: int) -> tuple[Batch, int]:
     return replace(batch, sched=batch.sched[~late_sched], samples=samples, rare=rare), count
 
 
-def _split(batch: Batch, time: int) -> tuple[Batch | None, Batch | None]:
+def _split(batch: Batch, time: int) -> tuple[list[Batch], list[Batch]]:
     if batch.latest < time:
-        return batch, None
+        return [batch], []
     if batch.earliest >= time:
-        return None, batch
-    sched, samples = batch.sched.time < time, batch.samples.time < time
+        return [], [batch]
     rare = [record for record in batch.rare if record.time < time]
     later = [record for record in batch.rare if record.time >= time]
-    return (
-        Batch(batch.sched[sched], batch.samples[samples], rare),
-        Batch(batch.sched[~sched], batch.samples[~samples], later, latest=batch.latest),
+    quarters = zip(
+        _quarters(batch.sched, time),
+        _quarters(batch.samples, time),
+        (rare, [], [], later),
+        strict=True,
     )
+    parts = [Batch(*quarter, latest=batch.latest) for quarter in quarters]
+    return list(filter(len, parts[:2])), list(filter(len, parts[2:]))
+
+
+def _quarters(table: _Timed, time: int) -> list[_Timed]:
+    """Two parts from before this time, and two from after. Only the middle two are copies."""
+    if not len(table):
+        return [table] * 4
+    is_early = table.time < time
+    if is_early.all() or not is_early.any():
+        first = stop = len(table) if is_early[0] else 0
+    else:
+        first, stop = int(is_early.argmin()), len(table) - int(is_early[::-1].argmax())
+    mixed, is_early = table[first:stop], is_early[first:stop]
+    return [table[:first], mixed[is_early], mixed[~is_early], table[stop:]]
 
 
 def in_time_order(batches: list[Batch]) -> Batch:

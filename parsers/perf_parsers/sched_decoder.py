@@ -7,7 +7,7 @@ import numpy as np
 
 from perf_parsers.abi import Sample
 from perf_parsers.batch import INTERRUPT, NO_TASK, PRIORITY_BASE, Kind, SchedEvents
-from perf_parsers.columns import Column
+from perf_parsers.columns import Column, blend
 from perf_parsers.layout import SampleFields
 from perf_parsers.recording import Event, Recording
 from perf_parsers.task_facts import TaskFacts, clean_cpus, clean_tids
@@ -98,14 +98,14 @@ class TracepointDecoder:
 
         has_cgroups = samples.attr.has(Sample.CGROUP)
         if kind == Kind.SWITCH_RUNNABLE:
-            table.kind[rows] = self._kinds.take(number("prev_state") & 0x7FFF)
+            table.kind[rows] = self._kinds.take(number("prev_state") & 0x7FFF, mode="wrap")
             leaving, is_known = task("prev_pid", "prev_comm")
             if has_cgroups or not is_known:
                 note_running(leaving)
             table.tid[rows], table.other[rows] = leaving, task("next_pid", "next_comm")[0]
             if self._with_causes and {"next_prio", "prev_prio"} <= self._fields.keys():
-                table.priority_in[rows] = number("next_prio") - PRIORITY_BASE
-                table.priority_out[rows] = number("prev_prio") - PRIORITY_BASE
+                table.priority_in[rows] = (number("next_prio") - PRIORITY_BASE).astype(np.int8)
+                table.priority_out[rows] = (number("prev_prio") - PRIORITY_BASE).astype(np.int8)
         else:
             table.kind[rows] = kind
         if kind in (Kind.WAKE, Kind.WAKE_NEW):
@@ -114,7 +114,7 @@ class TracepointDecoder:
                 if has_cgroups or not facts.knows_all(wakers):
                     note_running(wakers)
                 is_bystander = (number("common_flags") & IN_INTERRUPT != 0) | (wakers == 0)
-                table.other[rows] = np.where(is_bystander, np.int32(self._bystander), wakers)
+                table.other[rows] = blend(is_bystander, self._bystander, wakers)
             table.tid[rows] = task("pid", "comm")[0]
             for name in [name for name in ("target_cpu", "cpu") if name in self._fields][:1]:
                 table.cpu[rows] = clean_cpus(number(name))

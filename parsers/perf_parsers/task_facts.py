@@ -6,7 +6,6 @@ import numpy as np
 
 from perf_parsers.abi import Sample
 from perf_parsers.batch import Comm, Fork, InCgroup, InProcess, Rare, SameTask, TracedName
-from perf_parsers.block import Places
 from perf_parsers.columns import Column, grown, run_starts
 from perf_parsers.cursor import text
 from perf_parsers.interning import scramble
@@ -24,7 +23,7 @@ def clean_tids(tids: Column) -> Column:
 
 
 def clean_cpus(cpus: Column) -> Column:
-    return _within(cpus.astype(np.int32, copy=False), MAX_CPUS - 1)
+    return _within(cpus.astype(np.int32, copy=False), MAX_CPUS - 1).astype(np.int16)
 
 
 def _within(values: Column, most: int) -> Column:
@@ -50,6 +49,9 @@ class _LastValues:
         # One spare row at the end serves tid -1.
         self._values = grown(self._values, int(tids.max(initial=0)) + 2)
         return self._values.take(tids, mode="wrap")
+
+    def has_all(self, tids: Column) -> bool:
+        return bool(self._values.take(tids, mode="clip").all())  # the spare row is always 0
 
     def at(self, tid: int) -> int:
         return int(self._values[tid]) if 0 <= tid < len(self._values) else 0
@@ -82,6 +84,7 @@ class TaskFacts:
         self._cgroups = _LastValues("i8")
         self._local_tids = _LastValues("i4")
         self._names = _LastValues("u8")
+        self._raw_names = _LastValues("u8")  # with the stale letters after the NUL
         self._has_comm = _LastValues("?")
         self._has_comm.set(0, True)
 
@@ -101,7 +104,7 @@ class TaskFacts:
         return self._recording.in_pid_namespace is False
 
     def knows_all(self, global_tids: Column) -> bool:
-        return self.has_one_numbering and bool(self._has_comm.of(global_tids).all())
+        return self.has_one_numbering and self._has_comm.has_all(global_tids)
 
     def note_tasks(self, times: Column, tids: Column, pids: Column) -> None:
         self._note(InProcess, self._pids, times, tids, pids)
@@ -126,24 +129,25 @@ class TaskFacts:
 
     def note_names(self, fields: SampleFields, times: Column, tids: Column, name: Field) -> None:
         is_named = self._has_comm.of(tids) & self.has_one_numbering
-        rows = np.flatnonzero(~is_named & (tids > 0))
+        rows = (~is_named & (tids > 0)).nonzero()[0]
         if not len(rows):
             return
-        block = fields.block
+        block, fields = fields.block, SampleFields(fields.block, fields.attr, fields.rows[rows])
         if name.located:
-            at, sizes = SampleFields(block, fields.attr, fields.rows[rows]).payloads()
+            at, sizes = fields.payloads()
             start = block.read("u4", at, name.offset) & 0xFFFF
             at = at + np.minimum(start + (name.located == "__rel_loc") * (name.offset + 4), sizes)
         else:
-            at = fields.place(Sample.RAW)[rows] + (4 + name.offset)
-        # A payload lies four bytes off alignment, and aligned reads are far quicker.
-        places = Places(block, at)
-        quarters = np.stack([places.read("u4", 4 * n) for n in range(4)], axis=1)
-        halves = quarters.astype(block.order + "u4", copy=False).view("<u8")
+            at = fields.place(Sample.RAW) + (4 + name.offset)
+        halves = block.read("V16", at).view("<u8").reshape(-1, 2)
+        news = self._raw_names.changes(tids[rows], ~(scramble(halves[:, 0]) + halves[:, 1]))
+        if not len(news):
+            return
+        rows, halves = rows[news], halves[news]
         head, ended = _until_nul(halves[:, 0])
         tail = np.where(ended, np.uint64(0), _until_nul(halves[:, 1])[0])
         for row in self._names.changes(tids[rows], ~(scramble(head) + tail)).tolist():
-            value = text(block.bytes_at(int(at[row]), 16))
+            value = text(halves[row].tobytes())
             self._found.append(TracedName(int(times[rows[row]]), int(tids[rows[row]]), value))
 
     def _note(

@@ -25,7 +25,7 @@ class Trailers:
 
 
 def read_trailers(block: Block, recording: Recording, finder: EventFinder) -> Trailers:
-    rows = np.flatnonzero((block.types != Record.SAMPLE) & (block.types <= Record.LAST_KERNEL))
+    rows = block.others[block.types[block.others] <= Record.LAST_KERNEL]
     time = np.zeros(len(rows), np.int64)
     pid, tid, cpu = np.full((3, len(rows)), -1, np.int32)
     if not len(rows):

@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 
 from perf_parsers.batch import NO_TASK, Batch, Kind, Lost, Samples, SchedEvents
-from perf_parsers.columns import Column, run_starts
+from perf_parsers.columns import Column, run_lasts
 from perf_parsers.limits import MAX_CPUS, MAX_TIME
 from perf_parsers.recording import Recording
 from perf_parsers.stacks import StackTable
@@ -142,13 +142,14 @@ class IndexBuilder:
         folded = fold(marks, incoming, len(self._tasks.threads), not can.from_tracepoint)
         self._carry = folded.carry
 
-        handovers, holders = handovers_of(sched, can), self._holders()
+        (handovers, rows), holders = handovers_of(sched, can), self._holders()
         if can.whole_cpus and len(reaped := np.flatnonzero(samples.tid == NO_TASK)):
-            samples.tid[reaped] = self._holders_before(handovers, samples[reaped])
-        lasts = np.flatnonzero(np.roll(run_starts(handovers.cpu), -1))
-        self._on_cpu[handovers.cpu[lasts]] = handovers.thread[lasts]
+            samples.tid[reaped] = self._holders_before(handovers[rows], samples[reaped])
+        lasts = rows[run_lasts(handovers.cpu.take(rows))]
+        self._on_cpu[handovers.cpu.take(lasts)] = handovers.thread.take(lasts)
         if not self._with_causes:  # blind spots are still judged by when CPUs idled
-            handovers = handovers[handovers.thread == IDLE]
+            rows = rows[handovers.thread.take(rows) == IDLE]
+        handovers = handovers[rows]
         moves, interrupts = Moves.build(), Interrupts.build()
         if can.migrations:
             rows = np.flatnonzero(sched.kind == Kind.MIGRATE)
@@ -206,7 +207,8 @@ class IndexBuilder:
         """A reaped task's tid reads -1 at its last switch-out. It is whoever had the CPU."""
         is_out = (sched.kind == Kind.RECORD_OUT) | (sched.kind == Kind.RECORD_OUT_FLAGGED)
         if len(rows := np.flatnonzero(is_out & (sched.tid == NO_TASK))):
-            sched.tid[rows] = self._holders_before(handovers_of(sched, can), sched[rows])
+            handovers, real = handovers_of(sched, can)
+            sched.tid[rows] = self._holders_before(handovers[real], sched[rows])
 
     def _holders_before(self, handovers: Handovers, events: SchedEvents | Samples) -> Column:
         known = handovers[handovers.cpu >= 0]

@@ -13,10 +13,12 @@ from perf_parsers.batch import NO_STACK, NO_TASK
 from perf_parsers.columns import (
     Column,
     Table,
+    blend,
     column,
     constant,
     pick,
     run_starts,
+    shifted,
     translate,
     without_rows,
 )
@@ -73,7 +75,7 @@ class _ByThread:
 
     def __init__(self, thread: Column, mark: Column, row: Column) -> None:
         self.thread, self.mark, self.row = thread, mark, row
-        self.first = run_starts(thread)
+        self.firsts = run_starts(thread).nonzero()[0]
 
     def keep(self, wanted: Column) -> "_ByThread":
         if wanted.all():
@@ -82,13 +84,13 @@ class _ByThread:
         return _ByThread(*without_rows(columns, wanted))
 
     def before(self) -> Column:
-        marks = np.roll(self.mark, 1)
-        marks[self.first] = Mark.NOTHING
+        marks = shifted(self.mark, -1)
+        marks[self.firsts] = Mark.NOTHING
         return marks
 
     def after(self, marks: Column | None = None) -> Column:
-        following = np.roll(self.mark if marks is None else marks, -1)
-        following[np.roll(self.first, -1)] = Mark.NOTHING
+        following = shifted(self.mark if marks is None else marks, 1)
+        following[self.firsts - 1] = Mark.NOTHING
         return following
 
 
@@ -100,68 +102,76 @@ def fold(marks: Marks, incoming: Column | None, thread_count: int, notes_lead: b
     grouped, notes = _attach_notes(marks, _group(marks, incoming, thread_count), notes_lead)
     grouped = _settle_wakeups(marks, grouped)
     thread, mark, row = grouped.thread, grouped.mark, grouped.row
-    cpu = marks.cpu[row]
+    cpu = marks.cpu.take(row)
 
     after = grouped.after()
     wakes_next = after == Edge.WAKE
-    closer = np.where(wakes_next, grouped.after(after), after)
-    end_cpu = np.where(wakes_next, np.roll(cpu, -2), np.roll(cpu, -1))
+    closer = blend(wakes_next, grouped.after(after), after)
+    end_cpu = blend(wakes_next, shifted(cpu, 2), shifted(cpu, 1))
     state = translate(mark * np.uint8(16) + closer, _STATES)
-    moved = np.flatnonzero((cpu != end_cpu) & (cpu >= 0) & (end_cpu >= 0) & (mark != Edge.WAKE))
+    moved = ((cpu != end_cpu) & ((cpu | end_cpu) >= 0) & (mark != Edge.WAKE)).nonzero()[0]
     state[moved[state[moved] == State.RUNNING]] = State.UNKNOWN  # so switches are missing
     if marks.woken_early.any():
-        state[marks.woken_early[row] & (after == Edge.IN) & Edge.is_yield(mark)] = State.WOKEN
+        is_early = marks.woken_early.take(row) & (after == Edge.IN) & Edge.is_yield(mark)
+        state = blend(is_early, State.WOKEN, state)
     migrations = moved[closer[moved] == Edge.IN]
     mark[migrations + 1 + wakes_next[migrations]] = Edge.MIGRATED_IN
 
     is_death, opens = mark == Edge.DEATH, mark < Edge.COUNT
     settled = opens & ((closer != Mark.NOTHING) | is_death)
-    held = np.flatnonzero(opens & ~settled)
+    unsettled = (~settled).nonzero()[0]
+    held = unsettled[opens[unsettled]]
     carry = marks[row[held]]
     carry.thread[:], carry.mark[:] = thread[held], mark[held]
 
-    firsts = np.flatnonzero(grouped.first)
-    unsettled = np.flatnonzero(~settled)
-    bounds = np.append(firsts, len(row))
+    bounds = np.append(grouped.firsts, len(row))
     bounds -= unsettled.searchsorted(bounds)
-    has_rows = np.diff(bounds) > 0
-    time = marks.time[row]
-    length = np.empty_like(time)
-    np.subtract(time[1:], time[:-1], out=length[:-1])
-    length[is_death] = 0
+    has_rows = bounds[1:] > bounds[:-1]
+    kept, *columns = without_rows([row, state, mark, cpu, end_cpu], settled)
+    start = marks.time.take(kept)
+    length = np.empty_like(start)
+    np.subtract(start[1:], start[:-1], out=length[:-1])
+    # Where the next mark was left out, it still ends the interval.
+    cut = unsettled[settled[unsettled - 1] & (unsettled > 0)]
+    lasts = cut - unsettled.searchsorted(cut) - 1
+    length[lasts] = marks.time[row[cut]] - start[lasts]
+    if is_death.any():
+        length[columns[1] == Edge.DEATH] = 0
 
     def optional(values: Column, missing: int) -> Column:
         if (values[: None if values.strides[0] else 1] == missing).all():
-            return constant(missing, values.dtype, bounds[-1])
-        return pick(values, row[settled])
+            return constant(missing, values.dtype, len(kept))
+        return pick(values, kept)
 
-    columns = without_rows([time, length, state, mark, cpu, end_cpu], settled)
-    intervals = Intervals(
-        *[*columns, optional(marks.peer, NO_TASK), optional(marks.stack, NO_STACK)]
-    )
-    bounds = np.append(bounds[:-1][has_rows], bounds[-1])
+    peer, stack = optional(marks.peer, NO_TASK), optional(marks.stack, NO_STACK)
     return Folded(
-        thread[firsts[has_rows]].astype(np.int64), bounds, intervals, Marks.concat([carry, notes])
+        thread[grouped.firsts[has_rows]].astype(np.int64),
+        np.append(bounds[:-1][has_rows], bounds[-1]),
+        Intervals(*[start, length, *columns, peer, stack]),
+        Marks.concat([carry, notes]),
     )
 
 
 def _group(marks: Marks, incoming: Column | None, thread_count: int) -> _ByThread:
-    thread, mark = marks.thread, marks.mark
-    if incoming is not None:
-        thread, mark = np.empty(2 * len(marks), np.int32), np.zeros(2 * len(marks), np.uint8)
-        thread[::2], thread[1::2], mark[::2] = marks.thread, incoming, marks.mark
-    # A thread's number and a mark's place make one key, and numpy sorts plain keys with SIMD.
-    bits = len(thread).bit_length()
-    kind = "i4" if bits + thread_count.bit_length() < 32 else "i8"
-    keys: Column = thread.astype(kind, copy=False) << bits
-    keys |= np.arange(len(keys), dtype=kind)
-    keys = keys[keys >= (IDLE + 1) << bits]
-    keys.sort()
-    order = (keys & ((1 << bits) - 1)).astype(np.intp)
-    keys >>= bits
-    mark = mark[order]
-    order >>= incoming is not None
-    return _ByThread(keys.astype(np.int32, copy=False), mark, order)
+    # A thread's number, a mark's row and a bit for a switch-in make one key, and numpy sorts
+    # plain keys with SIMD.
+    count, sides = len(marks), [marks.thread] if incoming is None else [marks.thread, incoming]
+    bits = count.bit_length() + 1
+    kind = np.int32 if bits + thread_count.bit_length() < 32 else np.int64
+    keys = np.empty((len(sides), count), kind)
+    for is_incoming, threads in enumerate(sides):
+        np.left_shift(threads, bits, out=keys[is_incoming], dtype=kind)
+        keys[is_incoming] |= np.arange(is_incoming, 2 * count, 2, dtype=kind)
+    flat: Column = keys.ravel()
+    flat.sort()
+    flat = flat[flat.searchsorted(kind((IDLE + 1) << bits)) :]
+    is_own = flat.astype(np.uint8) & 1 == 0
+    flat >>= 1
+    row = (flat & ((1 << bits - 1) - 1)).astype(np.intp)
+    flat >>= bits - 1
+    mark = marks.mark.take(row)
+    mark *= is_own  # Edge.IN is 0
+    return _ByThread(flat.astype(np.int32, copy=False), mark, row)
 
 
 def _attach_notes(marks: Marks, grouped: _ByThread, notes_lead: bool) -> tuple[_ByThread, Marks]:
@@ -201,7 +211,7 @@ def _settle_wakeups(marks: Marks, grouped: _ByThread) -> _ByThread:
         is_wake, before = grouped.mark == Edge.WAKE, grouped.before()
     after = grouped.after()
     running = is_wake & (before <= Edge.MIGRATED_IN)
-    early = np.flatnonzero((running | (is_wake & grouped.first)) & Edge.is_yield(after))
+    early = ((running | (is_wake & (before == Mark.NOTHING))) & Edge.is_yield(after)).nonzero()[0]
     marks.woken_early[grouped.row[early + 1]] = True
     if marks.peer.flags.writeable:
         marks.peer[grouped.row[early + 1]] = marks.peer[grouped.row[early]]

@@ -1,11 +1,12 @@
 """What a batch's events mean, given where the recording's switches come from."""
 
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
 from perf_parsers.batch import NO_TASK, Batch, Exit, Kind, Samples, SchedEvents
-from perf_parsers.columns import Column, constant, translate
+from perf_parsers.columns import Column, blend, constant, translate
 from perf_tui.index.capabilities import Capabilities, Source
 from perf_tui.index.machine import Mark, Marks
 from perf_tui.index.numbering import outlived
@@ -27,7 +28,7 @@ def marks_of(
 ) -> tuple[Marks, Column | None]:
     """The carry and the batch's own marks; and for each, a thread that switches in with it."""
     mark = translate(sched.kind, _mark_table(can))
-    thread = np.where(mark == Mark.NOTHING, np.int32(IDLE), sched.tid)
+    thread = sched.tid * (mark != Mark.NOTHING)  # IDLE is 0
     thread[outlived(tasks, thread, sched.time)] = IDLE
     never = np.zeros(len(mark), bool)
     peers = sched.other if with_causes else constant(NO_TASK, "i4", len(sched))
@@ -40,10 +41,10 @@ def marks_of(
         parts.append(Marks.build(len(ends), time=ended[ends], thread=ends, mark=Mark.EXIT))
     incoming = None
     if can.from_tracepoint:
-        handed = np.where(sched.kind <= Kind.SWITCH_DEAD, sched.other, np.int32(IDLE))
+        handed = sched.other * (sched.kind <= Kind.SWITCH_DEAD)
         if tasks.exit_ends_thread:
             handed[outlived(tasks, handed, sched.time)] = IDLE
-        incoming = np.pad(handed, (len(carry), len(ends)))
+        incoming = np.concatenate([np.zeros(len(carry), "i4"), handed, np.zeros(len(ends), "i4")])
     return Marks.joined(parts), incoming
 
 
@@ -56,6 +57,7 @@ def with_burials(carry: Marks, now: int, tasks: Tasks, can: Capabilities) -> Mar
     return replace(carry, mark=np.where(is_last, np.uint8(Edge.DEATH), carry.mark))
 
 
+@cache
 def _mark_table(can: Capabilities) -> Column:
     """The mark for each kind of event. Whatever is not the source of switches only adds notes."""
     table = np.full(Kind.COUNT + 1, Mark.NOTHING, np.uint8)
@@ -76,18 +78,17 @@ def _mark_table(can: Capabilities) -> Column:
     return table
 
 
-def handovers_of(sched: SchedEvents, can: Capabilities) -> Handovers:
+def handovers_of(sched: SchedEvents, can: Capabilities) -> tuple[Handovers, Column]:
+    """A row for each event, and the rows in which a CPU does change hands."""
     if can.from_tracepoint:
-        rows = np.flatnonzero(sched.kind <= Kind.SWITCH_DEAD)
-        return Handovers(sched.time, sched.cpu, sched.other, sched.priority_in, sched.priority_out)[
-            rows
-        ]
-    wanted = sched.kind == Kind.RECORD_IN
-    if not can.whole_cpus:  # nobody that we know has the CPU after a switch-out
-        wanted = (sched.kind >= Kind.RECORD_IN) & Kind.is_switch(sched.kind)
-    taken = sched[wanted]
-    thread = np.where(taken.kind == Kind.RECORD_IN, taken.tid, NO_TASK)
-    return Handovers.build(len(taken), time=taken.time, cpu=taken.cpu, thread=thread)
+        thread, is_real = sched.other, sched.kind <= Kind.SWITCH_DEAD
+    else:
+        is_real = sched.kind == Kind.RECORD_IN
+        thread = blend(~is_real, NO_TASK, sched.tid)
+        if not can.whole_cpus:  # nobody that we know has the CPU after a switch-out
+            is_real = (sched.kind >= Kind.RECORD_IN) & Kind.is_switch(sched.kind)
+    every = Handovers(sched.time, sched.cpu, thread, sched.priority_in, sched.priority_out)
+    return every, is_real.nonzero()[0]
 
 
 def place_samples(samples: Samples, marks: Marks, incoming: Column | None) -> Samples:

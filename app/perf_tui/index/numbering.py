@@ -8,7 +8,7 @@ from operator import itemgetter
 import numpy as np
 
 from perf_parsers.batch import NO_TASK, Batch, Kind, Samples, SchedEvents
-from perf_parsers.columns import Column
+from perf_parsers.columns import Column, blend
 from perf_tui.index.capabilities import Capabilities, Source
 from perf_tui.index.states import IDLE
 from perf_tui.index.tasks import UNSEEN, Tasks
@@ -26,7 +26,7 @@ def number_threads(tasks: Tasks, batch: Batch, can: Capabilities) -> tuple[Sched
         is_global = ~(from_records | (sched.kind == Kind.OUT_STACK))
     others = sched.other
     if can.migrations:
-        others = np.where(sched.kind == Kind.MIGRATE, np.int32(NO_TASK), others)
+        others = blend(sched.kind == Kind.MIGRATE, NO_TASK, others)
     keys = [
         tasks.keys(sched.tid, is_global),
         tasks.keys(others, True),
@@ -79,7 +79,7 @@ def outlived(tasks: Tasks, threads: Column, times: Column) -> Column:
     has_ended = tasks.ended < times[-1]
     if not has_ended.any():
         return np.zeros(0, np.int64)
-    rows = np.flatnonzero(has_ended.take(threads, mode="clip"))
+    rows = has_ended.take(threads, mode="clip").nonzero()[0]
     return rows[tasks.ended[threads[rows]] < times[rows]]
 
 

@@ -105,7 +105,7 @@ class Tasks:
 
     def current(self, keys: Column) -> Column:
         self._make_room(int(keys.max(initial=0)))
-        return self._by_key.take(keys)
+        return self._by_key.take(keys, mode="wrap")
 
     def apply(self, record: Rare) -> None:
         match record:

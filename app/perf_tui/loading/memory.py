@@ -9,8 +9,8 @@ _SHARE_OF_AVAILABLE = 0.5  # leaves room for the analysis, and for the program u
 
 
 def resident_bytes() -> int:
-    with suppress(OSError):
-        return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+    with suppress(OSError), open("/proc/self/statm", "rb", 0) as figures:
+        return int(figures.read(256).split()[1]) * os.sysconf("SC_PAGE_SIZE")
     return 0
 
 
