@@ -24,7 +24,7 @@ class Table:
     """Columns of equal length. Indexing picks rows, as it does in a single array."""
 
     def __len__(self) -> int:
-        return len(next(iter(vars(self).values())))
+        return len(next(iter(self.__dict__.values())))
 
     def __getitem__(self, rows: slice | Column) -> Self:
         if isinstance(rows, slice):
@@ -116,6 +116,12 @@ def run_lasts(values: Column) -> Column:
     last = np.ones(len(values), bool)
     np.not_equal(values[1:], values[:-1], out=last[:-1])
     return last.nonzero()[0]
+
+
+def distinct(values: Column) -> Column:
+    """`np.unique`, which would first import all of `numpy.ma`."""
+    values = np.sort(values)
+    return np.asarray(values[run_starts(values)])
 
 
 def shifted(values: Column, by: int) -> Column:

@@ -1,6 +1,6 @@
 """Turns a block of records into columns, in the order of the file."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from perf_parsers.batch import (
     SchedEvents,
 )
 from perf_parsers.block import Block
-from perf_parsers.columns import Column, constant, run_lasts
+from perf_parsers.columns import Column, constant, distinct, run_lasts
 from perf_parsers.errors import FormatError
 from perf_parsers.features import apply_description
 from perf_parsers.layout import EventFinder, SampleFields, fixed_offsets
@@ -39,12 +39,10 @@ from perf_parsers.task_facts import TaskFacts, clean_tids
 from perf_parsers.timing import Trailers, is_switch_record, read_trailers, record_times
 
 
-@dataclass(frozen=True)
-class _Plan:
+class _Plan(NamedTuple):
     """What is to be done with one event's samples."""
 
     event: Event
-    least_size: int
     time_offset: int | None
     kind: int | None  # of the scheduling event that each gives
     tracepoint: TracepointDecoder | None
@@ -61,11 +59,20 @@ class Decoder:
         self._reads = CounterReads()
         self._with_causes = with_causes
         self._plans: list[_Plan] = []
+        self._least_sizes: Column = np.zeros(0, np.uint16)  # of each event's samples
         self._planned_for: object = None
         self._last_switch = np.zeros(MAX_CPUS + 1, np.int64)  # by CPU, in the order of the file
 
     def identify(self, block: Block) -> Column:
         """Applies the records that describe the recording, and finds each sample's event."""
+        recording = self._recording
+        if len(block.others):
+            self._apply_descriptions(block)
+        if self._finder.count != len(recording.events):
+            self._finder = EventFinder(recording.events)
+        return self._finder.of_samples(block)
+
+    def _apply_descriptions(self, block: Block) -> None:
         recording = self._recording
         own = block.others[block.types[block.others] > Record.LAST_KERNEL]
         is_piece = is_compressed(block.types[own])
@@ -82,9 +89,6 @@ class Decoder:
             else:
                 recording.unknown_records += 1
             recording.records[kind] += 1
-        if self._finder.count != len(recording.events):
-            self._finder = EventFinder(recording.events)
-        return self._finder.of_samples(block)
 
     def decode(self, block: Block, events: Column, latest: int, base_address: int | None) -> Batch:
         """`latest` is the greatest time in this stream so far."""
@@ -129,11 +133,9 @@ class Decoder:
                 reads_counters(event) or event.is_off_cpu_time or event.attr.may_flag_off_cpu
             )
             is_only_counted = kind is None and self._stacks is None and not is_special
-            self._plans.append(
-                _Plan(
-                    event, offsets[0], offsets.get(Sample.TIME), kind, tracepoint, is_only_counted
-                )
-            )
+            plan = _Plan(event, offsets.get(Sample.TIME), kind, tracepoint, is_only_counted)
+            self._plans.append(plan)
+        self._least_sizes = np.array([fixed_offsets(e.attr)[0] for e in recording.events], "u2")
 
     def _sample_groups(
         self, block: Block, events: Column, others: int
@@ -142,14 +144,13 @@ class Decoder:
         recording, plans = self._recording, self._plans
         count = len(events) - len(block.others)
         recording.records[Record.SAMPLE] += count
-        least = np.array([plan.least_size for plan in plans], np.uint16)
-        short = np.flatnonzero(block.sizes < least.max())
-        events[short[block.sizes[short] < least[events[short]]]] = -1
+        if len(short := (block.sizes < self._least_sizes.max()).nonzero()[0]):
+            events[short[block.sizes[short] < self._least_sizes[events[short]]]] = -1
         masks = {}
-        for number in (
-            range(len(plans)) if len(plans) <= 16 else np.unique(events[events >= 0]).tolist()
-        ):
-            if found := int(np.count_nonzero(mask := events == number)):
+        # The commonest first, so that the others are seldom looked for.
+        numbers = sorted(range(len(plans)), key=lambda number: -plans[number].event.samples)
+        for number in numbers if len(plans) <= 16 else distinct(events[events >= 0]).tolist():
+            if count and (found := int(np.count_nonzero(mask := events == number))):
                 masks[number], count = mask, count - found
                 if not reads_counters(plans[number].event):
                     plans[number].event.samples += found
@@ -158,8 +159,8 @@ class Decoder:
         is_all_known = not count and others == len(block.others)
         time_offset = offsets.pop() if len(offsets) == 1 and is_all_known else None
         return {
-            number: SampleFields(block, plans[number].event.attr, np.flatnonzero(mask))
-            for number, mask in masks.items()
+            number: SampleFields(block, plans[number].event.attr, mask.nonzero()[0])
+            for number, mask in sorted(masks.items())
             if time_offset is None or not plans[number].is_only_counted
         }, time_offset
 
@@ -263,7 +264,7 @@ class Decoder:
     ) -> tuple[SchedEvents, Column]:
         """The table, and the block's row for each of its own."""
         recording, chosen = self._recording, []
-        switches = np.flatnonzero(is_switch_record(block.types[trailers.rows]))
+        switches = trailers.switches
         wanted = np.zeros(len(times), bool)
         wanted[trailers.rows[switches]] = True
         for number, fields in groups.items():
@@ -317,7 +318,7 @@ class Decoder:
                 rare[row] = record._replace(
                     since=min(int(self._last_switch[record.cpu]), record.time)
                 )
-        self._note_switches(sched[done:])
+        self._note_switches(sched[done:] if done else sched)
 
     def _note_switches(self, sched: SchedEvents) -> None:
         rows = Kind.is_switch(sched.kind).nonzero()[0]

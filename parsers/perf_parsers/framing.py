@@ -39,16 +39,22 @@ class _Run(NamedTuple):
     end: int
 
 
+def _words_of_types(words: Column, types: set[int]) -> Column:
+    """Compares 16 bits: with 8, one timestamp in 256 would pass for a header."""
+    first, *others = map(np.uint16, types)
+    if others:
+        words = words.astype(np.uint16)
+    # numpy narrows the words a few at a time, which spares the cache a copy of them all.
+    likely = np.equal(words, first, signature="HH->?", casting="unsafe")
+    for other in others:
+        likely |= words == other
+    return np.asarray(likely.nonzero()[0])
+
+
 class _Runs:
     def __init__(self, data: Column, base: int, length: int, order: str, types: set[int]) -> None:
         words = data[base : base + (length - base) // 8 * 8].view(order + "u8")
-        # With one byte of the type, a timestamp in every 256 would pass for a header.
-        low_type = (words if order == "<" else words >> np.uint64(32)).astype(np.uint16)
-        first, *others = types
-        likely = low_type == first
-        for other in others:
-            likely |= low_type == other
-        at = likely.nonzero()[0]
+        at = _words_of_types(words if order == "<" else words >> np.uint64(32), types)
         heads = words.take(at).astype(np.uint64, copy=False)
         if order == "<":
             sizes, must_be_zero = heads >> np.uint64(48), 0x0007_0000_FFFF_0000

@@ -123,7 +123,7 @@ class RecordStream:
         """Yields all that is whole, and only then raises `FormatError` for damage."""
         self._outer.wrote(size)
         block, damage = self._outer.take_block()
-        pieces = np.flatnonzero(is_compressed(block.types))
+        pieces = block.others[is_compressed(block.types[block.others])]
         if len(pieces) or self._zstd:
             rounds, block.rounds = block.rounds, []
             yield block
@@ -142,7 +142,7 @@ class RecordStream:
         starts[padded] += 8
         # A busy perf can end a round after every few events. Longer rounds are just as safe.
         ends = np.array(rounds, np.int64)
-        ends = np.union1d(ends[run_starts(ends // _ROUND_BYTES)], ends[-2:])
+        ends = np.append(ends[:-2][run_starts(ends[:-2] // _ROUND_BYTES)], ends[-2:])
         done, data = 0, block.data.data
         for place, stop in enumerate([*starts.searchsorted(ends).tolist(), len(starts)]):
             pairs = zip(starts[done:stop].tolist(), sizes[done:stop].tolist(), strict=True)

@@ -1,6 +1,6 @@
 """When each record happened, and for those that are no samples, where."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,8 +13,7 @@ from perf_parsers.recording import Recording
 from perf_parsers.task_facts import clean_cpus, clean_tids
 
 
-@dataclass(frozen=True, eq=False)
-class Trailers:
+class Trailers(NamedTuple):
     """The kernel's records other than samples, with what their trailers say."""
 
     rows: Column
@@ -22,14 +21,18 @@ class Trailers:
     pid: Column
     tid: Column
     cpu: Column
+    switches: Column  # the places of the switch records among these
+
+
+_NO_TRAILERS = Trailers(*[np.zeros(0, np.int64)] * 6)
 
 
 def read_trailers(block: Block, recording: Recording, finder: EventFinder) -> Trailers:
     rows = block.others[block.types[block.others] <= Record.LAST_KERNEL]
+    if not len(rows):
+        return _NO_TRAILERS
     time = np.zeros(len(rows), np.int64)
     pid, tid, cpu = np.full((3, len(rows)), -1, np.int32)
-    if not len(rows):
-        return Trailers(rows, time, pid, tid, cpu)
     for kind, count in enumerate(np.bincount(block.types[rows]).tolist()):
         if count:
             recording.records[kind] += count
@@ -45,7 +48,8 @@ def read_trailers(block: Block, recording: Recording, finder: EventFinder) -> Tr
             tid[mine] = block.read("i4", ends + offsets[Sample.TID], 4)
         if Sample.CPU in offsets:
             cpu[mine] = block.read("i4", ends + offsets[Sample.CPU])
-    return Trailers(rows, time, pid, clean_tids(tid), clean_cpus(cpu))
+    switches = is_switch_record(block.types[rows]).nonzero()[0]
+    return Trailers(rows, time, pid, clean_tids(tid), clean_cpus(cpu), switches)
 
 
 def record_times(

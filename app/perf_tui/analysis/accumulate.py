@@ -1,7 +1,6 @@
 """Merges a result over all segments at a cost that follows what is new."""
 
 from collections.abc import Callable, Hashable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar, cast
 
 from perf_tui.index.segment import Segment
@@ -37,6 +36,8 @@ def on_both_cores(
     """numpy lets go of the interpreter lock, so two threads nearly halve the time."""
     if len(segments) < _WORTH_A_THREAD or not is_heavy:
         return list(map(part, segments))
+    from concurrent.futures import ThreadPoolExecutor  # slow to import
+
     with ThreadPoolExecutor(1) as other:
         half = len(segments) // 2
         first = other.submit(list, map(part, segments[:half]))

@@ -1,7 +1,6 @@
 """Individual delays, and their exact percentiles."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
@@ -9,29 +8,34 @@ import numpy as np
 
 from perf_parsers.columns import Column, bounds_of, spans
 from perf_parsers.limits import MAX_TIME
-from perf_tui.analysis.accumulate import accumulate, on_both_cores
+from perf_tui.analysis.accumulate import accumulate
 from perf_tui.analysis.selection import Selection
-from perf_tui.index.segment import Segment
+from perf_tui.index.segment import Intervals, Segment
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.index.states import State
 
+_WORTH_SELECTING, _MOST_SELECTIONS = 50_000, 16  # a large group needs no sort
 _TAIL_SHARE = 25  # a running p99 keeps one delay in so many, four times what it needs
 
 
-@dataclass(frozen=True, eq=False)
-class _SegmentDelays:
+class SegmentDelays(NamedTuple):
     rows: Column
     lengths: Column
     bounds: Column  # of each of the segment's threads
 
 
-def _delays_in(segment: Segment) -> _SegmentDelays:
-    def find() -> _SegmentDelays:
-        rows = np.flatnonzero(State.is_runnable(segment.intervals.state) & (not segment.is_open))
-        lengths = segment.intervals.length[rows]
-        if lengths.max(initial=0) < 1 << 31:  # nearly always, and it halves what is kept
-            lengths = lengths.astype(np.int32)
-        return _SegmentDelays(rows.astype(np.int32), lengths, rows.searchsorted(segment.bounds))
+def delays_at(intervals: Intervals, is_delay: Column, bounds: Column) -> SegmentDelays:
+    rows = is_delay.nonzero()[0]
+    lengths = intervals.length.take(rows)
+    if lengths.max(initial=0) < 1 << 31:  # nearly always, and it halves what is kept
+        lengths = lengths.astype(np.int32)
+    return SegmentDelays(rows.astype(np.int32), lengths, rows.searchsorted(bounds))
+
+
+def delays_in(segment: Segment) -> SegmentDelays:
+    def find() -> SegmentDelays:
+        states = segment.intervals.state[: 0 if segment.is_open else None]
+        return delays_at(segment.intervals, State.is_runnable(states), segment.bounds)
 
     return segment.memo("delays", find)
 
@@ -46,20 +50,19 @@ def pick_delays(snapshot: Snapshot, selection: Selection, threads: Column) -> li
     """The delays of these threads that end in the selected time, on the selected CPUs."""
     limits = selection.limits(snapshot)
     pick = partial(_pick, threads=threads, limits=limits, cpus=selection.cpus)
-    segments = snapshot.segments_during(*limits)
-    return on_both_cores(pick, segments, is_heavy=len(threads) > 1)
+    return list(map(pick, snapshot.segments_during(*limits)))
 
 
 def _pick(
     segment: Segment, threads: Column, limits: tuple[int, int], cpus: tuple[int, ...]
 ) -> Picked:
-    delays = _delays_in(segment)
+    delays = delays_in(segment)
     chosen: slice | Column = slice(0, 0)
     if len(threads) == 1:
         place = int(segment.threads.searchsorted(threads[0]))
         if place < len(segment.threads) and segment.threads[place] == threads[0]:
             chosen = slice(delays.bounds[place], delays.bounds[place + 1])
-    elif (wanted := np.isin(segment.threads, threads)).all():
+    elif (wanted := np.isin(segment.threads, threads, kind="table")).all():
         chosen = slice(None)
     else:
         chosen = spans(delays.bounds[:-1][wanted], np.diff(delays.bounds)[wanted])
@@ -79,13 +82,21 @@ def _rank(count: Column | int, percent: int) -> Column:
 
 
 def percentiles(
-    snapshot: Snapshot, selection: Selection, group_of: Column, percents: Sequence[int]
+    snapshot: Snapshot,
+    selection: Selection,
+    group_of: Column,
+    sizes: Column,
+    percents: Sequence[int],
 ) -> Column:
     """A row for each percent and a column for each group; -1 for a group with no delay.
 
-    `group_of` has each thread's group, or -1.
+    `group_of` has each thread's group, or -1, and `sizes` each group's count of delays.
     """
     count = int(group_of.max(initial=-1)) + 1
+    found, group_of = np.full((len(percents), count), -1), group_of.copy()
+    for group in np.flatnonzero(sizes >= max(sizes.sum() // _MOST_SELECTIONS, _WORTH_SELECTING)):
+        members = np.flatnonzero(group_of == group)
+        found[:, group], group_of[members] = _select(snapshot, selection, members, percents), -1
     parts = pick_delays(snapshot, selection, np.flatnonzero(group_of >= 0))
     bits = max((int(part.lengths.max(initial=0)) for part in parts), default=0).bit_length()
     dropped = max(bits + count.bit_length() - 62, 0)  # only for delays of years
@@ -100,11 +111,24 @@ def percentiles(
         own |= np.repeat(groups << (bits - dropped), per_thread)
         done += len(own)
     keys.sort()
-    found = np.full((len(percents), count), -1)
     for row, percent in enumerate(percents):
         places = (bounds_of(counts)[:-1] + _rank(counts, percent))[counts > 0]
         found[row, counts > 0] = (keys[places] & ((1 << bits - dropped) - 1)) << dropped
     return found
+
+
+def _select(
+    snapshot: Snapshot, selection: Selection, threads: Column, percents: Sequence[int]
+) -> list[int]:
+    """The percentiles of one group, without sorting it."""
+    found = [picked.lengths for picked in pick_delays(snapshot, selection, threads)]
+    lengths, values = np.concatenate([np.zeros(0, np.int32), *found]), []
+    if not len(lengths):
+        return [-1] * len(percents)
+    for percent in percents:  # numpy uses SIMD only for one place at a time
+        lengths.partition(place := int(_rank(len(lengths), percent)))
+        values.append(int(lengths[place]))
+    return values
 
 
 class _Tail(NamedTuple):
@@ -137,12 +161,7 @@ def p99(snapshot: Snapshot, selection: Selection, threads: Column) -> int:
         if place >= 0 and (value := int(np.partition(tail.longest, place)[place])) >= tail.floor:
             return value
         snapshot.carried.pop(name, None)
-    found = [picked.lengths for picked in pick_delays(snapshot, selection, threads)]
-    lengths = np.concatenate([np.zeros(0, np.int64), *found])
-    if not len(lengths):
-        return -1
-    lengths.partition(place := int(_rank(len(lengths), 99)))
-    return int(lengths[place])
+    return _select(snapshot, selection, threads, [99])[0]
 
 
 def _whole(lengths: Column) -> _Tail:

@@ -6,9 +6,10 @@ from functools import partial
 
 import numpy as np
 
-from perf_parsers.columns import Column, run_starts
+from perf_parsers.columns import Column, run_starts, shifted
 from perf_parsers.limits import MAX_TIME
 from perf_tui.analysis.accumulate import accumulate
+from perf_tui.analysis.delays import delays_at, delays_in
 from perf_tui.analysis.selection import Selection
 from perf_tui.index.segment import Intervals, Segment
 from perf_tui.index.snapshot import Snapshot
@@ -88,7 +89,7 @@ def carried_rows(segment: Segment) -> Column:
 def continues_absence(segment: Segment) -> Column:
     """A mask of the woken intervals that follow their own sleep."""
     spans = segment.intervals
-    mask: Column = (spans.edge == Edge.WAKE) & State.is_off_cpu(np.roll(spans.state, 1))
+    mask: Column = (spans.edge == Edge.WAKE) & shifted(State.is_off_cpu(spans.state), -1)
     mask[segment.bounds[:-1]] = False
     return mask
 
@@ -124,7 +125,7 @@ def _summarize(
     segment: Segment, rows: Column | None, limits: tuple[int, int], cpus: tuple[int, ...]
 ) -> Totals:
     spans, threads, bounds = segment.intervals, segment.threads, segment.bounds
-    continues = segment.memo("continues", partial(continues_absence, segment))
+    continues = continues_absence(segment)
     if rows is not None:
         spans, continues, owners = spans[rows], continues[rows], segment.owners(rows)
         bounds = np.append(np.flatnonzero(run_starts(owners)), len(rows))
@@ -137,13 +138,13 @@ def _summarize(
     first, last = limits
     length, edge, is_waiting = spans.length, spans.edge, State.is_runnable(spans.state)
     is_absent = State.is_off_cpu(spans.state)
-    is_open = is_waiting & segment.is_open
-    is_delay = is_waiting & (not segment.is_open)
+    never = np.zeros(len(spans), bool)
+    is_open, is_delay = (is_waiting, never) if segment.is_open else (never, is_waiting)
     if limits != (0, MAX_TIME):
         start, end = spans.start, spans.end
         length = (np.minimum(end, last) - np.maximum(start, first)).clip(0)
         edge = np.where((start >= first) & (start <= last), edge, np.uint8(Edge.COUNT))
-        is_delay &= (end >= first) & (end <= last)
+        is_delay = is_delay & (end >= first) & (end <= last)
         is_open = is_waiting & (start <= last) & (end >= first) & (is_open | (end > last))
         is_absent &= (length > 0) | (edge != Edge.COUNT)
         continues = continues & (start > first)
@@ -159,24 +160,27 @@ def _summarize(
     sums[:, :_EDGES] = by_state.reshape(count, -1)[:, : State.COUNT]
     keys += edge
     sums[:, _EDGES:_DELAYS] = np.bincount(keys, minlength=len(by_state)).reshape(count, -1)[:, :-1]
-    sums[:, _ABSENCES] = np.diff(np.flatnonzero(is_absent & ~continues).searchsorted(bounds))
-    waiting = np.flatnonzero(is_open)
+    sums[:, _ABSENCES] = np.add.reduceat(is_absent & ~continues, starts, dtype=np.int32)
+    waiting = is_open.nonzero()[0]
     waited = np.minimum(spans.start[waiting] + spans.length[waiting], last) - spans.start[waiting]
     sums[bounds.searchsorted(waiting, "right") - 1, _OPEN_WAIT] = waited
 
     worst, worst_end = np.full(count, -1), np.zeros(count, np.int64)
-    delays = np.flatnonzero(is_delay)
-    places = delays.searchsorted(bounds)
+    is_whole = rows is None and limits == (0, MAX_TIME) and not cpus
+    delays, lengths, places = delays_in(segment) if is_whole else delays_at(spans, is_delay, bounds)
     sums[:, _DELAYS] = np.diff(places)
     if len(delayed := np.flatnonzero(sums[:, _DELAYS])):
-        lengths, places = spans.length[delays], places[delayed]
-        sums[delayed, _DELAY_TOTAL] = np.add.reduceat(lengths, places)
-        worst[delayed] = np.maximum.reduceat(lengths, places)
-        peaks = np.flatnonzero(lengths == np.repeat(worst[delayed], sums[delayed, _DELAYS]))
-        worst_end[delayed] = spans.start[delays[peaks[peaks.searchsorted(places)]]] + worst[delayed]
+        places = places[delayed]
+        sums[delayed, _DELAY_TOTAL] = np.add.reduceat(lengths, places, dtype=np.int64)
+        worst[delayed] = longest = np.maximum.reduceat(lengths, places)
+        peaks = (lengths == np.repeat(longest, sums[delayed, _DELAYS])).nonzero()[0]
+        worst_end[delayed] = spans.start[delays[peaks[peaks.searchsorted(places)]]] + longest
 
-    switches = np.flatnonzero(edge < Edge.WAKE)
-    latest = np.append(switches, -1)[switches.searchsorted(bounds[1:]) - 1]
+    if limits == (0, MAX_TIME) and not cpus:  # a wake-up is never followed by another
+        latest = bounds[1:] - 1 - (edge[bounds[1:] - 1] == Edge.WAKE)
+    else:
+        switches = np.flatnonzero(edge < Edge.WAKE)
+        latest = np.append(switches, -1)[switches.searchsorted(bounds[1:]) - 1]
     last_cpu = np.where((latest >= starts) & (latest < bounds[1:]), spans.cpu[latest], _NO_SWITCH)
     return Totals(threads, sums, worst, worst_end, last_cpu)
 

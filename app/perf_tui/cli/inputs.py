@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 from perf_parsers.limits import MAX_TIME
 from perf_tui.analysis import hints
 from perf_tui.analysis.selection import Selection
+from perf_tui.analysis.totals import whole_segment
 from perf_tui.errors import UserError
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.loading.loader import Listener, Loader
@@ -39,6 +40,7 @@ def load_options(arguments: Namespace, detail: Detail) -> LoadOptions:
         if is_known_ahead
         else None,
         max_memory=arguments.max_memory,
+        prepare=partial(whole_segment, cpus=arguments.cpu),
     )
 
 

@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 
 from perf_parsers.batch import NO_TASK, Batch, Kind, Lost, Samples, SchedEvents
-from perf_parsers.columns import Column, run_lasts
+from perf_parsers.columns import Column, distinct, run_lasts
 from perf_parsers.limits import MAX_CPUS, MAX_TIME
 from perf_parsers.recording import Recording
 from perf_parsers.stacks import StackTable
@@ -24,7 +24,7 @@ from perf_tui.index.states import IDLE, Edge
 from perf_tui.index.tasks import UNSEEN, Tasks
 from perf_tui.index.timed_lookup import TimedLookup
 
-_BATCH_EVENTS = 1 << 16
+_BATCH_EVENTS = 100_000
 _EVENTS_PER_CARRIED_MARK = 12
 _RANGE_MARGIN_NS = 500_000_000  # so that a wait which crosses into the range can be explained
 
@@ -60,8 +60,9 @@ class IndexBuilder:
         """Enough events to make the cost of carrying every thread over small."""
         return max(_BATCH_EVENTS, _EVENTS_PER_CARRIED_MARK * len(self._carry))
 
-    def add(self, batch: Batch, recording: Recording) -> None:
-        can = self._learn(recording)
+    def add(self, batch: Batch, recording: Recording) -> list[Segment]:
+        """Returns the new segments."""
+        can, known = self._learn(recording), len(self._segments)
         if recording.written_backward:
             switches = batch.sched[Kind.is_switch(batch.sched.kind)]
             cpus, firsts = np.unique(switches.cpu, return_index=True)
@@ -69,8 +70,10 @@ class IndexBuilder:
             self._add_gaps([Gap(time, 0, cpu, is_loss=False) for time, cpu in reaches], can)
         for piece in _pieces(batch, self.batch_size):
             self._fold(piece, can)
+        added = self._segments[known:]
         if self._window and self.latest:
             self._forget_before(self.latest - self._window)
+        return added
 
     def snapshot(
         self,
@@ -222,7 +225,7 @@ class IndexBuilder:
     def _close(self, end: int, can: Capabilities) -> None:
         carry = with_burials(self._carry, MAX_TIME, self._tasks, can)
         carry = carry[carry.mark < Edge.COUNT]
-        threads = np.unique(carry.thread)
+        threads = distinct(carry.thread)
         ends = Marks.build(len(threads), time=end, thread=threads, mark=Mark.END)
         is_running = carry.mark <= Edge.MIGRATED_IN
         if can.source is Source.TASK_TRACEPOINT:  # other tasks' switches bring it back unseen

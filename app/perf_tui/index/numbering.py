@@ -80,7 +80,7 @@ def outlived(tasks: Tasks, threads: Column, times: Column) -> Column:
     if not has_ended.any():
         return np.zeros(0, np.int64)
     rows = has_ended.take(threads, mode="clip").nonzero()[0]
-    return rows[tasks.ended[threads[rows]] < times[rows]]
+    return np.asarray(rows[tasks.ended[threads[rows]] < times[rows]])
 
 
 def _revive(tasks: Tasks, sched: SchedEvents, keys: Column, other_keys: Column) -> None:

@@ -33,6 +33,7 @@ _DOZE_AFTER_SECONDS = 2  # of silence, after which looking less often keeps an i
 _DOZE_FACTOR = 2
 _PROGRESS_SECONDS = 1.0
 _RATE_SECONDS = 3.0
+_WEIGHING_SECONDS = 0.02
 
 
 class Loader:
@@ -89,7 +90,7 @@ class Loader:
     def _loop(self, listener: Listener | None, snapshots: bool) -> None:
         feed, step = self._feed, self._first_step
         limit = self.options.max_memory or default_limit()
-        began = next_look = time.monotonic()
+        began = next_look = next_weighing = time.monotonic()
         due = began + _UPDATE_SECONDS
         told, told_phase, is_stale = 0.0, None, False
         while step and not self._cancelled.is_set():
@@ -97,9 +98,11 @@ class Loader:
             is_stale |= step in (Step.READ, Step.CHANGED)
             if step is Step.READ:
                 self._last_read = now
-                if limit and feed.pipeline and resident_bytes() > limit:
-                    feed.pipeline.recording.memory_limit = limit
-                    return
+                if limit and feed.pipeline and now >= next_weighing:
+                    next_weighing = now + _WEIGHING_SECONDS
+                    if resident_bytes() > limit:
+                        feed.pipeline.recording.memory_limit = limit
+                        return
             # Catching up brings held-back events into view.
             is_stale |= feed.phase is not told_phase
             has_news = is_stale or now - told > self._tick_seconds()

@@ -1,8 +1,11 @@
 """How to load a recording, and how a load is going."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum, IntEnum
 from pathlib import Path
+
+from perf_tui.index.segment import Segment
 
 
 class Detail(IntEnum):
@@ -31,6 +34,8 @@ class LoadOptions:
     time_range: tuple[int, int] | None = None
     max_memory: int | None = None
     chunk_bytes: int = 4 << 20
+    # Works ahead on each new segment, while it is in the cache and a core is free.
+    prepare: Callable[[Segment], object] | None = None
 
 
 class Phase(Enum):

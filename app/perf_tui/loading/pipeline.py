@@ -1,7 +1,8 @@
 """One recording on its way from bytes to index. Decoding and folding run side by side."""
 
 from collections import deque
-from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from perf_parsers.abi import Sample
 from perf_parsers.batch import Batch
@@ -15,6 +16,9 @@ from perf_tui.index.snapshot import Snapshot
 from perf_tui.loading.options import Detail, LoadOptions
 from perf_tui.loading.raw_store import RawStore
 from perf_tui.sources.files import File
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor, Future
 
 _BATCHES_IN_FLIGHT = 3
 _OVERDUE_NS = 1_000_000_000
@@ -39,7 +43,6 @@ class Pipeline:
         self._builder = IndexBuilder(
             options.switch_bit, options.window, options.time_range, options.detail > Detail.STATES
         )
-        self._folder = ThreadPoolExecutor(1, "fold")
         self._folding: deque[Future[None]] = deque()
         self._held_after_release = 0
         self._released_before = 0
@@ -58,7 +61,9 @@ class Pipeline:
             self._held_after_release = order.held
 
     def finish(self) -> None:
-        self._fold(self.reader.finish())
+        batches = self.reader.finish()
+        self._await_folding()
+        self._add(batches, self.recording)
 
     def adopt(self, finished: Recording) -> bool:
         """Takes in a header that perf has now completed. False if it proves a guess wrong."""
@@ -69,8 +74,7 @@ class Pipeline:
 
     def snapshot(self, is_caught_up: bool, now: int = 0) -> Snapshot:
         """Until it has caught up with its input, only what is in its final order is shown."""
-        while self._folding:
-            self._folding.popleft().result()
+        self._await_folding()
         tail = None
         if is_caught_up or self._builder.latest is None:
             self.reader.settle()
@@ -82,14 +86,26 @@ class Pipeline:
             self._raw.forget_before(int(oldest.address.min()) - self._options.chunk_bytes * 16)
         return snapshot
 
-    def _fold(self, batches: list[Batch]) -> None:
-        def fold(recording: Recording) -> None:
-            self._builder.add(in_time_order(batches), recording)
+    @cached_property
+    def _folder(self) -> "Executor":
+        """A small recording never needs it, nor the time that its import takes."""
+        from concurrent.futures import ThreadPoolExecutor
 
+        return ThreadPoolExecutor(1, "fold")
+
+    def _fold(self, batches: list[Batch]) -> None:
         if batches:
-            self._folding.append(self._folder.submit(fold, self.recording.frozen()))
-        while len(self._folding) > _BATCHES_IN_FLIGHT:
+            self._folding.append(self._folder.submit(self._add, batches, self.recording.frozen()))
+        self._await_folding(_BATCHES_IN_FLIGHT)
+
+    def _await_folding(self, most_left: int = 0) -> None:
+        while len(self._folding) > most_left:
             self._folding.popleft().result()
+
+    def _add(self, batches: list[Batch], recording: Recording) -> None:
+        for segment in self._builder.add(in_time_order(batches), recording) if batches else ():
+            if self._options.prepare:
+                self._options.prepare(segment)
 
     def _keep_block(self, stream: int, block: Block) -> int | None:
         detail = self._options.detail

@@ -5,7 +5,6 @@ import os
 import re
 import resource
 import shlex
-import tempfile
 import weakref
 from contextlib import suppress
 from pathlib import Path
@@ -51,6 +50,8 @@ class File:
 
     @classmethod
     def scratch(cls) -> Self:
+        import tempfile  # slow to import, and seldom needed
+
         with tempfile.TemporaryFile(prefix="perf-tui-") as file:
             return cls(os.dup(file.fileno()))
 
