@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple, TypeAlias
 
+import numpy as np
+
 from perf_parsers.columns import Column, Table, column
 from perf_parsers.limits import MAX_TIME
 
@@ -44,7 +46,6 @@ class Kind:
         return kinds <= Kind.RECORD_OUT_FLAGGED
 
 
-@dataclass(frozen=True, eq=False)
 class SchedEvents(Table):
     """Tids from tracepoint payloads are global; the others are as perf's namespace sees them."""
 
@@ -63,7 +64,6 @@ class Flag:
     UNTIMED = 2  # the time only keeps the row in its place
 
 
-@dataclass(frozen=True, eq=False)
 class Samples(Table):
     """Samples, and for each other timed record a row whose `event` is minus its type."""
 
@@ -181,8 +181,11 @@ class Batch:
     sched: SchedEvents
     samples: Samples
     rare: list[Rare] = field(default_factory=list)
-    round_times: list[int] = field(default_factory=list)  # the latest time at each round's end
+    round_times: list[int] = field(default_factory=list)  # the latest time at the last rounds' ends
     latest: int = 0
+    # Rows come event by event. These number them as the file does, for rows of the same time.
+    sched_places: Column = field(default_factory=lambda: np.zeros(0, np.int64))
+    sample_places: Column = field(default_factory=lambda: np.zeros(0, np.int64))
 
     def __len__(self) -> int:
         return max(len(self.sched), len(self.samples)) + len(self.rare)
@@ -195,4 +198,4 @@ class Batch:
     @cached_property
     def earliest(self) -> int:
         rare = min((record.time for record in self.rare), default=MAX_TIME)
-        return int(self.sched.time.min(initial=self.samples.time.min(initial=rare)))
+        return min([rare, *(int(t.time.min()) for t in (self.sched, self.samples) if len(t))])

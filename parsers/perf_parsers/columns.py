@@ -1,14 +1,15 @@
 """Tables of parallel numpy columns, and the array idioms that they share."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import Field, dataclass, field
 from itertools import pairwise
-from typing import Any, Self, TypeAlias, cast
+from typing import Any, ClassVar, Self, TypeAlias, cast, dataclass_transform
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 Column: TypeAlias = NDArray[Any]
+Allocate: TypeAlias = Callable[[int, DTypeLike], Column]  # as `np.empty` does
 
 
 _EMPTY: dict[type, "Table"] = {}  # asked for many times for each block
@@ -19,9 +20,16 @@ def column(dtype: str, missing: int = 0) -> Column:
     return cast(Column, field(metadata={"dtype": np.dtype(dtype), "missing": missing}))
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass_transform(frozen_default=True, field_specifiers=())
 class Table:
     """Columns of equal length. Indexing picks rows, as it does in a single array."""
+
+    __dataclass_fields__: ClassVar[dict[str, Field[Any]]]
+
+    def __init_subclass__(cls) -> None:
+        # Frozen for the type checker alone: each method that is generated slows every start.
+        cls.__doc__ = cls.__doc__ or Table.__doc__
+        dataclass(eq=False, repr=False)(cls)
 
     def __len__(self) -> int:
         return len(next(iter(self.__dict__.values())))
@@ -159,14 +167,21 @@ def stable_order(keys: Column, limit: int) -> Column:
     return order
 
 
-def without_rows(columns: Sequence[Column], kept: Column) -> list[Column]:
+def without_rows(
+    columns: Sequence[Column], kept: Column, empty: Allocate = np.empty
+) -> list[Column]:
     """Copying the stretches between a few dropped rows is far quicker than going by the mask."""
     dropped = (~kept).nonzero()[0]
+    copies = [empty(len(kept) - len(dropped), values.dtype) for values in columns]
     if len(dropped) * 1000 > len(kept):
         rows = kept.nonzero()[0]
-        return [values.take(rows) for values in columns]
+        for values, copy in zip(columns, copies, strict=True):
+            values.take(rows, out=copy, mode="wrap")  # with no mode it would go through a buffer
+        return copies
     stretches = [slice(a + 1, b) for a, b in pairwise([-1, *dropped.tolist(), len(kept)])]
-    return [np.concatenate([values[stretch] for stretch in stretches]) for values in columns]
+    for values, copy in zip(columns, copies, strict=True):
+        np.concatenate([values[stretch] for stretch in stretches], out=copy)
+    return copies
 
 
 def translate(codes: Column, table: Column) -> Column:

@@ -1,4 +1,4 @@
-"""Turns a block of records into columns, in the order of the file."""
+"""Turns a block of records into columns."""
 
 from typing import NamedTuple
 
@@ -17,11 +17,11 @@ from perf_parsers.batch import (
     SchedEvents,
 )
 from perf_parsers.block import Block
-from perf_parsers.columns import Column, constant, distinct, run_lasts
+from perf_parsers.columns import Column, constant, distinct
 from perf_parsers.errors import FormatError
 from perf_parsers.features import apply_description
 from perf_parsers.layout import EventFinder, SampleFields, fixed_offsets
-from perf_parsers.limits import MAX_CPUS
+from perf_parsers.losses import LossDater, Switches
 from perf_parsers.rare_records import count_lost_samples, parse_rare
 from perf_parsers.recording import Event, Recording
 from perf_parsers.sample_decoder import (
@@ -37,6 +37,8 @@ from perf_parsers.stacks import StackTable
 from perf_parsers.stream import is_compressed
 from perf_parsers.task_facts import TaskFacts, clean_tids
 from perf_parsers.timing import Trailers, is_switch_record, read_trailers, record_times
+
+_NO_ROWS = np.zeros(0, np.int64)
 
 
 class _Plan(NamedTuple):
@@ -61,7 +63,7 @@ class Decoder:
         self._plans: list[_Plan] = []
         self._least_sizes: Column = np.zeros(0, np.uint16)  # of each event's samples
         self._planned_for: object = None
-        self._last_switch = np.zeros(MAX_CPUS + 1, np.int64)  # by CPU, in the order of the file
+        self._losses = LossDater()
 
     def identify(self, block: Block) -> Column:
         """Applies the records that describe the recording, and finds each sample's event."""
@@ -90,8 +92,10 @@ class Decoder:
                 recording.unknown_records += 1
             recording.records[kind] += 1
 
-    def decode(self, block: Block, events: Column, latest: int, base_address: int | None) -> Batch:
-        """`latest` is the greatest time in this stream so far."""
+    def decode(
+        self, block: Block, events: Column, latest: int, first_place: int, base_address: int | None
+    ) -> Batch:
+        """`latest` is the greatest time in this stream so far, and `first_place` numbers row 0."""
         if not self._recording.events:
             return Batch(SchedEvents.build(), Samples.build(), latest=latest)
         self._plan()
@@ -99,10 +103,13 @@ class Decoder:
         groups, time_offset = self._sample_groups(block, events, len(trailers.rows))
         times, untimed = record_times(self._recording, block, groups, time_offset, trailers, latest)
         rare = self._rare_records(block, trailers, times, untimed)
-        samples = self._samples(block, groups, trailers, times, untimed, base_address)
-        sched, sched_rows = self._sched_events(block, events, groups, trailers, times, base_address)
-        self._date_losses(rare, sched, sched_rows)
+        samples, sample_rows = self._samples(block, groups, trailers, times, untimed, base_address)
+        sched, sched_rows = self._sched_events(block, groups, trailers, times, base_address, rare)
         batch = Batch(sched, samples, [*rare.values(), *self._facts.take()])
+        batch.sched_places, batch.sample_places = (
+            sched_rows + first_place,
+            sample_rows + first_place,
+        )
         done = 0
         # What earlier rounds prove final, the last two prove as well.
         for end in [*block.starts.searchsorted(block.rounds[-2:]).tolist(), len(times)]:
@@ -208,8 +215,9 @@ class Decoder:
         times: Column,
         untimed: Column,
         base_address: int | None,
-    ) -> Samples:
-        events, parts, places = self._recording.events, [], []
+    ) -> tuple[Samples, Column]:
+        """The table, and the block's row for each of its own."""
+        events, parts, places = self._recording.events, [], [_NO_ROWS]
         for number, fields in groups.items():
             event, rows = events[number], fields.rows
             if (off_cpu := off_cpu_mask(event, fields)) is not None:
@@ -228,7 +236,7 @@ class Decoder:
             parts.append(samples)
             places.append(rows)
         if self._stacks is None:
-            return Samples.build()
+            return Samples.build(), _NO_ROWS
         if base_address is not None:
             shown = np.flatnonzero(
                 (trailers.time > 0) | is_switch_record(block.types[trailers.rows])
@@ -244,51 +252,42 @@ class Decoder:
                 )
             )
             places.append(rows)
-        samples = Samples.concat(parts)
-        if len(samples):
-            rows = np.concatenate(places)
-            samples.time[:] = times[rows]
+        samples, rows = Samples.concat(parts), np.concatenate(places)
+        times.take(rows, out=samples.time, mode="wrap")
+        if untimed.any():
             samples.flags[untimed[rows]] |= Flag.UNTIMED
-            if sum(map(bool, parts)) > 1:
-                samples = samples[np.argsort(rows, kind="stable")]
-        return samples
+        return samples, rows
 
     def _sched_events(
         self,
         block: Block,
-        events: Column,
         groups: dict[int, SampleFields],
         trailers: Trailers,
         times: Column,
         base_address: int | None,
+        rare: dict[int, Rare],
     ) -> tuple[SchedEvents, Column]:
-        """The table, and the block's row for each of its own."""
+        """The table, and the block's row for each of its own. It also dates the losses."""
         recording, chosen = self._recording, []
-        switches = trailers.switches
-        wanted = np.zeros(len(times), bool)
-        wanted[trailers.rows[switches]] = True
         for number, fields in groups.items():
             plan = self._plans[number]
-            if plan.kind is None:
-                continue
-            size = plan.tracepoint.payload_size if plan.tracepoint else 0
-            if size and len(short := fields.with_short_payloads(size)):
-                recording.malformed_records += len(short)
-                events[short] = -1
-                fields = SampleFields(block, fields.attr, np.flatnonzero(events == number))
-            wanted |= events == number
-            chosen.append((number, plan, fields))
-        origins = wanted.nonzero()[0]
-        unused = {} if self._stacks else {"stack": constant(NO_STACK, "i4", len(origins))}
+            if plan.kind is not None:
+                whole = fields.with_payloads_of(
+                    plan.tracepoint.payload_size if plan.tracepoint else 0
+                )
+                recording.malformed_records += len(fields) - len(whole)
+                chosen.append((plan, whole))
+        record_rows = trailers.rows[trailers.switches]
+        origins = np.concatenate([*(fields.rows for _, fields in chosen), record_rows])
+        count = len(origins)
+        unused = {} if self._stacks else {"stack": constant(NO_STACK, "i4", count)}
         if not self._with_causes:
-            unused["priority_in"] = unused["priority_out"] = constant(
-                NO_PRIORITY, "i1", len(origins)
-            )
-        table = SchedEvents.build(len(origins), time=times.take(origins), **unused)
-        events = events.take(origins)
+            unused["priority_in"] = unused["priority_out"] = constant(NO_PRIORITY, "i1", count)
+        table = SchedEvents.build(count, time=times.take(origins), **unused)
 
-        for number, plan, fields in chosen:
-            into = (events == number).nonzero()[0]
+        into, switches = slice(0, 0), []
+        for plan, fields in chosen:
+            into = slice(into.stop, into.stop + len(fields))
             if plan.tracepoint:
                 plan.tracepoint.fill(fields, table, into)
             else:
@@ -296,31 +295,17 @@ class Decoder:
                 table.tid[into] = clean_tids(fields.number(Sample.TID, "i4", 4, -1))
             if self._stacks and fields.attr.has(Sample.CALLCHAIN | Sample.STACK_USER):
                 table.stack[into] = sample_stacks(fields, self._stacks, base_address)
-        if len(switches):
-            rows = trailers.rows[switches]
-            into, misc = (events < 0).nonzero()[0], block.misc[rows]
+            if plan.kind == Kind.SWITCH_RUNNABLE:
+                switches.append(Switches(fields.rows, table.cpu[into], table.time[into]))
+        if len(record_rows):
+            into, misc = slice(into.stop, count), block.misc[record_rows]
             out = np.where(misc & Misc.SWITCH_FLAG, Kind.RECORD_OUT_FLAGGED, Kind.RECORD_OUT)
             table.kind[into] = np.where(misc & Misc.SWITCH_OUT, out, Kind.RECORD_IN)
-            table.tid[into] = trailers.tid[switches]
-            table.cpu[into] = trailers.cpu[switches]
-            self._facts.note_tasks(times[rows], trailers.tid[switches], trailers.pid[switches])
+            table.tid[into] = trailers.tid[trailers.switches]
+            table.cpu[into] = trailers.cpu[trailers.switches]
+            pids = trailers.pid[trailers.switches]
+            self._facts.note_tasks(table.time[into], table.tid[into], pids)
+            switches.append(Switches(record_rows, table.cpu[into], table.time[into]))
         recording.highest_cpu = int(table.cpu.max(initial=recording.highest_cpu))
+        self._losses.date(rare, Switches.concat(switches))
         return table, origins
-
-    def _date_losses(self, rare: dict[int, Rare], sched: SchedEvents, origins: Column) -> None:
-        """A LOST record tells when a gap ended. It began after the CPU's last switch."""
-        done = 0
-        for row, record in rare.items():
-            if isinstance(record, Lost):
-                stop = int(origins.searchsorted(row))
-                self._note_switches(sched[done:stop])
-                done = stop
-                rare[row] = record._replace(
-                    since=min(int(self._last_switch[record.cpu]), record.time)
-                )
-        self._note_switches(sched[done:] if done else sched)
-
-    def _note_switches(self, sched: SchedEvents) -> None:
-        rows = Kind.is_switch(sched.kind).nonzero()[0]
-        rows = rows[run_lasts(sched.cpu.take(rows))]  # a CPU's records stand together
-        self._last_switch[sched.cpu[rows]] = sched.time[rows]

@@ -84,13 +84,17 @@ class SampleFields:
         places, base = self._at_raw
         return places.read(code, base + 4 + offset)
 
-    def with_short_payloads(self, size: int) -> Column:
-        """The block's rows of those whose payloads have fewer bytes than this."""
+    def with_payloads_of(self, size: int) -> "SampleFields":
+        """Those whose payloads are at least so long."""
+        if not size:
+            return self
         if self.attr.has(Sample.READ | Sample.CALLCHAIN):
-            return np.asarray(self.rows[self.payloads()[1] < size])
-        # The record's own size bounds every read, so the payload's need not be read.
-        least = min(self._offsets[0] + 4 + size, 0xFFFF)
-        return np.asarray(self.rows[self.block.sizes.take(self.rows) < least])
+            sizes = self.payloads()[1]
+        else:  # the record's own size bounds every read, so the payload's need not be read
+            sizes, size = self.block.sizes.take(self.rows), min(self._offsets[0] + 4 + size, 0xFFFF)
+        if sizes.min(initial=size) >= size:
+            return self
+        return SampleFields(self.block, self.attr, self.rows[sizes >= size])
 
     def number(self, field: int, code: str, offset: int = 0, missing: int = 0) -> Column:
         if not self.attr.has(field):

@@ -12,17 +12,55 @@ that does not:
 
 from dataclasses import dataclass, field, replace
 from operator import attrgetter
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from perf_parsers.batch import Batch, Samples, SchedEvents
+from perf_parsers.columns import Column, pick
 from perf_parsers.limits import MAX_TIME
 
 # An event is stamped before it is written, and its CPU can be held up in between.
 GRACE_NS = 100_000_000
 
 _Timed = TypeVar("_Timed", SchedEvents, Samples)
+
+
+class Stretch(NamedTuple):
+    """The events of these batches from `start` to before `end`. Another thread can sort them."""
+
+    batches: list[Batch]
+    start: int
+    end: int = MAX_TIME
+
+    def in_order(self, with_places: bool = False) -> Batch:
+        batches, start, end = self
+        sched = self._sort([(b.sched, b.sched_places) for b in batches], SchedEvents, with_places)
+        samples = self._sort([(b.samples, b.sample_places) for b in batches], Samples, with_places)
+        rare = [record for batch in batches for record in batch.rare if start <= record.time < end]
+        rare.sort(key=attrgetter("time"))
+        latest = max((batch.latest for batch in batches), default=0)
+        return Batch(sched[0], samples[0], rare, [], latest, sched[1], samples[1])
+
+    def _sort(
+        self, parts: list[tuple[_Timed, Column]], kind: type[_Timed], with_places: bool
+    ) -> tuple[_Timed, Column]:
+        table, places = kind.concat([part[0] for part in parts]), np.zeros(0, np.int64)
+        if not len(table):
+            return table, places
+        order = table.time.argsort(kind="stable")
+        times = table.time.take(order)
+        first, stop = times.searchsorted([self.start, self.end]).tolist()
+        order, times = order[first:stop], times[first:stop]
+        ties = times[1:] == times[:-1]
+        if with_places or ties.any():
+            places = np.concatenate([part[1] for part in parts])
+            tied = (np.append(ties, False) | np.append(False, ties)).nonzero()[0]
+            rows = order[tied]
+            order[tied] = rows[np.lexsort((places[rows], times[tied]))]
+        _, *others = vars(table).values()
+        table = kind(times, *(pick(values, order) for values in others))
+        return table, places[order] if with_places else places[:0]
 
 
 @dataclass
@@ -69,25 +107,23 @@ class Reorderer:
     def final_before(self) -> int:
         return min((stream.final_before for stream in self._streams.values()), default=0)
 
-    def release(self, before: int) -> list[Batch]:
+    def release(self, before: int) -> Stretch:
         """Hands over all that happened before this time."""
-        ready = []
+        if before <= self._released:
+            return Stretch([], before, before)
+        ready = [batch for batch in self._batches() if batch.earliest < before]
         for stream in self._streams.values():
-            batches, stream.batches = stream.batches, []
-            for batch in batches:
-                early, late = _split(batch, before)
-                ready += early
-                stream.batches += late
+            stream.batches = [batch for batch in stream.batches if batch.latest >= before]
         self.held = sum(batch.cost for batch in self._batches())
-        self._released = max(self._released, before)
-        return ready
+        start, self._released = self._released, before
+        return Stretch(ready, start, before)
 
     def peek(self) -> Batch:
         """All that is held, in order, although earlier events may still arrive."""
         for stream in self._streams.values():
             if len(stream.batches) > 8:  # a live recording arrives in crumbs
-                stream.batches = [in_time_order(stream.batches)]
-        return in_time_order(self._batches())
+                stream.batches = [Stretch(stream.batches, self._released).in_order(True)]
+        return Stretch(self._batches(), self._released).in_order()
 
     def _batches(self) -> list[Batch]:
         return [batch for stream in self._streams.values() for batch in stream.batches]
@@ -100,49 +136,9 @@ def _without_late(batch: Batch, floor: int) -> tuple[Batch, int]:
     samples = replace(batch.samples, time=np.maximum(batch.samples.time, floor))
     rare = [record._replace(time=max(record.time, floor)) for record in batch.rare]
     count = max(int(late_sched.sum()), int(late_samples.sum()), late_rare)
-    return replace(batch, sched=batch.sched[~late_sched], samples=samples, rare=rare), count
-
-
-def _split(batch: Batch, time: int) -> tuple[list[Batch], list[Batch]]:
-    if batch.latest < time:
-        return [batch], []
-    if batch.earliest >= time:
-        return [], [batch]
-    rare = [record for record in batch.rare if record.time < time]
-    later = [record for record in batch.rare if record.time >= time]
-    quarters = zip(
-        _quarters(batch.sched, time),
-        _quarters(batch.samples, time),
-        (rare, [], [], later),
-        strict=True,
+    sched, places = batch.sched[~late_sched], batch.sched_places[~late_sched]
+    latest = max(batch.latest, floor)
+    moved = replace(
+        batch, sched=sched, sched_places=places, samples=samples, rare=rare, latest=latest
     )
-    parts = [Batch(*quarter, latest=batch.latest) for quarter in quarters]
-    return list(filter(len, parts[:2])), list(filter(len, parts[2:]))
-
-
-def _quarters(table: _Timed, time: int) -> list[_Timed]:
-    """Two parts from before this time, and two from after. Only the middle two are copies."""
-    if not len(table):
-        return [table] * 4
-    is_early = table.time < time
-    if is_early.all() or not is_early.any():
-        first = stop = len(table) if is_early[0] else 0
-    else:
-        first, stop = int(is_early.argmin()), len(table) - int(is_early[::-1].argmax())
-    mixed, is_early = table[first:stop], is_early[first:stop]
-    return [table[:first], mixed[is_early], mixed[~is_early], table[stop:]]
-
-
-def in_time_order(batches: list[Batch]) -> Batch:
-    return Batch(
-        _by_time(SchedEvents.concat([batch.sched for batch in batches])),
-        _by_time(Samples.concat([batch.samples for batch in batches])),
-        sorted((record for batch in batches for record in batch.rare), key=attrgetter("time")),
-        latest=max((batch.latest for batch in batches), default=0),
-    )
-
-
-def _by_time(table: _Timed) -> _Timed:
-    if (table.time[1:] >= table.time[:-1]).all():
-        return table
-    return table[np.argsort(table.time, kind="stable")]
+    return moved, count

@@ -11,7 +11,6 @@ from perf_parsers.batch import Batch, Flag, Kind
 from perf_parsers.columns import Column
 from perf_parsers.errors import FormatError
 from perf_parsers.header import read_header
-from perf_parsers.ordering import in_time_order
 from perf_parsers.reader import Reader
 from perf_parsers.stream import BLOCK_BYTES
 
@@ -73,10 +72,10 @@ class PerfFile:
                 for at in range(start, end, BLOCK_BYTES):
                     reader.feed(0, os.pread(file.fileno(), min(BLOCK_BYTES, end - at), at))
                     self._events = [event.name for event in recording.events]
-                    yield in_time_order(reader.release())
+                    yield reader.release().in_order()
             except FormatError as error:
                 recording.damage = str(error)
             self._events = [event.name for event in recording.events]
-            yield in_time_order(reader.finish())
+            yield reader.finish().in_order()
             if recording.damage:
                 raise FormatError(recording.damage)

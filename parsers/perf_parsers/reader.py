@@ -1,28 +1,28 @@
 """The push parser: bytes of any chunking in, batches in time order out."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
-from perf_parsers.batch import Batch
 from perf_parsers.block import SLACK, Block
 from perf_parsers.columns import Column
 from perf_parsers.decoder import Decoder
 from perf_parsers.format_finder import FormatFinder
 from perf_parsers.limits import MAX_TIME
-from perf_parsers.ordering import Reorderer
+from perf_parsers.ordering import Reorderer, Stretch
 from perf_parsers.recording import Recording
 from perf_parsers.stacks import StackTable
 from perf_parsers.stream import RecordStream
 
 _MOST_UNEXPLAINED_BYTES = 1 << 16
+_PLACE_BITS = 44  # for a stream's records; the bits above them number the stream
 
 # Keeps a block's bytes for later, if they are wanted, and returns their address.
 KeepBlock = Callable[[int, Block], int | None]
 
 
-@dataclass
-class _Waiting:
+class _Waiting(NamedTuple):
     stream: int
     block: Block
     events: Column
@@ -47,6 +47,7 @@ class Reader:
         self.order = Reorderer()
         self.streams: dict[int, RecordStream] = {}
         self._latest: dict[int, int] = {}
+        self._next_place: dict[int, int] = {}
         self._keep_block = keep_block
         self._trust_rounds = trust_rounds
         self._formats = FormatFinder(recording, formats)
@@ -57,6 +58,7 @@ class Reader:
         """Starts a stream whose first record is at `position`, or its next rotated file."""
         self.streams.setdefault(stream, RecordStream(self.recording.order)).go_on_at(position)
         self._latest.setdefault(stream, 0)
+        self._next_place.setdefault(stream, len(self._next_place) << _PLACE_BITS)
         self.order.open(stream, is_one_buffer)
 
     def latest(self, stream: int) -> int:
@@ -83,20 +85,20 @@ class Reader:
     def settle(self) -> None:
         """Decodes the blocks that were waiting for their tracepoints to be recognised."""
         self._formats.settle()
-        for waiting in self._waiting:
-            latest = self._latest[waiting.stream]
-            batch = self._decoder.decode(waiting.block, waiting.events, latest, waiting.address)
-            self._latest[waiting.stream] = batch.latest
-            self.recording.late_events += self.order.push(waiting.stream, batch)
+        for stream, block, events, address in self._waiting:
+            latest, place = self._latest[stream], self._next_place[stream]
+            batch = self._decoder.decode(block, events, latest, place, address)
+            self._latest[stream], self._next_place[stream] = batch.latest, place + len(events)
+            self.recording.late_events += self.order.push(stream, batch)
         self._waiting.clear()
 
-    def release(self) -> list[Batch]:
-        """The events that no later byte can precede, for `in_time_order`."""
+    def release(self) -> Stretch:
+        """The events that no later byte can precede."""
         # With --overwrite each buffer is dumped newest first.
         is_safe = self._trust_rounds and not self.recording.written_backward
         return self.order.release(self.order.final_before if is_safe else 0)
 
-    def finish(self) -> list[Batch]:
+    def finish(self) -> Stretch:
         """All the events that are left."""
         self.settle()
         return self.order.release(MAX_TIME)

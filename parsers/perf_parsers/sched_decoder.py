@@ -74,7 +74,7 @@ class TracepointDecoder:
         self._bystander = NO_TASK if layout.name == "sched:sched_wakeup" else INTERRUPT
         self.payload_size = max((f.offset + f.size for f in layout.fields.values()), default=0)
 
-    def fill(self, samples: SampleFields, table: SchedEvents, rows: Column) -> None:
+    def fill(self, samples: SampleFields, table: SchedEvents, rows: slice) -> None:
         facts, kind = self._facts, self._kind
 
         def number(name: str) -> Column:
@@ -104,8 +104,8 @@ class TracepointDecoder:
                 note_running(leaving)
             table.tid[rows], table.other[rows] = leaving, task("next_pid", "next_comm")[0]
             if self._with_causes and {"next_prio", "prev_prio"} <= self._fields.keys():
-                table.priority_in[rows] = (number("next_prio") - PRIORITY_BASE).astype(np.int8)
-                table.priority_out[rows] = (number("prev_prio") - PRIORITY_BASE).astype(np.int8)
+                table.priority_in[rows] = number("next_prio") - PRIORITY_BASE
+                table.priority_out[rows] = number("prev_prio") - PRIORITY_BASE
         else:
             table.kind[rows] = kind
         if kind in (Kind.WAKE, Kind.WAKE_NEW):

@@ -23,7 +23,7 @@ def clean_tids(tids: Column) -> Column:
 
 
 def clean_cpus(cpus: Column) -> Column:
-    return _within(cpus.astype(np.int32, copy=False), MAX_CPUS - 1).astype(np.int16)
+    return _within(cpus.astype(np.int32, copy=False), MAX_CPUS - 1)
 
 
 def _within(values: Column, most: int) -> Column:

@@ -1,6 +1,6 @@
 """Branch stacks, counted by type and by the functions at their two ends."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache, partial
 
 import numpy as np
@@ -19,7 +19,6 @@ from perf_tui.symbols.symbolizer import Symbolizer
 _ENTRY_BYTES = 24
 
 
-@dataclass(frozen=True, eq=False)
 class _Branches(Table):
     context: Column = column("i4")
     view: Column = column("i8")

@@ -1,6 +1,5 @@
 """Memory samples, counted by where their data came from."""
 
-from dataclasses import dataclass
 from functools import cache, partial
 
 import numpy as np
@@ -16,7 +15,6 @@ from perf_tui.index.snapshot import Snapshot
 from perf_tui.symbols.symbolizer import Symbolizer
 
 
-@dataclass(frozen=True, eq=False)
 class _Accesses(Table):
     thread: Column = column("i4")
     context: Column = column("i4")

@@ -1,7 +1,7 @@
 """Who held each CPU, and on which CPU each waiting thread was queued."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -17,7 +17,6 @@ from perf_tui.index.states import IDLE
 UNKNOWN_PRIORITY = 127
 
 
-@dataclass(frozen=True, eq=False)
 class Stretches(Table):
     """Time that a thread spent on a CPU, or in its queue."""
 

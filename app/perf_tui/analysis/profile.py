@@ -26,7 +26,6 @@ NO_STACK_RECORDED = "[no stack]"
 OFF_CPU_SAMPLE = State.UNKNOWN  # such samples do not tell a sleep from a preemption
 
 
-@dataclass(frozen=True, eq=False)
 class Weights(Table):
     context: Column = column("i4")
     view: Column = column("i8")

@@ -28,7 +28,6 @@ class Stall(TimeAway):
     usual: int = 0  # of a sleep: the length that nine in ten of the thread's stay within
 
 
-@dataclass(frozen=True, eq=False)
 class _Found(Table):
     thread: Column = column("i4")
     start: Column = column("i8")

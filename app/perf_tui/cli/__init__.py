@@ -4,6 +4,7 @@ import gc
 import os
 import signal
 import sys
+from contextlib import suppress
 from importlib import import_module
 from typing import NoReturn
 
@@ -40,8 +41,10 @@ def main(argv: list[str] | None = None) -> int:
 
 def run_and_exit() -> NoReturn:
     status = main()
-    gc.freeze()  # or Python would walk the whole index once more, to free it
-    sys.exit(status)
+    sys.stderr.flush()
+    with suppress(OSError):  # a command that failed may have printed something first
+        sys.stdout.flush()
+    os._exit(status)  # or Python would take the whole index apart, piece by piece
 
 
 def _keep_freed_memory() -> None:

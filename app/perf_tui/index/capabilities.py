@@ -1,7 +1,7 @@
 """What a recording can show. Every view and hint reads this one value."""
 
-from dataclasses import dataclass
 from enum import Enum
+from typing import NamedTuple
 
 from perf_parsers.abi import Record, Sample
 from perf_parsers.batch import Kind
@@ -22,8 +22,7 @@ class Source(Enum):
     NONE = "none"
 
 
-@dataclass(frozen=True)
-class Capabilities:
+class Capabilities(NamedTuple):
     source: Source
     switch_bit: str | None  # what a switch record's flag means; None if it cannot tell
     tells_kinds: bool  # yields from preempts

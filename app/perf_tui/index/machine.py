@@ -4,13 +4,13 @@ An interval's state depends on the mark that opens it and the switch that closes
 thread's last switch, and a wake-up after that, are carried over to lead the next batch.
 """
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from perf_parsers.batch import NO_STACK, NO_TASK
 from perf_parsers.columns import (
+    Allocate,
     Column,
     Table,
     blend,
@@ -36,7 +36,6 @@ class Mark(Edge):
     NOTE = 16  # added to the edge that a sample gives to a nearby switch-out, with its stack
 
 
-@dataclass(frozen=True, eq=False)
 class Marks(Table):
     time: Column = column("i8")
     thread: Column = column("i4")
@@ -94,10 +93,16 @@ class _ByThread:
         return following
 
 
-def fold(marks: Marks, incoming: Column | None, thread_count: int, notes_lead: bool) -> Folded:
+def fold(
+    marks: Marks,
+    incoming: Column | None,
+    thread_count: int,
+    notes_lead: bool,
+    empty: Allocate = np.empty,
+) -> Folded:
     """`incoming` has, for each mark, a thread that switches in at the same moment.
 
-    `marks` is used as scratch space.
+    `marks` is used as scratch space, and `empty` makes the columns of the intervals.
     """
     grouped, notes = _attach_notes(marks, _group(marks, incoming, thread_count), notes_lead)
     grouped = _settle_wakeups(marks, grouped)
@@ -127,9 +132,10 @@ def fold(marks: Marks, incoming: Column | None, thread_count: int, notes_lead: b
     bounds = np.append(grouped.firsts, len(row))
     bounds -= unsettled.searchsorted(bounds)
     has_rows = bounds[1:] > bounds[:-1]
-    kept, *columns = without_rows([row, state, mark, cpu, end_cpu], settled)
-    start = marks.time.take(kept)
-    length = np.empty_like(start)
+    (kept,) = without_rows([row], settled)
+    columns = without_rows([state, mark, cpu, end_cpu], settled, empty)
+    start, length = empty(len(kept), np.int64), empty(len(kept), np.int64)
+    marks.time.take(kept, out=start, mode="wrap")
     np.subtract(start[1:], start[:-1], out=length[:-1])
     # Where the next mark was left out, it still ends the interval.
     cut = unsettled[settled[unsettled - 1] & (unsettled > 0)]

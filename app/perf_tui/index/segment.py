@@ -12,7 +12,6 @@ from perf_parsers.columns import Column, Table, column, run_starts
 _Value = TypeVar("_Value")
 
 
-@dataclass(frozen=True, eq=False)
 class Intervals(Table):
     start: Column = column("i8")
     length: Column = column("i8")
@@ -28,7 +27,6 @@ class Intervals(Table):
         return self.start + self.length
 
 
-@dataclass(frozen=True, eq=False)
 class Handovers(Table):
     """`thread` takes `cpu`, and holds it until that CPU's next row."""
 
@@ -39,7 +37,6 @@ class Handovers(Table):
     priority_out: Column = column("i1", NO_PRIORITY)  # of the thread before
 
 
-@dataclass(frozen=True, eq=False)
 class Moves(Table):
     time: Column = column("i8")
     thread: Column = column("i4")
@@ -47,7 +44,6 @@ class Moves(Table):
     cpu: Column = column("i2")
 
 
-@dataclass(frozen=True, eq=False)
 class Interrupts(Table):
     time: Column = column("i8")
     cpu: Column = column("i2")

@@ -5,9 +5,8 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from perf_parsers.abi import Sample
-from perf_parsers.batch import Batch
 from perf_parsers.block import Block
-from perf_parsers.ordering import in_time_order
+from perf_parsers.ordering import Stretch
 from perf_parsers.reader import Reader
 from perf_parsers.recording import Recording
 from perf_tui.index.builder import IndexBuilder
@@ -61,9 +60,9 @@ class Pipeline:
             self._held_after_release = order.held
 
     def finish(self) -> None:
-        batches = self.reader.finish()
         self._await_folding()
-        self._add(batches, self.recording)
+        if (stretch := self.reader.finish()).batches:
+            self._add(stretch, self.recording)
 
     def adopt(self, finished: Recording) -> bool:
         """Takes in a header that perf has now completed. False if it proves a guess wrong."""
@@ -93,17 +92,17 @@ class Pipeline:
 
         return ThreadPoolExecutor(1, "fold")
 
-    def _fold(self, batches: list[Batch]) -> None:
-        if batches:
-            self._folding.append(self._folder.submit(self._add, batches, self.recording.frozen()))
+    def _fold(self, stretch: Stretch) -> None:
+        if stretch.batches:
+            self._folding.append(self._folder.submit(self._add, stretch, self.recording.frozen()))
         self._await_folding(_BATCHES_IN_FLIGHT)
 
     def _await_folding(self, most_left: int = 0) -> None:
         while len(self._folding) > most_left:
             self._folding.popleft().result()
 
-    def _add(self, batches: list[Batch], recording: Recording) -> None:
-        for segment in self._builder.add(in_time_order(batches), recording) if batches else ():
+    def _add(self, stretch: Stretch, recording: Recording) -> None:
+        for segment in self._builder.add(stretch.in_order(), recording):
             if self._options.prepare:
                 self._options.prepare(segment)
 

@@ -1,7 +1,6 @@
 """Which binary an address is in. Each binary is looked for once, when it is first needed."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -22,7 +21,6 @@ from perf_tui.symbols.programs import JitCode, Program
 _Located = Iterator[tuple[Binary, Column, int]]
 
 
-@dataclass(frozen=True, eq=False)
 class Frames(Table):
     view: Column = column("i8")
     address: Column = column("u8")

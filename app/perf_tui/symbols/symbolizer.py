@@ -1,7 +1,6 @@
 """Turns stacks of addresses into stacks of functions."""
 
 import threading
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -22,7 +21,6 @@ class Function(NamedTuple):
     is_named: bool = True  # else its name is an address
 
 
-@dataclass(frozen=True, eq=False)
 class Sites(Table):
     function: Column = column("i4")
     offset: Column = column("u8")
