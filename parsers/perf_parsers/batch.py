@@ -176,7 +176,7 @@ Rare: TypeAlias = (Comm | Fork | Exit | Mmap | Lost | Ksymbol | CgroupPath | Aux
 )
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Batch:
     sched: SchedEvents
     samples: Samples

@@ -13,7 +13,7 @@ from perf_parsers.columns import Column
 SLACK = 256
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Block:
     data: Column
     order: str

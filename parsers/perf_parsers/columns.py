@@ -1,6 +1,6 @@
 """Tables of parallel numpy columns, and the array idioms that they share."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import Field, dataclass, field
 from itertools import pairwise
 from typing import Any, ClassVar, Self, TypeAlias, cast, dataclass_transform
@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 Column: TypeAlias = NDArray[Any]
-Allocate: TypeAlias = Callable[[int, DTypeLike], Column]  # as `np.empty` does
 
 
 _EMPTY: dict[type, "Table"] = {}  # asked for many times for each block
@@ -85,7 +84,9 @@ def _is_constant(values: Column) -> bool:
 def pick(values: Column, rows: Column) -> Column:
     if _is_constant(values):
         return constant(values[0], values.dtype, len(rows))
-    return values.take(rows, axis=0) if values.flags.c_contiguous else values[rows]
+    return (
+        values.take(rows, axis=0) if values.flags.c_contiguous else values[rows]
+    )  # take is quicker
 
 
 def _join(pieces: Sequence[Column]) -> Column:
@@ -167,21 +168,14 @@ def stable_order(keys: Column, limit: int) -> Column:
     return order
 
 
-def without_rows(
-    columns: Sequence[Column], kept: Column, empty: Allocate = np.empty
-) -> list[Column]:
+def without_rows(columns: Sequence[Column], kept: Column) -> list[Column]:
     """Copying the stretches between a few dropped rows is far quicker than going by the mask."""
     dropped = (~kept).nonzero()[0]
-    copies = [empty(len(kept) - len(dropped), values.dtype) for values in columns]
     if len(dropped) * 1000 > len(kept):
         rows = kept.nonzero()[0]
-        for values, copy in zip(columns, copies, strict=True):
-            values.take(rows, out=copy, mode="wrap")  # with no mode it would go through a buffer
-        return copies
+        return [values.take(rows) for values in columns]
     stretches = [slice(a + 1, b) for a, b in pairwise([-1, *dropped.tolist(), len(kept)])]
-    for values, copy in zip(columns, copies, strict=True):
-        np.concatenate([values[stretch] for stretch in stretches], out=copy)
-    return copies
+    return [np.concatenate([values[stretch] for stretch in stretches]) for values in columns]
 
 
 def translate(codes: Column, table: Column) -> Column:

@@ -1,5 +1,7 @@
 """Turns a block of records into columns."""
 
+from bisect import bisect_left
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -110,12 +112,11 @@ class Decoder:
             sched_rows + first_place,
             sample_rows + first_place,
         )
-        done = 0
         # What earlier rounds prove final, the last two prove as well.
-        for end in [*block.starts.searchsorted(block.rounds[-2:]).tolist(), len(times)]:
-            latest = int(times[done:end].max(initial=latest))
+        ends = [bisect_left(block.starts.data, end) for end in block.rounds[-2:]]
+        for start, end in pairwise([0, *ends, len(times)]):
+            latest = int(times[start:end].max(initial=latest)) if start < end else latest
             batch.round_times.append(latest)
-            done = end
         batch.latest = batch.round_times.pop()
         return batch
 

@@ -22,7 +22,7 @@ _HIPERF_CALL_STACK = 0x7FFFFFFF
 _WORTH_SCANNING = 4096
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Frames:
     starts: Column = field(default_factory=lambda: np.zeros(0, np.int64))
     heads: Column = field(default_factory=lambda: np.zeros(0, np.uint64))

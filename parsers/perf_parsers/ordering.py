@@ -63,7 +63,7 @@ class Stretch(NamedTuple):
         return table, places[order] if with_places else places[:0]
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class _Stream:
     is_one_buffer: bool  # so it is in order by itself, and has no rounds
     batches: list[Batch] = field(default_factory=list)

@@ -66,7 +66,7 @@ class AuxBuffer(NamedTuple):
     cpu: int
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Recording:
     order: str = "<"
     is_pipe: bool = False

@@ -86,11 +86,13 @@ class TracepointDecoder:
 
         def task(tid: str, comm: str) -> tuple[Column, bool]:
             """The tids, and whether COMM or FORK records have told all about them."""
-            tids = clean_tids(number(tid))
-            is_known = facts.knows_all(tids)
-            if not is_known and comm in self._fields and self._fields[comm].is_text:
+            tids = number(tid).astype(np.int32, copy=False)
+            if facts.knows_all(tids):
+                return tids, True
+            tids = clean_tids(tids)
+            if comm in self._fields and self._fields[comm].is_text:
                 facts.note_names(samples, table.time[rows], tids, self._fields[comm])
-            return tids, is_known
+            return tids, False
 
         def note_running(global_tids: Column) -> None:
             times = table.time[rows]

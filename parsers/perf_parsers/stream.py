@@ -123,7 +123,9 @@ class RecordStream:
         """Yields all that is whole, and only then raises `FormatError` for damage."""
         self._outer.wrote(size)
         block, damage = self._outer.take_block()
-        pieces = block.others[is_compressed(block.types[block.others])]
+        pieces = block.others
+        if len(pieces):
+            pieces = pieces[is_compressed(block.types[pieces])]
         if len(pieces) or self._zstd:
             rounds, block.rounds = block.rounds, []
             yield block

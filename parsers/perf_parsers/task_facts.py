@@ -51,7 +51,8 @@ class _LastValues:
         return self._values.take(tids, mode="wrap")
 
     def has_all(self, tids: Column) -> bool:
-        return bool(self._values.take(tids, mode="clip").all())  # the spare row is always 0
+        """False too if any is no tid at all: those are clipped to the spare row."""
+        return bool(self._values.take(tids.view(np.uint32), mode="clip").all())
 
     def at(self, tid: int) -> int:
         return int(self._values[tid]) if 0 <= tid < len(self._values) else 0

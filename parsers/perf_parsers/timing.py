@@ -28,9 +28,9 @@ _NO_TRAILERS = Trailers(*[np.zeros(0, np.int64)] * 6)
 
 
 def read_trailers(block: Block, recording: Recording, finder: EventFinder) -> Trailers:
-    rows = block.others[block.types[block.others] <= Record.LAST_KERNEL]
-    if not len(rows):
+    if not len(block.others):
         return _NO_TRAILERS
+    rows = block.others[block.types[block.others] <= Record.LAST_KERNEL]
     time = np.zeros(len(rows), np.int64)
     pid, tid, cpu = np.full((3, len(rows)), -1, np.int32)
     for kind, count in enumerate(np.bincount(block.types[rows]).tolist()):

@@ -1,7 +1,6 @@
 """Tracepoint formats: the text that says where each field of a payload lies."""
 
 import re
-from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
@@ -49,8 +48,7 @@ class Field(NamedTuple):
         return number if self.dtype else raw.hex()
 
 
-@dataclass(frozen=True)
-class TraceFormat:
+class TraceFormat(NamedTuple):
     name: str  # with its system, as in "sched:sched_switch"
     id: int
     fields: dict[str, Field]

@@ -21,7 +21,7 @@ _DELAY_TOTAL, _ABSENCES, _OPEN_WAIT, _SUM_COUNT = range(_DELAYS + 1, _DELAYS + 5
 _NO_SWITCH = -2
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Totals:
     """A row for each of `threads`. After a merge, for each thread of the snapshot."""
 

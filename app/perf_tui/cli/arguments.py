@@ -2,6 +2,7 @@
 
 import argparse
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NoReturn
 
 from perf_tui import __version__
@@ -108,7 +109,7 @@ def parser_for(command: str) -> argparse.ArgumentParser:
         usage=own_usage.get(command, "%(prog)s [FILE] [options]"),
         description=COMMANDS.get(command) or f"{_PURPOSE}\n\ncommands:\n{listing}",
         epilog=f"examples:\n{examples}",
-        formatter_class=argparse.RawDescriptionHelpFormatter,
+        formatter_class=partial(argparse.RawDescriptionHelpFormatter, width=80),
         allow_abbrev=False,
     )
     parser.set_defaults(command=command or "browse")
@@ -120,6 +121,8 @@ def parser_for(command: str) -> argparse.ArgumentParser:
         _add_input(parser, command)
         _add_own(parser, command)
         _add_shared(parser, command)
+    # Asking for the terminal's width takes a slow import, so only the help does.
+    parser.formatter_class = argparse.RawDescriptionHelpFormatter
     return parser
 
 

@@ -71,7 +71,7 @@ def make_symbolizer(
     )
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Input:
     path: str
     snapshot: Snapshot

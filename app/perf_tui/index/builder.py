@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 
 from perf_parsers.batch import NO_TASK, Batch, Kind, Lost, Samples, SchedEvents
-from perf_parsers.columns import Allocate, Column, distinct, run_lasts
+from perf_parsers.columns import Column, distinct, run_lasts
 from perf_parsers.limits import MAX_CPUS, MAX_TIME
 from perf_parsers.recording import Recording
 from perf_parsers.stacks import StackTable
@@ -19,7 +19,6 @@ from perf_tui.index.machine import Mark, Marks, fold
 from perf_tui.index.marks import handovers_of, marks_of, place_samples, with_burials
 from perf_tui.index.numbering import number_threads
 from perf_tui.index.segment import Handovers, Interrupts, Moves, Segment
-from perf_tui.index.slabs import Slabs
 from perf_tui.index.snapshot import RawRecords, Snapshot
 from perf_tui.index.states import IDLE, Edge
 from perf_tui.index.tasks import UNSEEN, Tasks
@@ -55,7 +54,6 @@ class IndexBuilder:
         self._can: Capabilities | None = None
         self._carried: dict[object, object] = {}
         self._dropped = 0
-        self._empty: Allocate = Slabs().empty
 
     @property
     def batch_size(self) -> int:
@@ -122,7 +120,6 @@ class IndexBuilder:
         twin = copy.copy(self)
         twin._tasks, twin._on_cpu = self._tasks.fork(), self._on_cpu.copy()
         twin._segments, twin._gaps = list(self._segments), list(self._gaps)
-        twin._empty = np.empty  # what it makes does not stay
         return twin
 
     def _learn(self, recording: Recording) -> Capabilities:
@@ -145,9 +142,7 @@ class IndexBuilder:
         carry = with_burials(self._carry, self.latest or 0, self._tasks, can)
         marks, incoming = marks_of(carry, batch, sched, self._tasks, can, self._with_causes)
         samples = place_samples(samples, marks, incoming)
-        folded = fold(
-            marks, incoming, len(self._tasks.threads), not can.from_tracepoint, self._empty
-        )
+        folded = fold(marks, incoming, len(self._tasks.threads), not can.from_tracepoint)
         self._carry = folded.carry
 
         (handovers, rows), holders = handovers_of(sched, can), self._holders()

@@ -10,7 +10,6 @@ import numpy as np
 
 from perf_parsers.batch import NO_STACK, NO_TASK
 from perf_parsers.columns import (
-    Allocate,
     Column,
     Table,
     blend,
@@ -93,16 +92,10 @@ class _ByThread:
         return following
 
 
-def fold(
-    marks: Marks,
-    incoming: Column | None,
-    thread_count: int,
-    notes_lead: bool,
-    empty: Allocate = np.empty,
-) -> Folded:
+def fold(marks: Marks, incoming: Column | None, thread_count: int, notes_lead: bool) -> Folded:
     """`incoming` has, for each mark, a thread that switches in at the same moment.
 
-    `marks` is used as scratch space, and `empty` makes the columns of the intervals.
+    `marks` is used as scratch space.
     """
     grouped, notes = _attach_notes(marks, _group(marks, incoming, thread_count), notes_lead)
     grouped = _settle_wakeups(marks, grouped)
@@ -132,10 +125,9 @@ def fold(
     bounds = np.append(grouped.firsts, len(row))
     bounds -= unsettled.searchsorted(bounds)
     has_rows = bounds[1:] > bounds[:-1]
-    (kept,) = without_rows([row], settled)
-    columns = without_rows([state, mark, cpu, end_cpu], settled, empty)
-    start, length = empty(len(kept), np.int64), empty(len(kept), np.int64)
-    marks.time.take(kept, out=start, mode="wrap")
+    kept, *columns = without_rows([row, state, mark, cpu, end_cpu], settled)
+    start = marks.time.take(kept)
+    length = np.empty_like(start)
     np.subtract(start[1:], start[:-1], out=length[:-1])
     # Where the next mark was left out, it still ends the interval.
     cut = unsettled[settled[unsettled - 1] & (unsettled > 0)]
@@ -161,23 +153,26 @@ def fold(
 def _group(marks: Marks, incoming: Column | None, thread_count: int) -> _ByThread:
     # A thread's number, a mark's row and a bit for a switch-in make one key, and numpy sorts
     # plain keys with SIMD.
-    count, sides = len(marks), [marks.thread] if incoming is None else [marks.thread, incoming]
+    count = len(marks)
     bits = count.bit_length() + 1
     kind = np.int32 if bits + thread_count.bit_length() < 32 else np.int64
-    keys = np.empty((len(sides), count), kind)
-    for is_incoming, threads in enumerate(sides):
-        np.left_shift(threads, bits, out=keys[is_incoming], dtype=kind)
-        keys[is_incoming] |= np.arange(is_incoming, 2 * count, 2, dtype=kind)
-    flat: Column = keys.ravel()
-    flat.sort()
-    flat = flat[flat.searchsorted(kind((IDLE + 1) << bits)) :]
-    is_own = flat.astype(np.uint8) & 1 == 0
-    flat >>= 1
-    row = (flat & ((1 << bits - 1) - 1)).astype(np.intp)
-    flat >>= bits - 1
+    places: Column = np.arange(0, 2 * count, 2, dtype=kind)
+    keys: Column = np.left_shift(marks.thread, bits, dtype=kind)
+    keys |= places
+    if incoming is not None:
+        places |= np.left_shift(incoming, bits, dtype=kind)
+        entering = places.compress(incoming > IDLE)
+        entering += 1
+        keys = np.concatenate([keys, entering])
+    keys.sort()
+    keys = keys[keys.searchsorted(kind((IDLE + 1) << bits)) :]
+    is_own = keys.astype(np.uint8) & 1 == 0
+    keys >>= 1
+    row = (keys & ((1 << bits - 1) - 1)).astype(np.intp)
+    keys >>= bits - 1
     mark = marks.mark.take(row)
     mark *= is_own  # Edge.IN is 0
-    return _ByThread(flat.astype(np.int32, copy=False), mark, row)
+    return _ByThread(keys.astype(np.int32, copy=False), mark, row)
 
 
 def _attach_notes(marks: Marks, grouped: _ByThread, notes_lead: bool) -> tuple[_ByThread, Marks]:

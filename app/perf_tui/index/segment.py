@@ -50,7 +50,7 @@ class Interrupts(Table):
     kind: Column = column("u1")
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Segment:
     """The events from `begin` to `end`, and the intervals that those events settled.
 

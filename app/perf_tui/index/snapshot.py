@@ -27,7 +27,7 @@ class RawRecords(Protocol):
         """A block whose rows are the records at these addresses."""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Snapshot:
     recording: Recording
     can: Capabilities

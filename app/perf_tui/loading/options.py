@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum, IntEnum
 from pathlib import Path
+from typing import NamedTuple
 
 from perf_tui.index.segment import Segment
 
@@ -46,8 +47,7 @@ class Phase(Enum):
     LOADED = "loaded"
 
 
-@dataclass(frozen=True)
-class Status:
+class Status(NamedTuple):
     phase: Phase
     progress: float | None = None
     bytes_read: int = 0

@@ -20,7 +20,7 @@ _MOST_LAG_NS = 2_000_000_000
 _FIRST_CHUNK_BYTES = 1 << 18
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class _Track:
     """One file of a recording, and how far it has been read."""
 

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 # Brackets count one by one, but not those that are part of an operator's name or of an arrow.
-_SYMBOL_PIECES = re.compile(r"\boperator(?:\(\)|<=>|<<?=?|>>?=?|->\*?)|->|.")
-_RUST_IMPL = re.compile(r"^<(?:&(?:mut )?|dyn )?([\w:]+)")
-_RETURN_TYPE = re.compile(r"^(?:[\w:*&]+(?<!operator) )+(?=[^ ]*::)")
+_SYMBOL_PIECES = r"\boperator(?:\(\)|<=>|<<?=?|>>?=?|->\*?)|->|."
+_RUST_IMPL = r"^<(?:&(?:mut )?|dyn )?([\w:]+)"
+_RETURN_TYPE = r"^(?:[\w:*&]+(?<!operator) )+(?=[^ ]*::)"
 _MOST_SCOPES = 16
-_QUALIFIERS = re.compile(r"(?: const| volatile| &&?)+(?=::|\s*$)")
+_QUALIFIERS = r"(?: const| volatile| &&?)+(?=::|\s*$)"
 
 
 def safe(text: str) -> str:
@@ -49,7 +49,7 @@ def fit(text: str, cells: int, right: bool = False) -> str:
 def _without(name: str, opening: str, closing: str) -> str:
     """Drops whatever these brackets enclose."""
     kept, depth = [], 0
-    for piece in _SYMBOL_PIECES.findall(name):
+    for piece in re.findall(_SYMBOL_PIECES, name):
         if piece == opening:
             depth += 1
         elif piece == closing and depth:
@@ -62,13 +62,13 @@ def _without(name: str, opening: str, closing: str) -> str:
 def _shorter_names(name: str) -> Iterator[str]:
     yield name
     name = name.replace("(anonymous namespace)::", "")
-    yield (name := _QUALIFIERS.sub("", _without(name, "(", ")")).strip() or name)
-    owner = _RUST_IMPL.match(name)  # in <Type as Trait>::method, the type tells most
+    yield (name := re.sub(_QUALIFIERS, "", _without(name, "(", ")")).strip() or name)
+    owner = re.match(_RUST_IMPL, name)  # in <Type as Trait>::method, the type tells most
     bare = (owner[1] if owner else "") + _without(name, "<", ">")
     bare = re.sub(r"(?:::)+", "::", bare).strip(": ") or name
     yield bare
     if "::" in bare:
-        yield (bare := _RETURN_TYPE.sub("", bare))
+        yield (bare := re.sub(_RETURN_TYPE, "", bare))
     scopes = bare.split("::")
     for first in range(max(len(scopes) - _MOST_SCOPES, 1), len(scopes)):
         yield "…" + "::".join(scopes[first:])

@@ -2,7 +2,6 @@
 
 import re
 from datetime import datetime, timedelta
-from decimal import Decimal
 
 DASH = "-"
 _NANOSECONDS = {"ns": 1, "us": 10**3, "µs": 10**3, "ms": 10**6, "s": 10**9, "": 10**9}
@@ -58,18 +57,24 @@ def size(count: float) -> str:
     return f"{count:.1f} GiB"
 
 
+def _times(number: str, unit: int) -> int:
+    from decimal import Decimal  # few runs need it, and every run would wait for it
+
+    return int(Decimal(number) * unit)
+
+
 def parse_duration(text: str) -> int:
     match = re.fullmatch(rf"{_NUMBER}\s*([a-zµ]*)", text.strip())
     if not match or match[2] not in _NANOSECONDS:
         raise ValueError(f"{text!r} is not a time such as 1.5, 30s, 50ms or 200us")
-    return min(int(Decimal(match[1]) * _NANOSECONDS[match[2]]), 1 << 62)
+    return min(_times(match[1], _NANOSECONDS[match[2]]), 1 << 62)
 
 
 def parse_size(text: str) -> int:
     match = re.fullmatch(rf"{_NUMBER}\s*([KMGT]?)I?B?", text.strip().upper())
     if not match:
         raise ValueError(f"{text!r} is not a size such as 500M or 2G")
-    return int(Decimal(match[1]) * 1024 ** " KMGT".index(match[2] or " "))
+    return _times(match[1], 1024 ** " KMGT".index(match[2] or " "))
 
 
 def parse_moment(text: str, start: int, wall_clock_offset: int | None) -> int:
