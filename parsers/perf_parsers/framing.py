@@ -48,7 +48,16 @@ def _words_of_types(words: Column, types: set[int]) -> Column:
     likely = np.equal(words, first, signature="HH->?", casting="unsafe")
     for other in others:
         likely |= words == other
-    return np.asarray(likely.nonzero()[0])
+    # Most records are longer than eight words, and then a search by eights is twice as fast.
+    eights = np.packbits(likely, bitorder="little")
+    at: Column = (eights != 0).nonzero()[0]
+    bits = eights.take(at)
+    below = bits - np.uint8(1)
+    if (bits & below).any():
+        return np.asarray(likely.nonzero()[0])
+    at <<= 3
+    at += np.bitwise_count(below)
+    return at
 
 
 class _Runs:

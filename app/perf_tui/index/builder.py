@@ -24,7 +24,7 @@ from perf_tui.index.states import IDLE, Edge
 from perf_tui.index.tasks import UNSEEN, Tasks
 from perf_tui.index.timed_lookup import TimedLookup
 
-_BATCH_EVENTS = 100_000
+_BATCH_EVENTS = 150_000
 _EVENTS_PER_CARRIED_MARK = 12
 _RANGE_MARGIN_NS = 500_000_000  # so that a wait which crosses into the range can be explained
 

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 _BATCHES_IN_FLIGHT = 3
 _OVERDUE_NS = 1_000_000_000
-_LIVE_BATCH_SHARE = 4  # all that is not sealed is folded again for every update
+_LIVE_BATCH_SHARE = 8  # all that is not sealed is folded again for every update
 
 
 class Pipeline:
