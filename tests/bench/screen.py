@@ -35,9 +35,10 @@ KEYS = {
     "zoom": [*"++++++------"],
     "pan": [*"+++LLLHHH0"],
     "open": ["\r", BACK, "j"] * 4,
-    "range": [*"vLvx++vLvxvHHvx0"],
+    "range": [*"vLvx++vLvxvHHvx0HHHlllvLLhhhvx"],
     "events": [*"5jjjLL", "\x1b[6~", "\x1b[F", "\x1b[H", "1"],
 }
+_REPEATS = 2
 _FRAME_GAP_SECONDS = 0.004  # a frame is one write, and a pause this long ends it
 
 
@@ -107,7 +108,7 @@ def time_screen(path):
     every = []
     for name, keys in KEYS.items():
         times = []
-        for key in keys:
+        for key in keys * _REPEATS:
             times.append(terminal.press(key))
             terminal.rest(0.15)
         every += times

@@ -59,8 +59,7 @@ def _pick(
     delays = delays_in(segment)
     chosen: slice | Column = slice(0, 0)
     if len(threads) == 1:
-        place = int(segment.threads.searchsorted(threads[0]))
-        if place < len(segment.threads) and segment.threads[place] == threads[0]:
+        if (place := segment.place_of(int(threads[0]))) is not None:
             chosen = slice(delays.bounds[place], delays.bounds[place + 1])
     elif (wanted := np.isin(segment.threads, threads, kind="table")).all():
         chosen = slice(None)

@@ -75,10 +75,8 @@ def pieces(
         rows = segment.rows_of(thread)
         if rows.stop > rows.start:
             yield segment, rows
-            if (
-                segment.intervals.start[rows.stop - 1] + segment.intervals.length[rows.stop - 1]
-                > last
-            ):
+            spans, final = segment.intervals, rows.stop - 1
+            if segment.end > last and spans.start[final] + spans.length[final] > last:
                 return
 
 

@@ -35,15 +35,21 @@ class LatencyTable:
         every = totals(snapshot, selection)
         has_events = every.states.any(axis=1) | every.edges.any(axis=1)
         threads = np.flatnonzero(listed_threads(snapshot, selection) & has_events)
-        groups = np.unique(self._group_keys(threads), return_inverse=True)[1]
+        groups = np.arange(len(threads))
+        if grouping != "thread":
+            groups = np.unique(self._group_keys(threads), return_inverse=True)[1]
         self.group_of = np.full(len(snapshot.threads), -1)
         self.group_of[threads] = groups
         self.sizes = np.bincount(groups)
         self._bounds = bounds_of(self.sizes)
 
+        def arranged(*keys: Column) -> Column:
+            """By group, and within it by the last key."""
+            return threads if grouping == "thread" else threads[np.lexsort((*keys, groups))]
+
         timed = snapshot.can.switch_times
         longest = np.maximum(every.worst, every.open_wait)[threads]
-        self._members = threads[np.lexsort((-longest, groups))]
+        self._members = arranged(-longest)
         firsts = self._bounds[:-1]
         self.thread: Column = self._members[firsts]  # the member with the longest wait
 
@@ -60,7 +66,7 @@ class LatencyTable:
         self.delays = summed(every.delays) * timed
         self.delay_total = summed(every.delay_total) * timed
         self.average = np.where(self.delays > 0, self.delay_total // self.delays.clip(1), -1)
-        by_worst = threads[np.lexsort((every.worst_end[threads], -every.worst[threads], groups))]
+        by_worst = arranged(every.worst_end[threads], -every.worst[threads])
         self.worst = np.where(timed, every.worst[by_worst[firsts]], -1)
         self.worst_end = np.where(self.worst >= 0, every.worst_end[by_worst[firsts]], -1)
         self.open_wait = np.full(len(firsts), -1)
@@ -147,9 +153,7 @@ class LatencyTable:
                 return np.where(pids >= 0, pids, -threads)
             case "name":
                 return _ranks([snapshot.threads[thread].name for thread in threads.tolist()])
-            case "cgroup":
-                return np.array([snapshot.threads[n].cgroup for n in threads.tolist()], np.int64)
-        return threads
+        return np.array([snapshot.threads[n].cgroup for n in threads.tolist()], np.int64)
 
 
 def _ranks(names: list[str]) -> Column:

@@ -7,11 +7,14 @@ import numpy as np
 from perf_parsers.columns import Column
 from perf_parsers.limits import MAX_TIME
 from perf_tui.analysis.history import pieces
+from perf_tui.analysis.selection import Selection
+from perf_tui.analysis.totals import totals
 from perf_tui.index.segment import Segment
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.index.states import Edge, State
 
-_BLOCK = 32
+# Rows between running sums. Few make a lane quick to draw, and many keep a long track small.
+_SHORT_BLOCK, _LONG_BLOCK, _LONG_TRACK = 4, 32, 4096
 _YIELDS, _PREEMPTS, _OTHER_OUTS, _FIGURES = range(State.COUNT, State.COUNT + 4)
 _FIGURE_OF_EDGE = np.full(Edge.COUNT, _FIGURES)
 _FIGURE_OF_EDGE[[Edge.SLEEP, Edge.BLOCK, Edge.PREEMPT, Edge.OUT]] = (
@@ -33,16 +36,17 @@ class Track:
     """Consecutive intervals of one thread, with running sums at every few of them."""
 
     def __init__(self, parts: list[tuple[Segment, slice]]) -> None:
+        self._count = sum(rows.stop - rows.start for _, rows in parts)
+        self._block = block = _LONG_BLOCK if self._count > _LONG_TRACK else _SHORT_BLOCK
+
         def joined(name: str, dtype: str) -> Column:
             found = [getattr(segment.intervals, name)[rows] for segment, rows in parts]
-            count = sum(map(len, found))
-            return np.concatenate([*found, np.zeros(_BLOCK - count % _BLOCK, dtype)])
+            return np.concatenate([*found, np.zeros(block - self._count % block, dtype)])
 
-        self._count = sum(rows.stop - rows.start for _, rows in parts)
         self._start = joined("start", "i8")[: self._count]
-        self._length = joined("length", "i8").reshape(-1, _BLOCK)
-        self._state = joined("state", "u1").reshape(-1, _BLOCK)
-        self._edge = joined("edge", "u1").reshape(-1, _BLOCK)
+        self._length = joined("length", "i8").reshape(-1, block)
+        self._state = joined("state", "u1").reshape(-1, block)
+        self._edge = joined("edge", "u1").reshape(-1, block)
         sums = _sum_rows(self._length, self._state, self._edge)
         self._sums_before_block: Column = np.cumsum(sums, axis=0) - sums
         waits = self._length * State.is_runnable(self._state)
@@ -51,8 +55,8 @@ class Track:
     def lane(self, edges: Column) -> Lane:
         """`edges` has the time at which each column begins, and then the end of the last."""
         begun = self._start.searchsorted(edges)
-        blocks, inside = np.divmod(begun, _BLOCK)
-        counted = np.arange(_BLOCK) < inside[:, None]
+        blocks, inside = np.divmod(begun, self._block)
+        counted = np.arange(self._block) < inside[:, None]
         partial = (
             self._length[blocks] * counted,
             self._state[blocks],
@@ -80,10 +84,11 @@ class Track:
     def _longest_wait(self, start: int, end: int) -> tuple[int, int, int] | None:
         first = max(int(self._start.searchsorted(start, "right")) - 1, 0)
         stop = int(self._start.searchsorted(end))
-        blocks = {first // _BLOCK, stop // _BLOCK}
-        if len(between := self._longest_wait_in_block[first // _BLOCK + 1 : stop // _BLOCK]):
-            blocks.add(first // _BLOCK + 1 + int(between.argmax()))
-        rows = (np.array(sorted(blocks))[:, None] * _BLOCK + np.arange(_BLOCK)).ravel()
+        size = self._block
+        blocks = {first // size, stop // size}
+        if len(between := self._longest_wait_in_block[first // size + 1 : stop // size]):
+            blocks.add(first // size + 1 + int(between.argmax()))
+        rows = (np.array(sorted(blocks))[:, None] * size + np.arange(size)).ravel()
         rows = rows[(rows >= first) & (rows < stop)]
         waits = self._length.ravel()[rows] * State.is_runnable(self._state.ravel()[rows])
         waits[self._start[rows] + waits <= start] = 0
@@ -112,3 +117,10 @@ def track_of(snapshot: Snapshot, thread: int, first: int = 0, last: int = MAX_TI
         return Track(list(pieces(snapshot, thread, first, last)))
 
     return snapshot.memo(("track", thread), build) if (first, last) == (0, MAX_TIME) else build()
+
+
+def prepare_tracks(snapshot: Snapshot, least_switches: int) -> None:
+    """Builds those of the busy threads now, so that no frame has to."""
+    switches = totals(snapshot, Selection()).edges[:, Edge.PREEMPT : Edge.DEATH].sum(axis=1)
+    for thread in np.flatnonzero(switches >= least_switches).tolist():
+        track_of(snapshot, thread)

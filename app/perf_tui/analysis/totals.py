@@ -112,7 +112,7 @@ def _parts(snapshot: Snapshot, limits: tuple[int, int], cpus: tuple[int, ...]) -
             yield whole_segment(segment, cpus)
             # Swap the few intervals that reach back out of the range for their clipped selves.
             if len(early := rows[starts < first]):
-                rows = rows[np.isin(segment.owners(rows), segment.owners(early))]
+                rows = rows[np.isin(segment.owners(rows), segment.owners(early), kind="table")]
                 clipped = _summarize(segment, rows, limits, cpus)
                 unclipped = _summarize(segment, rows, (0, MAX_TIME), cpus)
                 no_cpu = np.full(len(clipped.threads), _NO_SWITCH)
@@ -192,7 +192,9 @@ def _merge(parts: Sequence[Totals], count: int) -> Totals:
     for part in parts:
         if len(part.threads) > count:  # merged for a provisional snapshot that had more threads
             part = Totals(*(values[:count] for values in vars(part).values()))
-        sums[part.threads] += part.sums
+        low, high = part.threads[[0, -1]].tolist() if len(part.threads) else (0, -1)
+        is_run = high - low + 1 == len(part.threads)  # a slice is three times as fast
+        sums[slice(low, high + 1) if is_run else part.threads] += part.sums
         worse = np.flatnonzero(part.worst > worst[part.threads])
         worst[part.threads[worse]] = part.worst[worse]
         worst_end[part.threads[worse]] = part.worst_end[worse]

@@ -19,7 +19,7 @@ def main(argv: list[str] | None = None) -> int:
     arguments = parse_arguments(sys.argv[1:] if argv is None else argv)
     _keep_freed_memory()
     # Imports and loading make many objects and no garbage, so early collections find nothing.
-    gc.set_threshold(200_000)
+    gc.set_threshold(500_000)
     try:
         status = import_module(f"perf_tui.cli.commands.{arguments.command}").run(arguments)
         sys.stdout.flush()

@@ -1,6 +1,7 @@
 """Hands the terminal to a screen."""
 
 import asyncio
+import gc
 import os
 import select
 import signal
@@ -49,6 +50,8 @@ def browse(loader: Loader, start: Start, arguments: Namespace) -> int:
     pipe = os.dup(0) if is_piped else None
     take_keyboard()
     sys.setswitchinterval(_SWITCH_SECONDS)
+    gc.freeze()  # a screen does make garbage, and a collection must be too short to notice
+    gc.set_threshold(50_000)
     app = BrowserApp(loader, start, looks_of(arguments))
     with _leaving_on_signals(app):
         app.run()

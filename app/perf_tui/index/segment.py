@@ -1,5 +1,6 @@
 """One stretch of the recording, sealed."""
 
+from bisect import bisect_left
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from typing import Any, TypeVar, cast
@@ -78,11 +79,14 @@ class Segment:
             kept = self._memos[name] = (key, compute())
         return cast(_Value, kept[1])
 
+    def place_of(self, thread: int) -> int | None:
+        threads = self.threads.data  # for one value, numpy's own search is several times slower
+        place = bisect_left(threads, thread)
+        return place if place < len(threads) and threads[place] == thread else None
+
     def rows_of(self, thread: int) -> slice:
-        place = int(self.threads.searchsorted(thread))
-        if place == len(self.threads) or self.threads[place] != thread:
-            return slice(0, 0)
-        return slice(int(self.bounds[place]), int(self.bounds[place + 1]))
+        place = self.place_of(thread)
+        return slice(0, 0) if place is None else slice(*self.bounds.data[place : place + 2])
 
     def owners(self, rows: Column | None = None) -> Column:
         """The thread of each of these intervals, or of all."""

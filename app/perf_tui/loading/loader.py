@@ -34,6 +34,7 @@ _DOZE_FACTOR = 2
 _PROGRESS_SECONDS = 1.0
 _RATE_SECONDS = 3.0
 _WEIGHING_SECONDS = 0.02
+_SMALL_PROGRESS = 0.02
 
 
 class Loader:
@@ -106,7 +107,7 @@ class Loader:
             # Catching up brings held-back events into view.
             is_stale |= feed.phase is not told_phase
             has_news = is_stale or now - told > self._tick_seconds()
-            if listener and has_news and now >= due:
+            if listener and has_news and (now >= due or (not told and self._is_first_of_much())):
                 snapshot, horizon = None, self.complete_until
                 is_loading = feed.phase is Phase.LOADING
                 is_put_off = feed.is_rereading or (is_loading and now < next_look)
@@ -126,6 +127,11 @@ class Loader:
                 pause = POLL_SECONDS * (_DOZE_FACTOR if is_dozing else 1)
                 self._cancelled.wait(min(pause, due - now) if is_stale and due > now else pause)
             step = next(self._steps, None)
+
+    def _is_first_of_much(self) -> bool:
+        """A small file is not worth showing in part, but a large one is, from its first events."""
+        pipeline, progress = self._feed.pipeline, self._feed.progress or 1
+        return bool(pipeline and pipeline.recording.first_time) and progress < _SMALL_PROGRESS
 
     def _tick_seconds(self) -> float:
         """How often there is something to tell although no record has come."""

@@ -24,7 +24,7 @@ def shown_name(comm: str) -> str:
 
 
 def width(text: str) -> int:
-    if text.replace("µ", "u").isascii():
+    if text.isascii() or text.replace("µ", "u").isascii():
         return len(text)
     from rich.cells import cell_len
 

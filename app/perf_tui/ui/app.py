@@ -9,6 +9,7 @@ from perf_tui.analysis import hints
 from perf_tui.analysis.headline import headline, measure_of
 from perf_tui.analysis.history import Interval
 from perf_tui.analysis.selection import Selection
+from perf_tui.analysis.timeline import prepare_tracks
 from perf_tui.errors import UserError
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.loading.loader import Loader
@@ -23,6 +24,8 @@ from perf_tui.ui.looks import Looks
 from perf_tui.ui.navigator import Navigator
 from perf_tui.ui.session import Session, Start
 from perf_tui.ui.shell import Shell
+
+_VERY_MANY_SWITCHES = 50_000
 
 
 class News(Message):
@@ -74,6 +77,8 @@ class BrowserApp(Shell):
         """On the loader's thread, which also does the sums that a frame will need."""
         if snapshot and snapshot.recording.events:
             headline(snapshot, Selection(), measure_of(snapshot, None))
+            if status.phase is not Phase.LIVE:
+                prepare_tracks(snapshot, _VERY_MANY_SWITCHES)
             self._caught = self._caught or self._start.watch(
                 snapshot, status.phase is not Phase.LIVE
             )
@@ -110,6 +115,7 @@ class BrowserApp(Shell):
             self._commands = Commands(self.navigator, self.exit)
         navigator, session = self.navigator, self.navigator.session
         session.update(status, snapshot)
+        session.work_ahead()
         if self._caught and not self._has_shown_catch and not session.is_growing:
             self._has_shown_catch = True
             caught = self._caught

@@ -1,6 +1,5 @@
 """The keys that work on every page, and those of the time axis."""
 
-from dataclasses import replace
 from functools import partial
 
 from perf_tui.analysis import hints
@@ -161,9 +160,7 @@ class Commands:
             session.mark = view.cursor
             session.message = "Move the cursor to the other end of the range, and press v again."
             return
-        (start, end), session.mark = sorted((session.mark, view.cursor)), None
-        if end > start:
-            session.selection = replace(session.selection, start=start, end=end)
+        session.selection, session.mark = session.marked or session.selection, None
 
     def _ask_for_time(self) -> None:
         session = self._session

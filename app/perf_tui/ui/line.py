@@ -23,8 +23,11 @@ class Line:
 
     def add(self, text: str, roles: str = "", action: Action | None = None) -> Self:
         if text:
-            text = safe(text)
-            self.spans.append((text, roles, cells := width(text), action))
+            if text.isascii() and text.isprintable():  # nearly all of a frame's thousand
+                cells = len(text)
+            else:
+                cells = width(text := safe(text))
+            self.spans.append((text, roles, cells, action))
             self.width += cells
         return self
 

@@ -6,7 +6,6 @@ from dataclasses import replace
 from perf_tui.analysis.history import Interval
 from perf_tui.index.states import IDLE
 from perf_tui.ui.page import Page
-from perf_tui.ui.pages.code import CodePage
 from perf_tui.ui.pages.cpus import CpusPage
 from perf_tui.ui.pages.events import EventsPage
 from perf_tui.ui.pages.explanation import ExplanationPage
@@ -86,6 +85,8 @@ class Navigator:
             session.of_thread(thread) if thread is not None and thread > IDLE else session.selection
         )
         if function < len(session.symbolizer.functions):
+            from perf_tui.ui.pages.code import CodePage  # pyelftools would delay the first screen
+
             self.open(CodePage(self, function, selection, as_caller))
 
     def ask(

@@ -13,6 +13,7 @@ from perf_tui.analysis.history import History, Interval
 from perf_tui.analysis.profile import Profile, profile
 from perf_tui.analysis.selection import Selection
 from perf_tui.analysis.timeline import Track, track_of
+from perf_tui.analysis.totals import totals
 from perf_tui.analysis.wait_reasons import WaitSites
 from perf_tui.errors import UserError
 from perf_tui.index.snapshot import Snapshot
@@ -159,9 +160,23 @@ class Session:
         )
 
     def track(self, thread: int) -> Track:
-        """While the recording grows, only the part in view, so that the cost does not grow too."""
-        reach = (self.viewport.start, self.viewport.end) if self.is_growing else (0, MAX_TIME)
+        """Of a live recording only the part in view, so that the cost does not grow with it."""
+        is_live = self.status.phase is Phase.LIVE
+        reach = (self.viewport.start, self.viewport.end) if is_live else (0, MAX_TIME)
         return track_of(self.snapshot, thread, *reach)
+
+    @property
+    def marked(self) -> Selection | None:
+        """What is selected if the range that the user is marking ends at the cursor."""
+        if self.mark is None or self.mark == self.viewport.cursor:
+            return None
+        start, end = sorted((self.mark, self.viewport.cursor))
+        return replace(self.selection, start=start, end=end)
+
+    def work_ahead(self) -> None:
+        """A range's sums take longer than a frame may, so they begin before its end is chosen."""
+        if (marked := self.marked) and not self.is_growing:
+            self.later("marked", marked, lambda snapshot: totals(snapshot, marked), False)
 
     def of_thread(self, thread: int) -> Selection:
         return Selection(

@@ -9,7 +9,7 @@ from perf_parsers.columns import Column
 from perf_tui.analysis import hints
 from perf_tui.analysis.history import Interval
 from perf_tui.analysis.latency import GROUPINGS, LatencyTable
-from perf_tui.analysis.timeline import track_of
+from perf_tui.analysis.timeline import prepare_tracks
 from perf_tui.index.states import State
 from perf_tui.present.text import shown_name
 from perf_tui.present.text import width as text_width
@@ -20,7 +20,7 @@ from perf_tui.ui.line import Line, paragraphs, share_bar
 from perf_tui.ui.looks import STATE_GLYPHS
 from perf_tui.ui.page import Browser, Page
 
-_MANY_SWITCHES = 20_000
+_MANY_SWITCHES = 4_000
 _SLOW_NS, _VERY_SLOW_NS = 10_000_000, 50_000_000
 
 
@@ -258,6 +258,5 @@ def _worst_moment(table: LatencyTable, row: int) -> int | None:
 
 def _prepare(table: LatencyTable) -> int:
     """Works ahead, so that no row is slow when it scrolls into view."""
-    for thread in table.thread[table.switches > _MANY_SWITCHES].tolist():
-        track_of(table.snapshot, thread)
+    prepare_tracks(table.snapshot, _MANY_SWITCHES)
     return len(table.p50_and_p99)
