@@ -11,6 +11,8 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from textual.geometry import Region
+
 from perf_tui.cli import main
 from perf_tui.cli.arguments import parse_arguments
 from perf_tui.cli.inputs import load_options, make_symbolizer, selection_of
@@ -67,7 +69,9 @@ class Browser:
     def text(self, *panels):
         shown = [self.app.panels[name] for name in panels or self.app.panels]
         return "\n".join(
-            panel.render_line(y).text.rstrip() for panel in shown for y in range(len(panel.lines))
+            strip.text.rstrip()
+            for panel in shown
+            for strip in panel.render_lines(Region(0, 0, panel.size.width, len(panel.lines)))
         )
 
     async def until(self, condition):

@@ -36,15 +36,22 @@ class Panel(Widget):
             elif changed := _changed_columns(old, new):
                 self.refresh(Region(changed.start, y, len(changed), 1))
 
-    def render_line(self, y: int) -> Strip:
-        line = self.lines[y] if y < len(self.lines) else Line()
-        styles = styles_for(
-            self.rich_style, self.app.current_theme.dark, not self.app.no_color, line.roles
-        )
-        segments = [Segment(text, styles[roles]) for text, roles, _, _ in line.spans]
-        if (room := self.size.width - line.width) >= 0:
-            return Strip([*segments, Segment(" " * room, styles[""])], self.size.width)
-        return Strip(segments, line.width).crop(0, self.size.width)
+    def render_lines(self, crop: Region) -> list[Strip]:
+        """A panel has no border or padding, and so skips Textual's slower path for those."""
+        width, filters = self.size.width, self.get_line_filters()
+        looks = self.rich_style, self.app.current_theme.dark, not self.app.no_color
+        background, strips = self.background_colors[1], []
+        for y in crop.line_range:
+            line = self.lines[y] if y < len(self.lines) else Line()
+            styles = styles_for(*looks, line.roles)
+            segments = [Segment(text, styles[roles]) for text, roles, _, _ in line.spans]
+            if line.width < width:
+                segments.append(Segment(" " * (width - line.width), styles[""]))
+            strip = Strip(segments, max(line.width, width)).crop(crop.x, crop.right)
+            for line_filter in filters:
+                strip = strip.apply_filter(line_filter, background)
+            strips.append(strip)
+        return strips
 
     def on_click(self, event: events.Click) -> None:
         if 0 <= event.y < len(self.lines):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import NamedTuple, TypeVar, cast
 
@@ -10,6 +11,7 @@ from perf_tui.analysis.explain import Explanation, explain
 from perf_tui.analysis.headline import Headline, Measure, headline, measure_of
 from perf_tui.analysis.histogram import Histogram
 from perf_tui.analysis.history import History, Interval
+from perf_tui.analysis.latency import LatencyTable
 from perf_tui.analysis.profile import Profile, profile
 from perf_tui.analysis.selection import Selection
 from perf_tui.analysis.timeline import Track, track_of
@@ -47,6 +49,11 @@ class Functions(NamedTuple):
     histogram: Histogram
 
 
+def _latency_tables(snapshot: Snapshot) -> Callable[[Selection, str], LatencyTable]:
+    """By selection and grouping. The last few are kept, with the percentiles that they know."""
+    return lru_cache(maxsize=4)(partial(LatencyTable, snapshot))
+
+
 class Session:
     def __init__(
         self, name: str, snapshot: Snapshot, start: Start, workers: tuple[Background, Background]
@@ -57,7 +64,7 @@ class Session:
         self.selection = start.select(snapshot)
         self.event, self.with_off_cpu = start.event, start.with_off_cpu
         self.viewport = Viewport()
-        self.history = History(snapshot)
+        self.history, self.latency = History(snapshot), _latency_tables(snapshot)
         self.mark: int | None = None  # where a range began
         self.is_paused = self.shows_time_of_day = self.shows_plumbing = False
         self.message = ""
@@ -73,6 +80,7 @@ class Session:
             if snapshot.stacks is not self.snapshot.stacks:  # it was read again
                 self.symbolizer = self.start.new_symbolizer()
             self.snapshot, self.history = snapshot, History(snapshot)
+            self.latency = _latency_tables(snapshot)
             self._version += 1
             self._results.clear()
         self.viewport.cover(

@@ -9,7 +9,8 @@ from perf_parsers.columns import Column
 from perf_tui.analysis import hints
 from perf_tui.analysis.history import Interval
 from perf_tui.analysis.latency import GROUPINGS, LatencyTable
-from perf_tui.analysis.timeline import prepare_tracks
+from perf_tui.analysis.selection import Selection
+from perf_tui.analysis.timeline import prepare_tracks, track_of
 from perf_tui.index.states import State
 from perf_tui.present.text import shown_name
 from perf_tui.present.text import width as text_width
@@ -43,13 +44,18 @@ class ThreadsPage(Page):
     @property
     def table(self) -> LatencyTable:
         session = self.session
-        selection = (
-            replace(session.selection, threads=self._members)
-            if self._members
-            else session.selection
-        )
-        question = selection, self._grouping
-        return session.now("latency", question, lambda: LatencyTable(session.snapshot, *question))
+        question = self._narrowed(session.selection), self._grouping
+        return session.now("latency", question, lambda: session.latency(*question))
+
+    def _narrowed(self, selection: Selection) -> Selection:
+        return replace(selection, threads=self._members) if self._members else selection
+
+    def _prepare_top(self, selection: Selection, count: int) -> None:
+        """The rows that will be on screen once this is the selection."""
+        table, sorting = self.session.latency(selection, self._grouping), self._sorting
+        for row in table.order([sorting.key])[:: -1 if sorting.is_reversed else 1][:count].tolist():
+            table.p99_of(row)
+            track_of(table.snapshot, int(table.thread[row]))
 
     def _arrange(self) -> LatencyTable:
         table, sorting = self.table, self._sorting
@@ -119,6 +125,11 @@ class ThreadsPage(Page):
             return paragraphs([nothing] if session.snapshot.can.switches else found, width)
         if not session.is_growing:
             session.later("rows", table, lambda _: _prepare(table), False)
+            if marked := session.marked:
+                ahead = self._narrowed(marked)
+                session.later(
+                    "marked rows", ahead, lambda _: self._prepare_top(ahead, height), False
+                )
         view, row = session.viewport, self._row()
         if (
             not view.is_placed
