@@ -159,13 +159,21 @@ def split_by(keys: Column, rows: Column) -> Iterator[tuple[int, Column]]:
 
 
 def stable_order(keys: Column, limit: int) -> Column:
-    """Stable argsort of keys in `range(limit)`. numpy sorts keys of up to 16 bits by radix."""
-    if limit <= 1 << 8:
-        return np.argsort(keys.astype(np.uint8), kind="stable")
-    order = np.argsort(keys.astype(np.uint16), kind="stable")
-    if limit > 1 << 16:
-        order = order[stable_order(keys[order] >> 16, (limit >> 16) + 1)]
-    return order
+    """Stable argsort of keys in `range(limit)`, 16 bits at a time, which numpy does by radix.
+
+    Its quicksort is no faster, and on AMD's Zen 4 it takes five times as long.
+    """
+    if limit <= 1 << 16:
+        return keys.astype(np.min_scalar_type(limit - 1), copy=False).argsort(kind="stable")
+    shifts = range(16, (limit - 1).bit_length(), 16)
+    return np.lexsort([digit.astype(np.uint16) for digit in (keys, *(keys >> n for n in shifts))])
+
+
+def first_rows(keys: Column) -> Column:
+    """The row in which each distinct key first stands. Keys are small, and not negative."""
+    rows, first = np.arange(len(keys)), np.empty(int(keys.max(initial=0)) + 1, np.int64)
+    first[keys[::-1]] = rows[::-1]
+    return np.flatnonzero(first.take(keys) == rows)
 
 
 def without_rows(columns: Sequence[Column], kept: Column) -> list[Column]:

@@ -17,11 +17,12 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from perf_parsers.batch import Batch, Samples, SchedEvents
-from perf_parsers.columns import Column, pick
+from perf_parsers.columns import Column, pick, stable_order
 from perf_parsers.limits import MAX_TIME
 
 # An event is stamped before it is written, and its CPU can be held up in between.
 GRACE_NS = 100_000_000
+_MOST_RUNS_TO_MERGE = 64
 
 _Timed = TypeVar("_Timed", SchedEvents, Samples)
 
@@ -48,7 +49,7 @@ class Stretch(NamedTuple):
         table, places = kind.concat([part[0] for part in parts]), np.zeros(0, np.int64)
         if not len(table):
             return table, places
-        order = table.time.argsort(kind="stable")
+        order = _time_order(table.time)
         times = table.time.take(order)
         first, stop = times.searchsorted([self.start, self.end]).tolist()
         order, times = order[first:stop], times[first:stop]
@@ -127,6 +128,14 @@ class Reorderer:
 
     def _batches(self) -> list[Batch]:
         return [batch for stream in self._streams.values() for batch in stream.batches]
+
+
+def _time_order(times: Column) -> Column:
+    """A stable order. Each CPU's events are sorted already, and a few such runs are best merged."""
+    if np.count_nonzero(times[1:] < times[:-1]) <= _MOST_RUNS_TO_MERGE:
+        return times.argsort(kind="stable")
+    since_first = times - times.min()
+    return stable_order(since_first, int(since_first.max()) + 1)
 
 
 def _without_late(batch: Batch, floor: int) -> tuple[Batch, int]:

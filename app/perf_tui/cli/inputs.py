@@ -1,10 +1,11 @@
 """From arguments to a loaded recording, its selection and its symbols."""
 
+import os
 import sys
 import time
 from argparse import Namespace
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -15,6 +16,7 @@ from perf_tui.analysis import hints
 from perf_tui.analysis.selection import Selection
 from perf_tui.analysis.totals import whole_segment
 from perf_tui.errors import UserError
+from perf_tui.index.builder import IntervalsNeeded
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.loading.loader import Listener, Loader
 from perf_tui.loading.options import Detail, Follow, LoadOptions, Phase, Status
@@ -113,8 +115,22 @@ class Input:
 
 
 def open_input(arguments: Namespace, detail: Detail, path: str | None = None) -> Input:
-    path = path or arguments.file
-    loader = Loader(path, load_options(arguments, detail))
+    return _load(arguments, load_options(arguments, detail), path or arguments.file)
+
+
+def open_totals(arguments: Namespace) -> Input:
+    """For the latency table alone, which needs no intervals unless it has to cut them."""
+    options, path = load_options(arguments, Detail.STATES), arguments.file
+    can_read_again = path != "-" and (os.path.isfile(path) or os.path.isdir(path))
+    is_cut = arguments.time or arguments.cpu or arguments.window
+    if can_read_again and not is_cut and not arguments.follow:
+        with suppress(IntervalsNeeded):
+            return _load(arguments, replace(options, drops_intervals=True), path)
+    return _load(arguments, options, path)
+
+
+def _load(arguments: Namespace, options: LoadOptions, path: str) -> Input:
+    loader = Loader(path, options)
     with _progress_bar(loader.name) as listener:
         snapshot = loader.run(listener, snapshots=False)
     assert snapshot

@@ -2,7 +2,7 @@
 
 import copy
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from operator import attrgetter
 from typing import Self
 
@@ -29,6 +29,10 @@ _EVENTS_PER_CARRIED_MARK = 12
 _RANGE_MARGIN_NS = 500_000_000  # so that a wait which crosses into the range can be explained
 
 
+class IntervalsNeeded(Exception):
+    """A blind spot has turned out to reach back into a hollowed segment."""
+
+
 class IndexBuilder:
     def __init__(
         self,
@@ -51,6 +55,8 @@ class IndexBuilder:
         self._carry = Marks.build()
         self._gaps: list[Gap] = []
         self._on_cpu: Column = np.full(MAX_CPUS + 1, UNSEEN, np.int32)  # the last row is CPU -1's
+        self._last_switch: Column = np.full(MAX_CPUS + 1, MAX_TIME)  # by CPU
+        self._hollow = 0  # so many of the first segments are
         self._can: Capabilities | None = None
         self._carried: dict[object, object] = {}
         self._dropped = 0
@@ -74,6 +80,17 @@ class IndexBuilder:
         if self._window and self.latest:
             self._forget_before(self.latest - self._window)
         return added
+
+    def hollow_out(self, derive: Callable[[Segment], object]) -> None:
+        """Keeps only what `derive` memoizes of each segment that a loss is unlikely to change.
+
+        A loss reaches back to its CPU's last switch, unless that CPU has had none.
+        """
+        segments, settled_before = self._segments, int(self._last_switch.min())
+        while self._hollow < len(segments) - 1 and segments[self._hollow].end < settled_before:
+            derive(segments[self._hollow])
+            segments[self._hollow] = segments[self._hollow].hollowed()
+            self._hollow += 1
 
     def snapshot(
         self,
@@ -120,6 +137,7 @@ class IndexBuilder:
         twin = copy.copy(self)
         twin._tasks, twin._on_cpu = self._tasks.fork(), self._on_cpu.copy()
         twin._segments, twin._gaps = list(self._segments), list(self._gaps)
+        twin._last_switch = self._last_switch.copy()
         return twin
 
     def _learn(self, recording: Recording) -> Capabilities:
@@ -149,7 +167,9 @@ class IndexBuilder:
         if can.whole_cpus and len(reaped := np.flatnonzero(samples.tid == NO_TASK)):
             samples.tid[reaped] = self._holders_before(handovers[rows], samples[reaped])
         lasts = rows[run_lasts(handovers.cpu.take(rows))]
-        self._on_cpu[handovers.cpu.take(lasts)] = handovers.thread.take(lasts)
+        cpus = handovers.cpu.take(lasts).astype(np.intp)
+        self._on_cpu[cpus] = handovers.thread.take(lasts)
+        self._last_switch[cpus] = handovers.time.take(lasts)
         if not self._with_causes:  # blind spots are still judged by when CPUs idled
             rows = rows[handovers.thread.take(rows) == IDLE]
         handovers = handovers[rows]
@@ -203,7 +223,10 @@ class IndexBuilder:
 
     def _hide_unseen_after(self, time: int, can: Capabilities) -> None:
         segments, cpus = self._segments, self._cpus_seen()
-        for place in range(bisect_left(segments, time, key=attrgetter("end")), len(segments)):
+        first = bisect_left(segments, time, key=attrgetter("end"))
+        if first < self._hollow:
+            raise IntervalsNeeded
+        for place in range(first, len(segments)):
             segments[place] = hide_unseen(segments[place], segments, self._gaps, can, cpus)
 
     def _name_reaped_tasks(self, sched: SchedEvents, can: Capabilities) -> None:

@@ -18,6 +18,7 @@ from perf_parsers.columns import (
     pick,
     run_starts,
     shifted,
+    stable_order,
     translate,
     without_rows,
 )
@@ -151,28 +152,16 @@ def fold(marks: Marks, incoming: Column | None, thread_count: int, notes_lead: b
 
 
 def _group(marks: Marks, incoming: Column | None, thread_count: int) -> _ByThread:
-    # A thread's number, a mark's row and a bit for a switch-in make one key, and numpy sorts
-    # plain keys with SIMD.
-    count = len(marks)
-    bits = count.bit_length() + 1
-    kind = np.int32 if bits + thread_count.bit_length() < 32 else np.int64
-    places: Column = np.arange(0, 2 * count, 2, dtype=kind)
-    keys: Column = np.left_shift(marks.thread, bits, dtype=kind)
-    keys |= places
-    if incoming is not None:
-        places |= np.left_shift(incoming, bits, dtype=kind)
-        entering = places.compress(incoming > IDLE)
-        entering += 1
-        keys = np.concatenate([keys, entering])
-    keys.sort()
-    keys = keys[keys.searchsorted(kind((IDLE + 1) << bits)) :]
-    is_own = keys.astype(np.uint8) & 1 == 0
-    keys >>= 1
-    row = (keys & ((1 << bits - 1) - 1)).astype(np.intp)
-    keys >>= bits - 1
-    mark = marks.mark.take(row)
-    mark *= is_own  # Edge.IN is 0
-    return _ByThread(keys.astype(np.int32, copy=False), mark, row)
+    sides = [marks.thread] if incoming is None else [marks.thread, incoming]
+    threads = np.empty((len(marks), len(sides)), np.min_scalar_type(thread_count))
+    edges = np.full(threads.shape, Edge.IN, np.uint8)
+    edges[:, 0] = marks.mark
+    for side, numbers in enumerate(sides):
+        threads[:, side] = np.maximum(numbers, IDLE)
+    order = stable_order(threads.ravel(), thread_count)[threads.size - np.count_nonzero(threads) :]
+    thread, mark = threads.take(order), edges.take(order)
+    order >>= len(sides) - 1
+    return _ByThread(thread, mark, order)
 
 
 def _attach_notes(marks: Marks, grouped: _ByThread, notes_lead: bool) -> tuple[_ByThread, Marks]:

@@ -8,7 +8,7 @@ from operator import itemgetter
 import numpy as np
 
 from perf_parsers.batch import NO_TASK, Batch, Kind, Samples, SchedEvents
-from perf_parsers.columns import Column, blend
+from perf_parsers.columns import Column, blend, first_rows
 from perf_tui.index.capabilities import Capabilities, Source
 from perf_tui.index.states import IDLE
 from perf_tui.index.tasks import UNSEEN, Tasks
@@ -40,7 +40,7 @@ def number_threads(tasks: Tasks, batch: Batch, can: Capabilities) -> tuple[Sched
     steps += _steps(tasks.start, sched.kind == Kind.WAKE_NEW, sched.time, keys[0], keys[1])
     for key, time, thread in zip(keys, times, threads, strict=True):
         if len(unseen := np.flatnonzero(thread == UNSEEN)):
-            firsts = unseen[np.unique(key[unseen], return_index=True)[1]]
+            firsts = unseen[first_rows(key[unseen])]
             steps += _steps(tasks.appear, firsts, time, key)
     if can.source is Source.TRACEPOINT:
         deaths = np.flatnonzero(sched.kind == Kind.SWITCH_DEAD)
@@ -49,21 +49,28 @@ def number_threads(tasks: Tasks, batch: Batch, can: Capabilities) -> tuple[Sched
         step()
 
     if tasks.changes:
-        columns = np.array(tasks.changes).T
-        changes, lowest, highest = (
-            TimedLookup(*columns),
-            int(columns[1].min()),
-            int(columns[1].max()),
-        )
-        for key, time, thread in zip(keys, times, threads, strict=True):
-            near = np.flatnonzero((key >= lowest) & (key <= highest))
-            rows = near[tasks.current(key[near]) != thread[near]]
-            thread[rows] = changes.at(key[rows], time[rows], thread[rows])
+        _apply_changes(tasks, keys, times, threads)
     sched = replace(sched, tid=threads[0], other=threads[1])
     if can.source is Source.TRACEPOINT:
         _revive(tasks, sched, keys[0], keys[1])
     tasks.changes.clear()
     return sched, replace(samples, tid=threads[2])
+
+
+def _apply_changes(
+    tasks: Tasks, keys: list[Column], times: list[Column], threads: list[Column]
+) -> None:
+    """Corrects `threads`, which were looked up before this batch's births, in place."""
+    change_times, changed_keys, new_threads = np.array(tasks.changes).T
+    changes = TimedLookup(change_times, changed_keys, new_threads)
+    last_change = np.empty(changed_keys.max() + 1, np.int64)
+    last_change[changed_keys] = change_times
+    for key, time, thread in zip(keys, times, threads, strict=True):
+        current = tasks.current(key)
+        rows = np.flatnonzero(current != thread)
+        early = rows[time.take(rows) < last_change.take(key.take(rows))]
+        current[early] = changes.at(key[early], time[early], thread[early])
+        thread[:] = current
 
 
 def _steps(action: Callable[..., object], rows: Column, *columns: Column) -> list[_Step]:

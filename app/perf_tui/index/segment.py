@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -78,6 +78,12 @@ class Segment:
         if kept is None or kept[0] != key:
             kept = self._memos[name] = (key, compute())
         return cast(_Value, kept[1])
+
+    def hollowed(self) -> "Segment":
+        """Without its intervals. Only what has been derived from them can still be asked for."""
+        hollow = replace(self, intervals=Intervals.build())
+        hollow._memos.update(self._memos)
+        return hollow
 
     def place_of(self, thread: int) -> int | None:
         threads = self.threads.data  # for one value, numpy's own search is several times slower

@@ -37,6 +37,8 @@ class LoadOptions:
     chunk_bytes: int = 4 << 20
     # Works ahead on each new segment, while it is in the cache and a core is free.
     prepare: Callable[[Segment], object] | None = None
+    # Keeps only what `prepare` derives from the intervals. The load may raise `IntervalsNeeded`.
+    drops_intervals: bool = False
 
 
 class Phase(Enum):

@@ -102,9 +102,12 @@ class Pipeline:
             self._folding.popleft().result()
 
     def _add(self, stretch: Stretch, recording: Recording) -> None:
-        for segment in self._builder.add(stretch.in_order(), recording):
-            if self._options.prepare:
-                self._options.prepare(segment)
+        segments, prepare = self._builder.add(stretch.in_order(), recording), self._options.prepare
+        if prepare:
+            for segment in segments:
+                prepare(segment)
+            if self._options.drops_intervals:
+                self._builder.hollow_out(prepare)
 
     def _keep_block(self, stream: int, block: Block) -> int | None:
         detail = self._options.detail

@@ -23,8 +23,13 @@ def shown_name(comm: str) -> str:
     return safe(comm) if comm.strip() else f'"{safe(comm)}"'
 
 
+def is_plain(text: str) -> bool:
+    """Whether it is sure, without a look at Unicode's tables, that each letter takes one cell."""
+    return text.replace("µ", "u").isascii()
+
+
 def width(text: str) -> int:
-    if text.isascii() or text.replace("µ", "u").isascii():
+    if text.isascii() or is_plain(text):
         return len(text)
     from rich.cells import cell_len
 

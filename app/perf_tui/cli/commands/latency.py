@@ -5,11 +5,10 @@ from typing import Any
 from perf_parsers.columns import Column
 from perf_tui.analysis.hints import NO_CGROUPS, schedule_hints
 from perf_tui.analysis.latency import SORT_KEYS, LatencyTable
-from perf_tui.cli.inputs import open_input
+from perf_tui.cli.inputs import open_totals
 from perf_tui.cli.output import emit
 from perf_tui.errors import UserError
 from perf_tui.index.states import State
-from perf_tui.loading.options import Detail
 from perf_tui.present.sheet import Sheet
 from perf_tui.present.text import shown_name
 from perf_tui.present.units import DASH, duration
@@ -21,7 +20,7 @@ def run(arguments: Namespace) -> None:
     keys = [_ALIASES.get(key.strip(), key.strip()) for key in arguments.sort]
     if unknown := [key for key in keys if key not in SORT_KEYS]:
         raise UserError(f"Cannot sort by {unknown[0]!r}. Choose from: {', '.join(SORT_KEYS)}")
-    given = open_input(arguments, Detail.STATES)
+    given = open_totals(arguments)
     snapshot = given.snapshot
     table = LatencyTable(snapshot, given.selection, arguments.group)
     rows = list(latency_rows(table, table.order(keys)[: arguments.limit]))
