@@ -39,6 +39,11 @@ class Table:
         places = rows.nonzero()[0] if rows.dtype == bool else rows
         return type(self)(*[pick(values, places) for values in vars(self).values()])
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """numpy would spell a constant column out."""
+        columns = [each[:1].copy() if _is_constant(each) else each for each in vars(self).values()]
+        return _restored, (type(self), len(self), columns)
+
     @classmethod
     def build(cls, count: int = 0, /, **given: Column | int) -> Self:
         if not count and not given and cls in _EMPTY:
@@ -75,6 +80,10 @@ def constant(value: int, dtype: DTypeLike, count: int) -> Column:
     values = np.ndarray((count,), dtype, np.array([value], dtype), 0, (0,))
     values.flags.writeable = False
     return values
+
+
+def _restored(kind: type[Table], count: int, columns: list[Column]) -> Table:
+    return kind(*(c if len(c) == count else constant(c[0], c.dtype, count) for c in columns))
 
 
 def _is_constant(values: Column) -> bool:

@@ -18,8 +18,8 @@ from perf_tui.analysis.totals import whole_segment
 from perf_tui.errors import UserError
 from perf_tui.index.builder import IntervalsNeeded
 from perf_tui.index.snapshot import Snapshot
-from perf_tui.loading.loader import Listener, Loader
-from perf_tui.loading.options import Detail, Follow, LoadOptions, Phase, Status
+from perf_tui.loading.loader import Loader
+from perf_tui.loading.options import Detail, Follow, Listener, LoadOptions, Phase, Status
 from perf_tui.present.text import safe
 from perf_tui.present.units import seconds, size, time_of_day
 

@@ -7,6 +7,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from perf_parsers.errors import FormatError
@@ -14,14 +15,14 @@ from perf_tui.errors import UserError
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.loading.feed import POLL_SECONDS, Feed, Step
 from perf_tui.loading.file_feed import FileFeed
+from perf_tui.loading.indexer import Indexer
 from perf_tui.loading.memory import default_limit, resident_bytes
-from perf_tui.loading.options import LoadOptions, Phase, Status
+from perf_tui.loading.options import Detail, Listener, LoadOptions, Phase, Status
+from perf_tui.loading.pipeline import Pipeline
 from perf_tui.loading.stream_feed import StreamFeed
+from perf_tui.loading.two_processes import Outbox, has_free_core, load_in_two
 from perf_tui.sources.files import File, cannot_open
 from perf_tui.sources.streams import Pipe, unpacked
-
-# A snapshot is None when only the status has changed.
-Listener = Callable[[Status, Snapshot | None], None]
 
 _UPDATE_SECONDS = 0.15
 _UPDATE_COST_FACTOR = 3  # reading gets at least so many times the time that snapshots take
@@ -50,6 +51,10 @@ class Loader:
         self._cancelled = threading.Event()
         self._counts: deque[tuple[float, int]] = deque()
         self._last_read = time.monotonic()
+        self._pipeline: Pipeline | None = None  # whose events the indexer has
+        self._indexer = Indexer(options)
+        self._outbox: Outbox | None = None
+        self._weigh: Callable[[], int] = resident_bytes
         try:
             self._feed = self._open()
             self._feed.horizon = horizon
@@ -69,6 +74,22 @@ class Loader:
 
     def run(self, listener: Listener | None = None, snapshots: bool = True) -> Snapshot | None:
         """Returns None only if it was cancelled before there was a recording."""
+        is_large = (self._feed.progress or 0) < _SMALL_PROGRESS
+        if is_large and not snapshots and self.options.detail < Detail.SAMPLES and has_free_core():
+            decode = partial(self._decode_for_parent, is_heard=bool(listener))
+            return load_in_two(decode, self.options, listener)
+        self._read(listener, snapshots)
+        snapshot = self._snapshot(is_caught_up=True)
+        if listener and snapshot:
+            listener(self._status(), snapshot)
+        return snapshot
+
+    def _decode_for_parent(self, outbox: Outbox, is_heard: bool) -> None:
+        in_common, self._outbox = resident_bytes(os.getppid()), outbox
+        self._weigh = lambda: resident_bytes() + resident_bytes(os.getppid()) - in_common
+        self._read((lambda status, _: outbox.send(status)) if is_heard else None, snapshots=False)
+
+    def _read(self, listener: Listener | None, snapshots: bool) -> None:
         feed = self._feed
         try:
             self._loop(listener, snapshots)
@@ -77,16 +98,30 @@ class Loader:
                 raise self._explain(error) from error
             feed.pipeline.recording.damage = str(error)
         feed.end()
-        if feed.pipeline is None:
+        if pipeline := feed.pipeline:
+            if not pipeline.recording.events and not self._cancelled.is_set():
+                problem = pipeline.recording.damage or "it ends before its first event"
+                raise UserError(f"Cannot read {self.name}: {problem}.")
+            self._sink(pipeline).finish(pipeline.reader.finish(), pipeline.recording)
+
+    def _sink(self, pipeline: Pipeline) -> Indexer | Outbox:
+        """A feed starts a new pipeline for another recording, or to read the same one again."""
+        if pipeline is not self._pipeline:
+            self._pipeline, self._indexer = pipeline, Indexer(self.options)
+            if self._outbox:
+                self._outbox.start_again()
+        return self._outbox or self._indexer
+
+    def _pass_on(self, pipeline: Pipeline) -> None:
+        sink = self._sink(pipeline)
+        if stretch := pipeline.release(sink.batch_size, self._feed.phase is Phase.LIVE):
+            sink.add(stretch, pipeline.recording)
+
+    def _snapshot(self, is_caught_up: bool, now: int = 0) -> Snapshot | None:
+        if (pipeline := self._feed.pipeline) is None:
             return None
-        if not feed.pipeline.recording.events and not self._cancelled.is_set():
-            problem = feed.pipeline.recording.damage or "it ends before its first event"
-            raise UserError(f"Cannot read {self.name}: {problem}.")
-        feed.pipeline.finish()
-        snapshot = feed.pipeline.snapshot(is_caught_up=True)
-        if listener:
-            listener(self._status(), snapshot)
-        return snapshot
+        self._sink(pipeline)
+        return self._indexer.snapshot(pipeline, is_caught_up, now)
 
     def _loop(self, listener: Listener | None, snapshots: bool) -> None:
         feed, step = self._feed, self._first_step
@@ -97,11 +132,12 @@ class Loader:
         while step and not self._cancelled.is_set():
             now = time.monotonic()
             is_stale |= step in (Step.READ, Step.CHANGED)
-            if step is Step.READ:
-                self._last_read = now
-                if limit and feed.pipeline and now >= next_weighing:
+            if step is Step.READ and feed.pipeline:
+                self._pass_on(feed.pipeline)
+                self._last_read = now = time.monotonic()
+                if limit and now >= next_weighing:
                     next_weighing = now + _WEIGHING_SECONDS
-                    if resident_bytes() > limit:
+                    if self._weigh() > limit:
                         feed.pipeline.recording.memory_limit = limit
                         return
             # Catching up brings held-back events into view.
@@ -113,7 +149,7 @@ class Loader:
                 is_put_off = feed.is_rereading or (is_loading and now < next_look)
                 began = began if told_phase is feed.phase else now - _UPDATE_SECONDS
                 if snapshots and (is_stale or horizon) and feed.pipeline and not is_put_off:
-                    snapshot = feed.pipeline.snapshot(not is_loading, horizon)
+                    snapshot = self._snapshot(not is_loading, horizon)
                     # Each look redraws all that has been loaded, so they come ever more rarely.
                     next_look = now + (now - began) * _LOADING_LOOK_FACTOR
                 listener(status := self._status(), snapshot)

@@ -8,8 +8,8 @@ from pathlib import Path
 _SHARE_OF_AVAILABLE = 0.5  # leaves room for the analysis, and for the program under study
 
 
-def resident_bytes() -> int:
-    with suppress(OSError), open("/proc/self/statm", "rb", 0) as figures:
+def resident_bytes(process: int | str = "self") -> int:
+    with suppress(OSError), open(f"/proc/{process}/statm", "rb", 0) as figures:
         return int(figures.read(256).split()[1]) * os.sysconf("SC_PAGE_SIZE")
     return 0
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from perf_tui.index.segment import Segment
+from perf_tui.index.snapshot import Snapshot
 
 
 class Detail(IntEnum):
@@ -56,3 +57,7 @@ class Status(NamedTuple):
     events_per_second: float = 0
     silent_seconds: float = 0
     generation: int = 0  # counts the recordings that this path has held
+
+
+# A snapshot is None when only the status has changed.
+Listener = Callable[[Status, Snapshot | None], object]

@@ -118,7 +118,7 @@ class PieceReader:
         track.error = None
         try:
             if count:
-                pipeline.wrote(stream, count, self._feed.phase is Phase.LIVE)
+                pipeline.wrote(stream, count)
         except FormatError as error:
             track.error, track.is_ruined = error, error.offset != records.position
             pipeline.bytes_read -= max(track.offset - records.position, 0)

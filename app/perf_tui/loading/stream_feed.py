@@ -51,7 +51,7 @@ class StreamFeed(Feed):
                     self.phase = Phase.LIVE
                     yield Step.WAITED
                 else:
-                    pipeline.wrote(0, count, self.phase is Phase.LIVE)
+                    pipeline.wrote(0, count)
                     self.progress = self._stream.progress()
                     seconds = time.monotonic() - began
                     is_drained = count < size and seconds > _SETTLING_SECONDS

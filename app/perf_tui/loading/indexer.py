@@ -1,0 +1,73 @@
+"""Folds one recording's events into its index, beside the thread that decodes them."""
+
+from collections import deque
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from perf_parsers.batch import Batch
+from perf_parsers.ordering import Stretch
+from perf_parsers.recording import Recording
+from perf_tui.index.builder import IndexBuilder
+from perf_tui.index.snapshot import Snapshot
+from perf_tui.loading.options import Detail, LoadOptions
+from perf_tui.loading.pipeline import Pipeline
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor, Future
+
+_BATCHES_IN_FLIGHT = 3
+
+
+class Indexer:
+    def __init__(self, options: LoadOptions) -> None:
+        self._options = options
+        self.builder = IndexBuilder(
+            options.switch_bit, options.window, options.time_range, options.detail > Detail.STATES
+        )
+        self._folding: deque[Future[None]] = deque()
+
+    @property
+    def batch_size(self) -> int:
+        return self.builder.batch_size
+
+    def add(self, stretch: Stretch, recording: Recording) -> None:
+        """Returns before it is done, unless the folding thread is far behind."""
+        frozen = recording.frozen()
+        self._folding.append(self._folder.submit(lambda: self.fold(stretch.in_order(), frozen)))
+        self._await_folding(_BATCHES_IN_FLIGHT)
+
+    def finish(self, stretch: Stretch, recording: Recording) -> None:
+        self._await_folding()
+        if stretch.batches:
+            self.fold(stretch.in_order(), recording)
+
+    def fold(self, batch: Batch, recording: Recording) -> None:
+        segments, prepare = self.builder.add(batch, recording), self._options.prepare
+        if prepare:
+            for segment in segments:
+                prepare(segment)
+            if self._options.drops_intervals:
+                self.builder.hollow_out(prepare)
+
+    def snapshot(self, pipeline: Pipeline, is_caught_up: bool, now: int = 0) -> Snapshot:
+        """Until it has caught up with its input, only what is in its final order is shown."""
+        self._await_folding()
+        tail, reader, raw = None, pipeline.reader, pipeline.raw
+        if is_caught_up or self.builder.latest is None:
+            reader.settle()
+            tail = reader.order.peek()
+        snapshot = self.builder.snapshot(tail, pipeline.recording.frozen(), reader.stacks, raw, now)
+        if self._options.window and snapshot.sealed and len(oldest := snapshot.segments[0].samples):
+            raw.forget_before(int(oldest.address.min()) - self._options.chunk_bytes * 16)
+        return snapshot
+
+    @cached_property
+    def _folder(self) -> "Executor":
+        """A small recording never needs it, nor the time that its import takes."""
+        from concurrent.futures import ThreadPoolExecutor
+
+        return ThreadPoolExecutor(1, "fold")
+
+    def _await_folding(self, most_left: int = 0) -> None:
+        while len(self._folding) > most_left:
+            self._folding.popleft().result()
