@@ -15,7 +15,8 @@ from textual.geometry import Region
 
 from perf_tui.cli import main
 from perf_tui.cli.arguments import parse_arguments
-from perf_tui.cli.inputs import load_options, make_symbolizer, selection_of
+from perf_tui.cli.inputs import make_symbolizer, selection_of
+from perf_tui.cli.load import load_options
 from perf_tui.loading.loader import Loader
 from perf_tui.loading.options import Detail, Follow, Phase
 from perf_tui.ui.app import BrowserApp

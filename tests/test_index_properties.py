@@ -12,7 +12,7 @@ from perf_tui.analysis.history import intervals_in, pieces
 from perf_tui.analysis.latency import LatencyTable
 from perf_tui.analysis.selection import Selection
 from perf_tui.analysis.timeline import track_of
-from perf_tui.cli.commands.latency import latency_rows
+from perf_tui.cli.latency_table import latency_rows
 from perf_tui.index import builder
 from perf_tui.index.states import State
 from perf_tui.loading.loader import load

@@ -69,7 +69,8 @@ def totals(snapshot: Snapshot, selection: Selection) -> Totals:
             kept.clear()
         merge = partial(_merge, count=len(snapshot.threads))
         if limits == (0, MAX_TIME):
-            found = accumulate(snapshot, "totals", cpus, partial(whole_segment, cpus=cpus), merge)
+            part = partial(whole_segment, cpus=cpus)  # for all CPUs, loading has worked ahead
+            found = accumulate(snapshot, "totals", cpus, part, merge, is_heavy=bool(cpus))
         else:
             found = merge(list(_parts(snapshot, limits, cpus)))
         kept[limits, cpus] = found

@@ -6,22 +6,23 @@ import signal
 import sys
 from contextlib import suppress
 from importlib import import_module
+from types import ModuleType
 from typing import NoReturn
 
 from perf_tui.cli.arguments import parse_arguments
 from perf_tui.errors import UserError
 
+_BLAS_THREADS = "OPENBLAS_NUM_THREADS"
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 def main(argv: list[str] | None = None) -> int:
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # starting its threads is all it would do
     arguments = parse_arguments(sys.argv[1:] if argv is None else argv)
     _keep_freed_memory()
     # Imports and loading make many objects and no garbage, so early collections find nothing.
     gc.set_threshold(500_000)
     try:
-        status = import_module(f"perf_tui.cli.commands.{arguments.command}").run(arguments)
+        status = _import_command(arguments.command).run(arguments)
         sys.stdout.flush()
         return int(status or 0)
     except UserError as error:
@@ -45,6 +46,17 @@ def run_and_exit() -> NoReturn:
     with suppress(OSError):  # a command that failed may have printed something first
         sys.stdout.flush()
     os._exit(status)  # or Python would take the whole index apart, piece by piece
+
+
+def _import_command(name: str) -> ModuleType:
+    """Starting its threads is all that numpy's OpenBLAS would do. A recorded program may use it."""
+    was_set = _BLAS_THREADS in os.environ
+    os.environ.setdefault(_BLAS_THREADS, "1")
+    try:
+        return import_module(f"perf_tui.cli.commands.{name}")
+    finally:
+        if not was_set:
+            del os.environ[_BLAS_THREADS]
 
 
 def _keep_freed_memory() -> None:

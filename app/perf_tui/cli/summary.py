@@ -7,9 +7,9 @@ from perf_tui.analysis.headline import headline, measure_of
 from perf_tui.analysis.hints import profile_hints, schedule_hints
 from perf_tui.analysis.latency import LatencyTable
 from perf_tui.analysis.stalls import stalls
-from perf_tui.cli.commands.latency import latency_rows, latency_sheet
 from perf_tui.cli.commands.report import report_rows, report_sheet, title_lines
 from perf_tui.cli.inputs import Input
+from perf_tui.cli.latency_table import latency_rows, latency_sheet
 from perf_tui.cli.output import print_hints, write_table
 from perf_tui.present.sheet import Sheet
 from perf_tui.present.units import seconds

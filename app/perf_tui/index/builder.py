@@ -13,6 +13,7 @@ from perf_parsers.columns import Column, distinct, run_lasts
 from perf_parsers.limits import MAX_CPUS, MAX_TIME
 from perf_parsers.recording import Recording
 from perf_parsers.stacks import StackTable
+from perf_tui.errors import IntervalsNeeded
 from perf_tui.index.blind_spots import ANY_CPU, Gap, hide_unseen
 from perf_tui.index.capabilities import Capabilities, Source, capabilities_of
 from perf_tui.index.machine import Mark, Marks, fold
@@ -27,10 +28,6 @@ from perf_tui.index.timed_lookup import TimedLookup
 _BATCH_EVENTS = 150_000
 _EVENTS_PER_CARRIED_MARK = 12
 _RANGE_MARGIN_NS = 500_000_000  # so that a wait which crosses into the range can be explained
-
-
-class IntervalsNeeded(Exception):
-    """A blind spot has turned out to reach back into a hollowed segment."""
 
 
 class IndexBuilder:
@@ -63,8 +60,12 @@ class IndexBuilder:
 
     @property
     def batch_size(self) -> int:
+        return max(_BATCH_EVENTS, self.least_batch_size)
+
+    @property
+    def least_batch_size(self) -> int:
         """Enough events to make the cost of carrying every thread over small."""
-        return max(_BATCH_EVENTS, _EVENTS_PER_CARRIED_MARK * len(self._carry))
+        return _EVENTS_PER_CARRIED_MARK * len(self._carry)
 
     def add(self, batch: Batch, recording: Recording) -> list[Segment]:
         """Returns the new segments."""

@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING
 from perf_parsers.batch import Batch
 from perf_parsers.ordering import Stretch
 from perf_parsers.recording import Recording
-from perf_tui.index.builder import IndexBuilder
-from perf_tui.index.snapshot import Snapshot
 from perf_tui.loading.options import Detail, LoadOptions
 from perf_tui.loading.pipeline import Pipeline
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor, Future
+
+    from perf_tui.index.builder import IndexBuilder
+    from perf_tui.index.snapshot import Snapshot
 
 _BATCHES_IN_FLIGHT = 3
 
@@ -21,10 +22,17 @@ _BATCHES_IN_FLIGHT = 3
 class Indexer:
     def __init__(self, options: LoadOptions) -> None:
         self._options = options
-        self.builder = IndexBuilder(
+        self._folding: deque[Future[None]] = deque()
+
+    @cached_property
+    def builder(self) -> "IndexBuilder":
+        """A process that only decodes does not wait for its import."""
+        from perf_tui.index.builder import IndexBuilder
+
+        options = self._options
+        return IndexBuilder(
             options.switch_bit, options.window, options.time_range, options.detail > Detail.STATES
         )
-        self._folding: deque[Future[None]] = deque()
 
     @property
     def batch_size(self) -> int:
@@ -49,7 +57,7 @@ class Indexer:
             if self._options.drops_intervals:
                 self.builder.hollow_out(prepare)
 
-    def snapshot(self, pipeline: Pipeline, is_caught_up: bool, now: int = 0) -> Snapshot:
+    def snapshot(self, pipeline: Pipeline, is_caught_up: bool, now: int = 0) -> "Snapshot":
         """Until it has caught up with its input, only what is in its final order is shown."""
         self._await_folding()
         tail, reader, raw = None, pipeline.reader, pipeline.raw

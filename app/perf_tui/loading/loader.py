@@ -7,12 +7,11 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from perf_parsers.errors import FormatError
 from perf_tui.errors import UserError
-from perf_tui.index.snapshot import Snapshot
 from perf_tui.loading.feed import POLL_SECONDS, Feed, Step
 from perf_tui.loading.file_feed import FileFeed
 from perf_tui.loading.indexer import Indexer
@@ -20,9 +19,12 @@ from perf_tui.loading.memory import default_limit, resident_bytes
 from perf_tui.loading.options import Detail, Listener, LoadOptions, Phase, Status
 from perf_tui.loading.pipeline import Pipeline
 from perf_tui.loading.stream_feed import StreamFeed
-from perf_tui.loading.two_processes import Outbox, has_free_core, load_in_two
+from perf_tui.loading.two_processes import DecodingChild, Outbox, has_free_core
 from perf_tui.sources.files import File, cannot_open
 from perf_tui.sources.streams import Pipe, unpacked
+
+if TYPE_CHECKING:
+    from perf_tui.index.snapshot import Snapshot
 
 _UPDATE_SECONDS = 0.15
 _UPDATE_COST_FACTOR = 3  # reading gets at least so many times the time that snapshots take
@@ -53,7 +55,8 @@ class Loader:
         self._last_read = time.monotonic()
         self._pipeline: Pipeline | None = None  # whose events the indexer has
         self._indexer = Indexer(options)
-        self._outbox: Outbox | None = None
+        self._child: DecodingChild | None = None
+        self._outbox: Outbox | None = None  # in that child
         self._weigh: Callable[[], int] = resident_bytes
         try:
             self._feed = self._open()
@@ -72,22 +75,26 @@ class Loader:
         """Safe from any thread. `run` then returns what it has."""
         self._cancelled.set()
 
-    def run(self, listener: Listener | None = None, snapshots: bool = True) -> Snapshot | None:
-        """Returns None only if it was cancelled before there was a recording."""
+    def decode_aside(self) -> None:
+        """Starts decoding in a second process, where that pays. `run` then shows no snapshots."""
         is_large = (self._feed.progress or 0) < _SMALL_PROGRESS
-        if is_large and not snapshots and self.options.detail < Detail.SAMPLES and has_free_core():
-            decode = partial(self._decode_for_parent, is_heard=bool(listener))
-            return load_in_two(decode, self.options, listener)
+        if is_large and self.options.detail < Detail.SAMPLES and has_free_core():
+            self._child = DecodingChild(self._decode_for_parent)
+
+    def run(self, listener: Listener | None = None, snapshots: bool = True) -> "Snapshot | None":
+        """Returns None only if it was cancelled before there was a recording."""
+        if self._child:
+            return self._child.fold_all(self.options, listener)
         self._read(listener, snapshots)
         snapshot = self._snapshot(is_caught_up=True)
         if listener and snapshot:
             listener(self._status(), snapshot)
         return snapshot
 
-    def _decode_for_parent(self, outbox: Outbox, is_heard: bool) -> None:
+    def _decode_for_parent(self, outbox: Outbox) -> None:
         in_common, self._outbox = resident_bytes(os.getppid()), outbox
         self._weigh = lambda: resident_bytes() + resident_bytes(os.getppid()) - in_common
-        self._read((lambda status, _: outbox.send(status)) if is_heard else None, snapshots=False)
+        self._read(lambda status, _: outbox.send(status), snapshots=False)
 
     def _read(self, listener: Listener | None, snapshots: bool) -> None:
         feed = self._feed
@@ -117,7 +124,7 @@ class Loader:
         if stretch := pipeline.release(sink.batch_size, self._feed.phase is Phase.LIVE):
             sink.add(stretch, pipeline.recording)
 
-    def _snapshot(self, is_caught_up: bool, now: int = 0) -> Snapshot | None:
+    def _snapshot(self, is_caught_up: bool, now: int = 0) -> "Snapshot | None":
         if (pipeline := self._feed.pipeline) is None:
             return None
         self._sink(pipeline)
@@ -214,7 +221,7 @@ class Loader:
         return cannot_open(self.path or Path(self.name), error)
 
 
-def load(path: str, options: LoadOptions) -> Snapshot:
+def load(path: str, options: LoadOptions) -> "Snapshot":
     snapshot = Loader(path, options).run()
     assert snapshot
     return snapshot

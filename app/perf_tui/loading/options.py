@@ -4,10 +4,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum, IntEnum
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from perf_tui.index.segment import Segment
-from perf_tui.index.snapshot import Snapshot
+if TYPE_CHECKING:
+    from perf_tui.index.segment import Segment
+    from perf_tui.index.snapshot import Snapshot
 
 
 class Detail(IntEnum):
@@ -37,7 +38,7 @@ class LoadOptions:
     max_memory: int | None = None
     chunk_bytes: int = 4 << 20
     # Works ahead on each new segment, while it is in the cache and a core is free.
-    prepare: Callable[[Segment], object] | None = None
+    prepare: Callable[["Segment"], object] | None = None
     # Keeps only what `prepare` derives from the intervals. The load may raise `IntervalsNeeded`.
     drops_intervals: bool = False
 
@@ -60,4 +61,4 @@ class Status(NamedTuple):
 
 
 # A snapshot is None when only the status has changed.
-Listener = Callable[[Status, Snapshot | None], object]
+Listener = Callable[[Status, "Snapshot | None"], object]

@@ -10,21 +10,27 @@ import pickle
 import signal
 import sys
 import threading
-from collections.abc import Callable, Generator
-from contextlib import closing, suppress
-from typing import NamedTuple, NoReturn
+import weakref
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import TYPE_CHECKING, BinaryIO, NamedTuple, NoReturn
 
-from perf_parsers.batch import Batch
+from perf_parsers.batch import Batch, Samples, SchedEvents
 from perf_parsers.ordering import Stretch
 from perf_parsers.recording import Recording
 from perf_parsers.stacks import StackTable
 from perf_tui.errors import UserError
-from perf_tui.index.snapshot import Snapshot
 from perf_tui.lifetime import die_with
 from perf_tui.loading.indexer import Indexer
 from perf_tui.loading.options import Listener, LoadOptions, Status
 
+if TYPE_CHECKING:
+    from perf_tui.index.snapshot import Snapshot
+
 _PIPE_BYTES = 1 << 20
+_BATCH_EVENTS = int(
+    os.environ.get("B2", 40_000)
+)  # so few fit in the pipe, and neither side waits long at the start or the end
 
 
 class _Events(NamedTuple):
@@ -50,7 +56,7 @@ class Outbox:
 
     @property
     def batch_size(self) -> int:
-        return self._batch_size[0]
+        return max(self._batch_size[0], _BATCH_EVENTS)
 
     def start_again(self) -> None:
         self._is_first = True
@@ -67,53 +73,55 @@ class Outbox:
         self._pipe.flush()
 
 
-def load_in_two(
-    decode: Callable[[Outbox], object], options: LoadOptions, listener: Listener | None
-) -> Snapshot:
-    """Calls `decode` in the child. The snapshot has no stacks and no raw records."""
-    indexer, recording = Indexer(options), None
-    batch_size = memoryview(mmap.mmap(-1, 8)).cast("q")  # shared with the child
-    batch_size[0] = indexer.batch_size
-    with closing(_messages(decode, batch_size)) as messages:
-        for message in messages:
-            if isinstance(message, UserError):
-                raise message
-            if isinstance(message, Status):
-                if listener:
-                    listener(message, None)
-                continue
-            indexer, recording = (
-                Indexer(options) if message.is_first else indexer,
-                message.recording,
-            )
-            indexer.fold(message.batch, recording)
-            batch_size[0] = indexer.batch_size
-            if message.is_last:
-                return indexer.builder.snapshot(Stretch([], 0).in_order(), recording, StackTable())
-    if recording is None:
-        raise UserError("The process that decodes the recording was killed.")
-    recording.damage = "the process that decodes it was killed"
-    return indexer.builder.snapshot(None, recording, StackTable())
+class DecodingChild:
+    def __init__(self, decode: Callable[[Outbox], object]) -> None:
+        """Calls `decode` in a new process."""
+        self._least_batch_size = memoryview(mmap.mmap(-1, 8)).cast("q")  # both see it
+        reading, writing = os.pipe()
+        with suppress(OSError):  # the size may be above the user's limit
+            fcntl.fcntl(writing, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
+        parent = os.getpid()
+        if not (child := os.fork()):
+            _run_child(decode, Outbox(writing, self._least_batch_size), parent)
+        os.close(writing)
+        self._pipe = open(reading, "rb")  # noqa: SIM115
+        self._stop = weakref.finalize(self, _stop, child, self._pipe)
 
+    def fold_all(self, options: LoadOptions, listener: Listener | None) -> "Snapshot":
+        """The snapshot has no stacks and no raw records."""
+        indexer, recording, tail = Indexer(options), None, None
+        try:
+            for message in self._messages():
+                if isinstance(message, UserError):
+                    raise message
+                if isinstance(message, Status):
+                    if listener:
+                        listener(message, None)
+                    continue
+                indexer = Indexer(options) if message.is_first else indexer
+                indexer.fold(message.batch, recording := message.recording)
+                self._least_batch_size[0] = indexer.builder.least_batch_size
+                if message.is_last:
+                    tail = Batch(SchedEvents.build(), Samples.build())
+                    break
+        finally:
+            self._stop()
+        if recording is None:
+            raise UserError("The process that decodes the recording was killed.")
+        if tail is None:
+            recording.damage = "the process that decodes it was killed"
+        return indexer.builder.snapshot(tail, recording, StackTable())
 
-def _messages(
-    decode: Callable[[Outbox], object], batch_size: memoryview
-) -> Generator[_Events | Status | UserError, None, None]:
-    """They end early if the child dies."""
-    reading, writing = os.pipe()
-    with suppress(OSError):  # the size may be above the user's limit
-        fcntl.fcntl(writing, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
-    parent = os.getpid()
-    if not (child := os.fork()):
-        _run_child(decode, Outbox(writing, batch_size), parent)
-    os.close(writing)
-    try:
-        with open(reading, "rb") as pipe, suppress(EOFError, pickle.UnpicklingError):
+    def _messages(self) -> Iterator[_Events | Status | UserError]:
+        with suppress(EOFError, pickle.UnpicklingError):  # the child has died
             while True:
-                yield pickle.load(pipe)
-    finally:
-        os.kill(child, signal.SIGKILL)
-        os.waitpid(child, 0)
+                yield pickle.load(self._pipe)
+
+
+def _stop(child: int, pipe: BinaryIO) -> None:
+    pipe.close()
+    os.kill(child, signal.SIGKILL)
+    os.waitpid(child, 0)
 
 
 def _run_child(decode: Callable[[Outbox], object], outbox: Outbox, parent: int) -> NoReturn:

@@ -6,7 +6,8 @@ from dataclasses import replace
 from functools import partial
 
 from perf_tui.cli.arguments import COMMANDS
-from perf_tui.cli.inputs import load_options, make_symbolizer, open_input, selection_of
+from perf_tui.cli.inputs import make_symbolizer, open_input, selection_of
+from perf_tui.cli.load import load_options
 from perf_tui.errors import UserError
 from perf_tui.loading.loader import Loader
 from perf_tui.loading.options import Detail, Follow

@@ -8,8 +8,8 @@ import numpy as np
 from perf_tui.analysis.diff import FIGURES, TIME_FIGURES, Limit, Pair, Side, breaches, compare
 from perf_tui.analysis.headline import Headline, Measure, OffCpu, headline
 from perf_tui.analysis.hints import schedule_hints
-from perf_tui.cli.commands.latency import latency_rows
 from perf_tui.cli.inputs import Input, open_input
+from perf_tui.cli.latency_table import latency_rows
 from perf_tui.cli.output import emit, print_hints
 from perf_tui.errors import UserError
 from perf_tui.loading.options import Detail
