@@ -65,13 +65,8 @@ def start_loading_totals(arguments: Namespace) -> Callable[[], "Snapshot"]:
     """For the latency table alone, which needs no intervals unless it has to cut them."""
     options, path = load_options(arguments, Detail.STATES), arguments.file
     can_read_again = path != "-" and (os.path.isfile(path) or os.path.isdir(path))
-    if (
-        not can_read_again
-        or arguments.time
-        or arguments.cpu
-        or arguments.window
-        or arguments.follow
-    ):
+    is_cut = arguments.time or arguments.cpu or arguments.window
+    if is_cut or arguments.follow or not can_read_again:
         return start_loading(path, options)
     finish_hollow = start_loading(path, replace(options, drops_intervals=True))
 
