@@ -1,9 +1,12 @@
 """Checked, sequential reads of the small structures in headers and rare records."""
 
 import struct
+from functools import cache
 from typing import Any
 
 from perf_parsers.errors import FormatError
+
+_compiled = cache(struct.Struct)
 
 
 def text(raw: bytes) -> str:
@@ -32,8 +35,11 @@ class Cursor:
         return self.take(self.remaining)
 
     def unpack(self, layout: str) -> tuple[Any, ...]:
-        layout = self.order + layout
-        return struct.unpack(layout, self.take(struct.calcsize(layout)))
+        compiled, start = _compiled(self.order + layout), self.position
+        if start + compiled.size > len(self.data):
+            raise FormatError(f"{self._what} is cut short")
+        self.position += compiled.size
+        return compiled.unpack_from(self.data, start)
 
     def u32(self) -> int:
         return int(self.unpack("I")[0])

@@ -188,18 +188,16 @@ class Decoder:
             skipped |= (kinds == Record.MMAP) | (kinds == Record.MMAP2)
         rare = np.flatnonzero(~skipped)
         rows = trailers.rows[rare]
-        columns = (
-            rows,
-            times[rows],
-            trailers.time[rare] <= 0,
-            trailers.tid[rare],
-            trailers.cpu[rare],
-        )
-        for row, *context in zip(*(values.tolist() for values in columns), strict=True):
+        starts, data = block.starts[rows], block.data.data
+        where = (rows, kinds[rare], starts, starts + block.sizes[rows])
+        contexts = (times[rows], trailers.time[rare] <= 0, trailers.tid[rare], trailers.cpu[rare])
+        columns = [values.tolist() for values in (*where, *contexts)]
+        for row, kind, start, end, *context in zip(*columns, strict=True):
+            raw = data[start:end].tobytes()
             try:
-                if block.types[row] == Record.LOST_SAMPLES:
-                    count_lost_samples(recording, block.record(row), bool(untimed[row]))
-                elif record := parse_rare(block.record(row), block.order, *context):
+                if kind == Record.LOST_SAMPLES:
+                    count_lost_samples(recording, raw, bool(untimed[row]))
+                elif record := parse_rare(raw, block.order, *context):
                     found[row] = record
                     self._facts.note_record(record)
                     if isinstance(record, Lost):

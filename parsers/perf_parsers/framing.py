@@ -78,28 +78,37 @@ class _Runs:
         ends = sizes.view(np.int64)
         ends += at
 
+        # A lone record of another type need not end a run. A busy perf, for one, ends a round
+        # after every few events.
         breaks = (ends[:-1] != at[1:]).nonzero()[0]
-        # A busy perf ends a round after every few events, so those markers must not end a run.
         gaps = ends[breaks]
-        marker = struct.pack(order + "IHH", Record.FINISHED_ROUND, 0, 8)
-        is_round = words.take((gaps - base) >> 3, mode="clip") == np.frombuffer(marker, words.dtype)
-        is_round &= at[breaks + 1] == gaps + 8
+        between = words.take((gaps - base) >> 3, mode="clip")
+        header = between.view([("type", order + "u4"), ("misc", "u2"), ("size", order + "u2")])
+        kind, size = header["type"], header["size"]
+        is_lone = (at[breaks + 1] == gaps + size) & (size > 0)
+        is_round = is_lone & (kind == Record.FINISHED_ROUND)
+        is_added = is_lone & (kind > 0) & (kind <= Record.LAST_KERNEL)
+        lasts = breaks[~(is_round | is_added)]
+        if len(added := breaks[is_added]):
+            at = np.insert(at, added + 1, gaps[is_added])
+            heads = np.insert(heads, added + 1, between[is_added])
         self._rounds: list[int] = gaps[is_round].tolist()
-        self._lasts: list[int] = [*breaks[~is_round].tolist(), len(at) - 1]
+        self._lasts: list[int] = [*(lasts + added.searchsorted(lasts)).tolist(), len(at) - 1]
+        self._run_ends: list[int] = [*ends[lasts].tolist(), *ends[-1:].tolist()]
         self.base, self._length = base, length
-        self._starts, self._ends, self._heads = at, ends, heads
+        self._starts, self._heads = at, heads
 
     def from_boundary(self, position: int) -> _Run | None:
         """The run that begins here."""
         first = bisect_left(self._starts.data, position)
         if first == len(self._starts) or self._starts[first] != position:
             return None
-        last = self._lasts[bisect_left(self._lasts, first)]
-        if self._ends[last] > self._length:
-            last -= 1
-        if last < first:
+        number = bisect_left(self._lasts, first)
+        run, end = slice(first, self._lasts[number] + 1), self._run_ends[number]
+        if end > self._length:
+            run, end = slice(first, run.stop - 1), int(self._starts[run.stop - 1])
+        if end == position:
             return None
-        run, end = slice(first, last + 1), int(self._ends[last])
         rounds = self._rounds[bisect_left(self._rounds, position) : bisect_left(self._rounds, end)]
         return _Run(self._starts[run], self._heads[run], rounds, end)
 

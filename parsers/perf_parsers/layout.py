@@ -60,6 +60,12 @@ class SampleFields:
     def __len__(self) -> int:
         return len(self.rows)
 
+    def __getitem__(self, places: Column) -> "SampleFields":
+        """`places` are distinct, and ascend."""
+        if len(places) == len(self):
+            return self
+        return SampleFields(self.block, self.attr, self.rows[places])
+
     @cached_property
     def starts(self) -> Column:
         return self.block.starts.take(self.rows)

@@ -52,15 +52,17 @@ def sched_kind(recording: Recording, event: Event) -> int | None:
 def _switch_kinds(states: tuple[tuple[int, str], ...]) -> Column:
     """The kind for each value of prev_state's low 15 bits."""
 
+    values = np.arange(1 << 15, dtype=np.uint16)
+
     def has(letters: str) -> Column:
         bits = sum({bit & 0x7FFF for bit, letter in states if letter in letters})
-        return np.asarray(np.arange(1 << 15) & bits > 0)
+        return np.asarray(values & bits > 0)
 
     every = "".join(letter for _, letter in states)
     # Before 4.14 an idle kernel thread is D and N, which later became I.
     cases = [has("XZx"), has("D") & ~has("N"), has(every)]
     kinds = [Kind.SWITCH_DEAD, Kind.SWITCH_BLOCK, Kind.SWITCH_SLEEP]
-    return np.select(cases, kinds, Kind.SWITCH_RUNNABLE).astype(np.uint8)
+    return np.select(cases, list(map(np.uint8, kinds)), np.uint8(Kind.SWITCH_RUNNABLE))
 
 
 class TracepointDecoder:
@@ -75,7 +77,7 @@ class TracepointDecoder:
         self.payload_size = max((f.offset + f.size for f in layout.fields.values()), default=0)
 
     def fill(self, samples: SampleFields, table: SchedEvents, rows: slice) -> None:
-        facts, kind = self._facts, self._kind
+        facts, kind, times = self._facts, self._kind, table.time[rows]
 
         def number(name: str) -> Column:
             """Every field that we use fits 32 bits, and the low half of a long is aligned."""
@@ -84,26 +86,25 @@ class TracepointDecoder:
                 return samples.in_payload(field.dtype or "i4", field.offset)
             return samples.in_payload("i4", field.offset + 4 * (samples.block.order == ">"))
 
-        def task(tid: str, comm: str) -> tuple[Column, bool]:
-            """The tids, and whether COMM or FORK records have told all about them."""
+        def task(tid: str, comm: str) -> tuple[Column, Column]:
+            """The tids, and the places of those that COMM or FORK records do not describe."""
             tids = number(tid).astype(np.int32, copy=False)
-            if facts.knows_all(tids):
-                return tids, True
-            tids = clean_tids(tids)
-            if comm in self._fields and self._fields[comm].is_text:
-                facts.note_names(samples, table.time[rows], tids, self._fields[comm])
-            return tids, False
+            if len(strangers := facts.strangers(tids)):
+                tids[strangers] = cleaned = clean_tids(tids[strangers])
+                if (name := self._fields.get(comm)) and name.is_text:
+                    facts.note_names(samples[strangers], times[strangers], cleaned, name)
+            return tids, strangers
 
-        def note_running(global_tids: Column) -> None:
-            times = table.time[rows]
-            facts.note_numbering(times, facts.note_samples(samples, times), global_tids)
+        def note_running(global_tids: Column, strangers: Column) -> None:
+            places = np.arange(len(times)) if samples.attr.has(Sample.CGROUP) else strangers
+            if len(places):
+                tids = facts.note_samples(samples[places], times[places])
+                facts.note_numbering(times[places], tids, global_tids[places])
 
-        has_cgroups = samples.attr.has(Sample.CGROUP)
         if kind == Kind.SWITCH_RUNNABLE:
             table.kind[rows] = self._kinds.take(number("prev_state") & 0x7FFF, mode="wrap")
-            leaving, is_known = task("prev_pid", "prev_comm")
-            if has_cgroups or not is_known:
-                note_running(leaving)
+            leaving, strangers = task("prev_pid", "prev_comm")
+            note_running(leaving, strangers)
             table.tid[rows], table.other[rows] = leaving, task("next_pid", "next_comm")[0]
             if self._with_causes and {"next_prio", "prev_prio"} <= self._fields.keys():
                 table.priority_in[rows] = number("next_prio") - PRIORITY_BASE
@@ -113,8 +114,7 @@ class TracepointDecoder:
         if kind in (Kind.WAKE, Kind.WAKE_NEW):
             if self._with_causes or not facts.has_one_numbering:
                 wakers = clean_tids(number("common_pid"))
-                if has_cgroups or not facts.knows_all(wakers):
-                    note_running(wakers)
+                note_running(wakers, facts.strangers(wakers))
                 is_bystander = (number("common_flags") & IN_INTERRUPT != 0) | (wakers == 0)
                 table.other[rows] = blend(is_bystander, self._bystander, wakers)
             table.tid[rows] = task("pid", "comm")[0]

@@ -50,9 +50,9 @@ class _LastValues:
         self._values = grown(self._values, int(tids.max(initial=0)) + 2)
         return self._values.take(tids, mode="wrap")
 
-    def has_all(self, tids: Column) -> bool:
-        """False too if any is no tid at all: those are clipped to the spare row."""
-        return bool(self._values.take(tids.view(np.uint32), mode="clip").all())
+    def lacking(self, tids: Column) -> Column:
+        """The rows with no value. What is no tid at all is clipped to the spare row."""
+        return np.asarray((~self._values.take(tids.view(np.uint32), mode="clip")).nonzero()[0])
 
     def at(self, tid: int) -> int:
         return int(self._values[tid]) if 0 <= tid < len(self._values) else 0
@@ -104,8 +104,11 @@ class TaskFacts:
     def has_one_numbering(self) -> bool:
         return self._recording.in_pid_namespace is False
 
-    def knows_all(self, global_tids: Column) -> bool:
-        return self.has_one_numbering and self._has_comm.has_all(global_tids)
+    def strangers(self, global_tids: Column) -> Column:
+        """The rows whose task no COMM or FORK record has described."""
+        if self.has_one_numbering:
+            return self._has_comm.lacking(global_tids)
+        return np.arange(len(global_tids))
 
     def note_tasks(self, times: Column, tids: Column, pids: Column) -> None:
         self._note(InProcess, self._pids, times, tids, pids)
@@ -129,11 +132,7 @@ class TaskFacts:
             self._note(SameTask, self._local_tids, times, inside, tids)
 
     def note_names(self, fields: SampleFields, times: Column, tids: Column, name: Field) -> None:
-        is_named = self._has_comm.of(tids) & self.has_one_numbering
-        rows = (~is_named & (tids > 0)).nonzero()[0]
-        if not len(rows):
-            return
-        block, fields = fields.block, SampleFields(fields.block, fields.attr, fields.rows[rows])
+        block = fields.block
         if name.located:
             at, sizes = fields.payloads()
             start = block.read("u4", at, name.offset) & 0xFFFF
@@ -141,10 +140,10 @@ class TaskFacts:
         else:
             at = fields.place(Sample.RAW) + (4 + name.offset)
         halves = block.read("V16", at).view("<u8").reshape(-1, 2)
-        news = self._raw_names.changes(tids[rows], ~(scramble(halves[:, 0]) + halves[:, 1]))
-        if not len(news):
+        rows = self._raw_names.changes(tids, ~(scramble(halves[:, 0]) + halves[:, 1]))
+        if not len(rows):
             return
-        rows, halves = rows[news], halves[news]
+        halves = halves[rows]
         head, ended = _until_nul(halves[:, 0])
         tail = np.where(ended, np.uint64(0), _until_nul(halves[:, 1])[0])
         for row in self._names.changes(tids[rows], ~(scramble(head) + tail)).tolist():

@@ -49,8 +49,7 @@ def _sum_up(segment: "Segment", cpus: tuple[int, ...]) -> None:
 
 def start_loading(path: str, options: LoadOptions) -> Callable[[], "Snapshot"]:
     """Returns the function that finishes it."""
-    loader = Loader(path, options)
-    loader.decode_aside()
+    loader = Loader(path, options, may_fork=True)
 
     def finish() -> "Snapshot":
         with _progress_bar(loader.name) as listener:

@@ -11,6 +11,7 @@ from perf_tui.loading.options import LoadOptions, Phase
 from perf_tui.loading.pipeline import Pipeline
 
 POLL_SECONDS = 0.05
+PROBE_BYTES = 1 << 18
 
 
 class Step(Enum):
@@ -32,6 +33,7 @@ class Feed:
         self.phase = Phase.WAITING
         self.progress: float | None = None
         self.generation = 0
+        self.first_chunk_bytes = PROBE_BYTES  # few, so that a screen has something to show soon
         self.is_rereading = False
         self.path: Path | None = None
         # Returns the time, on CLOCK_MONOTONIC, up to which the recorder has written all; or 0.

@@ -38,15 +38,24 @@ _PROGRESS_SECONDS = 1.0
 _RATE_SECONDS = 3.0
 _WEIGHING_SECONDS = 0.02
 _SMALL_PROGRESS = 0.02
+_SMALL_BYTES = 8 << 20
 
 
 class Loader:
     """Opening fails at once, so that a bad path is reported before any screen is drawn."""
 
     def __init__(
-        self, path: str, options: LoadOptions, horizon: Callable[[], int] = lambda: 0
+        self,
+        path: str,
+        options: LoadOptions,
+        horizon: Callable[[], int] = lambda: 0,
+        may_fork: bool = False,
     ) -> None:
-        """`horizon` returns the time, on CLOCK_MONOTONIC, up to which all has been written."""
+        """`horizon` returns the time, on CLOCK_MONOTONIC, up to which all has been written.
+
+        With `may_fork`, a second process may start decoding now. `run` then tells of errors, and
+        shows no snapshot but the last.
+        """
         self.name = "standard input" if path == "-" else path
         self.path = None if path == "-" else Path(path)
         self.options = options
@@ -61,8 +70,10 @@ class Loader:
         try:
             self._feed = self._open()
             self._feed.horizon = horizon
-            self._steps = self._feed.steps()
-            self._first_step = next(self._steps, None)
+            if may_fork and self._is_worth_a_process():
+                self._child = DecodingChild(self._decode_for_parent)
+            else:
+                self._begin()
         except (OSError, FormatError) as error:
             raise self._explain(error) from error
 
@@ -75,12 +86,6 @@ class Loader:
         """Safe from any thread. `run` then returns what it has."""
         self._cancelled.set()
 
-    def decode_aside(self) -> None:
-        """Starts decoding in a second process, where that pays. `run` then shows no snapshots."""
-        is_large = (self._feed.progress or 0) < _SMALL_PROGRESS
-        if is_large and self.options.detail < Detail.SAMPLES and has_free_core():
-            self._child = DecodingChild(self._decode_for_parent)
-
     def run(self, listener: Listener | None = None, snapshots: bool = True) -> "Snapshot | None":
         """Returns None only if it was cancelled before there was a recording."""
         if self._child:
@@ -91,9 +96,24 @@ class Loader:
             listener(self._status(), snapshot)
         return snapshot
 
+    def _begin(self) -> None:
+        self._steps = self._feed.steps()
+        self._first_step = next(self._steps, None)
+
+    def _is_worth_a_process(self) -> bool:
+        """Stacks and raw records would stay behind in it."""
+        path = self.path
+        is_small = path and path.is_file() and path.stat().st_size < _SMALL_BYTES
+        return not is_small and self.options.detail < Detail.SAMPLES and has_free_core()
+
     def _decode_for_parent(self, outbox: Outbox) -> None:
         in_common, self._outbox = resident_bytes(os.getppid()), outbox
         self._weigh = lambda: resident_bytes() + resident_bytes(os.getppid()) - in_common
+        self._feed.first_chunk_bytes = self.options.chunk_bytes
+        try:
+            self._begin()
+        except (OSError, FormatError) as error:
+            raise self._explain(error) from error
         self._read(lambda status, _: outbox.send(status), snapshots=False)
 
     def _read(self, listener: Listener | None, snapshots: bool) -> None:

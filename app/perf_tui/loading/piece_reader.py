@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from perf_parsers.errors import FormatError
 from perf_parsers.header import has_data_size, read_header
-from perf_tui.loading.feed import Feed, Step, Steps, note_end
+from perf_tui.loading.feed import PROBE_BYTES, Feed, Step, Steps, note_end
 from perf_tui.loading.options import Follow, Phase
 from perf_tui.loading.pieces import Piece
 from perf_tui.loading.pipeline import Pipeline
@@ -17,7 +17,6 @@ _PRESUMED_GONE_SECONDS = 10
 _SEEN_GONE_SECONDS = 1
 # One ring buffer of a live directory does not hold the others back for longer than this.
 _MOST_LAG_NS = 2_000_000_000
-_FIRST_CHUNK_BYTES = 1 << 18
 
 
 @dataclass(eq=False, repr=False)
@@ -110,7 +109,7 @@ class PieceReader:
         pipeline = self._pipeline
         size = min(track.goal - track.offset, self._feed.options.chunk_bytes)
         if track.error or not pipeline.bytes_read:
-            size = min(size, _FIRST_CHUNK_BYTES)
+            size = min(size, PROBE_BYTES if track.error else self._feed.first_chunk_bytes)
         records = pipeline.reader.streams[stream]
         position = records.position
         count = track.file.read_into(records.space(size), track.offset) if size > 0 else 0
