@@ -6,7 +6,6 @@ import io
 import json
 import sys
 import time
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -104,8 +103,7 @@ class Browser:
 
 def browser_app(*arguments):
     parsed = parse_arguments([str(argument) for argument in arguments])
-    options = replace(
-        load_options(parsed, Detail.RECORDS),
+    options = load_options(parsed, Detail.RECORDS)._replace(
         follow=Follow.ALWAYS if parsed.follow else Follow.IF_UNFINISHED,
     )
     symbolizer = partial(make_symbolizer, parsed.file, parsed.symfs, parsed.kallsyms)

@@ -178,6 +178,8 @@ Rare: TypeAlias = (Comm | Fork | Exit | Mmap | Lost | Ksymbol | CgroupPath | Aux
 
 @dataclass(eq=False, repr=False)
 class Batch:
+    """The events of a block as they were decoded, or those of a stretch in time order."""
+
     sched: SchedEvents
     samples: Samples
     rare: list[Rare] = field(default_factory=list)

@@ -15,6 +15,8 @@ SLACK = 256
 
 @dataclass(eq=False, repr=False)
 class Block:
+    """It has a row for each of `starts`."""
+
     data: Column
     order: str
     starts: Column

@@ -24,6 +24,8 @@ _WORTH_SCANNING = 4096
 
 @dataclass(eq=False, repr=False)
 class Frames:
+    """Where a buffer's whole records begin, and their first words."""
+
     starts: Column = field(default_factory=lambda: np.zeros(0, np.int64))
     heads: Column = field(default_factory=lambda: np.zeros(0, np.uint64))
     end: int = 0  # past the buffer, if its end lies in a hardware trace

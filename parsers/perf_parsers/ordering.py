@@ -66,6 +66,8 @@ class Stretch(NamedTuple):
 
 @dataclass(eq=False, repr=False)
 class _Stream:
+    """What is held of one file or pipe."""
+
     is_one_buffer: bool  # so it is in order by itself, and has no rounds
     batches: list[Batch] = field(default_factory=list)
     last_round: int = 0

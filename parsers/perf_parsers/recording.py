@@ -18,8 +18,10 @@ _HEADER_FACTS = (
 )
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Event:
+    """One of the things that perf was asked to record."""
+
     attr: Attr
     ids: tuple[int, ...]
     given_name: str = ""
@@ -68,6 +70,8 @@ class AuxBuffer(NamedTuple):
 
 @dataclass(eq=False, repr=False)
 class Recording:
+    """It grows as the recording is read."""
+
     order: str = "<"
     is_pipe: bool = False
     events: list[Event] = field(default_factory=list)

@@ -45,7 +45,7 @@ class _Buffer:
     def space(self, size: int) -> memoryview:
         tail = self._data[self._consumed : self._consumed + self.filled]
         if self.filled + size + SLACK > len(self._data):
-            self._data = np.zeros((self.filled + size) * 3 // 2 + SLACK, np.uint8)
+            self._data = np.empty((self.filled + size) * 3 // 2 + SLACK, np.uint8)
         elif not self._consumed:
             tail = tail[:0]
         self._data[: len(tail)] = tail

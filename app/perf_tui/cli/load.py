@@ -6,7 +6,6 @@ import time
 from argparse import Namespace
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -67,7 +66,7 @@ def start_loading_totals(arguments: Namespace) -> Callable[[], "Snapshot"]:
     is_cut = arguments.time or arguments.cpu or arguments.window
     if is_cut or arguments.follow or not can_read_again:
         return start_loading(path, options)
-    finish_hollow = start_loading(path, replace(options, drops_intervals=True))
+    finish_hollow = start_loading(path, options._replace(drops_intervals=True))
 
     def finish() -> "Snapshot":
         with suppress(IntervalsNeeded):

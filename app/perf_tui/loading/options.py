@@ -1,7 +1,6 @@
 """How to load a recording, and how a load is going."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from enum import Enum, IntEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -27,8 +26,7 @@ class Follow(Enum):
     ALWAYS = "wait for the file, and for whatever takes its place"
 
 
-@dataclass(frozen=True)
-class LoadOptions:
+class LoadOptions(NamedTuple):
     detail: Detail = Detail.RECORDS
     follow: Follow = Follow.NO
     formats: Path | None = None

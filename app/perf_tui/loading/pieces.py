@@ -11,7 +11,7 @@ from perf_parsers.header import FILE_HEADER_SIZE, Header, HeaderMissing, read_he
 from perf_tui.sources.files import File, rotated_pieces
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Piece:
     """A perf.data file, or a directory of them."""
 

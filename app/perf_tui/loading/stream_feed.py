@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Generator
-from dataclasses import replace
 
 from perf_parsers.errors import FormatError
 from perf_parsers.header import PIPE_HEADER_SIZE, SNIFF_SIZE, Header, pipe_header
@@ -74,7 +73,7 @@ class StreamFeed(Feed):
                 yield Step.WAITED
         except FormatError as error:
             damage = str(error)
-        feed = FileFeed(replace(self.options, follow=Follow.NO), None, copy)
+        feed = FileFeed(self.options._replace(follow=Follow.NO), None, copy)
         for step in feed.steps():
             self.pipeline, self.progress = feed.pipeline, feed.progress
             self.is_rereading = feed.is_rereading

@@ -20,7 +20,6 @@ from perf_tui.errors import UserError
 from perf_tui.lifetime import die_with
 from perf_tui.loading.channel import Channel
 from perf_tui.loading.indexer import Indexer
-from perf_tui.loading.memory import prefer_huge_pages
 from perf_tui.loading.options import Listener, LoadOptions, Status
 
 if TYPE_CHECKING:
@@ -73,7 +72,6 @@ class DecodingChild:
         """Calls `decode` in a new process."""
         self._least_batch_size = memoryview(mmap.mmap(-1, 8)).cast("q")  # both see it
         self._channel, parent = Channel[_Message](), os.getpid()
-        prefer_huge_pages()
         if not (child := os.fork()):
             _run_child(decode, Outbox(self._channel, self._least_batch_size), parent)
         self._channel.stop_sending()

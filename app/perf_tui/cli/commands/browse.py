@@ -2,7 +2,6 @@ import difflib
 import os
 import sys
 from argparse import Namespace
-from dataclasses import replace
 from functools import partial
 
 from perf_tui.cli.arguments import COMMANDS
@@ -29,7 +28,7 @@ def run(arguments: Namespace) -> int:
         )
         return 0
     follow = Follow.ALWAYS if arguments.follow else Follow.IF_UNFINISHED
-    loader = Loader(path, replace(load_options(arguments, Detail.RECORDS), follow=follow))
+    loader = Loader(path, load_options(arguments, Detail.RECORDS)._replace(follow=follow))
 
     from perf_tui.cli.terminal import browse
     from perf_tui.ui.session import Start
