@@ -41,15 +41,12 @@ class _Run(NamedTuple):
     end: int
 
 
-def _words_of_types(words: Column, types: set[int]) -> Column:
-    """Compares 16 bits: with 8, one timestamp in 256 would pass for a header."""
-    first, *others = map(np.uint16, types)
-    if others:
-        words = words.astype(np.uint16)
-    # numpy narrows the words a few at a time, which spares the cache a copy of them all.
-    likely = np.equal(words, first, signature="HH->?", casting="unsafe")
+def _words_of_types(words: Column, order: str, types: set[int]) -> Column:
+    halves, (first, *others) = words.view(order + "u4"), types
+    matches = halves == first
     for other in others:
-        likely |= words == other
+        matches |= halves == other
+    likely = matches.view("<u2").astype(np.uint8).view(bool)  # the type is a word's first half
     # Most records are longer than eight words, and then a search by eights is twice as fast.
     eights = np.packbits(likely, bitorder="little")
     at: Column = (eights != 0).nonzero()[0]
@@ -65,14 +62,11 @@ def _words_of_types(words: Column, types: set[int]) -> Column:
 class _Runs:
     def __init__(self, data: Column, base: int, length: int, order: str, types: set[int]) -> None:
         words = data[base : base + (length - base) // 8 * 8].view(order + "u8")
-        at = _words_of_types(words if order == "<" else words >> np.uint64(32), types)
+        at = _words_of_types(words, order, types)
         heads = words.take(at).astype(np.uint64, copy=False)
-        if order == "<":
-            sizes, must_be_zero = heads >> np.uint64(48), 0x0007_0000_FFFF_0000
-        else:
-            sizes, must_be_zero = heads & np.uint64(0xFFFF), 0xFFFF_0000_0000_0007
-        if int(np.bitwise_or.reduce(heads)) & must_be_zero or not sizes.min(initial=1):
-            plain = (heads & np.uint64(must_be_zero) == 0) & (sizes != 0)
+        sizes = heads >> np.uint64(48) if order == "<" else heads & np.uint64(0xFFFF)
+        if int(np.bitwise_or.reduce(sizes)) % 8 or not sizes.min(initial=1):
+            plain = (sizes & np.uint64(7) == 0) & (sizes != 0)
             at, sizes, heads = without_rows([at, sizes, heads], plain)
         at <<= 3
         if base:

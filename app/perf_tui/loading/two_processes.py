@@ -25,7 +25,7 @@ from perf_tui.loading.options import Listener, LoadOptions, Status
 if TYPE_CHECKING:
     from perf_tui.index.snapshot import Snapshot
 
-_BATCH_EVENTS = int(os.environ.get("B2", 50_000))  # few, so that
+_BATCH_EVENTS = 80_000  # one process waits for the first batch, and the other for the last
 
 
 class _Events(NamedTuple):
