@@ -97,7 +97,7 @@ class LatencyTable:
 
     @cached_property
     def p50_and_p99(self) -> Column:
-        found = percentiles(self.snapshot, self.selection, self.group_of, self.delays, (50, 99))
+        found = percentiles(self.snapshot, self.selection, self.group_of, (50, 99))
         return np.where(self.delays > 0, found, -1)
 
     def p99_of(self, row: int) -> int:

@@ -168,7 +168,8 @@ def _summarize(
 
     worst, worst_end = np.full(count, -1), np.zeros(count, np.int64)
     is_whole = rows is None and limits == (0, MAX_TIME) and not cpus
-    delays, lengths, places = delays_in(segment) if is_whole else delays_at(spans, is_delay, bounds)
+    delays = is_delay.nonzero()[0]
+    lengths, places = delays_in(segment, delays) if is_whole else delays_at(spans, delays, bounds)
     sums[:, _DELAYS] = np.diff(places)
     if len(delayed := np.flatnonzero(sums[:, _DELAYS])):
         places = places[delayed]

@@ -151,8 +151,9 @@ class Tasks:
         tid = key >> 1 if self.in_namespace else key
         self.threads.append(Thread(tid, context=len(self.contexts)))
         self.contexts.append(Context(time, number, None, NO_SPACE))
-        self.exited = grown(self.exited, number + 1, MAX_TIME)
-        self.ended = grown(self.ended, number + 1, MAX_TIME)
+        if number == len(self.ended):
+            self.exited = grown(self.exited, number + 1, MAX_TIME)
+            self.ended = grown(self.ended, number + 1, MAX_TIME)
         self.point(time, key, number)
         return number
 
@@ -189,7 +190,7 @@ class Tasks:
         return tid * 2 + is_global if self.in_namespace and tid > 0 else tid
 
     def _find(self, key: int) -> int:
-        return int(self._by_key[key]) if -2 <= key < len(self._by_key) - 2 else UNSEEN
+        return self._by_key.item(key) if -2 <= key < len(self._by_key) - 2 else UNSEEN
 
     def _local(self, time: int, tid: int) -> int:
         return self.appear(time, self._key(tid, False))
@@ -234,11 +235,12 @@ class Tasks:
             inherited = self._space_of.get(fork.parent_pid, NO_SPACE)
             self._new_space(Space(fork.pid, inherited, fork.time))
         child = self.create(fork.time, self._key(fork.tid, False))
-        inheritance = self.threads[child]._replace(
-            comm=parent.comm, named_by_record=parent.named_by_record, cgroup=parent.cgroup
+        pid, space = (fork.pid, self._space(fork.pid)) if fork.pid > 0 else (None, NO_SPACE)
+        context = self.threads[child].context
+        self.contexts[context] = Context(fork.time, child, parent.comm, space)
+        self.threads[child] = Thread(
+            fork.tid, pid, parent.comm, parent.named_by_record, space, parent.cgroup, context
         )
-        self._change(fork.time, child, inheritance)
-        self._join(fork.time, child, fork.pid)
         self._unstarted_child[parent_number] = child
 
     def _rename(self, comm: Comm) -> None:

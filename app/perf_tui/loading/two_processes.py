@@ -25,7 +25,8 @@ from perf_tui.loading.options import Listener, LoadOptions, Status
 if TYPE_CHECKING:
     from perf_tui.index.snapshot import Snapshot
 
-_BATCH_EVENTS = 80_000  # one process waits for the first batch, and the other for the last
+# Small batches spare each process a wait, at the start and at the end. Large ones cost less.
+_FIRST_BATCH, _BATCH_GROWTH, _LARGEST_BATCH = 50_000, 4_000, 150_000
 
 
 class _Events(NamedTuple):
@@ -47,14 +48,15 @@ def has_free_core() -> bool:
 class Outbox:
     """Takes the place of the `Indexer` in the child."""
 
-    def __init__(self, channel: Channel[_Message], batch_size: memoryview) -> None:
+    def __init__(self, channel: Channel[_Message], least_batch_size: memoryview) -> None:
         self.send = channel.send
-        self._batch_size = batch_size
+        self._least_batch_size = least_batch_size
+        self._batch_size = _FIRST_BATCH
         self._is_first = True
 
     @property
     def batch_size(self) -> int:
-        return max(self._batch_size[0], _BATCH_EVENTS)
+        return max(self._least_batch_size[0], self._batch_size)
 
     def start_again(self) -> None:
         self._is_first = True
@@ -62,6 +64,7 @@ class Outbox:
     def add(self, stretch: Stretch, recording: Recording, is_last: bool = False) -> None:
         self.send(_Events(stretch.in_order(), recording, self._is_first, is_last))
         self._is_first = False
+        self._batch_size = min(self._batch_size + _BATCH_GROWTH, _LARGEST_BATCH)
 
     def finish(self, stretch: Stretch, recording: Recording) -> None:
         self.add(stretch, recording, is_last=True)

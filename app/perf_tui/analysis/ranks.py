@@ -1,0 +1,66 @@
+"""Exact percentiles of many groups, with little sorting.
+
+A histogram for each group shows which of its buckets holds a rank. Only those buckets are sorted.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from perf_parsers.columns import Column, bounds_of, stable_order
+
+_MOST_BUCKET_BITS = 14
+
+
+class Runs(NamedTuple):
+    """Values that are not negative. A run of each of `sizes` belongs to each of `groups`."""
+
+    values: Column
+    groups: Column
+    sizes: Column
+
+
+def nearest_rank(count: Column | int, percent: Column | int) -> Column:
+    """Nearest rank, from 0."""
+    return np.asarray((count * percent + 99) // 100 - 1)
+
+
+def exact_percentiles(parts: Sequence[Runs], groups: int, percents: Sequence[int]) -> Column:
+    """A row for each percent and a column for each group; -1 for a group with no value."""
+    found = np.full((len(percents), groups), -1)
+    if not (parts := [part for part in parts if len(part.values)]):
+        return found
+    ends = np.array([(part.values.min(), part.values.max()) for part in parts])
+    low, high = _logarithms(np.array([ends.min(), ends.max()])).tolist()
+    mean_size = sum(len(part.values) for part in parts) // groups
+    bits = min((mean_size // 4).bit_length(), _MOST_BUCKET_BITS)
+    shift = max((high - low).bit_length() - bits, 0)
+
+    counts, buckets = np.zeros(groups << bits, np.int64), []
+    for part in parts:
+        bucket = (_logarithms(part.values) - low) >> shift
+        bucket += np.repeat((part.groups << bits).astype(np.int32), part.sizes)
+        np.add.at(counts, bucket, 1)
+        buckets.append(bucket)
+    before = bounds_of(counts)
+    starts = before[:: 1 << bits]
+    sizes = np.diff(starts)
+    places = (starts[:-1] + nearest_rank(sizes, np.array(percents)[:, None]))[:, sizes > 0]
+    homes = before.searchsorted(places, "right") - 1
+
+    is_home = np.zeros(len(counts), bool)
+    is_home[homes] = True
+    rows = [is_home.take(bucket).nonzero()[0] for bucket in buckets]
+    values = np.concatenate([part.values.take(own) for part, own in zip(parts, rows, strict=True)])
+    owners = np.concatenate([each.take(own) for each, own in zip(buckets, rows, strict=True)])
+    order = stable_order(values, int(ends.max()) + 1)
+    order = order.take(stable_order(owners.take(order) >> bits, groups))
+    firsts = owners.take(order).searchsorted(homes.astype(np.int32))
+    found[:, sizes > 0] = values[order[firsts + places - before[homes]]]
+    return found
+
+
+def _logarithms(values: Column) -> Column:
+    """A float's bits rise with its logarithm."""
+    return np.asarray((values | 1).astype(np.float32).view(np.int32))
