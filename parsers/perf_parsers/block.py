@@ -70,5 +70,5 @@ class Places:
         if count <= 0:
             return np.zeros(len(self._steps), code)
         view = np.ndarray((count,), dtype, self._data, offset, (self._stride,))
-        values: Column = view[self._steps]
+        values: Column = view.take(self._steps) if view.flags.carray else view[self._steps]
         return values if dtype.isnative else values.astype(code)

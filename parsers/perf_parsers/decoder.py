@@ -306,5 +306,5 @@ class Decoder:
             self._facts.note_tasks(table.time[into], table.tid[into], pids)
             switches.append(Switches(record_rows, table.cpu[into], table.time[into]))
         recording.highest_cpu = int(table.cpu.max(initial=recording.highest_cpu))
-        self._losses.date(rare, Switches.concat(switches))
+        self._losses.date(rare, switches)
         return table, origins

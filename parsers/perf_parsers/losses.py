@@ -17,9 +17,10 @@ class LossDater:
     def __init__(self) -> None:
         self._last_switch = np.zeros(MAX_CPUS + 1, np.int64)  # by CPU
 
-    def date(self, rare: dict[int, Rare], switches: Switches) -> None:
+    def date(self, rare: dict[int, Rare], parts: list[Switches]) -> None:
         """Gives `since` to the losses among one block's records, which `rare` has by row."""
-        if (switches.row[1:] < switches.row[:-1]).any():
+        switches = Switches.concat(parts)
+        if len(parts) > 1:
             switches = switches[np.argsort(switches.row, kind="stable")]
         for row, record in rare.items():
             if isinstance(record, Lost):

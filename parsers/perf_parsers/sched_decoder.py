@@ -102,7 +102,8 @@ class TracepointDecoder:
                 facts.note_numbering(times[places], tids, global_tids[places])
 
         if kind == Kind.SWITCH_RUNNABLE:
-            table.kind[rows] = self._kinds.take(number("prev_state") & 0x7FFF, mode="wrap")
+            states = number("prev_state") & 0x7FFF
+            self._kinds.take(states, out=table.kind[rows], mode="wrap")
             leaving, strangers = task("prev_pid", "prev_comm")
             note_running(leaving, strangers)
             table.tid[rows], table.other[rows] = leaving, task("next_pid", "next_comm")[0]

@@ -52,7 +52,8 @@ class _LastValues:
 
     def lacking(self, tids: Column) -> Column:
         """The rows with no value. What is no tid at all is clipped to the spare row."""
-        return np.asarray((~self._values.take(tids.view(np.uint32), mode="clip")).nonzero()[0])
+        has_value = self._values.take(tids.view(np.uint32), mode="clip")
+        return _NONE if has_value.all() else (~has_value).nonzero()[0]
 
     def at(self, tid: int) -> int:
         return int(self._values[tid]) if 0 <= tid < len(self._values) else 0
@@ -64,8 +65,8 @@ class _LastValues:
 
     def changes(self, tids: Column, values: Column) -> Column:
         """The rows whose value is not the one that their tid last had."""
-        rows = np.flatnonzero(self.of(tids) != values)
-        if not (tids[rows] > 0).any():
+        rows = (self.of(tids) != values).nonzero()[0]
+        if not len(rows) or not (tids[rows] > 0).any():
             return _NONE
         is_affected = np.zeros(len(self._values), bool)
         is_affected[tids[rows]] = True

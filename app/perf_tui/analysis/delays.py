@@ -36,17 +36,15 @@ def delays_in(segment: Segment, rows: Column | None = None) -> Delays:
     """All of them. `rows` spares looking for them."""
 
     def find() -> Delays:
-        return delays_at(
-            segment.intervals, _rows(segment) if rows is None else rows, segment.bounds
-        )
+        found = _rows(segment) if rows is None else rows
+        return delays_at(segment.intervals, found, segment.bounds)
 
     return segment.memo("delays", find)
 
 
 def _rows(segment: Segment) -> Column:
-    return np.flatnonzero(
-        State.is_runnable(segment.intervals.state[: 0 if segment.is_open else None])
-    )
+    states = segment.intervals.state[: 0 if segment.is_open else None]
+    return np.flatnonzero(State.is_runnable(states))
 
 
 def _pick(

@@ -25,8 +25,8 @@ def number_threads(tasks: Tasks, batch: Batch, can: Capabilities) -> tuple[Sched
         from_records = (sched.kind >= Kind.RECORD_IN) & Kind.is_switch(sched.kind)
         is_global = ~(from_records | (sched.kind == Kind.OUT_STACK))
     others = sched.other
-    if can.migrations:
-        others = blend(sched.kind == Kind.MIGRATE, NO_TASK, others)
+    if can.migrations and (is_move := sched.kind == Kind.MIGRATE).any():
+        others = blend(is_move, NO_TASK, others)
     keys = [
         tasks.keys(sched.tid, is_global),
         tasks.keys(others, True),
