@@ -1,8 +1,6 @@
 """Prints a result as a table, JSON or CSV, and its hints on standard error."""
 
-import csv
 import io
-import json
 import os
 import sys
 from argparse import Namespace
@@ -84,6 +82,8 @@ def _table_lines(parts: Iterable[str | Sheet]) -> Iterator[str]:
 
 def _json_lines(values: Mapping[str, Any]) -> Iterator[str]:
     """A list has an item on each line, which suits both grep and a huge result."""
+    import json
+
     yield "{"
     for place, (key, value) in enumerate(values.items(), 1):
         comma = "," * (place < len(values))
@@ -99,6 +99,8 @@ def _json_lines(values: Mapping[str, Any]) -> Iterator[str]:
 
 
 def _write_csv(rows: Iterable[Row], columns: Sequence[str]) -> None:
+    import csv
+
     _escape_what_cannot_be_encoded()
     writer, has_heading = csv.writer(sys.stdout, lineterminator="\n"), False
     for row in rows:

@@ -34,10 +34,6 @@ class Indexer:
             options.switch_bit, options.window, options.time_range, options.detail > Detail.STATES
         )
 
-    @property
-    def batch_size(self) -> int:
-        return self.builder.batch_size
-
     def add(self, stretch: Stretch, recording: Recording) -> None:
         """Returns before it is done, unless the folding thread is far behind."""
         frozen = recording.frozen()

@@ -140,8 +140,12 @@ class Loader:
         return self._outbox or self._indexer
 
     def _pass_on(self, pipeline: Pipeline) -> None:
-        sink = self._sink(pipeline)
-        if stretch := pipeline.release(sink.batch_size, self._feed.phase is Phase.LIVE):
+        sink, feed = self._sink(pipeline), self._feed
+        if isinstance(sink, Outbox):
+            size = sink.batch_size(pipeline.recording, feed.progress)
+        else:
+            size = sink.builder.batch_size
+        if stretch := pipeline.release(size, feed.phase is Phase.LIVE):
             sink.add(stretch, pipeline.recording)
 
     def _snapshot(self, is_caught_up: bool, now: int = 0) -> "Snapshot | None":

@@ -25,8 +25,7 @@ from perf_tui.loading.options import Listener, LoadOptions, Status
 if TYPE_CHECKING:
     from perf_tui.index.snapshot import Snapshot
 
-# Small batches spare each process a wait, at the start and at the end. Large ones cost less.
-_FIRST_BATCH, _BATCH_GROWTH, _LARGEST_BATCH = 50_000, 4_000, 150_000
+_SMALLEST_BATCH, _LARGEST_BATCH, _BATCH_SHARE = 20_000, 150_000, 6
 
 
 class _Events(NamedTuple):
@@ -51,12 +50,14 @@ class Outbox:
     def __init__(self, channel: Channel[_Message], least_batch_size: memoryview) -> None:
         self.send = channel.send
         self._least_batch_size = least_batch_size
-        self._batch_size = _FIRST_BATCH
         self._is_first = True
 
-    @property
-    def batch_size(self) -> int:
-        return max(self._least_batch_size[0], self._batch_size)
+    def batch_size(self, recording: Recording, progress: float | None) -> int:
+        """Large batches cost less, but one process waits for the first and one for the last."""
+        done = recording.records.total()
+        left = int(done / progress) - done if progress else done
+        wanted = min(min(done, left) // _BATCH_SHARE, _LARGEST_BATCH)
+        return max(wanted, _SMALLEST_BATCH, self._least_batch_size[0])
 
     def start_again(self) -> None:
         self._is_first = True
@@ -64,7 +65,6 @@ class Outbox:
     def add(self, stretch: Stretch, recording: Recording, is_last: bool = False) -> None:
         self.send(_Events(stretch.in_order(), recording, self._is_first, is_last))
         self._is_first = False
-        self._batch_size = min(self._batch_size + _BATCH_GROWTH, _LARGEST_BATCH)
 
     def finish(self, stretch: Stretch, recording: Recording) -> None:
         self.add(stretch, recording, is_last=True)
