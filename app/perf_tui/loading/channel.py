@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import select
 from collections.abc import Iterator
 from typing import Generic, TypeVar
 
@@ -18,14 +19,15 @@ class Channel(Generic[_Message]):
     def __init__(self) -> None:
         self._slots = [open(os.memfd_create("perf-tui"), "r+b", 0) for _ in range(_SLOTS)]  # noqa: SIM115
         self._full, self._free = os.pipe(), os.pipe()
-        os.write(self._free[1], bytes(range(_SLOTS)))
+        self._spare = list(range(_SLOTS))
 
     def send(self, message: _Message) -> None:
-        number = os.read(self._free[0], 1)
-        slot = self._slots[number[0]]
-        slot.seek(0)
-        pickle.dump(message, slot, protocol=5)
-        os.write(self._full[1], number)
+        if not self._spare or select.select([self._free[0]], [], [], 0)[0]:
+            self._spare += os.read(self._free[0], _SLOTS)
+        number = self._spare.pop()  # the one that was last used has its pages already
+        self._slots[number].seek(0)
+        pickle.dump(message, self._slots[number], protocol=5)
+        os.write(self._full[1], bytes([number]))
 
     def receive(self) -> Iterator[_Message]:
         """Until the child has ended."""
