@@ -12,12 +12,12 @@ from perf_tui.analysis.history import intervals_in, pieces
 from perf_tui.analysis.latency import LatencyTable
 from perf_tui.analysis.selection import Selection
 from perf_tui.analysis.timeline import track_of
-from perf_tui.cli.latency_table import latency_rows
 from perf_tui.index import builder
 from perf_tui.index.states import State
 from perf_tui.loading.loader import load
 from perf_tui.loading.options import LoadOptions
 from schedules import reference, simulate, write
+from snapshots import lives_of, rows_of
 from support import DATA, SHOP
 
 
@@ -26,26 +26,6 @@ def tiny_batches(monkeypatch):
     """So that a small recording crosses many segment boundaries."""
     monkeypatch.setattr(builder, "_BATCH_EVENTS", 16)
     monkeypatch.setattr(builder, "_EVENTS_PER_CARRIED_MARK", 1)
-
-
-def lives_of(snapshot):
-    found = []
-    for thread in range(1, len(snapshot.threads)):
-        own = [
-            each
-            for segment, rows in pieces(snapshot, thread, 0, MAX_TIME)
-            for each in intervals_in(segment, thread, rows)
-        ]
-        if spans := [
-            (State.NAMES[each.state], each.start, each.end) for each in own if each.length
-        ]:
-            found.append((snapshot.threads[thread].tid, spans))
-    return sorted(found)
-
-
-def rows_of(snapshot, selection=None):
-    table = LatencyTable(snapshot, selection or Selection())
-    return sorted(latency_rows(table, table.order()), key=repr)
 
 
 def loaded(tmp_path, data, chunk=997):

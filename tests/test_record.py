@@ -125,6 +125,12 @@ def test_a_command_keeps_its_output_and_its_status(tmp_path, perf):
     assert snapshot.recording.tracepoint("sched:sched_process_exec").samples
 
 
+def test_a_command_gets_the_users_own_environment(tmp_path, perf, monkeypatch):
+    monkeypatch.delenv("OPENBLAS_NUM_THREADS", raising=False)
+    done = record(tmp_path, "--no-tui", "--", "sh", "-c", "echo [$OPENBLAS_NUM_THREADS]")
+    assert done.stdout.startswith("[]\n")
+
+
 def test_without_whole_cpus_it_records_switches_and_says_what_is_missing(tmp_path, perf):
     refuse = 'case " $* " in *" -a "*) echo "Permission denied" >&2; exit 255;; esac'
     environment = with_perf(tmp_path, f'{refuse}; exec {shutil.which("perf")} "$@"')

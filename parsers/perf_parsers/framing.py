@@ -84,6 +84,7 @@ class _Runs:
         is_lone = (at[breaks + 1] == gaps + size) & (size > 0)
         is_round = is_lone & (kind == Record.FINISHED_ROUND)
         is_added = is_lone & (kind > 0) & (kind <= Record.LAST_KERNEL)
+        self._before_rounds: list[int] = at[breaks[is_round]].tolist()
         lasts = breaks[~(is_round | is_added)]
         if len(added := breaks[is_added]):
             at = np.insert(at, added + 1, gaps[is_added])
@@ -101,11 +102,13 @@ class _Runs:
             return None
         number = bisect_left(self._lasts, first)
         run, end = slice(first, self._lasts[number] + 1), self._run_ends[number]
+        last = int(self._starts[run.stop - 1])
         if end > self._length:
-            run, end = slice(first, run.stop - 1), int(self._starts[run.stop - 1])
+            run, end = slice(first, run.stop - 1), last
         if end == position:
             return None
-        rounds = self._rounds[bisect_left(self._rounds, position) : bisect_left(self._rounds, end)]
+        before = self._before_rounds
+        rounds = self._rounds[bisect_left(before, position) : bisect_left(before, last)]
         return _Run(self._starts[run], self._heads[run], rounds, end)
 
 

@@ -4,7 +4,7 @@ import os
 import pickle
 import select
 from collections.abc import Iterator
-from typing import Generic, TypeVar
+from typing import IO, Generic, TypeVar
 
 _Message = TypeVar("_Message")
 _SLOTS = 6
@@ -17,7 +17,7 @@ class Channel(Generic[_Message]):
     """
 
     def __init__(self) -> None:
-        self._slots = [open(os.memfd_create("perf-tui"), "r+b", 0) for _ in range(_SLOTS)]  # noqa: SIM115
+        self._slots = [os.memfd_create("perf-tui") for _ in range(_SLOTS)]
         self._full, self._free = os.pipe(), os.pipe()
         self._spare = list(range(_SLOTS))
 
@@ -25,16 +25,15 @@ class Channel(Generic[_Message]):
         if not self._spare or select.select([self._free[0]], [], [], 0)[0]:
             self._spare += os.read(self._free[0], _SLOTS)
         number = self._spare.pop()  # the one that was last used has its pages already
-        self._slots[number].seek(0)
-        pickle.dump(message, self._slots[number], protocol=5)
+        with self._open(number, "wb") as slot:
+            pickle.dump(message, slot, protocol=5)
         os.write(self._full[1], bytes([number]))
 
     def receive(self) -> Iterator[_Message]:
         """Until the child has ended."""
         while number := os.read(self._full[0], 1):
-            slot = self._slots[number[0]]
-            slot.seek(0)
-            message = pickle.load(slot)
+            with self._open(number[0], "rb") as slot:
+                message = pickle.load(slot)
             os.write(self._free[1], number)
             yield message
 
@@ -42,7 +41,9 @@ class Channel(Generic[_Message]):
         os.close(self._full[1])
 
     def close(self) -> None:
-        for slot in self._slots:
-            slot.close()
-        for descriptor in (self._full[0], *self._free):
+        for descriptor in (*self._slots, self._full[0], *self._free):
             os.close(descriptor)
+
+    def _open(self, number: int, mode: str) -> IO[bytes]:
+        os.lseek(self._slots[number], 0, os.SEEK_SET)
+        return open(self._slots[number], mode, closefd=False)

@@ -7,6 +7,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -19,7 +20,7 @@ from perf_tui.loading.memory import default_limit, resident_bytes
 from perf_tui.loading.options import Detail, Listener, LoadOptions, Phase, Status
 from perf_tui.loading.pipeline import Pipeline
 from perf_tui.loading.stream_feed import StreamFeed
-from perf_tui.loading.two_processes import DecodingChild, Outbox, has_free_core
+from perf_tui.loading.two_processes import DecodingChild, Outbox, can_fork
 from perf_tui.sources.files import File, cannot_open
 from perf_tui.sources.streams import Pipe, unpacked
 
@@ -66,13 +67,13 @@ class Loader:
         self._indexer = Indexer(options)
         self._child: DecodingChild | None = None
         self._outbox: Outbox | None = None  # in that child
-        self._weigh: Callable[[], int] = resident_bytes
         try:
             self._feed = self._open()
             self._feed.horizon = horizon
             if may_fork and self._is_worth_a_process():
-                self._child = DecodingChild(self._decode_for_parent)
-            else:
+                with suppress(OSError):  # a machine in trouble may allow no more processes
+                    self._child = DecodingChild(self._decode_for_parent)
+            if not self._child:
                 self._begin()
         except (OSError, FormatError) as error:
             raise self._explain(error) from error
@@ -104,11 +105,10 @@ class Loader:
         """Stacks and raw records would stay behind in it."""
         path = self.path
         is_small = path and path.is_file() and path.stat().st_size < _SMALL_BYTES
-        return not is_small and self.options.detail < Detail.SAMPLES and has_free_core()
+        return not is_small and self.options.detail < Detail.SAMPLES and can_fork()
 
     def _decode_for_parent(self, outbox: Outbox) -> None:
-        in_common, self._outbox = resident_bytes(os.getppid()), outbox
-        self._weigh = lambda: resident_bytes() + resident_bytes(os.getppid()) - in_common
+        self._outbox = outbox
         self._feed.first_chunk_bytes = self.options.chunk_bytes
         try:
             self._begin()
@@ -157,6 +157,7 @@ class Loader:
     def _loop(self, listener: Listener | None, snapshots: bool) -> None:
         feed, step = self._feed, self._first_step
         limit = self.options.max_memory or default_limit()
+        weigh = self._outbox.resident_bytes if self._outbox else resident_bytes
         began = next_look = next_weighing = time.monotonic()
         due = began + _UPDATE_SECONDS
         told, told_phase, is_stale = 0.0, None, False
@@ -168,7 +169,7 @@ class Loader:
                 self._last_read = now = time.monotonic()
                 if limit and now >= next_weighing:
                     next_weighing = now + _WEIGHING_SECONDS
-                    if self._weigh() > limit:
+                    if weigh() > limit:
                         feed.pipeline.recording.memory_limit = limit
                         return
             # Catching up brings held-back events into view.

@@ -5,11 +5,13 @@ Two threads would hand the interpreter lock back and forth at every numpy call, 
 
 import mmap
 import os
+import resource
 import signal
 import sys
 import threading
 import weakref
 from collections.abc import Callable
+from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple, NoReturn
 
 from perf_parsers.batch import Batch, Samples, SchedEvents
@@ -20,6 +22,7 @@ from perf_tui.errors import UserError
 from perf_tui.lifetime import die_with
 from perf_tui.loading.channel import Channel
 from perf_tui.loading.indexer import Indexer
+from perf_tui.loading.memory import resident_bytes
 from perf_tui.loading.options import Listener, LoadOptions, Status
 
 if TYPE_CHECKING:
@@ -38,10 +41,14 @@ class _Events(NamedTuple):
 _Message = _Events | Status | UserError
 
 
-def has_free_core() -> bool:
-    """A fork copies only its own thread, so there must be no other."""
-    is_alone = hasattr(os, "memfd_create") and threading.active_count() == 1
-    return is_alone and len(os.sched_getaffinity(0)) > 1
+def can_fork() -> bool:
+    """A fork copies only its own thread, and `ulimit -f` also holds for files in memory."""
+    return (
+        hasattr(os, "memfd_create")
+        and len(os.sched_getaffinity(0)) > 1
+        and threading.active_count() == 1
+        and resource.getrlimit(resource.RLIMIT_FSIZE)[0] == resource.RLIM_INFINITY
+    )
 
 
 class Outbox:
@@ -51,6 +58,11 @@ class Outbox:
         self.send = channel.send
         self._least_batch_size = least_batch_size
         self._is_first = True
+        self._inherited_bytes = resident_bytes(os.getppid())
+
+    def resident_bytes(self) -> int:
+        """Of both processes."""
+        return resident_bytes() + resident_bytes(os.getppid()) - self._inherited_bytes
 
     def batch_size(self, recording: Recording, progress: float | None) -> int:
         """Large batches cost less, but one process waits for the first and one for the last."""
@@ -108,8 +120,9 @@ class DecodingChild:
 
 def _stop(child: int, channel: Channel[_Message]) -> None:
     channel.close()
-    os.kill(child, signal.SIGKILL)
-    os.waitpid(child, 0)
+    with suppress(ProcessLookupError, ChildProcessError):  # if SIGCHLD is ignored
+        os.kill(child, signal.SIGKILL)
+        os.waitpid(child, 0)
 
 
 def _run_child(decode: Callable[[Outbox], object], outbox: Outbox, parent: int) -> NoReturn:
