@@ -4,10 +4,12 @@ Usage: python tests/bench/commands.py FOLDER [ROW ...]. It needs root, and 3 GB 
 """
 
 import os
+import re
 import statistics
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parent.parent))
@@ -22,7 +24,7 @@ PERF_LATENCY = "perf sched latency -i {}"
 # Each row has our command and its input, and then what it is set against.
 ROWS = {
     "pipe": [(LATENCY, "pipe"), (PERF_LATENCY, "pipe"), ("cat {}", "pipe")],
-    "messaging": [(LATENCY, "messaging"), (PERF_LATENCY, "messaging")],
+    "messaging": [(LATENCY, "messaging"), (PERF_LATENCY, "messaging"), ("cat {}", "messaging")],
     "zstd": [(LATENCY, "pipe-zstd"), (PERF_LATENCY, "pipe-zstd")],
     "stdin": [(f"cat {{}} | {OURS} latency -", "pipe-stream"), (LATENCY, "pipe")],
     "wide": [(LATENCY, "wide-5000000-10000"), (LATENCY, "pipe")],
@@ -34,20 +36,32 @@ ROWS = {
 }
 
 
-def measure(command):
-    """Seconds, and peak MiB. GNU time's own process is small, unlike a fork of this one."""
+def start(command):
     environment = {
         name: value for name, value in os.environ.items() if not name.startswith("PYTHON")
     }
+    quiet = subprocess.DEVNULL
+    return subprocess.Popen(command, shell=True, stdout=quiet, stderr=quiet, env=environment)
+
+
+def seconds_for(command):
     began = time.perf_counter()
-    done = subprocess.run(
-        ["time", "-f", "%M", "sh", "-c", command],
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.PIPE,
-        env=environment,
-        check=True,
-    )
-    return time.perf_counter() - began, int(done.stderr.split()[-1]) / 1024
+    assert start(command).wait() == 0, command
+    return time.perf_counter() - began
+
+
+def peak_mib(command):
+    """The sum of each process's own peak, so pages that a fork shares count twice."""
+    process, peaks = start(command), {}
+    while process.poll() is None:
+        family = [process.pid]
+        for pid in family:
+            with suppress(OSError, IndexError):  # it has just ended
+                family += Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+                status = Path(f"/proc/{pid}/status").read_text()
+                peaks[pid] = int(re.findall(r"VmHWM:\s*(\d+)", status)[0])
+        time.sleep(0.001)
+    return sum(peaks.values()) / 1024
 
 
 def main(folder, *names):
@@ -57,14 +71,12 @@ def main(folder, *names):
             command.format(source and recording(Path(folder), source))
             for command, source in ROWS[name]
         ]
-        rounds = [[measure(command) for command in commands] for _ in range(RUNS + 1)][1:]
-        medians = [
-            [statistics.median(values) for values in zip(*own, strict=True)]
-            for own in zip(*rounds, strict=True)
-        ]
+        memories = list(map(peak_mib, commands))  # this also warms the page cache
+        rounds = [list(map(seconds_for, commands)) for _ in range(RUNS)]
+        times = [statistics.median(own) for own in zip(*rounds, strict=True)]
         print(name)
-        for command, (seconds, memory) in zip(commands, medians, strict=True):
-            ratios = f"{seconds / medians[0][0]:5.2f}x time {memory / medians[0][1]:5.2f}x memory"
+        for command, seconds, memory in zip(commands, times, memories, strict=True):
+            ratios = f"{seconds / times[0]:5.2f}x time {memory / memories[0]:5.2f}x memory"
             print(
                 f"  {seconds:6.3f} s {memory:5.0f} MiB  {ratios} ",
                 command.replace(OURS, "perf-tui"),
