@@ -56,21 +56,26 @@ def latency_rows(table: LatencyTable, rows: Column) -> Iterator[dict[str, Any]]:
         **{"delay_max_end_ns": table.worst_end, "open_wait_ns": table.open_wait},
         "migrations": table.migrations,
     }
-    columns = [
-        values[rows].tolist() for values in (table.last_cpu, table.states, *figures.values())
-    ]
-    for row, last_cpu, states, *values in zip(rows.tolist(), *columns, strict=True):
-        number = int(table.thread[row])
-        thread = snapshot.threads[number]
-        yield {
-            **{"tid": thread.tid, "pid": thread.pid, "comm": table.name(row)},
-            **{
-                key: None if value < 0 else value
-                for key, value in zip(figures, values, strict=True)
-            },
-            **{"last_cpu": last_cpu, "cgroup": snapshot.cgroup_of(number)},
-            "states_ns": dict(zip(State.NAMES, states, strict=True)),
-        }
+    numbers = table.thread[rows].tolist()
+    threads = [snapshot.threads[number] for number in numbers]
+    columns = {
+        "tid": [thread.tid for thread in threads],
+        "pid": [thread.pid for thread in threads],
+        "comm": list(map(table.name, rows.tolist())),
+        **{key: _or_none(values[rows]) for key, values in figures.items()},
+        "last_cpu": table.last_cpu[rows].tolist(),
+        "cgroup": list(map(snapshot.cgroup_of, numbers)),
+        "states_ns": [
+            dict(zip(State.NAMES, each, strict=True)) for each in table.states[rows].tolist()
+        ],
+    }
+    return (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
+
+
+def _or_none(figures: Column) -> list[int | None]:
+    values = figures.astype(object)
+    values[figures < 0] = None
+    return list(values.tolist())
 
 
 def latency_sheet(
@@ -78,25 +83,24 @@ def latency_sheet(
 ) -> Sheet:
     can = table.snapshot.can
 
-    def known(value: object, is_known: bool) -> str:
-        return str(value) if is_known else DASH
+    def cells(key: str, show: Callable[[Any], str] = str, is_known: bool = True) -> list[str]:
+        return [show(row[key]) for row in rows] if is_known else [DASH] * len(rows)
 
     number = {"thread": "tid", "process": "pid"}.get(table.grouping, "threads")
-    columns: dict[str, Callable[[dict[str, Any]], str]] = {
-        table.grouping.capitalize(): lambda row: shown_name(row["comm"]),
-        ">" + (number.capitalize() if number == "threads" else number.upper()): lambda row: str(
-            row[number] or DASH
-        ),
-        ">CPU": lambda row: known(row["last_cpu"], row["last_cpu"] >= 0),
-        ">Runtime": lambda row: known(duration(row["states_ns"]["running"]), can.states),
-        ">Switches": lambda row: str(row["switches"]),
-        ">Yields": lambda row: known(row["yields"], can.tells_kinds),
-        ">Preempts": lambda row: known(row["preempts"], can.tells_kinds),
-        ">Avg": lambda row: duration(row["delay_avg_ns"]),
-        ">p99": lambda row: duration(row["delay_p99_ns"]),
-        ">Max": lambda row: duration(row["delay_max_ns"]),
-        ">Max at": lambda row: clock(row["delay_max_end_ns"] or -1),
+    heading = number.capitalize() if number == "threads" else number.upper()
+    columns = {
+        table.grouping.capitalize(): cells("comm", shown_name),
+        f">{heading}": cells(number, lambda value: str(value or DASH)),
+        ">CPU": cells("last_cpu", lambda cpu: str(cpu) if cpu >= 0 else DASH),
+        ">Runtime": cells("states_ns", lambda states: duration(states["running"]), can.states),
+        ">Switches": cells("switches"),
+        ">Yields": cells("yields", is_known=can.tells_kinds),
+        ">Preempts": cells("preempts", is_known=can.tells_kinds),
+        ">Avg": cells("delay_avg_ns", duration),
+        ">p99": cells("delay_p99_ns", duration),
+        ">Max": cells("delay_max_ns", duration),
+        ">Max at": cells("delay_max_end_ns", lambda time: clock(time or -1)),
     }
     if any(row["open_wait_ns"] for row in rows):
-        columns[">Open wait"] = lambda row: duration(row["open_wait_ns"])
-    return Sheet(list(columns), [[cell(row) for cell in columns.values()] for row in rows])
+        columns[">Open wait"] = cells("open_wait_ns", duration)
+    return Sheet(list(columns), list(zip(*columns.values(), strict=True)))

@@ -14,6 +14,7 @@ from perf_tui.index.states import IDLE
 from perf_tui.index.tasks import UNSEEN, Tasks
 from perf_tui.index.timed_lookup import TimedLookup
 
+_FEW_THREADS = 8  # so many comparisons cost less than one look-up
 _Step = tuple[int, Callable[[], object]]
 
 
@@ -39,9 +40,9 @@ def number_threads(tasks: Tasks, batch: Batch, can: Capabilities) -> tuple[Sched
     steps: list[_Step] = [(record.time, partial(tasks.apply, record)) for record in batch.rare]
     steps += _steps(tasks.start, sched.kind == Kind.WAKE_NEW, sched.time, keys[0], keys[1])
     for key, time, thread in zip(keys, times, threads, strict=True):
-        if len(unseen := np.flatnonzero(thread == UNSEEN)):
-            firsts = unseen[first_rows(key[unseen])]
-            steps += _steps(tasks.appear, firsts, time, key)
+        if thread.min(initial=IDLE) == UNSEEN:
+            unseen = np.flatnonzero(thread == UNSEEN)
+            steps += _steps(tasks.appear, unseen[first_rows(key[unseen])], time, key)
     if can.source is Source.TRACEPOINT:
         deaths = np.flatnonzero(sched.kind == Kind.SWITCH_DEAD)
         steps += _steps(tasks.die, deaths[keys[0][deaths] > 0], sched.time, keys[0])
@@ -84,9 +85,14 @@ def outlived(tasks: Tasks, threads: Column, times: Column) -> Column:
     if not len(times):
         return np.zeros(0, np.int64)
     has_ended = tasks.ended < times[-1]
-    if not has_ended.any():
-        return np.zeros(0, np.int64)
-    rows = has_ended.take(threads, mode="clip").nonzero()[0]
+    ended = has_ended.nonzero()[0].tolist()
+    if len(ended) > _FEW_THREADS:
+        is_of_ended = has_ended.take(threads, mode="clip")
+    else:
+        is_of_ended = np.zeros(len(threads), bool)
+        for thread in ended:
+            is_of_ended |= threads == thread
+    rows = is_of_ended.nonzero()[0]
     return np.asarray(rows[tasks.ended[threads[rows]] < times[rows]])
 
 

@@ -12,6 +12,7 @@ import threading
 import weakref
 from collections.abc import Callable
 from contextlib import suppress
+from math import isqrt
 from typing import TYPE_CHECKING, NamedTuple, NoReturn
 
 from perf_parsers.batch import Batch, Samples, SchedEvents
@@ -28,7 +29,8 @@ from perf_tui.loading.options import Listener, LoadOptions, Status
 if TYPE_CHECKING:
     from perf_tui.index.snapshot import Snapshot
 
-_SMALLEST_BATCH, _LARGEST_BATCH, _BATCH_SHARE = 20_000, 150_000, 6
+_SMALLEST_BATCH, _LARGEST_BATCH = 20_000, 150_000
+_BATCH_FACTOR = 60  # weighs the cost of each batch against that of the fresh memory for one
 
 
 class _Events(NamedTuple):
@@ -65,10 +67,10 @@ class Outbox:
         return resident_bytes() + resident_bytes(os.getppid()) - self._inherited_bytes
 
     def batch_size(self, recording: Recording, progress: float | None) -> int:
-        """Large batches cost less, but one process waits for the first and one for the last."""
+        """Small near the start and the end, where one process waits for the other."""
         done = recording.records.total()
-        left = int(done / progress) - done if progress else done
-        wanted = min(min(done, left) // _BATCH_SHARE, _LARGEST_BATCH)
+        whole = int(done / progress) if progress else 2 * done
+        wanted = min(min(done, whole - done) // 4, _BATCH_FACTOR * isqrt(whole), _LARGEST_BATCH)
         return max(wanted, _SMALLEST_BATCH, self._least_batch_size[0])
 
     def start_again(self) -> None:

@@ -15,9 +15,10 @@ def duration(nanoseconds: float | None) -> str:
         return DASH
     if nanoseconds < 1000:
         return f"{nanoseconds:.0f} ns" if nanoseconds else "0"
-    for unit, size in (("µs", 1e3), ("ms", 1e6)):
-        if nanoseconds < 999.95 * size:
-            return f"{nanoseconds / size:.1f} {unit}"
+    if nanoseconds < 999_950:
+        return f"{nanoseconds / 1e3:.1f} µs"
+    if nanoseconds < 999_950_000:
+        return f"{nanoseconds / 1e6:.1f} ms"
     return f"{nanoseconds / 1e9:.{2 if nanoseconds < 1e12 else 0}f} s"
 
 
