@@ -6,9 +6,8 @@ from itertools import pairwise
 from typing import Any, ClassVar, Self, TypeAlias, cast, dataclass_transform
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
 
-Column: TypeAlias = NDArray[Any]
+Column: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 
 
 _EMPTY: dict[type, "Table"] = {}  # asked for many times for each block
@@ -75,7 +74,7 @@ class Table:
         return cls(*map(_join, by_column))
 
 
-def constant(value: int, dtype: DTypeLike, count: int) -> Column:
+def constant(value: int, dtype: str | np.dtype[Any], count: int) -> Column:
     """A read-only column of one value. It takes no memory, and tables keep it so."""
     values = np.ndarray((count,), dtype, np.array([value], dtype), 0, (0,))
     values.flags.writeable = False

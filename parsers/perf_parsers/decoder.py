@@ -190,14 +190,15 @@ class Decoder:
         rows = trailers.rows[rare]
         starts, data = block.starts[rows], block.data.data
         where = (rows, kinds[rare], starts, starts + block.sizes[rows])
-        contexts = (times[rows], trailers.time[rare] <= 0, trailers.tid[rare], trailers.cpu[rare])
+        traits = (block.misc[rows], times[rows], trailers.time[rare] <= 0)
+        contexts = (*traits, trailers.tid[rare], trailers.cpu[rare])
         columns = [values.tolist() for values in (*where, *contexts)]
         for row, kind, start, end, *context in zip(*columns, strict=True):
             raw = data[start:end].tobytes()
             try:
                 if kind == Record.LOST_SAMPLES:
                     count_lost_samples(recording, raw, bool(untimed[row]))
-                elif record := parse_rare(raw, block.order, *context):
+                elif record := parse_rare(raw, block.order, kind, *context):
                     found[row] = record
                     self._facts.note_record(record)
                     if isinstance(record, Lost):

@@ -11,11 +11,10 @@ _KSYMBOL_REMOVED = 1
 
 
 def parse_rare(
-    raw: bytes, order: str, time: int, synthesized: bool, tid: int, cpu: int
+    raw: bytes, order: str, kind: int, misc: int, time: int, synthesized: bool, tid: int, cpu: int
 ) -> Rare | None:
     """`time`, `tid` and `cpu` come from the record's trailer. None if we have no use for it."""
-    body = Cursor(raw, order, "a record")
-    kind, misc, _ = body.unpack("IHH")
+    body = Cursor(raw, order, "a record", 8)
     match kind:
         case Record.COMM:
             pid, tid = body.unpack("ii")

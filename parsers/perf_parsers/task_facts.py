@@ -56,7 +56,7 @@ class _LastValues:
         return _NONE if has_value.all() else (~has_value).nonzero()[0]
 
     def at(self, tid: int) -> int:
-        return int(self._values[tid]) if 0 <= tid < len(self._values) else 0
+        return self._values.item(tid) if 0 <= tid < len(self._values) else 0
 
     def set(self, tid: int, value: int) -> None:
         if 0 <= tid <= MAX_TID:
@@ -98,7 +98,8 @@ class TaskFacts:
         if isinstance(record, Comm):
             self._has_comm.set(record.tid, True)
         elif isinstance(record, Fork) and not record.synthesized:
-            self._cgroups.set(record.tid, 0)
+            if self._cgroups.at(record.tid):
+                self._cgroups.set(record.tid, 0)
             self._has_comm.set(record.tid, self._has_comm.at(record.parent_tid))
 
     @property
@@ -147,9 +148,9 @@ class TaskFacts:
         halves = halves[rows]
         head, ended = _until_nul(halves[:, 0])
         tail = np.where(ended, np.uint64(0), _until_nul(halves[:, 1])[0])
-        for row in self._names.changes(tids[rows], ~(scramble(head) + tail)).tolist():
-            value = text(halves[row].tobytes())
-            self._found.append(TracedName(int(times[rows[row]]), int(tids[rows[row]]), value))
+        news = self._names.changes(tids[rows], ~(scramble(head) + tail))
+        rows, names = rows[news], map(text, halves[news].view("V16").ravel().tolist())
+        self._found += map(TracedName, times[rows].tolist(), tids[rows].tolist(), names)
 
     def _note(
         self,

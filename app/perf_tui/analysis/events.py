@@ -181,7 +181,8 @@ def _record_fields(block: Block, row: int) -> dict[str, int | str]:
         pid, tid = np.frombuffer(raw, block.order + "i4", 2, 8).tolist()
         return {f"{side}_pid": pid, f"{side}_tid": tid}
     with suppress(FormatError):
-        if record := parse_rare(raw, block.order, 0, False, -1, -1):
+        kind, misc = int(block.types[row]), int(block.misc[row])
+        if record := parse_rare(raw, block.order, kind, misc, 0, False, -1, -1):
             return {
                 name: hex(value) if name in ("start", "end", "file_offset") else value
                 for name, value in record._asdict().items()
