@@ -50,6 +50,7 @@ class _Plan(NamedTuple):
     time_offset: int | None
     kind: int | None  # of the scheduling event that each gives
     tracepoint: TracepointDecoder | None
+    is_special: bool  # its samples have to be looked at even to count them
     is_only_counted: bool
 
 
@@ -141,7 +142,8 @@ class Decoder:
                 reads_counters(event) or event.is_off_cpu_time or event.attr.may_flag_off_cpu
             )
             is_only_counted = kind is None and self._stacks is None and not is_special
-            plan = _Plan(event, offsets.get(Sample.TIME), kind, tracepoint, is_only_counted)
+            time_offset = offsets.get(Sample.TIME)
+            plan = _Plan(event, time_offset, kind, tracepoint, is_special, is_only_counted)
             self._plans.append(plan)
         self._least_sizes = np.array([fixed_offsets(e.attr)[0] for e in recording.events], "u2")
 
@@ -219,6 +221,8 @@ class Decoder:
         """The table, and the block's row for each of its own."""
         events, parts, places = self._recording.events, [], [_NO_ROWS]
         for number, fields in groups.items():
+            if self._stacks is None and not self._plans[number].is_special:
+                continue
             event, rows = events[number], fields.rows
             if (off_cpu := off_cpu_mask(event, fields)) is not None:
                 event.off_cpu_samples += int(off_cpu.sum())

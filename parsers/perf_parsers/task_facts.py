@@ -82,6 +82,7 @@ class TaskFacts:
     def __init__(self, recording: Recording) -> None:
         self._recording = recording
         self._found: list[Rare] = []
+        self._mentions: list[tuple[Column, Column, Column]] = []  # times, tids and names
         self._pids = _LastValues("i4")
         self._cgroups = _LastValues("i8")
         self._local_tids = _LastValues("i4")
@@ -91,7 +92,9 @@ class TaskFacts:
         self._has_comm.set(0, True)
 
     def take(self) -> list[Rare]:
-        found, self._found = self._found, []
+        columns = map(np.concatenate, zip(*self._mentions, strict=True))
+        found = [*(self._new_names(*columns) if self._mentions else ()), *self._found]
+        self._found, self._mentions = [], []
         return found
 
     def note_record(self, record: Rare) -> None:
@@ -134,23 +137,25 @@ class TaskFacts:
             self._note(SameTask, self._local_tids, times, inside, tids)
 
     def note_names(self, fields: SampleFields, times: Column, tids: Column, name: Field) -> None:
-        block = fields.block
         if name.located:
             at, sizes = fields.payloads()
-            start = block.read("u4", at, name.offset) & 0xFFFF
+            start = fields.block.read("u4", at, name.offset) & 0xFFFF
             at = at + np.minimum(start + (name.located == "__rel_loc") * (name.offset + 4), sizes)
+            self._mentions.append((times, tids, fields.block.read("V16", at)))
         else:
-            at = fields.place(Sample.RAW) + (4 + name.offset)
-        halves = block.read("V16", at).view("<u8").reshape(-1, 2)
+            self._mentions.append((times, tids, fields.in_payload("V16", name.offset)))
+
+    def _new_names(self, times: Column, tids: Column, raw_names: Column) -> list[TracedName]:
+        halves = raw_names.view("<u8").reshape(-1, 2)
         rows = self._raw_names.changes(tids, ~(scramble(halves[:, 0]) + halves[:, 1]))
         if not len(rows):
-            return
+            return []
         halves = halves[rows]
         head, ended = _until_nul(halves[:, 0])
         tail = np.where(ended, np.uint64(0), _until_nul(halves[:, 1])[0])
         news = self._names.changes(tids[rows], ~(scramble(head) + tail))
         rows, names = rows[news], map(text, halves[news].view("V16").ravel().tolist())
-        self._found += map(TracedName, times[rows].tolist(), tids[rows].tolist(), names)
+        return list(map(TracedName, times[rows].tolist(), tids[rows].tolist(), names))
 
     def _note(
         self,
