@@ -5,6 +5,9 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
+
+_HUGE_PAGE_BYTES = 30 << 20
 _SHARE_OF_AVAILABLE = 0.5  # leaves room for the analysis, and for the program under study
 
 
@@ -23,3 +26,8 @@ def default_limit() -> int | None:
         with suppress(OSError, ValueError):
             amounts.append(int(Path("/sys/fs/cgroup", container_limit).read_text()))
     return resident_bytes() + int(min(amounts) * _SHARE_OF_AVAILABLE) if amounts else None
+
+
+def prefer_huge_pages() -> None:
+    """numpy asks for huge pages under a large array, and smaller arrays inherit its addresses."""
+    np.empty(_HUGE_PAGE_BYTES, np.uint8)

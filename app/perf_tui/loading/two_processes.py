@@ -23,14 +23,14 @@ from perf_tui.errors import UserError
 from perf_tui.lifetime import die_with
 from perf_tui.loading.channel import Channel
 from perf_tui.loading.indexer import Indexer
-from perf_tui.loading.memory import resident_bytes
+from perf_tui.loading.memory import prefer_huge_pages, resident_bytes
 from perf_tui.loading.options import Listener, LoadOptions, Status
 
 if TYPE_CHECKING:
     from perf_tui.index.snapshot import Snapshot
 
 _SMALLEST_BATCH, _LARGEST_BATCH = 20_000, 150_000
-_BATCH_FACTOR = 60  # weighs the cost of each batch against that of the fresh memory for one
+_BATCH_FACTOR = 50  # weighs the cost of each batch against that of the fresh memory for one
 
 
 class _Events(NamedTuple):
@@ -89,6 +89,7 @@ class DecodingChild:
         """Calls `decode` in a new process."""
         self._least_batch_size = memoryview(mmap.mmap(-1, 8)).cast("q")  # both see it
         self._channel, parent = Channel[_Message](), os.getpid()
+        prefer_huge_pages()
         if not (child := os.fork()):
             _run_child(decode, Outbox(self._channel, self._least_batch_size), parent)
         self._channel.stop_sending()
