@@ -3,9 +3,7 @@
 Two threads would hand the interpreter lock back and forth at every numpy call, and so gain little.
 """
 
-import mmap
 import os
-import resource
 import signal
 import sys
 import threading
@@ -21,7 +19,7 @@ from perf_parsers.recording import Recording
 from perf_parsers.stacks import StackTable
 from perf_tui.errors import UserError
 from perf_tui.lifetime import die_with
-from perf_tui.loading.channel import Channel
+from perf_tui.loading.channel import Channel, shared_memory
 from perf_tui.loading.indexer import Indexer
 from perf_tui.loading.memory import prefer_huge_pages, resident_bytes
 from perf_tui.loading.options import Listener, LoadOptions, Status
@@ -44,13 +42,9 @@ _Message = _Events | Status | UserError
 
 
 def can_fork() -> bool:
-    """A fork copies only its own thread, and `ulimit -f` also holds for files in memory."""
-    return (
-        hasattr(os, "memfd_create")
-        and len(os.sched_getaffinity(0)) > 1
-        and threading.active_count() == 1
-        and resource.getrlimit(resource.RLIMIT_FSIZE)[0] == resource.RLIM_INFINITY
-    )
+    """A fork copies only its own thread, so there must be no other."""
+    is_alone = hasattr(os, "memfd_create") and threading.active_count() == 1
+    return is_alone and len(os.sched_getaffinity(0)) > 1
 
 
 class Outbox:
@@ -87,7 +81,7 @@ class Outbox:
 class DecodingChild:
     def __init__(self, decode: Callable[[Outbox], object]) -> None:
         """Calls `decode` in a new process."""
-        self._least_batch_size = memoryview(mmap.mmap(-1, 8)).cast("q")  # both see it
+        self._least_batch_size = memoryview(shared_memory(8)).cast("q")
         self._channel, parent = Channel[_Message](), os.getpid()
         prefer_huge_pages()
         if not (child := os.fork()):
