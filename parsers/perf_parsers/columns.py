@@ -40,6 +40,8 @@ class Table:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """numpy would spell a constant column out."""
+        if not len(self):
+            return type(self).build, ()
         columns = [each[:1].copy() if _is_constant(each) else each for each in vars(self).values()]
         return _restored, (type(self), len(self), columns)
 

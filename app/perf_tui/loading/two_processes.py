@@ -29,10 +29,11 @@ if TYPE_CHECKING:
 
 _SMALLEST_BATCH, _LARGEST_BATCH = 20_000, 150_000
 _BATCH_FACTOR = 50  # weighs the cost of each batch against that of the fresh memory for one
+_LEAST_BATCH_SIZE, _FOLDED = 0, 1  # places in the news that the parent leaves for the child
 
 
 class _Events(NamedTuple):
-    batch: Batch
+    events: Batch | Stretch
     recording: Recording
     is_first: bool  # a recording is read again if events come late
     is_last: bool
@@ -50,9 +51,10 @@ def can_fork() -> bool:
 class Outbox:
     """Takes the place of the `Indexer` in the child."""
 
-    def __init__(self, channel: Channel[_Message], least_batch_size: memoryview) -> None:
+    def __init__(self, channel: Channel[_Message], news: memoryview) -> None:
         self.send = channel.send
-        self._least_batch_size = least_batch_size
+        self._news = news
+        self._sent = 0
         self._is_first = True
         self._inherited_bytes = resident_bytes(os.getppid())
 
@@ -65,14 +67,17 @@ class Outbox:
         done = recording.records.total()
         whole = int(done / progress) if progress else 2 * done
         wanted = min(min(done, whole - done) // 4, _BATCH_FACTOR * isqrt(whole), _LARGEST_BATCH)
-        return max(wanted, _SMALLEST_BATCH, self._least_batch_size[0])
+        return max(wanted, _SMALLEST_BATCH, self._news[_LEAST_BATCH_SIZE])
 
     def start_again(self) -> None:
         self._is_first = True
 
     def add(self, stretch: Stretch, recording: Recording, is_last: bool = False) -> None:
-        self.send(_Events(stretch.in_order(), recording, self._is_first, is_last))
-        self._is_first = False
+        """Whichever process is ahead does the sorting."""
+        is_ahead = self._sent > self._news[_FOLDED] + 1
+        events = stretch.in_order() if is_ahead else stretch
+        self.send(_Events(events, recording, self._is_first, is_last))
+        self._sent, self._is_first = self._sent + 1, False
 
     def finish(self, stretch: Stretch, recording: Recording) -> None:
         self.add(stretch, recording, is_last=True)
@@ -81,11 +86,11 @@ class Outbox:
 class DecodingChild:
     def __init__(self, decode: Callable[[Outbox], object]) -> None:
         """Calls `decode` in a new process."""
-        self._least_batch_size = memoryview(shared_memory(8)).cast("q")
+        self._news = memoryview(shared_memory(16)).cast("q")
         self._channel, parent = Channel[_Message](), os.getpid()
         prefer_huge_pages()
         if not (child := os.fork()):
-            _run_child(decode, Outbox(self._channel, self._least_batch_size), parent)
+            _run_child(decode, Outbox(self._channel, self._news), parent)
         self._channel.stop_sending()
         self._stop = weakref.finalize(self, _stop, child, self._channel)
 
@@ -101,8 +106,10 @@ class DecodingChild:
                         listener(message, None)
                     continue
                 indexer = Indexer(options) if message.is_first else indexer
-                indexer.fold(message.batch, recording := message.recording)
-                self._least_batch_size[0] = indexer.builder.least_batch_size
+                events, recording = message.events, message.recording
+                indexer.fold(events if isinstance(events, Batch) else events.in_order(), recording)
+                self._news[_LEAST_BATCH_SIZE] = indexer.builder.least_batch_size
+                self._news[_FOLDED] += 1
                 if message.is_last:
                     tail = Batch(SchedEvents.build(), Samples.build())
                     break
