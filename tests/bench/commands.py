@@ -27,6 +27,7 @@ ROWS = {
     "messaging": [(LATENCY, "messaging"), (PERF_LATENCY, "messaging"), ("cat {}", "messaging")],
     "zstd": [(LATENCY, "pipe-zstd"), (PERF_LATENCY, "pipe-zstd")],
     "stdin": [(f"cat {{}} | {OURS} latency -", "pipe-stream"), (LATENCY, "pipe")],
+    "stdin-file": [(f"cat {{}} | {OURS} latency -", "pipe"), (LATENCY, "pipe")],
     "wide": [(LATENCY, "wide-5000000-10000"), (LATENCY, "pipe")],
     "report": [(REPORT, "stacks"), ("perf report --stdio -i {}", "stacks")],
     "start": [(f"{OURS} --help", ""), (LATENCY.format(SAMPLES / "shop.data"), "")],

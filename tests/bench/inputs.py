@@ -13,7 +13,7 @@ RECORDED = {
     "pipe-zstd": f"sched record -z -- {PIPE}",
     "messaging": "sched record -- perf bench sched messaging -g 10 -l 6000",
     "stacks": "record -g -e cpu-clock -c 25000 -m 64M -- "
-    "timeout 15 perf bench sched messaging -g 10 -l 1000000",
+    "timeout 23 perf bench sched messaging -g 10 -l 1000000",
 }
 _CPUS, _ROUND = 256, 50_000
 

@@ -11,6 +11,7 @@ from perf_tui.loading.options import Follow, LoadOptions, Phase
 from perf_tui.sources.files import File
 from perf_tui.sources.streams import Stream
 
+_COPY_BYTES = 1 << 18  # less than a pipe holds, so that its writer can go on meanwhile
 _SETTLING_SECONDS = 0.5
 _HEAD_START_SECONDS = 2  # what perf may have buffered before we began to read
 
@@ -63,7 +64,7 @@ class StreamFeed(Feed):
 
     def _read_as_file(self, start: bytes) -> Steps:
         """The file format keeps its formats at the end, so all of it has to arrive first."""
-        copy, buffer, damage = File.scratch(), memoryview(bytearray(self.options.chunk_bytes)), ""
+        copy, buffer, damage = File.scratch(), memoryview(bytearray(_COPY_BYTES)), ""
         copy.append(memoryview(start))
         self.phase = Phase.LOADING
         try:
