@@ -12,8 +12,9 @@ RECORDED = {
     "pipe": f"sched record -- {PIPE}",
     "pipe-zstd": f"sched record -z -- {PIPE}",
     "messaging": "sched record -- perf bench sched messaging -g 10 -l 6000",
-    "stacks": "record -g -e cpu-clock -c 25000 -m 64M -- "
-    "timeout 23 perf bench sched messaging -g 10 -l 1000000",
+    # By size, as the kernel may drop most samples at this rate. One takes about 175 bytes.
+    "stacks": "record -g -e cpu-clock -c 25000 -m 8M --realtime 1 --max-size 170M -- "
+    "timeout 120 perf bench sched messaging -g 10 -l 1000000",
 }
 _CPUS, _ROUND = 256, 50_000
 
