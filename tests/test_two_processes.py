@@ -1,5 +1,6 @@
 """Decoding in a second process, and dropping intervals, change no result."""
 
+import itertools
 import os
 import signal
 import subprocess
@@ -93,12 +94,39 @@ def test_the_memory_limit_stops_the_child():
     assert snapshot.recording.memory_limit and not snapshot.recording.complete
 
 
-def test_a_killed_child_leaves_a_partial_result(tmp_path, forks):
+def kill_child_after(monkeypatch, batches):
+    """The child kills itself, as a signal from the parent would land at no fixed batch."""
+    add, sent = two_processes.Outbox.add, itertools.count()
+
+    def add_or_die(*arguments, **keywords):
+        if next(sent) == batches:
+            os.kill(os.getpid(), signal.SIGKILL)
+        add(*arguments, **keywords)
+
+    monkeypatch.setattr(two_processes.Outbox, "add", add_or_die)
+
+
+@pytest.mark.parametrize("batches", [2, 9])
+def test_a_killed_child_leaves_a_partial_result(tmp_path, monkeypatch, batches):
     path = saved(tmp_path, write(simulate(1, steps=20_000)).file())
-    options = SCHEDULE._replace(prepare=lambda _: os.kill(forks[0], signal.SIGKILL))
-    partial, whole = in_two(path, options), load(path, SCHEDULE)
+    kill_child_after(monkeypatch, batches)
+    partial, whole = in_two(path), load(path, SCHEDULE)
     assert "was killed" in warnings(partial)[0]
     assert whole.start == partial.start < partial.end < whole.end
+
+
+def test_a_child_killed_before_any_timed_event_leaves_no_figures(tmp_path, monkeypatch):
+    path = saved(tmp_path, write(simulate(1, steps=2000)).file())
+    kill_child_after(monkeypatch, 1)  # that batch has only the names
+    partial = in_two(path)
+    assert "was killed" in warnings(partial)[0]
+    assert partial.start == partial.end and not rows_of(partial)
+
+
+def test_a_child_killed_before_any_batch_is_an_error(monkeypatch):
+    kill_child_after(monkeypatch, 0)
+    with pytest.raises(UserError, match="was killed"):
+        in_two(SHOP)
 
 
 def test_it_loads_alone_where_no_process_can_start(monkeypatch):
