@@ -83,11 +83,11 @@ def test_drilling_from_a_thread_to_its_wait_and_back():
 
 
 def test_stalls_lead_from_client_to_auditor():
-    _, ranked, path, hop, back = screens(["3", "enter", "down down enter", "escape"])
-    assert re.search(r"191.3 ms +client .* unusual sleep", chosen(ranked))
-    assert "it waited for frontend, which waited for store, which waited for auditor" in words(path)
+    _, ranked, path, hop, back = screens(["3", "enter", "down enter", "escape"])
+    assert re.search(r"191.1 ms +1 client \+2 +asleep +auditor in update_ledger", chosen(ranked))
+    assert "waited for frontend → store → auditor, which slept on a timer" in words(path)
     assert all(lines_of(path, name) for name in ("client", "frontend", "store", "auditor"))
-    assert "why frontend waited" in hop and "why client waited" in back
+    assert "why frontend waited" in hop and "why client stalled" in back
 
 
 def test_sorting_searching_and_grouping():
@@ -207,7 +207,7 @@ def test_help_the_palette_and_the_mouse():
         )
         await browser.pilot.pause(0.3)
         await browser.press("enter")
-        await browser.until(lambda: "unusual sleep" in browser.text())
+        await browser.until(lambda: "Culprit" in browser.text())
         await browser.pilot.click("#header", offset=(3, 3))
         await browser.pilot.click("#page", offset=(5, 2))
         await browser.settle()

@@ -46,6 +46,14 @@ class Kind:
         return kinds <= Kind.RECORD_OUT_FLAGGED
 
 
+class Remark:
+    """What is rare enough about a row of `SchedEvents` not to need a kind of its own."""
+
+    NONE = 0
+    IN_SOFTIRQ = 1  # of a wake-up: `other` is the task on whose stack the softirq ran
+    STOPPED = 2  # of a sleep: a signal or a debugger has stopped the thread (state T or t)
+
+
 class SchedEvents(Table):
     """Tids from tracepoint payloads are global; the others are as perf's namespace sees them."""
 
@@ -57,6 +65,7 @@ class SchedEvents(Table):
     priority_in: Column = column("i1", NO_PRIORITY)
     priority_out: Column = column("i1", NO_PRIORITY)
     stack: Column = column("i4", NO_STACK)
+    remark: Column = column("u1", Remark.NONE)
 
 
 class Flag:

@@ -13,11 +13,12 @@ from elftools.dwarf.dwarf_expr import DWARFExprParser
 from elftools.dwarf.structs import DWARFStructs
 
 from perf_parsers.columns import Column
-from perf_parsers.elf import Elf, reading_elf
+from perf_parsers.elf import X86_64, Elf, reading_elf
 from perf_parsers.errors import FormatError
 from perf_parsers.unwind import MOST_STEPS, Program, Rule
 
 _SORTED_TABLE = b"\x01\x1b\x03\x3b"  # the only encoding of .eh_frame_hdr that linkers write
+_ENTRIES_SAMPLED = 48
 _CIE_ID = 0xFFFFFFFF
 _GNU_ARGS_SIZE = 0x2E  # only for exceptions; pyelftools parses it, but will not decode it
 
@@ -40,17 +41,35 @@ class FrameTable:
             place = int(starts.searchsorted(np.int64(address), "right")) - 1
             if place < 0:
                 return None
-            offset = int(offsets[place])
-            if offset not in self._rows:
-                # Private, but the public call parses every entry, which takes seconds.
-                parsed: Any = self._info._parse_entry_at(offset)
-                parsed.instructions = [i for i in parsed.instructions if i.opcode != _GNU_ARGS_SIZE]
-                self._rows[offset] = parsed, parsed.get_decoded().table
-            entry, rows = self._rows[offset]
+            entry, rows = self._entry_at(int(offsets[place]))
             if not 0 <= address - entry["initial_location"] < entry["address_range"]:
                 return None
             row = rows[bisect_right(rows, address, key=lambda row: row["pc"]) - 1]
             return self._rule(entry, row)
+
+    def share_with_frame_record(self, frame_pointer: int) -> float:
+        """Of some functions that use the stack, those that save this register beside their return
+        address, as code with frame pointers does."""
+        kept = []
+        with reading_elf():
+            offsets = self._index[1]
+            for offset in offsets[:: len(offsets) // _ENTRIES_SAMPLED + 1].tolist():
+                entry, rows = self._entry_at(offset)
+                rules = (self._rule(entry, row) for row in rows)
+                rule = max(rules, key=lambda rule: len(rule.saved))
+                if len(saved := dict(rule.saved)) > 1 and rule.return_register in saved:
+                    kept.append(saved.get(frame_pointer) == saved[rule.return_register] - 8)
+                    # x86 code saves it there too when it is merely the first register pushed.
+                    kept[-1] &= self._elf.machine != X86_64 or rule.frame_register == frame_pointer
+        return sum(kept) / max(len(kept), 1)
+
+    def _entry_at(self, offset: int) -> tuple[Any, list[dict[Any, Any]]]:
+        if offset not in self._rows:
+            # Private, but the public call parses every entry, which takes seconds.
+            parsed: Any = self._info._parse_entry_at(offset)
+            parsed.instructions = [i for i in parsed.instructions if i.opcode != _GNU_ARGS_SIZE]
+            self._rows[offset] = parsed, parsed.get_decoded().table
+        return self._rows[offset]
 
     @cached_property
     def _index(self) -> tuple[Column, Column]:

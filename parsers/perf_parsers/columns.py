@@ -123,6 +123,19 @@ def spans(starts: Column, lengths: Column, step: int = 1) -> Column:
     return joined
 
 
+def overlaps(
+    starts: Column, ends: Column, window_starts: Column, window_ends: Column
+) -> tuple[Column, Column, Column]:
+    """Cuts stretches to windows: each piece's row, start and end. Both lists are in order."""
+    first = ends.searchsorted(window_starts, "right")
+    counts = (starts.searchsorted(window_ends) - first).clip(0)
+    rows = spans(first, counts)
+    cut_starts = np.maximum(starts[rows], np.repeat(window_starts, counts))
+    cut_ends = np.minimum(ends[rows], np.repeat(window_ends, counts))
+    kept = cut_ends > cut_starts
+    return rows[kept], cut_starts[kept], cut_ends[kept]
+
+
 def run_starts(values: Column) -> Column:
     """A mask of the rows that differ from the row before."""
     first = np.ones(len(values), bool)

@@ -15,6 +15,7 @@ from perf_parsers.batch import (
     Kind,
     Lost,
     Rare,
+    Remark,
     Samples,
     SchedEvents,
 )
@@ -34,7 +35,7 @@ from perf_parsers.sample_decoder import (
     reads_counters,
     sample_stacks,
 )
-from perf_parsers.sched_decoder import TracepointDecoder, sched_kind
+from perf_parsers.sched_decoder import TracepointDecoder, adds_waker_stacks, sched_kind
 from perf_parsers.stacks import StackTable
 from perf_parsers.stream import is_compressed
 from perf_parsers.task_facts import TaskFacts, clean_tids
@@ -134,9 +135,9 @@ class Decoder:
                 fixed_offsets(event.attr),
                 None,
             )
-            if kind == Kind.OUT_STACK:
-                kind = kind if self._stacks else None
-            elif kind is not None and event.format:
+            if not self._stacks and (kind == Kind.OUT_STACK or adds_waker_stacks(recording, event)):
+                kind = None
+            elif kind is not None and kind != Kind.OUT_STACK and event.format:
                 tracepoint = TracepointDecoder(event.format, kind, self._facts, self._with_causes)
             is_special = (
                 reads_counters(event) or event.is_off_cpu_time or event.attr.may_flag_off_cpu
@@ -287,6 +288,7 @@ class Decoder:
         unused = {} if self._stacks else {"stack": constant(NO_STACK, "i4", count)}
         if not self._with_causes:
             unused["priority_in"] = unused["priority_out"] = constant(NO_PRIORITY, "i1", count)
+            unused["remark"] = constant(Remark.NONE, "u1", count)
         table = SchedEvents.build(count, time=times.take(origins), **unused)
 
         into, switches = slice(0, 0), []

@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from perf_parsers.abi import Sample
-from perf_parsers.batch import INTERRUPT, NO_TASK, PRIORITY_BASE, Kind, SchedEvents
+from perf_parsers.batch import INTERRUPT, NO_TASK, PRIORITY_BASE, Kind, Remark, SchedEvents
 from perf_parsers.columns import Column, blend
 from perf_parsers.layout import SampleFields
 from perf_parsers.recording import Event, Recording
 from perf_parsers.task_facts import TaskFacts, clean_cpus, clean_tids
-from perf_parsers.tracing import IN_INTERRUPT, TraceFormat
+from perf_parsers.tracing import IN_INTERRUPT, TRACE_FLAG_SOFTIRQ, TraceFormat
 
 _WAKE_FIELDS = ("common_flags", "common_pid", "pid")
 
@@ -38,14 +38,28 @@ def sched_kind(recording: Recording, event: Event) -> int | None:
     """The kind of row that an event's samples give. Nothing counts twice."""
     name = event.tracepoint
     known = _TRACEPOINTS.get(name)
-    if known and event.format and recording.tracepoint(name) is event:
+    if (
+        known
+        and event.format
+        and (recording.tracepoint(name) is event or adds_waker_stacks(recording, event))
+    ):
         fields = event.format.fields
         if name == "sched:sched_wakeup" and recording.tracepoint("sched:sched_waking"):
             return None
         if all(number in fields and fields[number].dtype for number in known.numbers):
             return known.kind
-    has_stack = event.attr.has(Sample.CALLCHAIN | Sample.STACK_USER)
-    return Kind.OUT_STACK if event.marks_switch_out and has_stack else None
+    return Kind.OUT_STACK if event.marks_switch_out and _has_stacks(event) else None
+
+
+def adds_waker_stacks(recording: Recording, event: Event) -> bool:
+    """Whether it is a second sched_waking, which repeats wake-ups to give them their stacks."""
+    first = recording.tracepoint("sched:sched_waking")
+    is_twin = first and first.tracepoint == event.tracepoint and event.attr.has(Sample.RAW)
+    return bool(first and is_twin and _has_stacks(event) and not _has_stacks(first))
+
+
+def _has_stacks(event: Event) -> bool:
+    return event.attr.has(Sample.CALLCHAIN | Sample.STACK_USER)
 
 
 @cache
@@ -72,6 +86,7 @@ class TracepointDecoder:
         self._fields, self._kind, self._facts = layout.fields, kind, facts
         self._with_causes = with_causes
         self._kinds = _switch_kinds(tuple(layout.states.items()))
+        self._stop_bits = sum(bit & 0x7FFF for bit, name in layout.states.items() if name in "Tt")
         # sched_wakeup often fires in an interrupt that only relays another CPU's wake-up.
         self._bystander = NO_TASK if layout.name == "sched:sched_wakeup" else INTERRUPT
         self.payload_size = max((f.offset + f.size for f in layout.fields.values()), default=0)
@@ -107,6 +122,8 @@ class TracepointDecoder:
             leaving, strangers = task("prev_pid", "prev_comm")
             note_running(leaving, strangers)
             table.tid[rows], table.other[rows] = leaving, task("next_pid", "next_comm")[0]
+            if self._with_causes:
+                table.remark[rows][states & self._stop_bits != 0] = Remark.STOPPED
             if self._with_causes and {"next_prio", "prev_prio"} <= self._fields.keys():
                 table.priority_in[rows] = number("next_prio") - PRIORITY_BASE
                 table.priority_out[rows] = number("prev_prio") - PRIORITY_BASE
@@ -116,7 +133,12 @@ class TracepointDecoder:
             if self._with_causes or not facts.has_one_numbering:
                 wakers = clean_tids(number("common_pid"))
                 note_running(wakers, facts.strangers(wakers))
-                is_bystander = (number("common_flags") & IN_INTERRUPT != 0) | (wakers == 0)
+                context = number("common_flags") & IN_INTERRUPT
+                is_bystander = (context != 0) | (wakers == 0)
+                if self._with_causes and self._bystander == INTERRUPT:
+                    in_softirq = context == TRACE_FLAG_SOFTIRQ
+                    table.remark[rows][in_softirq] = Remark.IN_SOFTIRQ
+                    is_bystander &= ~in_softirq
                 table.other[rows] = blend(is_bystander, self._bystander, wakers)
             table.tid[rows] = task("pid", "comm")[0]
             for name in [name for name in ("target_cpu", "cpu") if name in self._fields][:1]:

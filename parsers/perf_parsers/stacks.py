@@ -6,6 +6,7 @@ from perf_parsers.abi import Misc
 from perf_parsers.block import Block
 from perf_parsers.columns import Column, bounds_of, grown, run_starts, spans
 from perf_parsers.interning import Interner, scramble
+from perf_parsers.stack_copies import StackCopies
 
 
 class Mode:
@@ -14,7 +15,7 @@ class Mode:
     USER = Misc.USER
     # Placeholders for the user frames, which end a stack.
     DEFERRED = 3  # the address is a key of `StackTable.deferred`
-    COPIED = 4  # the address is that of the raw record, whose copy of the stack is to be unwound
+    COPIED = 4  # the address stands for the frames that a copy of the stack unwinds to
 
 
 _MARKER_MODES = {-128: Mode.KERNEL, -512: Mode.USER, -640: Mode.DEFERRED}
@@ -38,9 +39,13 @@ class StackTable:
         self.mode: Column = np.zeros(0, np.uint8)
         self.is_return: Column = np.zeros(0, bool)  # the call is the instruction before
         self.deferred: dict[int, int] = {}
+        self.copies = StackCopies()
 
     def frames(self, stacks: Column) -> tuple[Column, Column]:
-        """The frames of these stacks, innermost first, joined; and how many each stack has."""
+        """The frames of these stacks, innermost first, joined; and how many each stack has.
+
+        They have to be without copies: see `StackCopies.split`.
+        """
         starts = self._bounds[stacks]
         depths = np.where(stacks >= 0, self._bounds[stacks + 1] - starts, 0)
         return self._members[spans(starts, depths)], depths
@@ -60,7 +65,7 @@ class StackTable:
         the record's address where it has a copy of the user stack, else -1.
         """
         starts, depths = chains
-        hashes = scramble(scramble(ips) + cpumodes) + copies.view(np.uint64)
+        hashes = scramble(scramble(ips) + cpumodes)
         if (deep := np.flatnonzero(depths)).size:
             steps = spans(np.zeros(len(deep), np.int64), depths[deep])
             entries = block.read("u8", np.repeat(starts[deep], depths[deep]) + steps * 8)
@@ -75,7 +80,9 @@ class StackTable:
             owner, address, mode = _chain_frames(block, starts[new], depths[new], cpumodes[new])
             waiting = mode == Mode.DEFERRED
             address[waiting] = deferred_key(address[waiting], tids[new][owner[waiting]])
-            self._append(owner, address, mode, ips[new], cpumodes[new], copies[new])
+            self._append(owner, address, mode, ips[new], cpumodes[new])
+        if len(copied := np.flatnonzero(copies >= 0)):
+            numbers[copied] = self.copies.add(numbers[copied], copies[copied])
         return numbers
 
     def _append(
@@ -85,18 +92,16 @@ class StackTable:
         mode: Column,
         ips: Column,
         cpumodes: Column,
-        copies: Column,
     ) -> None:
         first = run_starts(owner)
         is_return = ~(first | run_starts(mode))
         kept = ~(first & (address == ips[owner])) & (address != 0)  # a chain repeats the ip
-        led, copied = np.flatnonzero(ips), np.flatnonzero(copies >= 0)
-        owner = np.concatenate([led, owner[kept], copied])
+        led = np.flatnonzero(ips)
+        owner = np.concatenate([led, owner[kept]])
         order = np.argsort(owner, kind="stable")
-        address = np.concatenate([ips[led], address[kept], copies[copied].view(np.uint64)])[order]
-        modes = [_plain_mode(cpumodes[led]), mode[kept], np.full(len(copied), Mode.COPIED, "u1")]
-        mode = np.concatenate(modes)[order]
-        is_return = np.concatenate([led < 0, is_return[kept], copied < 0])[order]
+        address = np.concatenate([ips[led], address[kept]])[order]
+        mode = np.concatenate([_plain_mode(cpumodes[led]), mode[kept]])[order]
+        is_return = np.concatenate([led < 0, is_return[kept]])[order]
 
         known = self._frames.count
         frames, new = self._frames.intern(scramble(address) + (mode * 2 + is_return))

@@ -15,7 +15,8 @@ _FIELD = re.compile(
 )
 _DECLARATION = re.compile(r"(\w+)(\[[^\]]*\])?$")
 _STATE_LETTER = re.compile(r'\{\s*(0x[0-9a-fA-F]{1,16}|0|[1-9]\d{0,18})\s*,\s*"(\w)"\s*\}')
-IN_INTERRUPT = 0x08 | 0x10 | 0x40  # of common_flags: hard, soft or non-maskable
+TRACE_FLAG_HARDIRQ, TRACE_FLAG_SOFTIRQ, TRACE_FLAG_NMI = 0x08, 0x10, 0x40  # of common_flags
+IN_INTERRUPT = TRACE_FLAG_HARDIRQ | TRACE_FLAG_SOFTIRQ | TRACE_FLAG_NMI
 MODERN_STATES = dict(zip((1, 2, 4, 8, 16, 32, 64, 128), "SDTtXZPI", strict=True))
 
 

@@ -1,10 +1,11 @@
 """Walks the copy of the user stack in a `--call-graph dwarf` sample."""
 
 import struct
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
 
 from perf_parsers.abi import Sample
+from perf_parsers.columns import Column
 from perf_parsers.layout import SampleFields
 
 # A DWARF expression, as (operation, arguments...). The frame's address starts on its stack.
@@ -90,24 +91,48 @@ class CopiedStack(NamedTuple):
     data: bytes
 
 
-def copied_stacks(fields: SampleFields, machine: Architecture) -> Iterator[CopiedStack]:
-    block, mask = fields.block, fields.attr.sample_regs_user
-    numbers = [machine.dwarf_numbers.get(bit, -1) for bit in range(64) if mask >> bit & 1]
-    layout = struct.Struct(f"{block.order}{1 + len(numbers)}Q")
-    starts, sizes = fields.items(Sample.STACK_USER, 1)
-    used = block.read("i8", starts + sizes).clip(0, sizes)
-    columns = (fields.place(Sample.REGS_USER), starts, used)
-    for at, start, size in zip(*(values.tolist() for values in columns), strict=True):
-        has_registers = at + layout.size <= start
-        abi, *values = layout.unpack_from(block.data.data, at) if has_registers else (0,)
-        registers = dict(zip(numbers, values, strict=True)) if abi & _ABI_64 else {}
-        yield CopiedStack(registers, block.bytes_at(start, size))
+class CopiedStacks:
+    """Those of some samples of one event."""
+
+    def __init__(self, fields: SampleFields, machine: Architecture) -> None:
+        self._block, mask = fields.block, fields.attr.sample_regs_user
+        self._machine = machine
+        self._numbers = [machine.dwarf_numbers.get(bit, -1) for bit in range(64) if mask >> bit & 1]
+        self._layout = struct.Struct(f"{self._block.order}{1 + len(self._numbers)}Q")
+        self.starts, room = fields.items(Sample.STACK_USER, 1)
+        self.sizes = self._block.read("i8", self.starts + room).clip(0, room)
+        self._registers_at = fields.place(Sample.REGS_USER)
+        self._has_registers = self._registers_at + self._layout.size <= self.starts
+
+    def __getitem__(self, row: int) -> CopiedStack:
+        data, at = self._block.data.data, self._registers_at[row]
+        abi, *values = self._layout.unpack_from(data, at) if self._has_registers[row] else (0,)
+        registers = dict(zip(self._numbers, values, strict=True)) if abi & _ABI_64 else {}
+        return CopiedStack(registers, self._block.bytes_at(self.starts[row], self.sizes[row]))
+
+    def leading_registers(self) -> list[Column]:
+        """The ABI, and the registers that give the first frames: the ip, and any link register."""
+        wanted = {self._machine.program_counter, self._machine.frame_pointer_rule.return_register}
+        words = [0, *(1 + place for place, number in enumerate(self._numbers) if number in wanted)]
+        at = self._registers_at * self._has_registers
+        return [
+            self._block.read("u8", at + 8 * n * self._has_registers) * self._has_registers
+            for n in words
+        ]
 
 
 def unwind(
-    stack: CopiedStack, machine: Architecture, order: str, rule_at: Callable[[int], Rule | None]
+    stack: CopiedStack,
+    machine: Architecture,
+    order: str,
+    rule_at: Callable[[int], Rule | None],
+    slots: list[int] | None = None,
 ) -> tuple[list[int], bool]:
-    """An address inside each frame's current instruction, and whether the walk reached the top."""
+    """An address inside each frame's current instruction, and whether the walk reached the top.
+
+    `slots` gets the offsets in the copy of the return addresses, or a -1 if the walk hangs on more.
+    """
+    slots = [] if slots is None else slots
     registers, data = dict(stack.registers), stack.data
     sp, pc = machine.stack_pointer, machine.program_counter
     unpack = struct.Struct(order + "Q").unpack_from
@@ -125,6 +150,8 @@ def unwind(
         frame_register, distance, program, saved, computed, return_register, is_signal = rule
         if return_register < 0:
             return frames, True
+        if program or computed:
+            slots.append(-1)
         try:
             if program:
                 frame = evaluate(program, 0, registers, read)
@@ -138,10 +165,13 @@ def unwind(
                 if (place := origin + offset) >= 0:  # else it has been restored already
                     if place <= last:
                         (registers[register],) = unpack(data, place)
+                        slots += [place] * (register == return_register)
                     else:
                         registers.pop(register, None)
             returns_to = registers[return_register] & mask
         except LookupError:
+            # Another copy's frame pointer may lead to a frame that is within reach.
+            slots += [-1] * (frame_register != sp and len(frames) == 1)
             break
         if not returns_to:
             return frames, True

@@ -4,20 +4,38 @@ import numpy as np
 
 from perf_parsers.abi import Record
 from perf_parsers.batch import NO_STACK, Samples
+from perf_parsers.columns import Column, bounds_of
+from perf_parsers.interning import group_rows
 from perf_tui.analysis.headline import measure_of
 from perf_tui.analysis.history import History, Interval
-from perf_tui.analysis.profile import Profile, Weights, located, symbolize
+from perf_tui.analysis.profile import Profile, Weights, located, stack_hashes, symbolize
 from perf_tui.analysis.wait_reasons import WaitSites, own_functions, without_plumbing
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.index.states import IDLE, Edge, State
 from perf_tui.symbols.symbolizer import Function, Symbolizer
 
 _MOST_SAMPLES = 2000
+_LEAST_PAUSE_NS, _LEAST_MISSED = 20_000_000, 5
+
+
+def named_stacks(
+    snapshot: Snapshot, symbolizer: Symbolizer, threads: Column, times: Column, stacks: Column
+) -> tuple[list[list[Function]], Column]:
+    """The distinct stacks of functions among these, and each one's place among them."""
+    if not len(stacks):
+        return [], np.zeros(0, np.int64)
+    views = located(snapshot, threads, times).view
+    alike, distinct = group_rows(symbolizer.identify(snapshot, views, stacks), views)
+    sites, depths = symbolizer.stacks(snapshot, views[distinct], stacks[distinct])
+    places, firsts = group_rows(stack_hashes(sites.function, depths))
+    bounds, functions = bounds_of(depths), symbolizer.functions
+    numbers = (sites.function[bounds[row] : bounds[row + 1]].tolist() for row in firsts.tolist())
+    return [[functions[number] for number in stack] for stack in numbers], places[alike]
 
 
 class Code:
     def __init__(self, snapshot: Snapshot, symbolizer: Symbolizer) -> None:
-        self._snapshot, self._symbolizer = snapshot, symbolizer
+        self.snapshot, self.symbolizer = snapshot, symbolizer
 
     def wait_site(self, interval: Interval) -> str | None:
         """As in "futex in store_put"; None without a stack."""
@@ -37,7 +55,7 @@ class Code:
 
     def functions_run(self, thread: int, start: int, end: int) -> list[tuple[str, float]]:
         """The thread's functions in this time, by percent of its samples, greatest first."""
-        snapshot, samples = self._snapshot, self._samples(thread, start, end)
+        snapshot, samples = self.snapshot, self.samples(thread, start, end)
         samples = samples[:: len(samples) // _MOST_SAMPLES + 1]
         weights = located(
             snapshot,
@@ -51,27 +69,40 @@ class Code:
         shares: dict[str, float] = {}
         total = max(profile.weight.sum(), 1)
         for number, weight in zip(own_functions(profile), profile.weight.tolist(), strict=True):
-            function = self._symbolizer.functions[number]
+            function = self.symbolizer.functions[number]
             name = function.name if function.is_named else function.binary.name
             shares[name] = shares.get(name, 0) + 100 * weight / total
         return sorted(shares.items(), key=lambda share: -share[1])
 
-    def time_sampled(self, thread: int, start: int, end: int) -> int | None:
-        """The running time that clock samples vouch for; None unless all of it was sampled."""
-        snapshot, number = self._snapshot, measure_of(self._snapshot, None).event
+    def time_unsampled(self, sample_times: Column, starts: Column, ends: Column) -> int:
+        """How much of these runs passed without the clock samples that were due."""
+        rows = np.flatnonzero(ends - starts >= _LEAST_PAUSE_NS)
+        if not len(rows) or (sampling := self.snapshot.memo("sampling", self._sampling)) is None:
+            return 0
+        (since, period), missed = sampling, 0
+        for start, end in zip(starts[rows].tolist(), ends[rows].tolist(), strict=True):
+            inside = sample_times[slice(*sample_times.searchsorted([start, end]))]
+            gaps = np.diff(np.concatenate([[start], inside, [end]]).clip(since))
+            missed += int(gaps[gaps >= max(_LEAST_PAUSE_NS, _LEAST_MISSED * period)].sum())
+        return missed
+
+    def _sampling(self) -> tuple[int, int] | None:
+        """Since when all running code has been sampled, and how often; None if it has not."""
+        snapshot, number = self.snapshot, measure_of(self.snapshot, None).event
         if number is None or not snapshot.can.whole_cpus or snapshot.recording.lost_events:
             return None
         attr, records = snapshot.recording.events[number].attr, snapshot.recording.records
         is_partial = attr.flags & {"exclude_user", "exclude_kernel"} or records[Record.THROTTLE]
-        is_rare = (
-            attr.sample_period < 200 if "freq" in attr.flags else attr.sample_period > 5_000_000
-        )
-        if not attr.is_clock or is_partial or is_rare:
+        if not attr.is_clock or is_partial:
             return None
-        return int(self._samples(thread, start, end).period.sum())
+        period = 10**9 // max(attr.sample_period, 1) if "freq" in attr.flags else attr.sample_period
+        for segment in snapshot.segments:
+            if len(times := segment.samples.time[segment.samples.event == number]):
+                return int(times[0]), period
+        return None
 
-    def _samples(self, thread: int, start: int, end: int) -> Samples:
-        snapshot = self._snapshot
+    def samples(self, thread: int, start: int, end: int) -> Samples:
+        snapshot = self.snapshot
         measure = measure_of(snapshot, None)
         event = None if measure.event is None else snapshot.recording.events[measure.event]
         if event is None or event.attr.is_tracepoint or event.marks_switch_out:
@@ -86,7 +117,7 @@ class Code:
 
     def _switch_out(self, interval: Interval) -> Profile | None:
         if interval.edge == Edge.WAKE:
-            interval = History(self._snapshot).absence(interval.thread, interval.start)[0]
+            interval = History(self.snapshot).absence(interval.thread, interval.start)[0]
         if not Edge.PREEMPT <= interval.edge <= Edge.OUT:
             return None
         return self._one_stack(interval.thread, interval.start, interval.stack, interval.state)
@@ -95,13 +126,13 @@ class Code:
         if stack == NO_STACK:
             return None
         threads, times = np.array([thread]), np.array([time])
-        return self._profile(located(self._snapshot, threads, times, stack=stack, state=state))
+        return self._profile(located(self.snapshot, threads, times, stack=stack, state=state))
 
     def _profile(self, weights: Weights) -> Profile:
-        return symbolize(self._snapshot, weights, 0, self._symbolizer)
+        return symbolize(self.snapshot, weights, 0, self.symbolizer)
 
     def _frames(self, profile: Profile | None, with_plumbing: bool) -> list[Function]:
         if profile is None:
             return []
         shown = profile if with_plumbing else without_plumbing(profile)
-        return [self._symbolizer.functions[number] for number in shown.functions]
+        return [self.symbolizer.functions[number] for number in shown.functions]

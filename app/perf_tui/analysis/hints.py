@@ -1,10 +1,12 @@
 """What a recording cannot show, and the command that would."""
 
+from perf_parsers.abi import Sample
 from perf_parsers.format_finder import FROM_PAYLOADS
 from perf_tui.analysis.selection import Selection
 from perf_tui.index.capabilities import Source
 from perf_tui.index.snapshot import Snapshot
 
+RECORD_DEFAULT = "sudo perf-tui record -- COMMAND"
 RECORD_ALL = "perf sched record -- COMMAND"
 RECORD_SWITCHES = "perf record --switch-events -- COMMAND"
 RECORD_SAMPLES = "perf record -g --switch-events -- COMMAND"
@@ -22,12 +24,14 @@ NO_SWITCH_STACKS = (
     "Switch-outs have no stacks, so where threads wait is unknown. "
     f"Record them, as root, with: {RECORD_STACKS}"
 )
+NO_MATCH = "No thread matches the selection."
 NO_CGROUPS = "Cgroups were not recorded. Record them with: perf record -a --all-cgroups"
 NO_WHOLE_CPUS = (
     "Only the traced tasks were recorded, so others that woke them or took their CPU are unseen. "
     f"Record whole CPUs, as root, with: {RECORD_ALL}"
 )
 NO_CLOCK = "This recording has no tie to the time of day. Record one with: perf record -k mono"
+_NEARLY_ALL = 0.95
 
 
 def warnings(snapshot: Snapshot) -> list[str]:
@@ -109,7 +113,7 @@ def profile_hints(snapshot: Snapshot, selection: Selection) -> list[str]:
     events, can = snapshot.recording.events, snapshot.can
     found = schedule_hints(snapshot, selection)
     found = [hint for hint in found if hint not in (NO_WAKEUPS, NO_WHOLE_CPUS)]
-    if not any(event.samples and not event.attr.is_tracepoint for event in events):
+    if not has_code_samples(snapshot):
         found.append(NO_SAMPLES)
     if can.off_cpu_samples:
         found = [hint for hint in found if hint != NO_SWITCHES]
@@ -125,6 +129,51 @@ def profile_hints(snapshot: Snapshot, selection: Selection) -> list[str]:
     elif can.states and not can.switch_stacks:
         found.append(NO_SWITCH_STACKS)
     return found
+
+
+def diagnosis_hints(snapshot: Snapshot, selection: Selection) -> list[str]:
+    found, can = schedule_hints(snapshot, selection), snapshot.can
+    if can.states and not can.switch_stacks:
+        found.append(
+            "Switch-outs have no stacks, so a lock cannot be told from other sleeps. "
+            f"Record them with: {RECORD_DEFAULT}"
+        )
+    elif can.states:
+        found += _stepped_down(snapshot)
+    if can.states and not has_code_samples(snapshot):
+        found.append(NO_SAMPLES)
+    return found
+
+
+def nothing_sampled(snapshot: Snapshot, selection: Selection) -> str:
+    """Why a profile is empty."""
+    if selection.has_threads and not selection.thread_mask(snapshot).any():
+        return NO_MATCH
+    is_narrowed = selection != Selection() or snapshot.is_trimmed
+    return (
+        "The selection has no samples."
+        if is_narrowed and has_code_samples(snapshot)
+        else NO_SAMPLES
+    )
+
+
+def has_code_samples(snapshot: Snapshot) -> bool:
+    return any(
+        event.samples and not event.attr.is_tracepoint and not event.marks_switch_out
+        for event in snapshot.recording.events
+    )
+
+
+def _stepped_down(snapshot: Snapshot) -> list[str]:
+    events = [event for event in snapshot.recording.events if event.marks_switch_out]
+    switches = max(event.samples for event in events)
+    stacks = max(e.samples for e in events if e.attr.has(Sample.CALLCHAIN | Sample.STACK_USER))
+    if stacks >= _NEARLY_ALL * switches:
+        return []
+    return [
+        f"Only {stacks / switches:.0%} of switch-outs have stacks, as when the recorder steps down "
+        "on a busy machine. To keep them all, record with: --call-graph fp"
+    ]
 
 
 def _has_wrong_states(version: tuple[int, ...] | None) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from perf_tui.index.segment import Segment
+from perf_tui.index.segment import Intervals, Segment
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.index.states import Edge, State
 
@@ -65,6 +65,11 @@ def intervals_in(segment: Segment, thread: int, rows: slice) -> list[Interval]:
     columns = (picked.start, picked.end, picked.state, picked.edge, picked.cpu, picked.end_cpu)
     values = zip(*(c.tolist() for c in (*columns, picked.peer, picked.stack)), strict=True)
     return [Interval._make((thread, *row, segment.is_open)) for row in values]
+
+
+def interval_at(intervals: Intervals, row: int, thread: int, is_open: bool) -> Interval:
+    start, length, *rest = (values.item(row) for values in vars(intervals).values())
+    return Interval._make((thread, start, start + length, *rest, is_open))
 
 
 def pieces(

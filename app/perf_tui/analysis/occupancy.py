@@ -7,12 +7,23 @@ from functools import partial
 import numpy as np
 
 from perf_parsers.batch import NO_PRIORITY, NO_TASK
-from perf_parsers.columns import Column, Table, bounds_of, column, run_starts, spans, stable_order
+from perf_parsers.columns import (
+    Column,
+    Table,
+    bounds_of,
+    column,
+    overlaps,
+    run_starts,
+    spans,
+    split_by,
+    stable_order,
+)
 from perf_parsers.interning import group_rows
 from perf_parsers.limits import MAX_CPUS
+from perf_tui.analysis.history import History
 from perf_tui.index.segment import Handovers, Intervals, Moves, Segment
 from perf_tui.index.snapshot import Snapshot
-from perf_tui.index.states import IDLE
+from perf_tui.index.states import IDLE, Edge
 
 UNKNOWN_PRIORITY = 127
 
@@ -105,6 +116,42 @@ def time_held(snapshot: Snapshot, first: int, last: int) -> Stretches:
         else:
             parts.append(_truthful(snapshot, _runs(segment, until).clipped(first, last)).summed())
     return Stretches.concat(parts).summed()
+
+
+def runs_within(snapshot: Snapshot, queues: Stretches) -> Stretches:
+    """Who held each of these CPUs at these times. `queues` are one thread's, in order."""
+    first, last = int(queues.start[0]), int(queues.start[-1] + queues.length[-1])
+    by_cpu = [(cpu, queues[rows]) for cpu, rows in split_by(queues.cpu, np.arange(len(queues)))]
+    parts = []
+    for segment, until in _covering(snapshot, first, last):
+        every = _runs(segment, until)
+        for cpu, windows in by_cpu:
+            runs = every[slice(*every.cpu.searchsorted(np.array([cpu, cpu + 1], np.int16)))]
+            begin, stop = runs.start.searchsorted([first, last], "right").tolist()
+            runs = runs[max(begin - 1, 0) : stop]
+            rows, starts, ends = overlaps(
+                runs.start, runs.start + runs.length, windows.start, windows.start + windows.length
+            )
+            parts.append(replace(runs[rows], start=starts, length=ends - starts))
+    return _truthful(snapshot, Stretches.concat(parts))
+
+
+def priority_at(snapshot: Snapshot, thread: int, time: int) -> int | None:
+    """As of the thread's last switch up to then."""
+    history = History(snapshot)
+    last = history.at(thread, time)
+    if last and last.edge == Edge.WAKE:
+        last = history.at(thread, last.start - 1)
+    for segment in snapshot.segments_during(last.start, last.start) if last else ():
+        assert last
+        rows = segment.handovers[
+            slice(*segment.handovers.time.searchsorted([last.start, last.start + 1]))
+        ]
+        rows = rows[rows.cpu == last.cpu]
+        priorities = rows.priority_in if last.edge < Edge.PREEMPT else rows.priority_out
+        if len(rows) and priorities[0] != NO_PRIORITY:
+            return int(priorities[0])
+    return None
 
 
 def went_idle(snapshot: Snapshot, cpu: int, first: int, last: int) -> bool:

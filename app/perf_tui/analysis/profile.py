@@ -34,8 +34,10 @@ class Weights(Table):
     weight: Column = column("f8")
     samples: Column = column("i8")
 
-    def merged(self) -> "Weights":
-        groups, firsts = group_rows(self.context, self.view, self.stack, self.state)
+    def merged(self, identities: Column | None = None) -> "Weights":
+        """`identities` tell which stacks are alike, if their numbers do not."""
+        stacks = self.stack if identities is None else identities
+        groups, firsts = group_rows(self.context, self.view, stacks, self.state)
         return replace(self[firsts], **_sums(groups, self.weight, self.samples))
 
 
@@ -177,6 +179,10 @@ def located(snapshot: Snapshot, threads: Column, times: Column, **columns: Colum
 
 
 def symbolize(snapshot: Snapshot, weights: Weights, total: int, symbolizer: Symbolizer) -> Profile:
+    if (
+        identities := symbolizer.identify(snapshot, weights.view, weights.stack)
+    ) is not weights.stack:
+        weights = weights.merged(identities)
     names, comms = comm_names(snapshot, weights.context)
     sites, depths = symbolizer.stacks(snapshot, weights.view, weights.stack)
 
@@ -186,11 +192,8 @@ def symbolize(snapshot: Snapshot, weights: Weights, total: int, symbolizer: Symb
     functions = np.insert(sites.function, bounds_of(depths)[empty], np.take(fillers, is_unsampled))
     depths[empty] = 1
 
-    # Many stacks of addresses are one stack of functions.
     starts = bounds_of(depths)[:-1]
-    terms = scramble(functions.astype(np.int64) << 20 | spans(np.zeros_like(depths), depths))
-    hashes = np.add.reduceat(terms, starts) if len(terms) else terms
-    groups, firsts = group_rows(hashes, comms, weights.state)
+    groups, firsts = group_rows(stack_hashes(functions, depths), comms, weights.state)
     sums = _sums(groups, weights.weight, weights.samples)
     return Profile(
         total=total,
@@ -203,6 +206,13 @@ def symbolize(snapshot: Snapshot, weights: Weights, total: int, symbolizer: Symb
         depths=depths[firsts],
         functions=functions[spans(starts[firsts], depths[firsts])],
     )
+
+
+def stack_hashes(functions: Column, depths: Column) -> Column:
+    """Many stacks of addresses are one stack of functions."""
+    terms = scramble(functions.astype(np.int64) << 20 | spans(np.zeros_like(depths), depths))
+    sums = np.concatenate([np.zeros(1, np.uint64), np.cumsum(terms)])
+    return np.asarray(np.diff(sums[bounds_of(depths)]))
 
 
 def comm_names(snapshot: Snapshot, contexts: Column) -> tuple[list[str], Column]:

@@ -1,5 +1,6 @@
 """The threads, CPUs and time that every view and figure is about."""
 
+from collections import defaultdict
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 
@@ -10,6 +11,7 @@ from perf_parsers.columns import Column
 from perf_parsers.limits import MAX_TIME
 from perf_tui.index.segment import Segment
 from perf_tui.index.snapshot import Snapshot
+from perf_tui.index.tasks import NO_SPACE
 
 
 @dataclass(frozen=True)
@@ -21,7 +23,7 @@ class Selection:
     comms: tuple[str, ...] = ()
     cgroups: tuple[str, ...] = ()
     threads: tuple[int, ...] = ()  # by their numbers in the index
-    family: int | None = None  # a process and all that descend from it
+    trees: tuple[int, ...] = ()  # processes, and all that descend from them
     cpus: tuple[int, ...] = ()
     start: int | None = None
     end: int | None = None
@@ -60,8 +62,8 @@ class Selection:
             mask &= np.isin(snapshot.tids, self.tids)
         if self.threads:
             mask &= np.isin(np.arange(count), self.threads)
-        if self.family is not None:
-            mask &= np.isin(snapshot.pids, _descendants(snapshot, self.family))
+        if self.trees:
+            mask &= np.isin(snapshot.pids, _descendants(snapshot, self.trees))
         if self.comms:
             contexts = snapshot.tasks.contexts
             names = {context.comm for context in contexts}
@@ -97,9 +99,27 @@ def _matches(name: str, patterns: tuple[str, ...] | list[str]) -> bool:
     return any(name == pattern or fnmatchcase(name, pattern) for pattern in patterns)
 
 
-def _descendants(snapshot: Snapshot, pid: int) -> list[int]:
-    spaces, family = snapshot.tasks.spaces, {pid}
-    for space in spaces:  # parents come first
-        if space.parent >= 0 and spaces[space.parent].pid in family:
-            family.add(space.pid)
-    return list(family)
+def _descendants(snapshot: Snapshot, pids: tuple[int, ...]) -> list[int]:
+    """Those processes too."""
+    children = defaultdict(list)
+    for pid, parent in snapshot.tasks.parents.items():
+        children[parent].append(pid)
+    family = list(pids)
+    for pid in family:
+        family += children.pop(pid, ())
+    return family
+
+
+def kernel_threads(snapshot: Snapshot) -> Column:
+    """A mask. They are the ones with nothing mapped, in a recording that has maps."""
+
+    def find() -> Column:
+        tasks = snapshot.tasks
+        mapped = {space for space, mapping in tasks.maps if mapping.pid >= 0}
+        for number, space in enumerate(tasks.spaces):
+            if space.parent in mapped:
+                mapped.add(number)
+        unmapped = [t.space != NO_SPACE and t.space not in mapped for t in tasks.threads]
+        return np.array(unmapped if mapped else [False] * len(unmapped))
+
+    return snapshot.memo("kernel threads", find)

@@ -8,12 +8,11 @@ import numpy as np
 from perf_parsers.columns import Column, Table, bounds_of, column, run_starts
 from perf_tui.analysis.history import History, TimeAway
 from perf_tui.analysis.latency import listed_threads
-from perf_tui.analysis.selection import Selection
+from perf_tui.analysis.selection import Selection, kernel_threads
 from perf_tui.analysis.totals import on_cpus
 from perf_tui.index.segment import Segment
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.index.states import State
-from perf_tui.index.tasks import NO_SPACE
 
 KINDS = ("delay", "open", "blocked", "sleep")
 # A sleep is unusual if it is so many times as long as nine in ten of that thread's sleeps.
@@ -125,16 +124,5 @@ def _usual_sleeps(snapshot: Snapshot, selection: Selection, listed: Column) -> C
     usual[judged] = ordered[(bounds_of(counts)[:-1] + (counts * 9 + 9) // 10 - 1)[judged]]
     usual &= (1 << bits) - 1
     if not selection.has_threads:
-        usual[_kernel_threads(snapshot)] = 0
+        usual[kernel_threads(snapshot)] = 0
     return usual
-
-
-def _kernel_threads(snapshot: Snapshot) -> Column:
-    """They are the ones with nothing mapped, in a recording that has maps."""
-    tasks = snapshot.tasks
-    mapped = {space for space, mapping in tasks.maps if mapping.pid >= 0}
-    for number, space in enumerate(tasks.spaces):
-        if space.parent in mapped:
-            mapped.add(number)
-    unmapped = [t.space != NO_SPACE and t.space not in mapped for t in tasks.threads]
-    return np.array(unmapped if mapped else [False] * len(unmapped))

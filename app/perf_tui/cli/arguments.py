@@ -10,6 +10,7 @@ from perf_tui.cli import values
 
 _PURPOSE = "Where did my threads' time go, and who is to blame for the waits?"
 COMMANDS = {
+    "diagnose": "what stalled, why, and in whose code",
     "info": "what a recording holds, and what it lacks",
     "latency": "each thread's switches, delays and time budget",
     "report": "functions by their share of time, on and off the CPU",
@@ -30,8 +31,9 @@ _EXAMPLES = {
     "": """\
 perf-tui record -- ./server      record a program and watch it live
 perf-tui perf.data               browse a recording; follows one still being written
-perf-tui explain                 say who caused the worst delays
+perf-tui diagnose                say what stalled, why, and in whose code
 ssh host sudo perf sched record -o - | perf-tui -""",
+    "diagnose": "perf-tui diagnose\nperf-tui diagnose --tree 1234 --longer-than 5ms --json",
     "info": "perf-tui info perf.data --json",
     "latency": "perf-tui latency --sort p99 --comm 'worker-*'\nperf-tui latency --group name --csv",
     "report": "perf-tui report --comm audio\nperf-tui report --no-offcpu --sort comm,dso",
@@ -47,7 +49,7 @@ ssh host sudo perf sched record -o - | perf-tui -""",
     "mem": "perf-tui mem --json",
     "record": """\
 perf-tui record -- ./server --port 80
-perf-tui record -p 1234 --stop-on-delay 50ms
+perf-tui record -p 1234 --stop-on-stall 200ms
 perf-tui record -a --no-tui --duration 10s -e irq:softirq_entry -e irq:softirq_exit""",
     "replay": "perf-tui replay --pid 1234 --repeat 3\nchrt --batch 0 perf-tui replay --no-priority",
     "completion": 'eval "$(perf-tui completion bash)"',
@@ -171,11 +173,16 @@ def _add_own(parser: argparse.ArgumentParser, command: str) -> None:
         _add_looks(own)
     if command in ("latency", "report", "explain", "events", "map", "branches", "mem"):
         own.value("-n --limit", "N", values.count, "show only the first N rows")
-    if command in ("latency", "explain", "events"):
+    if command in ("diagnose", "latency", "explain", "events"):
         own.flag("--time-of-day", "show times of day; needs a recording made with -k")
     match command:
         case "":
             parser.add_argument("--version", action="version", version=f"perf-tui {__version__}")
+        case "diagnose":
+            own.value("-n --limit", "N", values.count, "show the first N; default: 5, in JSON all")
+            own.value(
+                "--longer-than", "TIME", values.positive_duration, "the least stall; default: 20ms"
+            )
         case "latency":
             keys = "max (default), avg, p99, runtime, switch, yield, preempt, delays, total, "
             own.value(
@@ -245,6 +252,9 @@ def _add_shared(parser: argparse.ArgumentParser, command: str) -> None:
         formats.flag("--csv", "print CSV")
     selection = _Options(parser.add_argument_group("selection"))
     selection.value("-p --pid", "LIST", values.numbers, "only these processes", default=())
+    selection.value(
+        "--tree", "LIST", values.numbers, "only these processes and their descendants", default=()
+    )
     selection.value("-t --tid", "LIST", values.numbers, "only these threads", default=())
     selection.value(
         "--comm",
@@ -282,7 +292,13 @@ def _add_shared(parser: argparse.ArgumentParser, command: str) -> None:
 def _add_record(parser: argparse.ArgumentParser) -> None:
     own = _Options(parser)
     own.flag("-a --all-cpus", "select nothing: show the whole machine")
-    own.value("-p --pid", "LIST", values.numbers, "select these running processes", default=())
+    own.value(
+        "-p --pid --tree",
+        "LIST",
+        values.numbers,
+        "select these running processes and their descendants",
+        default=(),
+    )
     own.value("--tid", "LIST", values.numbers, "select only these threads", default=())
     own.value("--comm", "LIST", values.words, "select only threads of these names", default=())
     own.value(
@@ -292,14 +308,14 @@ def _add_record(parser: argparse.ArgumentParser) -> None:
         "default: perf.data; an earlier one is kept as .old",
         default="perf.data",
     )
-    own.flag("--no-tui", "only record")
-    own.flag("--light", "record no stacks, at about half the cost")
+    own.flag("--no-tui", "only record, and then print the top findings")
+    own.flag("--light", "record no stacks, at the least cost")
     own.value("--duration", "TIME", values.positive_duration, "stop after so long, as in 10s")
     own.value(
         "--max-size",
         "SIZE",
         values.positive_size,
-        "stop at this size; with --stop-on-delay, keep this much",
+        "stop at this size; while waiting for a stall, keep this much",
     )
     own.value("--window", "TIME", values.positive_duration, "show only the recent past")
     modes = _Options(parser.add_mutually_exclusive_group())
@@ -307,7 +323,10 @@ def _add_record(parser: argparse.ArgumentParser) -> None:
         "--stop-on-delay",
         "TIME",
         values.positive_duration,
-        "run until a selected thread waits so long",
+        "run until a selected thread waits so long for a CPU",
+    )
+    modes.value(
+        "--stop-on-stall", "TIME", values.positive_duration, "the same, for a stall of any kind"
     )
     modes.flag("--flight", "keep events in the kernel's buffers until a key or SIGUSR2 dumps them")
     _add_looks(own)

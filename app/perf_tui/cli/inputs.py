@@ -22,7 +22,12 @@ if TYPE_CHECKING:
 def selection_of(arguments: Namespace, snapshot: Snapshot | None) -> Selection:
     """A range in percent has to wait for a snapshot."""
     selection = Selection(
-        arguments.pid, arguments.tid, arguments.comm, arguments.cgroup, cpus=arguments.cpu
+        arguments.pid,
+        arguments.tid,
+        arguments.comm,
+        arguments.cgroup,
+        trees=arguments.tree,
+        cpus=arguments.cpu,
     )
     span = arguments.time
     if span is None or (span.is_percent and snapshot is None):
@@ -70,7 +75,7 @@ class Input:
         snapshot, selection = self.snapshot, self.selection
         found = hints.warnings(snapshot)
         if selection.has_threads and not selection.thread_mask(snapshot).any():
-            found.append("No thread matches the selection.")
+            found.append(hints.NO_MATCH)
         first, last = selection.limits(snapshot)
         recording = snapshot.recording
         if selection.has_range and (

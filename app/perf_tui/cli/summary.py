@@ -2,18 +2,17 @@
 
 from collections.abc import Iterator
 
-from perf_tui.analysis.explain import explain
+from perf_tui.analysis.diagnosis.findings import diagnose
 from perf_tui.analysis.headline import headline, measure_of
 from perf_tui.analysis.hints import profile_hints, schedule_hints
 from perf_tui.analysis.latency import LatencyTable
-from perf_tui.analysis.stalls import stalls
 from perf_tui.cli.commands.report import report_rows, report_sheet, title_lines
 from perf_tui.cli.inputs import Input
 from perf_tui.cli.latency_table import latency_rows, latency_sheet
 from perf_tui.cli.output import print_hints, write_table
+from perf_tui.present.finding import finding_verdict, nothing_found
 from perf_tui.present.sheet import Sheet
 from perf_tui.present.units import seconds
-from perf_tui.present.verdict import verdict
 
 _ROWS = 15
 
@@ -24,8 +23,10 @@ def print_summary(given: Input, event: str | None, with_off_cpu: bool) -> None:
 
     def parts() -> Iterator[str | Sheet]:
         yield from title_lines(title, snapshot)
-        for stall in stalls(snapshot, selection, ("delay", "open"), 1):
-            yield f"Worst: {verdict(snapshot, explain(snapshot, given.symbolizer, stall.absence))}"
+        if snapshot.can.states:
+            found = diagnose(snapshot, selection, given.symbolizer)
+            worst = [f"Worst: {finding_verdict(snapshot, each)}" for each in found.findings[:1]]
+            yield from worst or [nothing_found(snapshot, selection, found)]
         if len(table := LatencyTable(snapshot, selection)):
             sheet = latency_sheet(table, list(latency_rows(table, table.order()[:_ROWS])), seconds)
             yield sheet._replace(

@@ -8,7 +8,7 @@ from typing import Self
 
 import numpy as np
 
-from perf_parsers.batch import NO_TASK, Batch, Kind, Lost, Samples, SchedEvents
+from perf_parsers.batch import INTERRUPT, NO_TASK, Batch, Kind, Lost, Remark, Samples, SchedEvents
 from perf_parsers.columns import Column, distinct, run_lasts
 from perf_parsers.limits import MAX_CPUS, MAX_TIME
 from perf_parsers.recording import Recording
@@ -19,7 +19,7 @@ from perf_tui.index.capabilities import Capabilities, Source, capabilities_of
 from perf_tui.index.machine import Mark, Marks, fold
 from perf_tui.index.marks import handovers_of, marks_of, place_samples, with_burials
 from perf_tui.index.numbering import number_threads
-from perf_tui.index.segment import Handovers, Interrupts, Moves, Segment
+from perf_tui.index.segment import Handovers, Interrupts, Moves, Remarks, Segment
 from perf_tui.index.snapshot import RawRecords, Snapshot
 from perf_tui.index.states import IDLE, Edge
 from perf_tui.index.tasks import UNSEEN, Tasks
@@ -158,6 +158,7 @@ class IndexBuilder:
         sched, samples = number_threads(self._tasks, batch, can)
         if can.source is Source.CPU_RECORDS:
             self._name_reaped_tasks(sched, can)
+        remarks = _take_remarks(sched) if self._with_causes else Remarks.build()
         carry = with_burials(self._carry, self.latest or 0, self._tasks, can)
         marks, incoming = marks_of(carry, batch, sched, self._tasks, can, self._with_causes)
         samples = place_samples(samples, marks, incoming)
@@ -202,6 +203,7 @@ class IndexBuilder:
                 interrupts,
                 samples,
                 holders,
+                remarks,
             ),
             can,
         )
@@ -269,6 +271,14 @@ class IndexBuilder:
             self._dropped = 0
             last_moments = np.minimum(self._tasks.ended, self._tasks.exited)
             self._tasks.forget_maps_except(np.flatnonzero(last_moments >= time).tolist())
+
+
+def _take_remarks(sched: SchedEvents) -> Remarks:
+    """Only a stack can tell whether a softirq is its host's doing, so the waker is an interrupt."""
+    rows = np.flatnonzero(sched.remark)
+    remarks = Remarks(sched.time[rows], sched.tid[rows], sched.remark[rows], sched.other[rows])
+    sched.other[rows[remarks.remark == Remark.IN_SOFTIRQ]] = INTERRUPT
+    return remarks
 
 
 def _pieces(batch: Batch, size: int) -> Iterator[Batch]:

@@ -98,7 +98,16 @@ def capabilities_of(recording: Recording, switch_bit: str | None) -> Capabilitie
         off_cpu_samples=any(event.off_cpu_samples or event.is_off_cpu_time for event in events),
         cgroups=sampled(Sample.CGROUP),
         branches=sampled(Sample.BRANCH_STACK),
-        memory=sampled(Sample.DATA_SRC),
+        # perf asks for the data source with every copy of the stack; `perf mem` adds weights.
+        memory=any(
+            event.samples
+            and event.attr.has(Sample.DATA_SRC)
+            and not (
+                event.attr.has(Sample.STACK_USER)
+                and not event.attr.has(Sample.WEIGHT | Sample.WEIGHT_STRUCT)
+            )
+            for event in events
+        ),
     )
 
 

@@ -25,6 +25,8 @@ from perf_parsers.columns import (
 from perf_tui.index.segment import Intervals
 from perf_tui.index.states import IDLE, Edge, State
 
+_TWINS_APART_NS = 100_000
+
 
 class Mark(Edge):
     """Besides edges, marks that open no interval."""
@@ -188,12 +190,29 @@ def _attach_notes(marks: Marks, grouped: _ByThread, notes_lead: bool) -> tuple[_
     return grouped.keep(~is_note), marks[grouped.row[waiting[threads[2:] != threads[:-2]]]]
 
 
+def _join_twin_wakeups(marks: Marks, grouped: _ByThread, repeats: Column) -> _ByThread:
+    """One event can record a wake-up, and another its stack. The kernel fires either first."""
+    before, after = grouped.row[repeats - 1], grouped.row[repeats]
+    leads, follows = marks.stack[before] != NO_STACK, marks.stack[after] != NO_STACK
+    is_twin = (leads != follows) & (marks.time[after] - marks.time[before] < _TWINS_APART_NS)
+    if not is_twin.any():
+        return grouped
+    with_stack, plain = (repeats - leads)[is_twin], (repeats - follows)[is_twin]
+    marks.stack[grouped.row[plain]] = marks.stack[grouped.row[with_stack]]
+    kept = np.ones(len(grouped.row), bool)
+    kept[with_stack] = False
+    return grouped.keep(kept)
+
+
 def _settle_wakeups(marks: Marks, grouped: _ByThread) -> _ByThread:
     """Leaves only the wake-ups that open an interval, and those that it is too soon to judge."""
     is_wake = grouped.mark == Edge.WAKE
     if not is_wake.any():
         return grouped
     before = grouped.before()
+    if (repeated := is_wake & (before == Edge.WAKE)).any():
+        grouped = _join_twin_wakeups(marks, grouped, repeated.nonzero()[0])
+        is_wake, before = grouped.mark == Edge.WAKE, grouped.before()
     if (repeated := is_wake & (before == Edge.WAKE)).any():
         # It must have run in between, so the CPU that the first one names says nothing.
         marks.cpu[grouped.row[np.flatnonzero(repeated) - 1]] = -1

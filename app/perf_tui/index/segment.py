@@ -51,6 +51,15 @@ class Interrupts(Table):
     kind: Column = column("u1")
 
 
+class Remarks(Table):
+    """Wake-ups from a softirq that ran on `host`'s stack, and stops. See `Remark`."""
+
+    time: Column = column("i8")
+    thread: Column = column("i4")
+    remark: Column = column("u1")
+    host: Column = column("i4", NO_TASK)
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Segment:
     """The events from `begin` to `end`, and the intervals that those events settled.
@@ -69,6 +78,7 @@ class Segment:
     interrupts: Interrupts = field(default_factory=Interrupts.build)
     samples: Samples = field(default_factory=Samples.build)  # `tid` holds thread numbers here
     holders: Column = field(default_factory=lambda: np.zeros(0, np.int32))  # by CPU, at `begin`
+    remarks: Remarks = field(default_factory=Remarks.build)
     is_open: bool = False
     _memos: dict[Hashable, tuple[Hashable, Any]] = field(default_factory=dict, init=False)
 

@@ -73,6 +73,7 @@ class Tasks:
         self.threads = [Thread(0, 0, "swapper", True, context=0)]
         self.contexts = [Context(0, IDLE, "swapper", NO_SPACE)]
         self.spaces = [Space(-1)]
+        self.parents: dict[int, int] = {}  # of processes, by pid
         self.maps: list[tuple[int, Mmap]] = []
         self.ksymbols: list[Ksymbol] = []
         self.cgroup_paths: dict[int, str] = {}
@@ -226,6 +227,8 @@ class Tasks:
             self._change(time, thread, known._replace(pid=pid, space=self._space(pid)))
 
     def _fork(self, fork: Fork) -> None:
+        if fork.pid == fork.tid:
+            self.parents[fork.pid] = fork.parent_pid
         if fork.synthesized:  # it describes a task that was there already
             self._join(fork.time, self._local(fork.time, fork.tid), fork.pid)
             return

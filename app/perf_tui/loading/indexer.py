@@ -4,6 +4,8 @@ from collections import deque
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from perf_parsers.batch import Batch
 from perf_parsers.ordering import Stretch
 from perf_parsers.recording import Recording
@@ -62,7 +64,11 @@ class Indexer:
             tail = reader.order.peek()
         snapshot = self.builder.snapshot(tail, pipeline.recording.frozen(), reader.stacks, raw, now)
         if self._options.window and snapshot.sealed and len(oldest := snapshot.segments[0].samples):
-            raw.forget_before(int(oldest.address.min()) - self._options.chunk_bytes * 16)
+            stale = int(oldest.address.min()) - self._options.chunk_bytes * 16
+            raw.forget_before(stale)
+            if reader.stacks.copies.is_mostly_before(stale):
+                in_use = np.concatenate([each.intervals.stack for each in snapshot.segments])
+                reader.stacks.copies.forget_before(stale, in_use)
         return snapshot
 
     @cached_property

@@ -58,10 +58,10 @@ class Pipeline:
         return formats_held and before == capabilities_of(recording, switch_bit)
 
     def _keep_block(self, stream: int, block: Block) -> int | None:
-        detail = self._options.detail
-        if detail == Detail.RECORDS or (
-            detail == Detail.SAMPLES
-            and any(event.attr.has(Sample.STACK_USER) for event in self.recording.events)
-        ):
+        detail, recording = self._options.detail, self.recording
+        # Copies of stacks and the targets of signals are read only when an answer needs them.
+        is_needed = any(event.attr.has(Sample.STACK_USER) for event in recording.events)
+        is_needed |= recording.tracepoint("signal:signal_generate") is not None
+        if detail == Detail.RECORDS or (detail == Detail.SAMPLES and is_needed):
             return self.raw.keep(block, self.homes.get(stream))
         return None

@@ -70,8 +70,8 @@ def selection_text(selection: Selection, snapshot: Snapshot) -> str:
         ("CPU", selection.cpus),
     ):
         parts.append(f"{word} {listed([shown_name(str(v)) for v in values], 4)}" if values else "")
-    if selection.family is not None:
-        parts.append(f"pid {selection.family} and its children")
+    if selection.trees:
+        parts.append(f"pid {listed(list(map(str, selection.trees)), 4)} and descendants")
     if selection.has_range:
         start, end = selection.span(snapshot)
         parts.append(f"{seconds(start)} to {seconds(end)} ({duration(end - start)})")

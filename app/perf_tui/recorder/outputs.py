@@ -4,7 +4,7 @@ import os
 import re
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from perf_tui.errors import UserError
@@ -39,6 +39,13 @@ def remove(recording: Path) -> None:
         shutil.rmtree(recording)
     else:
         recording.unlink(missing_ok=True)
+
+
+def size_of(recording: Path) -> int:
+    with suppress(FileNotFoundError):
+        files = recording.iterdir() if recording.is_dir() else [recording]
+        return sum(file.stat().st_size for file in files)
+    return 0
 
 
 def _is_thread_directory(path: Path) -> bool:

@@ -9,6 +9,7 @@ import subprocess
 import tempfile
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
@@ -16,10 +17,13 @@ from pathlib import Path
 
 from perf_tui.errors import UserError
 from perf_tui.lifetime import die_with
-from perf_tui.recorder.outputs import remove, replacing
+from perf_tui.present.units import size
+from perf_tui.recorder.governor import Governor
+from perf_tui.recorder.outputs import remove, replacing, size_of
 from perf_tui.recorder.plans import Plan, Request, paranoid_level, plans
 
 _PING_SECONDS = 0.08
+_TICK_SECONDS = 0.02  # a flood of copies fills a buffer in about five of these
 _WORKLOAD_STOP_SECONDS = 2
 _PERF_STOP_SECONDS = 60  # it may read the whole recording again, for build ids
 _INSTALL = (
@@ -36,13 +40,16 @@ class Perf:
         self.request = request
         self.log = request.output.with_name(request.output.name + ".log")
         self.command_line = ""
-        self.missing = ""
+        self.plan = Plan([])
+        self.seconds = 0.0  # for which it has recorded
         self.workload: int | None = None
         self.written_until = 0  # on CLOCK_MONOTONIC, which is the recording's clock
         self._shares_terminal = owns_terminal and bool(request.command)
         self._process: subprocess.Popen[bytes] | None = None
         self._deadline: float | None = None
         self._was_stopped = False
+        self._governor = Governor(())
+        self._out_of_room = ""
 
     def __enter__(self) -> "Perf":
         request = self.request
@@ -86,6 +93,11 @@ class Perf:
             return 0
         return code if code > 0 else 128 - code
 
+    @property
+    def notices(self) -> list[str]:
+        """What it has had to leave out so far."""
+        return list(filter(None, [*self._governor.notices.values(), self._out_of_room]))
+
     def stop_in(self, seconds: float) -> None:
         """Safe from any thread. The earliest deadline holds."""
         self._deadline = min(time.monotonic() + seconds, self._deadline or float("inf"))
@@ -115,7 +127,8 @@ class Perf:
                 self._process.wait()
 
     def _start_best_plan(self) -> None:
-        for plan in plans(self.request):
+        # A plan for some tasks only would follow their new children, but not the present ones.
+        for plan in plans(self.request, _with_descendants(self.request.pids)):
             if self._shares_terminal and not self._rehearse(plan):
                 continue
             with tempfile.TemporaryDirectory(prefix="perf-tui-") as folder:
@@ -157,7 +170,7 @@ class Perf:
                 preexec_fn=partial(die_with, os.getpid(), signal.SIGTERM),
             )
         self.command_line = shlex.join(_words(plan.options, request.output, request.command))
-        self.missing, self.workload = plan.missing, None
+        self.plan, self.workload = plan, None
         os.write(control, b"ping\n")
         has_answered = False
         while self.is_running and not has_answered:
@@ -165,31 +178,54 @@ class Perf:
             if request.command and self.workload is None:
                 self.workload = next(iter(_children(self.pid)), None)
         if select.select([acks], [], [], 0)[0] and os.read(acks, 4096):
-            threading.Thread(target=self._keep_prodding, args=(control, acks), daemon=True).start()
+            self._governor = Governor(plan.tiers)
+            threading.Thread(target=self._supervise, args=(control, acks), daemon=True).start()
             return True
         os.close(control)
         os.close(acks)
         # A workload can be over before perf looks at the pipe. It must not be run twice.
         return not self._process.wait() or shared or b"Captured" in self.log.read_bytes()
 
-    def _keep_prodding(self, control: int, acks: int) -> None:
-        """On a quiet workload perf writes nothing until something wakes it."""
-        request, answered, sent = self.request, 0, 0
+    def _supervise(self, control: int, acks: int) -> None:
+        def tell(command: str) -> bool:
+            """False if perf has not answered by the time that it is to stop."""
+            os.write(control, f"{command}\n".encode())
+            while not select.select([acks], [], [], _PING_SECONDS)[0]:
+                if self._is_due_to_stop() or not self.is_running:
+                    return False
+            return bool(os.read(acks, 4096))
+
+        request, answered, began = self.request, 0, time.monotonic()
+        is_bounded = request.max_size or request.rotate or request.flight
+        room = None if is_bounded else shutil.disk_usage(request.output.parent).free // 2
         while self.is_running:
-            time.sleep(_PING_SECONDS)
-            # Whole CPUs are recorded, so perf does not notice that the target has gone.
-            is_gone = request.pids and not request.command and not any(map(_is_alive, request.pids))
-            if is_gone or (self._deadline is not None and time.monotonic() >= self._deadline):
+            time.sleep(_TICK_SECONDS if self.plan.tiers else _PING_SECONDS)
+            if self._is_due_to_stop():
                 self.stop()
-            elif not request.flight:
-                if not sent:
-                    sent = time.monotonic_ns()
-                    os.write(control, b"ping\n")
-                if select.select([acks], [], [], _PING_SECONDS)[0] and os.read(acks, 4096):
+            elif not request.flight and not self._out_of_room:
+                self.seconds = time.monotonic() - began
+                for command in self._governor.poll():
+                    tell(command)
+                # On a quiet workload perf writes nothing until something wakes it.
+                if (sent := time.monotonic_ns()) - answered >= _PING_SECONDS * 1e9 and tell("ping"):
                     # It answers first and writes afterwards, so only the ping before is sure.
-                    self.written_until, answered, sent = answered, sent, 0
+                    self.written_until, answered = answered, sent
+                if room is not None and size_of(request.output) > room:
+                    self._out_of_room = (
+                        f"Recording stopped at {size(room)}, half of the disk's free space. "
+                        "Set another limit with --max-size."
+                    )
+                    tell("disable")  # stopping perf would end the workload too
         os.close(control)
         os.close(acks)
+
+    def _is_due_to_stop(self) -> bool:
+        request = self.request
+        if self._deadline is not None and time.monotonic() >= self._deadline:
+            return True
+        # Whole CPUs are recorded, so perf does not notice that the target has gone.
+        is_gone = request.pids and not any(map(_is_alive, request.pids))
+        return not request.command and bool(is_gone or self._out_of_room)
 
     def _failure(self) -> str:
         lines = [line.strip() for line in self.log.read_text(errors="replace").splitlines()]
@@ -227,6 +263,20 @@ def _is_alive(pid: int) -> bool:
     return bool(state) and (state[0] != b"Z" or int(state[17]) > 1)
 
 
+def _with_descendants(pids: Sequence[int]) -> tuple[int, ...]:
+    children, family = _children_by_parent(), list(pids)
+    for pid in family:
+        family += children.pop(pid, ())
+    return tuple(dict.fromkeys(family))
+
+
 def _children(parent: int) -> list[int]:
-    processes = filter(str.isdigit, os.listdir("/proc"))
-    return [int(each) for each in processes if _state_of(each)[1:2] == [b"%d" % parent]]
+    return _children_by_parent()[parent]
+
+
+def _children_by_parent() -> dict[int, list[int]]:
+    children = defaultdict(list)
+    for process in filter(str.isdigit, os.listdir("/proc")):
+        if state := _state_of(process):
+            children[int(state[1])].append(int(process))
+    return children

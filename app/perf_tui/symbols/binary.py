@@ -130,9 +130,11 @@ class Binary:
             symbols += map(Symbol, starts.tolist(), sizes.tolist(), names)
         return symbols, places
 
-    def rule_at(self, offset: int) -> Rule | None:
+    def rule_at(self, offset: int, by_frame_pointer: Rule | None = None) -> Rule | None:
+        """`by_frame_pointer` serves where there is no other, in code that keeps one."""
         if offset not in self.rules:
-            self.rules[offset] = self._find_rule(offset)
+            otherwise = by_frame_pointer if self.keeps_frame_pointer else None
+            self.rules[offset] = self._find_rule(offset) or otherwise
         return self.rules[offset]
 
     def _find_rule(self, offset: int) -> Rule | None:

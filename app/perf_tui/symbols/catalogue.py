@@ -33,7 +33,6 @@ class Catalogue:
         self.nowhere = Binary("[unknown]", "[unknown]")
         self.nowhere.advice = "These addresses are in no map that the recording has."
         self.pack: Pack | None = None
-        self.walks: dict[int, tuple[int, ...]] = {}  # unwound stacks, by their record's address
         self._options = options
         self._kernel: Kernel | None = None
 

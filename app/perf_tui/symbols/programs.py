@@ -134,6 +134,8 @@ class Program(Binary):
 
     def _load(self, elf: Elf, origin: str) -> None:
         self.elf = elf
+        # What a file's own tables leave out is generated code or Go's, both of which do.
+        self.keeps_frame_pointer = True
         tables = []
         with suppress(FormatError):
             if not elf.has(".debug_info") and (found := next(self._debug_files(elf), None)):

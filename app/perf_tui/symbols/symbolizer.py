@@ -7,11 +7,13 @@ import numpy as np
 
 from perf_parsers.columns import Column, Table, bounds_of, column, spans
 from perf_parsers.interning import group_rows
+from perf_parsers.stack_copies import FIRST_COPY
 from perf_parsers.stacks import Mode
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.index.tasks import KERNEL_SPACE
 from perf_tui.symbols.binary import Binary, Symbol, SymbolOptions
 from perf_tui.symbols.catalogue import Catalogue, Frames
+from perf_tui.symbols.unwinder import Unwinder
 from perf_tui.symbols.user_frames import TRUNCATED, complete_stacks
 
 
@@ -36,6 +38,7 @@ class Symbolizer:
         self.lock = threading.RLock()
         self._numbers: dict[Function, int] = {}
         self.catalogue = Catalogue(options)
+        self._unwinder = Unwinder(self.catalogue)
 
     def placeholder(self, name: str, stands_for: int | None = None) -> int:
         """A frame that is no function, such as a missing stack, or a wait in some function."""
@@ -51,20 +54,39 @@ class Symbolizer:
     def number_of(self, function: Function) -> int:
         return self._numbers[function]
 
+    def identify(self, snapshot: Snapshot, views: Column, stacks: Column) -> Column:
+        """Numbers that are equal for stacks of the same addresses. Copies are unwound for it."""
+        if stacks.max(initial=0) < FIRST_COPY:
+            return stacks
+        with self.lock:
+            chains, records = snapshot.stacks.copies.split(stacks)
+            walks = self._unwinder.walks_of(snapshot, records, views)
+        return np.asarray((walks + 1) << 32 | chains.astype(np.uint32))
+
     def stacks(self, snapshot: Snapshot, views: Column, stacks: Column) -> tuple[Sites, Column]:
         """The frames of these stacks, innermost first and joined; and each stack's depth."""
         with self.lock:
-            members, depths = snapshot.stacks.frames(stacks)
             table = snapshot.stacks
+            chains, records = table.copies.split(stacks)
+            members, depths = table.frames(chains)
             frame_views = np.repeat(views, depths)
             frame_views[table.mode[members] == Mode.KERNEL] = KERNEL_SPACE
             groups, firsts = group_rows(members, frame_views)
             distinct = members[firsts]
             addresses = table.address[distinct] - table.is_return[distinct]
             frames = Frames(frame_views[firsts], addresses, table.mode[distinct])
+            if len(copied := np.flatnonzero(records >= 0)):
+                walks = self._unwinder.walks_of(snapshot, records[copied], views[copied])
+                places, firsts = group_rows(walks, views[copied])
+                groups = np.insert(groups, bounds_of(depths)[copied + 1], places + len(frames))
+                depths[copied] += 1
+                ends = Frames.build(
+                    len(firsts), view=views[copied[firsts]], address=walks[firsts], mode=Mode.COPIED
+                )
+                frames = Frames.joined([frames, ends])
             if (frames.mode < Mode.DEFERRED).all():
                 return self.sites(snapshot, frames)[groups], depths
-            frames, counts = complete_stacks(snapshot, frames, self.catalogue)
+            frames, counts = complete_stacks(snapshot, frames, self._unwinder)
             rows = spans(bounds_of(counts)[groups], counts[groups])
             depths = np.diff(bounds_of(counts[groups])[bounds_of(depths)])
             return self.sites(snapshot, frames)[rows], depths

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from textual.message import Message
 
 from perf_tui.analysis import hints
+from perf_tui.analysis.diagnosis.findings import Finding
 from perf_tui.analysis.headline import headline, measure_of
 from perf_tui.analysis.history import Interval
 from perf_tui.analysis.selection import Selection
@@ -48,7 +49,7 @@ class BrowserApp(Shell):
         self._latest: tuple[Status, Snapshot | None] = Status(Phase.WAITING), None
         self._generation = 0
         self._error: Exception | None = None
-        self._caught: Interval | None = None
+        self._caught: Interval | Finding | None = None
         self._has_shown_catch = False
         self._told: set[str] = set()
         self._queues = Background(self._tell, self._fail), Background(self._tell, self._fail)
@@ -79,9 +80,7 @@ class BrowserApp(Shell):
             headline(snapshot, Selection(), measure_of(snapshot, None))
             if status.phase is not Phase.LIVE:
                 prepare_tracks(snapshot, _VERY_MANY_SWITCHES)
-            self._caught = self._caught or self._start.watch(
-                snapshot, status.phase is not Phase.LIVE
-            )
+            self._caught = self._start.watch(snapshot, status.phase is not Phase.LIVE)
         else:
             snapshot = self._latest[1] if status.generation == self._latest[0].generation else None
         self._latest = status, snapshot
@@ -119,7 +118,10 @@ class BrowserApp(Shell):
         if self._caught and not self._has_shown_catch and not session.is_growing:
             self._has_shown_catch = True
             caught = self._caught
-            navigator.open_explanation(session.stall_at(caught.thread, caught.start))
+            if isinstance(caught, Finding):
+                navigator.open_finding(caught)
+            else:
+                navigator.open_explanation(session.stall_at(caught.thread, caught.start))
         elif not session.message and not navigator.trail:
             self._tell_of_problems(session)
         return navigator
@@ -128,6 +130,7 @@ class BrowserApp(Shell):
         """Once each. The Info view keeps them all."""
         problems = [
             self._start.missing,
+            *self._start.notices(),
             *([] if session.is_growing else hints.warnings(session.snapshot)),
         ]
         if fresh := [problem for problem in problems if problem and problem not in self._told]:

@@ -7,8 +7,9 @@ from perf_tui.analysis.headline import OffCpu, measure_of
 from perf_tui.analysis.history import Interval
 from perf_tui.analysis.selection import Selection
 from perf_tui.analysis.totals import totals
+from perf_tui.present.finding import nothing_found
+from perf_tui.present.threads import thread_name
 from perf_tui.present.units import parse_moment
-from perf_tui.present.verdict import thread_name
 from perf_tui.ui.keys import Key
 from perf_tui.ui.line import Action
 from perf_tui.ui.navigator import Navigator
@@ -38,7 +39,12 @@ class Commands:
     def _time_keys(self) -> list[Key]:
         view, is_marking = self._session.viewport, self._session.mark is not None
         return [
-            Key("e", "Explain the wait under the cursor", self._explain, "explain"),
+            Key(
+                "e",
+                "Explain what is under the cursor, or the thread's worst stall",
+                self._explain,
+                "explain",
+            ),
             Key("w", "Zoom to the thread's worst wait", self._show_worst, "worst"),
             Key("+ =", "Zoom in", partial(view.scale, 0.5), "zoom"),
             Key("-", "Zoom out", partial(view.scale, 2)),
@@ -74,6 +80,7 @@ class Commands:
                 Key(str(n), f"{view.title} view", partial(navigator.show, view))
                 for n, view in views
             ),
+            Key("d", "Open the top finding", self._open_top_finding),
             Key("tab", "Next view", partial(navigator.show_next, 1)),
             Key("shift+tab", "Previous view", partial(navigator.show_next, -1)),
             Key("x", "Clear the selection", self._clear),
@@ -107,17 +114,17 @@ class Commands:
         else:
             self._navigator.open(HelpPage(self._navigator, self.groups()))
 
-    def _worst(self) -> Interval | None:
-        session, thread = self._session, self._navigator.page.thread
-        if thread is None or not session.snapshot.can.states:
-            session.message = "There is no thread with states here."
+    def _thread(self) -> int | None:
+        thread = self._navigator.page.thread
+        if thread is None or not self._session.snapshot.can.states:
+            self._session.message = "There is no thread with states here."
             return None
+        return thread
+
+    def _worst_wait(self, thread: int) -> Interval | None:
+        session = self._session
         every = totals(session.snapshot, session.selection)
         if max(every.worst[thread], every.open_wait[thread]) <= 0:
-            advice = "" if session.snapshot.can.wakeups else f" {hints.NO_WAKEUPS}"
-            session.message = (
-                f"{thread_name(session.snapshot, thread)} never waited for a CPU here.{advice}"
-            )
             return None
         is_open = every.open_wait[thread] > every.worst[thread]
         end = (
@@ -126,14 +133,34 @@ class Commands:
         return session.history.at(thread, end - 1)
 
     def _explain(self) -> None:
-        absence = self._navigator.page.stall()
-        if not absence and (worst := self._worst()):
-            absence = [worst]
-        self._navigator.open_explanation(absence)
+        navigator, view = self._navigator, self._session.viewport
+        if absence := navigator.page.stall():
+            navigator.open_explanation(absence)
+        elif (thread := self._thread()) is not None:
+            if view.is_placed and (run := self._session.history.at(thread, view.cursor)):
+                navigator.open_step(run)
+            else:
+                navigator.open_worst_stall(thread, self._worst_wait(thread))
+
+    def _open_top_finding(self) -> None:
+        session = self._session
+        if (diagnosis := session.diagnosis()) is None:
+            session.message = "It is still looking for stalls."
+        elif diagnosis.findings:
+            self._navigator.open_finding(diagnosis.findings[0])
+        else:
+            session.message = nothing_found(session.snapshot, session.selection, diagnosis)
 
     def _show_worst(self) -> None:
-        if worst := self._worst():
+        session = self._session
+        if (thread := self._thread()) is None:
+            return
+        if worst := self._worst_wait(thread):
             self._navigator.open(self._navigator.page, (worst.start, worst.end))
+        else:
+            advice = "" if session.snapshot.can.wakeups else f" {hints.NO_WAKEUPS}"
+            name = thread_name(session.snapshot, thread)
+            session.message = f"{name} never waited for a CPU here.{advice}"
 
     def _show_stacks(self) -> None:
         session, thread = self._session, self._navigator.page.thread

@@ -2,8 +2,9 @@
 
 from perf_tui.analysis.history import Interval
 from perf_tui.index.states import IDLE, Edge, State
+from perf_tui.present.threads import thread_name
 from perf_tui.present.units import duration
-from perf_tui.present.verdict import thread_name, verdict
+from perf_tui.present.verdict import verdict
 from perf_tui.ui.session import Session
 
 _ENDINGS = {

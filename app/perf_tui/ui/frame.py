@@ -39,6 +39,8 @@ def draw_frame(
         top += header.activity_lines(session, width, height >= _TALL)
         if not is_drilled and not isinstance(page, FunctionsPage):
             top += header.top_function_lines(session, width, max((height - 14) // 8, 1))
+        if not is_drilled and page.shows_top_finding:
+            top += header.finding_lines(session, width, navigator.open_finding)
     if notice := header.notice_line(session, width):
         top.append(notice)
     top.append(_trail(navigator, width) if is_drilled else _tabs(navigator, width))

@@ -1,5 +1,6 @@
-"""The top of the screen: the title, the activity histogram, and the heaviest functions."""
+"""The top of the screen: the title, the activity, the heaviest functions and the top finding."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from itertools import zip_longest
 
@@ -8,18 +9,22 @@ import numpy as np
 from perf_parsers.columns import Column
 from perf_tui.analysis import hints
 from perf_tui.analysis.activity import activity
+from perf_tui.analysis.diagnosis.findings import Finding
 from perf_tui.analysis.histogram import Histogram, Row
 from perf_tui.analysis.wait_reasons import is_idle_kernel_wait
 from perf_tui.loading.options import Phase
+from perf_tui.present.blame import Brevity
+from perf_tui.present.finding import finding_verdict, nothing_found
 from perf_tui.present.text import cut, fit, safe, short_symbol, width
 from perf_tui.present.title import off_cpu_parts, parts_text, selection_text, titles
 from perf_tui.present.units import duration, perf_count, size
-from perf_tui.ui.line import Line
+from perf_tui.ui.line import Line, wrapped
 from perf_tui.ui.looks import LEVELS
 from perf_tui.ui.session import Session
 
 _BUFFERING_SECONDS = 2
 _ROWS_SEARCHED = 2000
+_WIDE = 200
 
 
 def title_line(session: Session, cells: int) -> Line:
@@ -125,7 +130,9 @@ def top_function_lines(session: Session, cells: int, count: int) -> list[Line]:
     if (found := session.functions()) is None:
         lines = [Line(" Naming the functions…", "muted")]
     elif not len(found.histogram):
-        lines = [Line(cut(f" {hints.NO_SAMPLES}", cells), "muted")]
+        lines = [
+            Line(cut(f" {hints.nothing_sampled(snapshot, session.selection)}", cells), "muted")
+        ]
     else:
         on, off = session.now(
             "top functions", (id(found), count), lambda: _heaviest(found.histogram, count)
@@ -134,6 +141,37 @@ def top_function_lines(session: Session, cells: int, count: int) -> list[Line]:
             lines.append(Line())
             for row in pair[:: 1 if on else -1]:
                 lines[-1].extend((function_cell(row, half) if row else Line()).fitted(half))
+    return (lines + [Line()] * count)[:count]
+
+
+def finding_lines(
+    session: Session, cells: int, open_finding: Callable[[Finding], object]
+) -> list[Line]:
+    """Always as many, so that the table does not jump when a finding comes or goes."""
+    snapshot, count = session.snapshot, 2 if cells < _WIDE else 1
+    if not snapshot.can.states:
+        return []
+    if (diagnosis := session.diagnosis()) is None:
+        lines = [Line(" Looking for stalls…", "muted")]
+    elif not diagnosis.findings:
+        lines = wrapped(nothing_found(snapshot, session.selection, diagnosis), cells, "muted")
+    else:
+        finding, more = diagnosis.findings[0], len(diagnosis.findings) - 1
+        keys = Line(" d", "accent bold").add(" why", "muted")
+        if more:
+            keys.add(" 3", "accent bold").add(f" {more} more", "muted")
+        for brevity in (Brevity.FULL, Brevity.BRIEF, Brevity.TERSE):
+            text = finding_verdict(snapshot, finding, session.clock, brevity)
+            lines = wrapped(text, cells, "warning bold")
+            if len(lines) < count or (len(lines) == count and lines[-1].width + keys.width < cells):
+                break
+        else:
+            tail = " ".join(line.text.strip() for line in lines[count - 1 :])
+            lines[count - 1 :] = [Line(cut(f" {tail}", cells - keys.width - 1), "warning bold")]
+        lines += [Line() for _ in range(count - len(lines))]
+        lines[-1].pad(cells - keys.width - 1).extend(keys)
+        for line in lines:
+            line.on_click = lambda _: open_finding(finding)
     return (lines + [Line()] * count)[:count]
 
 

@@ -3,12 +3,13 @@
 from collections.abc import Callable
 from dataclasses import replace
 
+from perf_tui.analysis.diagnosis.findings import Finding
 from perf_tui.analysis.history import Interval
 from perf_tui.index.states import IDLE
 from perf_tui.ui.page import Page
 from perf_tui.ui.pages.cpus import CpusPage
 from perf_tui.ui.pages.events import EventsPage
-from perf_tui.ui.pages.explanation import ExplanationPage
+from perf_tui.ui.pages.explanation import AbsencePage, FindingPage, StepPage, WorstStallPage
 from perf_tui.ui.pages.flame import FlamePage
 from perf_tui.ui.pages.functions import FunctionsPage
 from perf_tui.ui.pages.info import InfoPage
@@ -77,7 +78,16 @@ class Navigator:
 
     def open_explanation(self, absence: list[Interval]) -> None:
         if absence:
-            self.open(ExplanationPage(self, absence), (absence[0].start, absence[-1].end))
+            self.open(AbsencePage(self, absence), (absence[0].start, absence[-1].end))
+
+    def open_finding(self, finding: Finding) -> None:
+        self.open(FindingPage(self, finding), (finding.longest.start, finding.longest.end))
+
+    def open_step(self, run: Interval) -> None:
+        self.open(StepPage(self, run), (run.start, run.end))
+
+    def open_worst_stall(self, thread: int, worst_wait: Interval | None) -> None:
+        self.open(WorstStallPage(self, thread, worst_wait))
 
     def open_code(self, function: int, thread: int | None = None, as_caller: bool = False) -> None:
         session = self.session

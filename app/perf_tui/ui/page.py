@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Protocol
 
+from perf_tui.analysis.diagnosis.findings import Finding
 from perf_tui.analysis.history import Interval
 from perf_tui.ui.grid import Scroller
 from perf_tui.ui.keys import Key
@@ -24,6 +25,8 @@ class Browser(Protocol):
 
     def open_explanation(self, absence: list[Interval]) -> None: ...
 
+    def open_finding(self, finding: Finding) -> None: ...
+
     def open_code(
         self, function: int, thread: int | None = None, as_caller: bool = False
     ) -> None: ...
@@ -37,6 +40,7 @@ class Page:
     title = ""
     has_time_axis = False
     has_detail = True
+    shows_top_finding = False
 
     def __init__(self, browser: Browser) -> None:
         self.browser = browser
@@ -73,7 +77,7 @@ class Page:
         """Its lane was clicked."""
 
     def stall(self) -> list[Interval]:
-        """What `e` explains."""
+        """The wait that `e` explains, if the page points at one."""
         thread = self.thread
         return [] if thread is None else self.session.stall_at(thread, self.session.viewport.cursor)
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple, TypeVar, cast
 
 from perf_parsers.limits import MAX_TIME
+from perf_tui.analysis.diagnosis.findings import Diagnosis, Finding, diagnose
 from perf_tui.analysis.explain import Explanation, explain
 from perf_tui.analysis.headline import Headline, Measure, headline, measure_of
 from perf_tui.analysis.histogram import Histogram
@@ -39,8 +40,9 @@ class Start:
     source_root: Path | None = None
     recorded_with: str = ""
     missing: str = ""  # what the recorder was not permitted to record
-    # Looks at each snapshot, and at whether it is the last, for a wait to open on.
-    watch: Callable[[Snapshot, bool], Interval | None] = lambda *_: None
+    notices: Callable[[], list[str]] = list  # what it has had to leave out since
+    # Looks at each snapshot, and at whether it is the last, for a stall to open on.
+    watch: Callable[[Snapshot, bool], Interval | Finding | None] = lambda *_: None
 
 
 class Functions(NamedTuple):
@@ -142,6 +144,13 @@ class Session:
             return Functions(whole, by_reason, Histogram(by_reason, ("dso", "symbol")))
 
         return self.later(name, (chosen, measure), compute)
+
+    def diagnosis(self) -> Diagnosis | None:
+        """A part of a file would give findings that the whole may not, at the load's expense."""
+        selection, symbolizer = self.selection, self.symbolizer
+        if self.status.phase is Phase.LOADING:
+            return None
+        return self.later("diagnosis", selection, lambda s: diagnose(s, selection, symbolizer))
 
     def explanation(self, name: str, absence: list[Interval]) -> Explanation | None:
         symbolizer, first = self.symbolizer, absence[0]

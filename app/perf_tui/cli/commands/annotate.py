@@ -6,7 +6,7 @@ import numpy as np
 
 from perf_tui.analysis.annotate import Annotation, annotate
 from perf_tui.analysis.code_sites import Hits, innermost
-from perf_tui.analysis.hints import NO_SAMPLES
+from perf_tui.analysis.hints import nothing_sampled
 from perf_tui.cli.inputs import open_input
 from perf_tui.cli.output import emit
 from perf_tui.errors import UserError
@@ -23,6 +23,9 @@ def run(arguments: Namespace) -> None:
         wanted, arguments.file = arguments.file, "perf.data"
     given = open_input(arguments, Detail.SAMPLES)
     hits = innermost(given.snapshot, given.selection, arguments.event, given.symbolizer)
+    if not hits.weight.any():
+        why = nothing_sampled(given.snapshot, given.selection)
+        raise UserError(f"There are no samples to annotate. {why}")
     found = annotate(
         given.symbolizer, _choose(given.symbolizer, hits, wanted), hits, arguments.source
     )
@@ -58,8 +61,6 @@ def run(arguments: Namespace) -> None:
 def _choose(symbolizer: Symbolizer, hits: Hits, wanted: str | None) -> int:
     weights = np.bincount(hits.sites.function, hits.weight)
     hottest = np.argsort(-weights, kind="stable")[: np.count_nonzero(weights)].tolist()
-    if not hottest:
-        raise UserError(f"The selection has no samples to annotate. {NO_SAMPLES}")
     names = {number: symbolizer.functions[number].name for number in hottest}
     if wanted is None:
         return int(next((n for n in hottest if symbolizer.functions[n].is_named), hottest[0]))

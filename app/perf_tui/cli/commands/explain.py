@@ -1,30 +1,26 @@
-import textwrap
 from argparse import Namespace
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
+from perf_parsers.batch import INTERRUPT
 from perf_tui.analysis.explain import Explanation, explain
 from perf_tui.analysis.hints import schedule_hints
 from perf_tui.analysis.history import History, Interval
 from perf_tui.analysis.stalls import KINDS, stalls
+from perf_tui.cli.findings import evidence_lines
 from perf_tui.cli.inputs import Input, open_input
 from perf_tui.cli.output import emit
 from perf_tui.errors import UserError
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.index.states import IDLE, State
 from perf_tui.loading.options import Detail
-from perf_tui.present.sheet import sheet_lines
-from perf_tui.present.text import safe
+from perf_tui.present.blame import INTERRUPTS
+from perf_tui.present.evidence import evidence_notes
+from perf_tui.present.threads import thread_name
 from perf_tui.present.units import parse_moment, seconds
-from perf_tui.present.verdict import (
-    culprit_sheet,
-    evidence_notes,
-    path_sheet,
-    thread_name,
-    verdict,
-)
+from perf_tui.present.verdict import verdict
 
 _DEFAULT_LIMIT = 10
 _KINDS = {"delay": ("delay", "open"), "all": KINDS}
@@ -79,7 +75,8 @@ def _who(snapshot: Snapshot, thread: int) -> dict[str, Any]:
 
 
 def _values(given: Input, found: Explanation) -> dict[str, Any]:
-    snapshot, delay = given.snapshot, found.delay
+    snapshot, evidence = given.snapshot, found.evidence
+    path, delay = evidence.path, evidence.delay
     return {
         **_who(snapshot, found.thread),
         **{"start_ns": found.start, "duration_ns": found.length},
@@ -88,40 +85,39 @@ def _values(given: Input, found: Explanation) -> dict[str, Any]:
         "culprits": [
             {
                 **_who(snapshot, each.thread),
-                **{"percent": round(found.percent(each.time), 3), "time_ns": each.time},
+                **{"percent": round(path.percent(each.time), 3), "time_ns": each.time},
                 "priority": None if each.priority is None else each.priority + 100,
                 "cgroup": snapshot.cgroup_of(each.thread) if each.thread > IDLE else None,
                 "functions": [
                     {"symbol": name, "percent": round(share, 2)}
-                    for name, share in each.functions[:5]
+                    for name, share in evidence.functions.get(each.thread, [])[:5]
                 ],
             }
-            for each in (delay.culprits if delay else ())
+            for each in (delay.holders if delay else ())
         ],
         "path": [
-            {**_who(snapshot, thread), "percent": round(found.percent(time), 3), "time_ns": time}
-            for thread, time in found.path_shares()
+            {**_who(snapshot, thread), "percent": round(path.percent(time), 3), "time_ns": time}
+            for thread, time in path.shares()
         ],
         "hops": [
             {
-                **_who(snapshot, hop.interval.thread),
+                **_who(snapshot, hop.thread),
                 **{"state": State.NAMES[hop.interval.state], "time_ns": hop.time},
-                "waits_on": found.sites.get(hop.interval),
+                "waits_on": evidence.sites.get(hop),
                 "woken_by": None if hop.waker is None else thread_name(snapshot, hop.waker),
+                "interrupt": hop.source.name.lower()
+                if hop.waker == INTERRUPT and hop.source in INTERRUPTS
+                else None,
             }
-            for hop in found.path.hops
+            for hop in path.hops
         ],
         "queued_on": delay.cpus if delay else [],
-        "idle_cpus": [cpu for cpu, _ in delay.idle_cpus] if delay else [],
-        "notes": evidence_notes(snapshot, found),
+        "idle_cpus": [cpu for cpu, _ in evidence.idle_cpus],
+        "notes": evidence_notes(snapshot, evidence),
     }
 
 
 def _story(given: Input, found: Explanation) -> Iterator[str]:
-    snapshot = given.snapshot
-    yield verdict(snapshot, found, given.clock)
-    for sheet in (path_sheet(snapshot, found), culprit_sheet(snapshot, found)):
-        yield from ("    " + line for line in sheet_lines(sheet) if sheet.rows)
-    for note in evidence_notes(snapshot, found):
-        yield from textwrap.wrap(safe(note), 100, initial_indent="    ", subsequent_indent="    ")
+    yield verdict(given.snapshot, found, given.clock)
+    yield from evidence_lines(given.snapshot, found.evidence, "    ")
     yield ""

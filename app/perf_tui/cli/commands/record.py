@@ -7,28 +7,39 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
+from perf_tui.analysis.code import Code
+from perf_tui.analysis.diagnosis.findings import Finding, diagnose
 from perf_tui.analysis.explain import explain
+from perf_tui.analysis.hints import warnings
 from perf_tui.analysis.history import History, Interval
 from perf_tui.analysis.selection import Selection
-from perf_tui.analysis.trigger import long_wait
+from perf_tui.analysis.trigger import StallWatch, long_wait
+from perf_tui.cli.findings import finding_lines
 from perf_tui.cli.inputs import make_symbolizer
 from perf_tui.cli.keyboard import single_keys
+from perf_tui.cli.load import start_loading
+from perf_tui.cli.output import write_lines
 from perf_tui.errors import UserError
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.loading.loader import Loader
 from perf_tui.loading.options import Detail, Follow, LoadOptions, Phase, Status
+from perf_tui.present.finding import nothing_found
 from perf_tui.present.text import safe
 from perf_tui.present.units import duration, size
 from perf_tui.present.verdict import verdict
+from perf_tui.recorder.outputs import size_of
 from perf_tui.recorder.perf import Perf
-from perf_tui.recorder.plans import LEAST_ROTATED_BYTES, Request
+from perf_tui.recorder.plans import LEAST_ROTATED_BYTES, Request, cost_text
 from perf_tui.sources.files import rotated_pieces
 
 _AFTERMATH_SECONDS = 1.0
+_LONGEST_STALL_SECONDS = 10.0  # for which one that goes on is recorded, to see who ends it
 _AFTERMATH_PIECES = 2  # any more, and perf might delete the piece that holds the wait
 _WATCHED_NS = 20_000_000_000
 _POLL_SECONDS = 0.1
 _LOG_LINES = 10
+_FINDINGS_SHOWN = 3
+_MOST_DIAGNOSED_BYTES = 1 << 30  # more would keep the user waiting, or a loaded server
 
 
 def run(arguments: Namespace) -> int:
@@ -38,17 +49,17 @@ def run(arguments: Namespace) -> int:
         raise UserError("record writes a file. For a pipe, run: perf record -o - … | perf-tui -")
     if not Path(arguments.output).name or Path(arguments.output).name == "..":
         raise UserError(f"{arguments.output!r} is a folder. Name a file with -o.")
-    if arguments.stop_on_delay and 0 < (arguments.max_size or 0) < LEAST_ROTATED_BYTES:
-        raise UserError(
-            f"--stop-on-delay needs a --max-size of {size(LEAST_ROTATED_BYTES)} or more."
-        )
+    is_waiting = bool(arguments.stop_on_delay or arguments.stop_on_stall)
+    if is_waiting and 0 < (arguments.max_size or 0) < LEAST_ROTATED_BYTES:
+        option = "--stop-on-delay" if arguments.stop_on_delay else "--stop-on-stall"
+        raise UserError(f"{option} needs a --max-size of {size(LEAST_ROTATED_BYTES)} or more.")
     request = Request(
         Path(arguments.output),
         pids=arguments.pid,
         command=tuple(arguments.workload),
         light=arguments.light,
         max_size=arguments.max_size,
-        rotate=bool(arguments.stop_on_delay),
+        rotate=is_waiting,
         flight=arguments.flight,
         extra=tuple(arguments.perf_options),
     )
@@ -63,7 +74,7 @@ def run(arguments: Namespace) -> int:
         signal.signal(name, signal.default_int_handler)
     status = 0
     with Perf(request, owns_terminal=not has_screen) as perf:
-        _say(f"Running: {perf.command_line}", perf.missing)
+        _say(f"Running: {perf.command_line}", cost_text(perf.plan), perf.plan.missing)
         if arguments.duration:
             perf.stop_in(arguments.duration / 1e9)
         recording = _Recording(perf, arguments)
@@ -77,34 +88,53 @@ def run(arguments: Namespace) -> int:
                 status = perf.status
         except KeyboardInterrupt:
             pass
-    _say_what_was_kept(
-        perf, [path for path in rotated_pieces(request.output) if path not in earlier]
-    )
+    pieces = [path for path in rotated_pieces(request.output) if path not in earlier]
+    _say(*recording.untold_notices())
+    opened, total = _say_what_was_kept(perf, pieces, recording.selection)
+    if not has_screen and not is_waiting and total <= _MOST_DIAGNOSED_BYTES:
+        with suppress(KeyboardInterrupt):
+            recording.print_findings(str(opened))
     return status
 
 
 class _Recording:
     def __init__(self, perf: Perf, arguments: Namespace) -> None:
         self._perf, self._arguments = perf, arguments
-        family = None if arguments.all_cpus else perf.workload
-        self._selection = Selection(arguments.pid, arguments.tid, arguments.comm, family=family)
-        self._caught: Interval | None = None
+        workload = () if arguments.all_cpus or not perf.workload else (perf.workload,)
+        trees = arguments.pid or workload
+        self.selection = Selection(tids=arguments.tid, comms=arguments.comm, trees=trees)
+        self._least: int | None = arguments.stop_on_delay or arguments.stop_on_stall
+        self._stalls = StallWatch(
+            self.selection, self._least or 0, partial(make_symbolizer, arguments.output)
+        )
+        self._caught: Interval | Finding | None = None
+        self._told = 0
+
+    def untold_notices(self) -> list[str]:
+        notices = self._perf.notices
+        untold, self._told = notices[self._told :], len(notices)
+        return untold
 
     def _loader(self, path: str, follow: Follow, detail: Detail) -> Loader:
-        arguments = self._arguments
-        watched = max(_WATCHED_NS, 4 * arguments.stop_on_delay) if arguments.stop_on_delay else None
-        options = LoadOptions(detail, follow, window=arguments.window or watched)
+        watched = max(_WATCHED_NS, 4 * self._least) if self._least else None
+        options = LoadOptions(detail, follow, window=self._arguments.window or watched)
         return Loader(path, options, lambda: self._perf.written_until)
 
-    def _watch(self, loader: Loader, snapshot: Snapshot, is_final: bool) -> Interval | None:
-        perf, least = self._perf, self._arguments.stop_on_delay
-        if least and not self._caught:
-            until = loader.complete_until
-            self._caught = long_wait(snapshot, self._selection, least, is_final, until)
-        if self._caught:
-            is_at_risk = _pieces_since(perf.request.output, self._caught.start) >= _AFTERMATH_PIECES
-            perf.stop_in(0 if is_at_risk else _AFTERMATH_SECONDS)
-        return self._caught
+    def _watch(
+        self, loader: Loader, snapshot: Snapshot, is_final: bool
+    ) -> Interval | Finding | None:
+        perf, until = self._perf, loader.complete_until
+        if self._arguments.stop_on_stall:
+            self._caught = self._stalls.look(snapshot, is_final, until)
+        elif self._least and not self._caught:
+            self._caught = long_wait(snapshot, self.selection, self._least, is_final, until)
+        if caught := self._caught:
+            start = caught.longest.start if isinstance(caught, Finding) else caught.start
+            is_unexplained = isinstance(caught, Finding) and caught.is_unexplained
+            seconds = _LONGEST_STALL_SECONDS if is_unexplained else _AFTERMATH_SECONDS
+            is_at_risk = _pieces_since(perf.request.output, start) >= _AFTERMATH_PIECES
+            perf.stop_in(0 if is_at_risk else seconds)
+        return caught
 
     def browse(self, path: str, follow: Follow) -> int:
         from perf_tui.cli.terminal import browse
@@ -112,36 +142,58 @@ class _Recording:
 
         loader = self._loader(path, follow, Detail.RECORDS)
         start = Start(
-            lambda _: self._selection,
+            lambda _: self.selection,
             new_symbolizer=partial(make_symbolizer, path),
             recorded_with=f"Recorded with: {self._perf.command_line}",
-            missing=self._perf.missing,
+            missing=self._perf.plan.missing,
+            notices=lambda: self._perf.notices,
             watch=partial(self._watch, loader),
         )
         return browse(loader, start, self._arguments)
 
     def wait(self) -> None:
-        path, least = self._arguments.output, self._arguments.stop_on_delay
-        if least:
-            _say(f"Waiting for a delay of {duration(least)}. Ctrl-C stops.")
-            loader = self._loader(path, Follow.UNTIL_FINISHED, Detail.SAMPLES)
-
-            def listener(status: Status, snapshot: Snapshot | None) -> None:
-                if snapshot:
-                    self._watch(loader, snapshot, status.phase is not Phase.LIVE)
-
-            snapshot = loader.run(listener)
-            wait = (
-                self._caught
-                and snapshot
-                and History(snapshot).at(self._caught.thread, self._caught.start)
-            )
-            if snapshot and wait:
-                print(safe(verdict(snapshot, explain(snapshot, make_symbolizer(path), [wait]))))
-            else:
-                _say(f"No selected thread waited for {duration(least)}.")
+        if self._least:
+            self._wait_for_catch(self._least)
         while self._perf.is_running:
+            _say(*self.untold_notices())
             time.sleep(_POLL_SECONDS)
+
+    def _wait_for_catch(self, least: int) -> None:
+        path, is_for_delay = self._arguments.output, self._arguments.stop_on_delay
+        noun, verb = ("delay", "waited") if is_for_delay else ("stall", "stalled")
+        _say(f"Waiting for a {noun} of {duration(least)}. Ctrl-C stops.")
+        loader = self._loader(path, Follow.UNTIL_FINISHED, Detail.SAMPLES)
+
+        def listener(status: Status, snapshot: Snapshot | None) -> None:
+            _say(*self.untold_notices())
+            if snapshot:
+                self._watch(loader, snapshot, status.phase is not Phase.LIVE)
+
+        snapshot, caught = loader.run(listener), self._caught
+        if snapshot and isinstance(caught, Finding):
+            write_lines(finding_lines(Code(snapshot, self._stalls.symbolizer), [caught]))
+        elif snapshot and isinstance(caught, Interval):
+            wait = History(snapshot).at(caught.thread, caught.start) or caught
+            print(safe(verdict(snapshot, explain(snapshot, make_symbolizer(path), [wait]))))
+        else:
+            _say(f"No selected thread {verb} for {duration(least)}.")
+
+    def print_findings(self, path: str) -> None:
+        try:
+            snapshot = start_loading(path, LoadOptions(Detail.SAMPLES))()
+        except UserError as error:  # the recording is there all the same, and the status stands
+            _say(str(error))
+            return
+        code = Code(snapshot, make_symbolizer(path))
+        found = diagnose(snapshot, self.selection, code.symbolizer)
+        lines = list(finding_lines(code, found.findings[:_FINDINGS_SHOWN], with_evidence=False))
+        # A command's output may be on its way to another program, and is left as it is.
+        if lines and (sys.stdout.isatty() or not self._perf.request.command):
+            with suppress(OSError):
+                write_lines(["", *lines])
+        else:
+            _say(*lines or [nothing_found(snapshot, self.selection, found)])
+        _say(*warnings(snapshot))
 
     def fly(self, has_screen: bool, seen: set[Path]) -> None:
         """Events stay in the kernel's ring buffers, and perf sleeps, until a dump."""
@@ -187,7 +239,8 @@ def _say(*lines: str) -> None:
             print(safe(line) + "\n", end="", file=sys.stderr, flush=True)
 
 
-def _say_what_was_kept(perf: Perf, pieces: list[Path]) -> None:
+def _say_what_was_kept(perf: Perf, pieces: list[Path], selection: Selection) -> tuple[Path, int]:
+    """Returns what to open, and its size."""
     output = perf.request.output
     lines = perf.log.read_text(errors="replace").splitlines() if perf.log.exists() else []
     said = [line for line in lines if line.strip() and not line.startswith("[ perf record:")]
@@ -199,15 +252,12 @@ def _say_what_was_kept(perf: Perf, pieces: list[Path]) -> None:
     kept = pieces or [path for path in [output] if path.exists()]
     if not kept:
         raise UserError("perf left no recording.")
-    total = sum(
-        file.stat().st_size
-        for path in kept
-        for file in (path.iterdir() if path.is_dir() else [path])
-    )
-    opened = kept[-1] if kept and perf.request.flight else output
+    total = sum(map(size_of, kept))
+    opened = kept[-1] if perf.request.flight else output
     count = f" in {len(kept)} files" if len(kept) > 1 else ""
-    pids = ",".join(str(pid) for pid in (*perf.request.pids, perf.workload) if pid)
-    command = shlex.join(["perf-tui", str(opened)])
-    _say(f"Recorded {size(total)}{count}. Open it with: {command}")
-    if pids:
-        _say(f"To select only the target process, add: --pid {pids}")
+    is_whole = not (perf.request.flight or perf.request.rotate) and perf.seconds >= 1
+    rate = f", {size(total / perf.seconds)} a second" if is_whole else ""
+    tree = ["--tree", ",".join(map(str, selection.trees))] * bool(selection.trees)
+    command = shlex.join(["perf-tui", str(opened), *tree])
+    _say(f"Recorded {size(total)}{count}{rate}. Open it with: {command}")
+    return opened, total

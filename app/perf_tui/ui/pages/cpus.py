@@ -12,8 +12,8 @@ from perf_tui.analysis import hints
 from perf_tui.analysis.cpus import CpuCells, CpuTrack, cpu_tracks
 from perf_tui.index.states import IDLE
 from perf_tui.present.text import fit, plural
+from perf_tui.present.threads import thread_name
 from perf_tui.present.units import duration
-from perf_tui.present.verdict import thread_name
 from perf_tui.ui.keys import Key
 from perf_tui.ui.lanes import axis_line, label_width, ruler
 from perf_tui.ui.line import Line, paragraphs

@@ -2,57 +2,89 @@
 
 from collections.abc import Sequence
 from functools import partial
+from typing import NamedTuple
 
+from perf_tui.analysis.code import Code
 from perf_tui.analysis.critical_path import Hop
-from perf_tui.analysis.explain import Explanation
+from perf_tui.analysis.diagnosis.findings import Finding, diagnose, step_around
+from perf_tui.analysis.explain import Evidence, Explanation, explain, gather_evidence
 from perf_tui.analysis.history import Interval
+from perf_tui.index.snapshot import Snapshot
 from perf_tui.index.states import IDLE, State
-from perf_tui.present.sheet import Sheet, sheet_lines
-from perf_tui.present.verdict import (
-    culprit_sheet,
+from perf_tui.present.evidence import (
     evidence_notes,
+    holder_sheet,
     path_sheet,
-    shown_culprits,
+    shown_holders,
     shown_hops,
-    thread_name,
-    verdict,
 )
+from perf_tui.present.finding import advice, finding_verdict, stack_text, step_verdict, usual_text
+from perf_tui.present.sheet import Sheet, sheet_lines
+from perf_tui.present.threads import thread_name
+from perf_tui.present.verdict import verdict
 from perf_tui.ui.line import Action, Line, wrapped
 from perf_tui.ui.page import Browser, Document
 
+_NEARLY_ALL = 0.95
 
-class ExplanationPage(Document):
+
+class _Story(NamedTuple):
+    subject: Explanation | Finding
+    evidence: Evidence
+    blamed: Hop | None
+
+
+def _of_absence(found: Explanation) -> _Story:
+    return _Story(found, found.evidence, found.blame.hop if found.blame else None)
+
+
+def _of_finding(code: Code, finding: Finding) -> _Story:
+    evidence = gather_evidence(code, finding.lead.path, finding.blame.delay)
+    return _Story(finding, evidence, finding.blame.hop)
+
+
+class _ExplanationPage(Document):
     has_detail = False
     has_time_axis = True
 
-    def __init__(self, browser: Browser, absence: list[Interval]) -> None:
+    def __init__(self, browser: Browser, thread: int, verb: str) -> None:
         super().__init__(browser)
-        self._absence = absence
+        self._subject = thread
         self._rows: list[tuple[int, int]] = []  # each link's thread, and a moment of it
-        self.title = f"why {thread_name(self.session.snapshot, absence[0].thread)} waited"
+        self.title = f"why {thread_name(self.session.snapshot, thread)} {verb}"
+
+    def _story(self) -> _Story | str | None:
+        """None until it is worked out; a text if there is nothing to tell."""
+        raise NotImplementedError
+
+    def _verdict(self, subject: Explanation | Finding) -> str:
+        snapshot, clock = self.session.snapshot, self.session.clock
+        if isinstance(subject, Finding):
+            return finding_verdict(snapshot, subject, clock)
+        return verdict(snapshot, subject, clock)
+
+    def _advice(self, finding: Finding) -> str:
+        return f"Next: {advice(self.session.snapshot, finding)}"
 
     @property
-    def _found(self) -> Explanation | None:
-        return self.session.explanation("explanation", self._absence)
+    def _evidence(self) -> Evidence | None:
+        story = self._story()
+        return story.evidence if isinstance(story, _Story) else None
 
     @property
     def thread(self) -> int:
         row = self.scroller.row
-        return (
-            self._rows[row][0]
-            if row < len(self._rows) and self._rows[row][0] > IDLE
-            else self._absence[0].thread
-        )
+        return self._rows[row][0] if row < len(self._rows) else self._subject
 
     def moved(self) -> None:
         if self.scroller.row < len(self._rows):
             self.session.viewport.place(self._rows[self.scroller.row][1])
 
     def _threads(self) -> list[int]:
-        threads = [self._absence[0].thread]
-        if found := self._found:
-            threads += [hop.interval.thread for hop in shown_hops(found)]
-            threads += [culprit.thread for culprit in shown_culprits(found)]
+        threads = [self._subject]
+        if evidence := self._evidence:
+            threads += [hop.thread for hop in shown_hops(evidence)]
+            threads += [holder.thread for holder in shown_holders(evidence)]
         return [thread for thread in dict.fromkeys(threads) if thread > IDLE]
 
     def lane_count(self, height: int) -> int:
@@ -67,45 +99,45 @@ class ExplanationPage(Document):
         )
 
     def stressed(self, thread: int) -> Sequence[tuple[int, int]] | None:
-        if (found := self._found) is None:
+        if (evidence := self._evidence) is None:
             return None
-        own = [(start, end) for each, start, end in found.path.stretches if each == thread]
-        if found.delay and not own and any(each.thread == thread for each in shown_culprits(found)):
-            return [(found.delay.interval.start, found.delay.interval.end)]
+        pieces = [hop.pieces for hop in evidence.path.hops if hop.thread == thread and hop.time]
+        own = [
+            span
+            for each in pieces
+            for span in zip(each.start.tolist(), each.end.tolist(), strict=True)
+        ]
+        delay = evidence.delay
+        if delay and not own and any(each.thread == thread for each in shown_holders(evidence)):
+            return [(delay.interval.start, delay.interval.end)]
         return own
 
     def compose(self, width: int, height: int) -> list[Line]:
-        session, found = self.session, self._found
+        snapshot, story = self.session.snapshot, self._story()
         self._rows = []
-        if found is None:
-            return [Line(" Working it out…", "muted")]
-        snapshot, gap = session.snapshot, [Line()] * (height > 14)
-        lines = [*gap, *wrapped(verdict(snapshot, found, session.clock), width, "bold")]
-        if hops := shown_hops(found):
-            self._rows += [(hop.interval.thread, _middle(hop.interval, found)) for hop in hops]
+        if not isinstance(story, _Story):
+            return wrapped(story or "Working it out…", width, "muted")
+        (subject, evidence, blamed), gap = story, [Line()] * (height > 16)
+        lines = [*gap, *wrapped(self._verdict(subject), width, "bold")]
+        remarks = evidence_notes(snapshot, evidence)
+        if isinstance(subject, Finding):
+            lines += wrapped(self._advice(subject), width, "accent")
+            remarks = [stack_text(snapshot, subject.blame), usual_text(snapshot, subject), *remarks]
+        if hops := shown_hops(evidence):
+            self._rows += [(hop.thread, _middle(hop.interval, evidence)) for hop in hops]
             actions: list[Action | None] = [partial(self._follow, hop) for hop in hops]
-            roles = ["bold" if hop is found.cause else "" if hop.time else "muted" for hop in hops]
-            lines += [*gap, *self._table(path_sheet(snapshot, found), actions, roles)]
-        if found.delay and (culprits := shown_culprits(found)):
-            self._rows += [
-                (each.thread, _middle(found.delay.interval, found))
-                for each in culprits
-                if each.thread > IDLE
-            ]
+            roles = ["bold" if hop is blamed else "" if hop.time else "muted" for hop in hops]
+            lines += [*gap, *self._table(path_sheet(snapshot, evidence), actions, roles)]
+        if evidence.delay and (holders := shown_holders(evidence)):
+            moment = _middle(evidence.delay.interval, evidence)
+            self._rows += [(each.thread, moment) for each in holders if each.thread > IDLE]
             actions = [
-                partial(self.browser.open_thread, c.thread) if c.thread > IDLE else None
-                for c in culprits
+                partial(self.browser.open_thread, each.thread) if each.thread > IDLE else None
+                for each in holders
             ]
-            lines += [
-                *gap,
-                *self._table(culprit_sheet(snapshot, found), actions, [""] * len(culprits)),
-            ]
-        notes = [
-            line
-            for note in evidence_notes(snapshot, found)
-            for line in wrapped(note, width, "muted")
-        ]
-        return [*lines, *gap, *notes]
+            sheet = holder_sheet(snapshot, evidence)
+            lines += [*gap, *self._table(sheet, actions, [""] * len(holders))]
+        return [*lines, *gap, *(line for text in remarks for line in wrapped(text, width, "muted"))]
 
     def _table(self, sheet: Sheet, actions: list[Action | None], roles: list[str]) -> list[Line]:
         heading, *rows = sheet_lines(sheet, 30)
@@ -116,11 +148,97 @@ class ExplanationPage(Document):
 
     def _follow(self, hop: Hop) -> None:
         interval = hop.interval
-        if interval.state in (State.RUNNING, State.UNKNOWN) or interval == self._absence[0]:
-            self.browser.open_interval(interval)
+        absence = self.session.stall_at(interval.thread, interval.start)
+        if absence and hop.parent and interval.state != State.UNKNOWN:
+            self.browser.open_explanation(absence)
         else:
-            self.browser.open_explanation(self.session.stall_at(interval.thread, interval.start))
+            self.browser.open_interval(interval)
 
 
-def _middle(interval: Interval, found: Explanation) -> int:
-    return (max(interval.start, found.start) + min(interval.end, found.end)) // 2
+def _middle(interval: Interval, evidence: Evidence) -> int:
+    return (max(interval.start, evidence.path.start) + min(interval.end, evidence.path.end)) // 2
+
+
+class AbsencePage(_ExplanationPage):
+    def __init__(self, browser: Browser, absence: list[Interval]) -> None:
+        super().__init__(browser, absence[0].thread, "waited")
+        self._absence = absence
+
+    def _story(self) -> _Story | None:
+        found = self.session.explanation("explanation", self._absence)
+        return _of_absence(found) if found else None
+
+
+class FindingPage(_ExplanationPage):
+    def __init__(self, browser: Browser, finding: Finding) -> None:
+        super().__init__(browser, finding.victims[0], "stalled")
+        self._finding = finding
+
+    def _story(self) -> _Story | None:
+        session, old = self.session, self._finding
+        if old.is_open and (diagnosis := session.diagnosis()):  # it has a sequel
+            sequels = (new for new in diagnosis.findings if new.longest[:2] == old.longest[:2])
+            self._finding = next(sequels, old)
+        finding, symbolizer = self._finding, session.symbolizer
+        return session.later(
+            "finding",
+            (finding.longest, finding.blame.cause),
+            lambda snapshot: _of_finding(Code(snapshot, symbolizer), finding),
+        )
+
+
+class _SoughtPage(_ExplanationPage):
+    """What it is about has to be found first, and the timeline then goes there."""
+
+    _is_in_view = False
+
+    def _seek(self, code: Code) -> _Story | str:
+        raise NotImplementedError
+
+    def _story(self) -> _Story | str | None:
+        symbolizer = self.session.symbolizer
+
+        def seek(snapshot: Snapshot) -> _Story | str:
+            return self._seek(Code(snapshot, symbolizer))
+
+        story = self.session.later("sought", self, seek)
+        if isinstance(story, _Story) and not self._is_in_view:
+            self._is_in_view = True
+            self.session.viewport.show(story.evidence.path.start, story.evidence.path.end)
+        return story
+
+
+class StepPage(_SoughtPage):
+    def __init__(self, browser: Browser, run: Interval) -> None:
+        super().__init__(browser, run.thread, "ran")
+        self._run = run
+
+    def _seek(self, code: Code) -> _Story | str:
+        run = self._run
+        step = step_around(code.snapshot, code.symbolizer, run.thread, run.start, run.end)
+        return _of_finding(code, step) if step else "This run is too short to explain."
+
+    def _verdict(self, subject: Explanation | Finding) -> str:
+        assert isinstance(subject, Finding)
+        return step_verdict(self.session.snapshot, subject, self.session.clock)
+
+    def _advice(self, finding: Finding) -> str:
+        return ""  # nothing need be wrong with it
+
+
+class WorstStallPage(_SoughtPage):
+    """A thread's top finding; or with none, its longest wait for a CPU."""
+
+    def __init__(self, browser: Browser, thread: int, worst_wait: Interval | None) -> None:
+        super().__init__(browser, thread, "stalled")
+        self._selection, self._worst_wait = self.session.of_thread(thread), worst_wait
+
+    def _seek(self, code: Code) -> _Story | str:
+        snapshot, symbolizer, wait = code.snapshot, code.symbolizer, self._worst_wait
+        findings = diagnose(snapshot, self._selection, symbolizer).findings
+        # A step that is little more than that wait is told more exactly by the wait.
+        if findings and not (wait and wait.length >= _NEARLY_ALL * findings[0].longest.length):
+            return _of_finding(code, findings[0])
+        if wait:
+            return _of_absence(explain(snapshot, symbolizer, [wait]))
+        return f"{thread_name(snapshot, self._subject)} neither stalled nor waited for a CPU here."

@@ -214,7 +214,12 @@ class FunctionsPage(Page):
             return ""
         function = functions[number]
         if function.name.endswith((NO_STACK_RECORDED, NO_SAMPLES)):
-            return hints.NO_SAMPLES if function.name == NO_SAMPLES else hints.NO_SWITCH_STACKS
+            snapshot = self.session.snapshot
+            if function.name == NO_SAMPLES:
+                is_sampled = hints.has_code_samples(snapshot)
+                return "It ran too briefly to be sampled." if is_sampled else hints.NO_SAMPLES
+            is_stacked = snapshot.can.switch_stacks
+            return "These switch-outs have no stacks." if is_stacked else hints.NO_SWITCH_STACKS
         advice = "" if function.is_named else function.binary.advice
         return f"{function.name}, in {function.binary.path}. {advice}"
 

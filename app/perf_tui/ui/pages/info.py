@@ -35,6 +35,7 @@ class InfoPage(Document):
         notes = [
             "" if snapshot.recording.command else session.start.recorded_with,
             session.start.missing,
+            *session.start.notices(),
             *hints.warnings(snapshot),
             *info_hints(snapshot, session.name),
         ]

@@ -9,8 +9,9 @@ from perf_tui.analysis.history import Interval
 from perf_tui.analysis.occupancy import time_held
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.index.states import IDLE, Edge, State
+from perf_tui.present.evidence import functions_text
 from perf_tui.present.text import fit, safe, short_symbol
-from perf_tui.present.verdict import functions_text, thread_name
+from perf_tui.present.threads import thread_name
 from perf_tui.symbols.symbolizer import Function
 from perf_tui.ui.detail import interval_text
 from perf_tui.ui.keys import Key

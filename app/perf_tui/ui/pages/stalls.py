@@ -1,11 +1,19 @@
-"""The worst stalls in the selection, of every kind."""
+"""The findings in the selection; or its longest waits of one kind."""
+
+from collections.abc import Sequence
+from typing import Any
 
 from perf_tui.analysis import hints
+from perf_tui.analysis.diagnosis.blame import Cause
+from perf_tui.analysis.diagnosis.findings import Finding
 from perf_tui.analysis.history import Interval
 from perf_tui.analysis.stalls import KINDS, Stall, stalls
 from perf_tui.index.states import State
-from perf_tui.present.units import duration
-from perf_tui.present.verdict import stall_kind, thread_name
+from perf_tui.present.blame import Brevity
+from perf_tui.present.finding import culprit_text, finding_verdict, nothing_found
+from perf_tui.present.threads import thread_name
+from perf_tui.present.units import DASH, duration
+from perf_tui.present.verdict import stall_kind
 from perf_tui.ui.grid import Field, Grid
 from perf_tui.ui.keys import Key
 from perf_tui.ui.line import Line, paragraphs
@@ -17,7 +25,24 @@ _KIND_NAMES = {
     "blocked": "blocks",
     "sleep": "unusual sleeps",
 }
+# Each cause has the colour of the state that it stands for.
+_CAUSE_ROLES = {
+    **{Cause.BUSY: "running", Cause.CPU: "woken", Cause.THROTTLED: "preempted"},
+    **{Cause.ASLEEP: "sleeping", Cause.DISK: "blocked", Cause.MEMORY: "blocked"},
+    Cause.UNKNOWN: "unknown",
+}
 _PER_THREAD = 3
+_Row = Finding | Stall
+
+
+def _thread(row: _Row) -> int:
+    return row.victims[0] if isinstance(row, Finding) else row.thread
+
+
+def _span(row: _Row) -> tuple[int, int]:
+    return (
+        (row.longest.start, row.longest.end) if isinstance(row, Finding) else (row.start, row.end)
+    )
 
 
 class StallsPage(Page):
@@ -26,102 +51,155 @@ class StallsPage(Page):
 
     def __init__(self, browser: Browser) -> None:
         super().__init__(browser)
-        self._kind: str | None = None
-        self._rows: list[Stall] = []
-        self._pointed_at: Interval | None = None
+        self._kind: str | None = None  # None for the findings
+        self._rows: list[_Row] = []
+        self._pointed_at: tuple[int, int] | None = None
         self._chosen: tuple[int, int] | None = None
 
+    @property
+    def _row(self) -> _Row | None:
+        return self._rows[self.scroller.row] if self._rows else None
+
     def stall(self) -> list[Interval]:
-        return self._rows[self.scroller.row].absence if self._rows else []
+        return self._row.absence if isinstance(self._row, Stall) else []
 
     @property
     def thread(self) -> int | None:
-        return self._rows[self.scroller.row].thread if self._rows else None
+        return _thread(self._row) if self._row else None
 
     def moved(self) -> None:
-        if absence := self.stall():
-            self._chosen = absence[0].thread, absence[0].start
-            self.session.viewport.place((absence[0].start + absence[0].end) // 2)
+        if row := self._row:
+            self._chosen = _thread(row), _span(row)[0]
+            self.session.viewport.place(sum(_span(row)) // 2)
 
     def lane_count(self, height: int) -> int:
         return 1
 
-    def draw(self, width: int, height: int) -> list[Line]:
-        session, kinds = self.session, (self._kind,) if self._kind else KINDS
-        snapshot, selection, view = session.snapshot, session.selection, session.viewport
-        per_thread = None if selection.thread_mask(snapshot).sum() == 1 else _PER_THREAD
-        found = session.later(
+    def detail(self) -> str | None:
+        if not isinstance(row := self._row, Finding):
+            return None
+        return finding_verdict(self.session.snapshot, row, self.session.clock, Brevity.BRIEF)
+
+    def _found(self) -> Sequence[_Row] | None:
+        session, kind = self.session, self._kind
+        if kind is None:
+            diagnosis = session.diagnosis()
+            return diagnosis.findings if diagnosis else None
+        selection = session.selection
+        per_thread = None if selection.thread_mask(session.snapshot).sum() == 1 else _PER_THREAD
+        return session.later(
             "stalls",
-            (selection, kinds),
-            lambda s: stalls(s, selection, kinds, 200, per_thread),
+            (selection, kind),
+            lambda s: stalls(s, selection, [kind], 200, per_thread),
             False,
         )
+
+    def _matches(self, row: _Row) -> bool:
+        snapshot, threads = self.session.snapshot, [_thread(row)]
+        if isinstance(row, Finding):
+            threads = [*row.victims, *filter(None, [row.blame.culprit])]
         query = self.query.casefold()
-        self._rows = [
-            s
-            for s in found or ()
-            if s.thread < len(snapshot.threads)
-            and query in thread_name(snapshot, s.thread).casefold()
-        ]
+        return any(query in thread_name(snapshot, thread).casefold() for thread in threads)
+
+    def draw(self, width: int, height: int) -> list[Line]:
+        found, view = self._found(), self.session.viewport
+        self._rows = list(filter(self._matches, found or ()))
         places = (
-            n for n, stall in enumerate(self._rows) if (stall.thread, stall.start) == self._chosen
+            n for n, row in enumerate(self._rows) if (_thread(row), _span(row)[0]) == self._chosen
         )
         self.scroller.row = next(places, 0)
         visible = self.scroller.visible(len(self._rows), height - 1)
         if found is None:
             return [Line(" Ranking the stalls…", "muted")]
-        if not self._rows:
-            nothing = f"The selection has no {_KIND_NAMES.get(self._kind or '', 'stalls')}."
-            return paragraphs(
-                [nothing, *hints.schedule_hints(snapshot, selection)][not snapshot.can.states :],
-                width,
-            )
-        first = self.stall()[0]
-        if self._chosen is None and not view.is_following and first != self._pointed_at:
-            self._pointed_at = first
-            view.point_at((first.start + first.end) // 2)
-        heading = f"Only {_KIND_NAMES[self._kind]}" if self._kind else "Kind"
-        fields: list[Field[Stall]] = [
-            Field(">Length", 9, lambda stall, _: (duration(stall.length), "bold")),
-            Field("Thread", 15, lambda stall, _: thread_name(snapshot, stall.thread)),
-            Field(
-                ">TID",
-                len(str(snapshot.tids.max())),
-                lambda stall, _: str(snapshot.tids[stall.thread]),
-                3,
-            ),
-            Field(
-                heading,
-                13,
-                lambda stall, _: (stall_kind(stall), State.NAMES[stall.absence[0].state]),
-            ),
-            Field(
-                ">From",
-                len(session.clock(snapshot.end)),
-                lambda stall, _: (session.clock(stall.start), "muted"),
-                5,
-            ),
-            Field("", 18, lambda stall, _: (_remark(stall), "muted"), 1, grows_to=40),
-        ]
-        return Grid(fields, width).lines(
+        if (row := self._row) is None:
+            return paragraphs(self._why_empty(bool(found)), width)
+        if self._chosen is None and not view.is_following and _span(row) != self._pointed_at:
+            self._pointed_at = _span(row)
+            view.point_at(sum(_span(row)) // 2)
+        return Grid(self._fields(), width).lines(
             self._rows[visible.start : visible.stop], visible, self.scroller, self._open
         )
+
+    def _why_empty(self, has_rows: bool) -> list[str]:
+        snapshot, selection = self.session.snapshot, self.session.selection
+        if has_rows:
+            return [f"No thread here matches {self.query!r}."]
+        if not snapshot.can.states:
+            return hints.schedule_hints(snapshot, selection)
+        if self._kind is None and (diagnosis := self.session.diagnosis()):
+            nothing = nothing_found(snapshot, selection, diagnosis)
+            return [
+                f"{nothing} Press g for shorter waits.",
+                *hints.diagnosis_hints(snapshot, selection),
+            ]
+        nothing = f"The selection has no {_KIND_NAMES.get(self._kind or '', 'stalls')}."
+        return [nothing, *hints.schedule_hints(snapshot, selection)]
+
+    def _fields(self) -> list[Field[Any]]:
+        snapshot, clock = self.session.snapshot, self.session.clock
+        length: Field[_Row] = Field(
+            ">Length", 9, lambda row, _: (duration(_span(row)[1] - _span(row)[0]), "bold")
+        )
+        tid: Field[_Row] = Field(
+            ">TID",
+            len(str(snapshot.tids.max())),
+            lambda row, _: str(snapshot.tids[_thread(row)]),
+            3,
+        )
+        start: Field[_Row] = Field(
+            ">From", len(clock(snapshot.end)), lambda row, _: (clock(_span(row)[0]), "muted"), 5
+        )
+        if self._kind:
+            return [
+                length,
+                Field("Thread", 15, lambda stall, _: thread_name(snapshot, stall.thread)),
+                tid,
+                Field(
+                    f"Only {_KIND_NAMES[self._kind]}",
+                    13,
+                    lambda stall, _: (stall_kind(stall), State.NAMES[stall.absence[0].state]),
+                ),
+                start,
+                Field("", 18, lambda stall, _: (_remark(stall), "muted"), 1, grows_to=40),
+            ]
+
+        def victims(finding: Finding, _: int) -> Line:
+            others = f" +{len(finding.victims) - 1}" if finding.victims[1:] else ""
+            return Line(thread_name(snapshot, finding.victims[0])).add(others, "muted")
+
+        return [
+            length,
+            Field(">Times", 5, lambda finding, _: str(len(finding.moments)), 6),
+            Field("Stalled", 19, victims),
+            tid,
+            Field(
+                "Cause", 10, lambda f, _: (f.blame.cause.value, _CAUSE_ROLES.get(f.blame.cause, ""))
+            ),
+            Field("Culprit", 30, lambda f, _: culprit_text(snapshot, f.blame) or DASH, grows_to=64),
+            start,
+        ]
 
     def keys(self) -> list[Key]:
         return [
             Key("enter", "Explain the stall", self._open, "open"),
-            Key("g", "Show one kind of stall, or all", self._next_kind, "kind"),
+            Key("e", "Explain the stall", self._open),
+            Key(
+                "g", "List the longest waits of one kind, or the findings", self._next_kind, "kind"
+            ),
             self.search_key("Search by thread name"),
             *super().keys(),
         ]
 
     def _open(self) -> None:
-        if absence := self.stall():
-            self.browser.open_explanation(absence)
+        if isinstance(row := self._row, Finding):
+            self.browser.open_finding(row)
+        elif row:
+            self.browser.open_explanation(row.absence)
 
     def _next_kind(self) -> None:
         choices = (None, *KINDS)
         self._kind, self._chosen = choices[(choices.index(self._kind) + 1) % len(choices)], None
+        self._rows = []
 
 
 def _remark(stall: Stall) -> str:

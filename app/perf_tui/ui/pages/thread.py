@@ -12,8 +12,9 @@ from perf_tui.analysis.stalls import Stall, stalls
 from perf_tui.analysis.thread_detail import BUCKET_FLOORS, ThreadDetail, thread_detail
 from perf_tui.index.states import IDLE, State
 from perf_tui.present.text import fit, plural, shown_name
+from perf_tui.present.threads import thread_name
 from perf_tui.present.units import DASH, duration
-from perf_tui.present.verdict import stall_kind, thread_name
+from perf_tui.present.verdict import stall_kind
 from perf_tui.ui.header import function_cell
 from perf_tui.ui.line import Line, apportion, paragraphs, share_bar
 from perf_tui.ui.looks import STATE_GLYPHS
@@ -40,11 +41,8 @@ class ThreadPage(Document):
         return 1
 
     def stall(self) -> list[Interval]:
-        """The wait in the list, until the user has placed the cursor."""
-        chosen = self._waits[self.scroller.row : self.scroller.row + 1]
-        return (
-            chosen[0].absence if chosen and not self.session.viewport.is_placed else super().stall()
-        )
+        """The one under the cursor, once the user has placed it."""
+        return super().stall() if self.session.viewport.is_placed else []
 
     def moved(self) -> None:
         if self.scroller.row < len(self._waits):

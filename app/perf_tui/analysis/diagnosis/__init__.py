@@ -1,0 +1,1 @@
+"""Finds what stalled, and why. docs/diagnose.md states the rules."""

@@ -1,0 +1,246 @@
+"""From a path to its cause and culprit: whatever has the greatest share of the time."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from enum import Enum
+
+import numpy as np
+
+from perf_parsers.batch import INTERRUPT, NO_STACK
+from perf_parsers.columns import Column
+from perf_tui.analysis.code import Code
+from perf_tui.analysis.critical_path import Hop, Path
+from perf_tui.analysis.diagnosis.meanings import LOCKS, STOPS, Role, Source
+from perf_tui.analysis.diagnosis.queueing import Delay, Obstacle, delay_of
+from perf_tui.analysis.diagnosis.stops import Stop, stop_of
+from perf_tui.analysis.diagnosis.work import Place, Work, place_of, work_of
+from perf_tui.analysis.occupancy import priority_at
+from perf_tui.analysis.selection import kernel_threads
+from perf_tui.index.snapshot import Snapshot
+from perf_tui.index.states import State
+
+_LEAST_EXAMINED_PERCENT = 5  # of the time; a lesser hop is taken at its state's word
+_SECOND_CAUSE_PERCENT = 30
+
+
+class Cause(Enum):
+    BUSY = "busy"
+    CPU = "cpu"
+    ASLEEP = "asleep"
+    DISK = "disk"
+    MEMORY = "memory"
+    THROTTLED = "throttled"
+    STOPPED = "stopped"
+    INTERRUPTS = "interrupts"
+    PAUSED = "paused"
+    UNKNOWN = "unknown"
+    NONE = "none"  # it was not waiting for anything
+
+
+_BY_OBSTACLE = {
+    Obstacle.OTHERS: Cause.CPU,
+    Obstacle.QUOTA: Cause.THROTTLED,
+    Obstacle.REAL_TIME_LIMIT: Cause.THROTTLED,
+    Obstacle.DEADLINE_BUDGET: Cause.THROTTLED,
+    Obstacle.NEXT_PERIOD: Cause.NONE,
+    Obstacle.IDLE_CPU: Cause.PAUSED,
+    Obstacle.UNKNOWN: Cause.CPU,
+}
+
+
+@dataclass(eq=False)
+class Blame:
+    """A share of a path's time, and its evidence."""
+
+    cause: Cause
+    time: int
+    hop: Hop  # the greatest in this share
+    culprit: int | None = None
+    place: Place = field(default_factory=Place)
+    work: Work | None = None
+    delay: Delay | None = None
+    stop: Stop | None = None
+    waits: int = 0  # how many made up this share
+    is_inferred: bool = False  # no wake-up links the culprit to the wait
+    inverted_by: Hop | None = None  # the wait for a lock that made it a priority inversion
+    boosted_by: Hop | None = None  # the wait that lent the holder its priority
+    second: "Blame | None" = None  # another cause with nearly as much
+
+
+def blame(code: Code, path: Path) -> Blame | None:
+    """None for a path of no length."""
+    shares = [share for hop in path.hops if hop.time for share in _shares(code, path, hop)]
+    shares = [share for share in shares if share.time > 0]
+    _count_preemptions_as_work(shares)
+    _name_unstacked_blocks(shares)
+    by_cause = Counter[Cause]()
+    for share in shares:
+        by_cause[share.cause] += share.time
+    ranked = by_cause.most_common(2)
+    found = [
+        _complete(code, _greatest([share for share in shares if share.cause is cause]))
+        for place, (cause, time) in enumerate(ranked)
+        if not place or path.percent(time) >= _SECOND_CAUSE_PERCENT
+    ]
+    if len(found) > 1 and found[1].cause is not Cause.NONE:
+        found[0].second = found[1]
+    return found[0] if found else None
+
+
+def _shares(code: Code, path: Path, hop: Hop) -> Iterator[Blame]:
+    is_examined = path.percent(hop.time) >= _LEAST_EXAMINED_PERCENT
+    if hop.interval.state == State.RUNNING:
+        if is_examined:
+            work = work_of(code, hop.thread, hop.pieces.start, hop.pieces.end)
+            yield from _split(Blame(Cause.BUSY, hop.time, hop, hop.thread, work.place, work), work)
+        else:
+            yield Blame(Cause.BUSY, hop.time, hop, hop.thread)
+    elif not hop.interval.is_runnable:
+        yield _sleep_share(code.snapshot, hop)
+    elif is_examined:
+        yield from _delay_shares(code.snapshot, hop, delay_of(code, hop))
+    else:
+        yield Blame(Cause.CPU, hop.time, hop)
+
+
+def _split(share: Blame, work: Work) -> Iterator[Blame]:
+    """Takes out of a share the time in which its thread only seemed to work."""
+    paging = work.paging if share.cause is Cause.BUSY else 0
+    yield replace(share, time=share.time - work.unsampled - work.in_interrupts - paging)
+    yield replace(share, cause=Cause.MEMORY, time=paging)
+    for cause, time in ((Cause.PAUSED, work.unsampled), (Cause.INTERRUPTS, work.in_interrupts)):
+        yield Blame(cause, time, share.hop, work=work, delay=share.delay)
+
+
+def _delay_shares(snapshot: Snapshot, hop: Hop, delay: Delay) -> Iterator[Blame]:
+    cause = _BY_OBSTACLE[delay.obstacle]
+    if delay.or_else is Obstacle.NEXT_PERIOD:
+        cause = Cause.UNKNOWN
+    elif cause is Cause.PAUSED and snapshot.cgroup_of(hop.thread) != "/":
+        cause = Cause.THROTTLED if delay.or_else is Obstacle.QUOTA else cause
+    share = Blame(cause, hop.time, hop, delay=delay)
+    if cause is Cause.THROTTLED:
+        yield replace(share, culprit=hop.thread)
+    elif delay.obstacle is Obstacle.OTHERS and delay.top and delay.work:
+        share.culprit, share.place = delay.top.thread, delay.work.place
+        yield from _split(share, delay.work)
+    else:
+        yield share
+
+
+def _sleep_share(snapshot: Snapshot, hop: Hop) -> Blame:
+    cause, time = _sleep_cause(hop), hop.time
+    if cause in (Cause.ASLEEP, Cause.DISK):
+        # A kernel thread that waits for a device does so for whoever waits for it.
+        while hop.parent and kernel_threads(snapshot)[hop.thread]:
+            hop = hop.parent
+    culprit = hop.thread if cause in (Cause.ASLEEP, Cause.DISK, Cause.MEMORY) else None
+    return Blame(cause, time, hop, culprit, waits=hop.sleeps)
+
+
+def _sleep_cause(hop: Hop) -> Cause:
+    role, is_interrupt = hop.site.role, hop.waker == INTERRUPT
+    if hop.interval.state == State.UNKNOWN:
+        return Cause.UNKNOWN
+    if role in STOPS or hop.source is Source.THAW:
+        return Cause.STOPPED
+    if role is Role.MEMORY:
+        return Cause.MEMORY
+    if role is Role.DISK or (is_interrupt and hop.source is Source.DISK):
+        return Cause.DISK
+    if role is Role.BLOCKED and is_interrupt and hop.source is not Source.TIMER:
+        return Cause.DISK
+    return Cause.ASLEEP if is_interrupt or hop.site.reason == "timer" else Cause.UNKNOWN
+
+
+def _count_preemptions_as_work(shares: list[Blame]) -> None:
+    """A thread that is now and then preempted while it computes is still busy."""
+    ran = Counter[int]()
+    queued = Counter[int]()
+    for share in shares:
+        if share.cause in (Cause.BUSY, Cause.CPU):
+            (ran if share.cause is Cause.BUSY else queued)[share.hop.thread] += share.time
+    for share in shares:
+        thread, wait = share.hop.thread, share.hop.interval
+        is_brief = wait.state == State.PREEMPTED and 2 * wait.length < ran[thread]
+        # Sharing a CPU with one equal gives it half, and must not tip the scales by chance.
+        if share.cause is Cause.CPU and is_brief and 2 * queued[thread] < 3 * ran[thread]:
+            share.cause, share.culprit, share.place = Cause.BUSY, thread, Place()
+
+
+def _name_unstacked_blocks(shares: list[Blame]) -> None:
+    """Blocks without a stack are page faults if the thread's other stacks are."""
+    faulting = {
+        share.hop.thread
+        for share in shares
+        if (share.cause is Cause.MEMORY and not share.work)
+        or (share.work and share.work.is_faulting)
+    }
+    for share in shares:
+        is_unstacked = share.cause is Cause.DISK and share.hop.site.role is Role.BLOCKED
+        if is_unstacked and share.hop.thread in faulting:
+            share.cause = Cause.MEMORY
+
+
+def _greatest(shares: list[Blame]) -> Blame:
+    """Of one cause: the culprit with the most, told by its greatest share that shows code."""
+    by_culprit = Counter[int | None]()
+    for share in shares:
+        by_culprit[share.culprit] += share.time
+    culprit = max(by_culprit, key=lambda each: (each is not None, by_culprit[each]))
+    own = sorted((each for each in shares if each.culprit == culprit), key=lambda each: -each.time)
+    if own[0].cause is Cause.BUSY:
+        lead = next((each for each in own if each.work), own[0])
+        lead.delay = next((each.delay for each in own if each.delay), None)
+    else:
+        lead = next((each for each in own if each.hop.interval.stack != NO_STACK), own[0])
+        lead = own[0] if lead.cause not in (Cause.DISK, Cause.MEMORY) else lead
+    lead.place = next((each.place for each in (lead, *own) if each.place.function), lead.place)
+    return replace(lead, time=by_culprit[culprit], waits=sum(each.waits for each in own))
+
+
+def _complete(code: Code, found: Blame) -> Blame:
+    """Looks up what only the chosen share needs."""
+    snapshot, hop = code.snapshot, found.hop
+    if found.cause is Cause.STOPPED:
+        found.stop = stop_of(snapshot, hop)
+        found.culprit = found.stop.by
+    elif found.cause is Cause.THROTTLED:  # what used its allowance up came before
+        wait = hop.interval
+        found.place = _work_during(code, hop.thread, wait.start - wait.length, wait.start).place
+    elif hop.interval.is_asleep and found.cause is not Cause.PAUSED:
+        stack = code.switch_out_stack(hop.interval)
+        if (place := place_of([stack], [1.0])).function or not found.place.function:
+            found.place = place
+        if not stack and found.waits > 1:
+            first, last = int(hop.pieces.start[0]), int(hop.pieces.end[-1])
+            found.place = _work_during(code, hop.thread, first, last).place
+    _add_priorities(snapshot, found)
+    return found
+
+
+def _work_during(code: Code, thread: int, start: int, end: int) -> Work:
+    starts: Column = np.array([start])
+    # It was not running all this time, so only the place counts.
+    return work_of(code, thread, starts, np.array([end]))
+
+
+def _add_priorities(snapshot: Snapshot, found: Blame) -> None:
+    chain, delay = found.hop.chain(), found.delay
+    taker = delay.top if delay and found.cause is Cause.CPU else None
+    for waiter, holder in zip(chain, chain[1:], strict=False):
+        if waiter.site.role is not Role.PI_LOCK and not taker:
+            continue
+        urgency = priority_at(snapshot, waiter.thread, waiter.interval.start)
+        if urgency is None:
+            continue
+        if waiter.site.role is Role.PI_LOCK and urgency < 0:
+            before = priority_at(snapshot, holder.thread, waiter.interval.start - 1)
+            if before is not None and before > urgency:
+                found.boosted_by = found.boosted_by or waiter
+        # The waiter could have had the CPU, but the thread that it needs cannot.
+        if taker and delay and delay.priority is not None and taker.priority is not None:
+            is_inverted = delay.priority > urgency and taker.priority >= urgency
+            if is_inverted and (found.inverted_by is None or waiter.site.role in LOCKS):
+                found.inverted_by = waiter

@@ -1,0 +1,285 @@
+"""Examines the suspects, and merges the stalls among them into findings."""
+
+import re
+from collections import defaultdict
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from perf_parsers.columns import Column
+from perf_tui.analysis.code import Code
+from perf_tui.analysis.critical_path import Hop, Path, critical_path
+from perf_tui.analysis.diagnosis.blame import Blame, Cause, blame
+from perf_tui.analysis.diagnosis.idleness import idle_holder, is_idleness
+from perf_tui.analysis.diagnosis.meanings import meanings_of
+from perf_tui.analysis.diagnosis.pauses import Pause, machine_pauses
+from perf_tui.analysis.diagnosis.polling import with_likely_holder
+from perf_tui.analysis.diagnosis.rhythm import Rhythms
+from perf_tui.analysis.diagnosis.suspects import MAY_BE_IDLE, Kind, Suspects, suspects
+from perf_tui.analysis.diagnosis.waits import every_wait
+from perf_tui.analysis.diagnosis.work import Place, place_of
+from perf_tui.analysis.history import History
+from perf_tui.analysis.latency import listed_threads
+from perf_tui.analysis.selection import Selection, kernel_threads
+from perf_tui.index.snapshot import Snapshot
+from perf_tui.symbols.symbolizer import Symbolizer
+
+LEAST_STALL_NS = 20_000_000
+_MOST_EXAMINED = 150  # of the sure suspects, and again of those that may be idleness
+_LEAST_FOLLOWED = 100  # a sleep with less than one part in so many is not opened
+_NEARLY_ALL = 0.85
+_RECORDERS = ("perf", "perf-tui")
+
+
+class Suspect(NamedTuple):
+    thread: int
+    start: int
+    end: int
+    kind: Kind
+    usual: int = -1  # the length of its kind in this thread, if it has one
+
+    @property
+    def length(self) -> int:
+        return self.end - self.start
+
+
+@dataclass(eq=False)
+class Stall:
+    """A suspect with its cause. Those that wait in one line share one path."""
+
+    suspect: Suspect
+    path: Path
+    blame: Blame
+    place: Place = Place()  # at which the path's own thread waited
+    idle_holder: Hop | None = None
+    pause: Pause | None = None
+
+
+@dataclass(eq=False)
+class Finding:
+    lead: Stall  # the one that tells the story best
+    longest: Suspect
+    victims: list[int]  # the lead's first
+    moments: list[tuple[int, int]]
+    is_open: bool = False
+
+    @property
+    def blame(self) -> Blame:
+        return self.lead.blame
+
+    @property
+    def is_unexplained(self) -> bool:
+        """Whether only the wake-up that is still to come can tell who is to blame."""
+        return self.is_open and self.blame.cause in (Cause.UNKNOWN, Cause.ASLEEP)
+
+
+@dataclass(eq=False)
+class Diagnosis:
+    findings: list[Finding] = field(default_factory=list)  # the worst first
+    least: int = LEAST_STALL_NS
+    unexamined: int = 0  # suspects that there was no time for
+
+
+def diagnose(
+    snapshot: Snapshot, selection: Selection, symbolizer: Symbolizer, least: int = LEAST_STALL_NS
+) -> Diagnosis:
+    if not snapshot.can.states:
+        return Diagnosis(least=least)
+    examiner = _Examiner(snapshot, symbolizer, _possible_victims(snapshot, selection), least)
+    found = _in_selection(snapshot, selection, examiner.suspects())
+    may_be_idle = np.isin(found.kind, MAY_BE_IDLE)
+    sure, unsure = (found[wanted].fairly_ordered() for wanted in (~may_be_idle, may_be_idle))
+    stalls, unexamined = examiner.examine_all(sure, unsure)
+    findings = [_finding(snapshot, group) for group in _merged(snapshot, stalls)]
+    findings.sort(key=lambda finding: (-finding.longest.length, finding.longest.start))
+    return Diagnosis(findings, least, unexamined)
+
+
+def step_around(
+    snapshot: Snapshot, symbolizer: Symbolizer, thread: int, start: int, end: int
+) -> Finding | None:
+    """The step that has this run, however ordinary; or the run itself, if it is in none."""
+    examiner = _Examiner(
+        snapshot, symbolizer, np.arange(len(snapshot.threads)) == thread, LEAST_STALL_NS
+    )
+    usual = -1
+    if len(step := examiner.rhythms.step_at(thread, start)):
+        start, end, usual = int(step.start[0]), int(step.end[0]), int(step.usual[0])
+    stall = examiner.examine(Suspect(thread, start, end, Kind.STEP, usual))
+    return _finding(snapshot, [stall]) if stall else None
+
+
+def _possible_victims(snapshot: Snapshot, selection: Selection) -> Column:
+    """The kernel's daemons and the recorder count only if they are asked for."""
+    listed = listed_threads(snapshot, selection)
+    if not selection.has_threads:
+        listed &= ~kernel_threads(snapshot)
+        listed &= [thread.comm not in _RECORDERS for thread in snapshot.threads]
+    return listed
+
+
+def _in_selection(snapshot: Snapshot, selection: Selection, found: Suspects) -> Suspects:
+    first, last = selection.limits(snapshot)
+    found = found[(found.start <= last) & (found.end > first)]
+    if selection.cpus:
+        history = History(snapshot)
+        ends = map(history.at, found.thread.tolist(), (found.end - 1).tolist())
+        cpus = [-1 if not at else at.cpu if at.is_open else at.end_cpu for at in ends]
+        found = found[np.isin(cpus, selection.cpus)]
+    return found
+
+
+def _rows(found: Suspects) -> Iterator[Suspect]:
+    for thread, start, end, kind, usual in zip(
+        *(c.tolist() for c in vars(found).values()), strict=True
+    ):
+        yield Suspect(thread, start, end, Kind(kind), usual)
+
+
+class _Examiner:
+    def __init__(
+        self, snapshot: Snapshot, symbolizer: Symbolizer, listed: Column, least: int
+    ) -> None:
+        self._snapshot, self._listed, self._least = snapshot, listed, least
+        self._code, self._meanings = Code(snapshot, symbolizer), meanings_of(snapshot, symbolizer)
+        waits = every_wait(snapshot)
+        self.rhythms = Rhythms(snapshot, self._meanings, waits, listed)
+        self._pauses = machine_pauses(snapshot, waits, max(least, LEAST_STALL_NS))
+
+    def suspects(self) -> Suspects:
+        parts = [
+            suspects(
+                self._snapshot, self._meanings, self.rhythms.selected, self._listed, self._least
+            )
+        ]
+        for pause in self._pauses:
+            threads = np.array([n for n in pause.overslept if self._listed[n]], np.int32)
+            span = {"start": pause.start, "end": pause.end, "kind": Kind.PAUSE}
+            parts.append(Suspects.build(len(threads), thread=threads, **span))
+        return Suspects.concat(parts)
+
+    def examine_all(self, *lists: Suspects) -> tuple[list[Stall], int]:
+        """Also returns how many were left unexamined."""
+        chosen = [each for found in lists for each in _rows(found[:_MOST_EXAMINED])]
+        rest = Suspects.concat([found[_MOST_EXAMINED:] for found in lists])
+        # The last in a line is freed last, and its path passes through all the others.
+        chosen.sort(key=lambda suspect: -suspect.end)
+        stalls: list[Stall] = []
+        passed: dict[int, list[tuple[Hop, Stall]]] = defaultdict(list)
+        for suspect in chosen:
+            if stall := self._in_line(suspect, passed):
+                stalls.append(stall)
+            elif stall := self.examine(suspect):
+                stalls.append(stall)
+                for hop in stall.blame.hop.chain()[1:-1]:
+                    passed[hop.thread].append((hop, stall))
+        rest = rest[~np.isin(rest.kind, [Kind.ODD_WAIT, Kind.REPLY])]  # nearly all are idleness
+        queuing = _rows(rest[np.isin(rest.thread, list(passed))])
+        joined = list(filter(None, (self._in_line(suspect, passed) for suspect in queuing)))
+        return stalls + joined, len(rest) - len(joined)
+
+    def _in_line(
+        self, suspect: Suspect, passed: dict[int, list[tuple[Hop, Stall]]]
+    ) -> Stall | None:
+        """A stall for a suspect that a known path has nearly all of."""
+        for hop, stall in passed.get(suspect.thread, ()) if suspect.kind not in MAY_BE_IDLE else ():
+            shared = min(suspect.end, hop.pieces.end[-1]) - max(suspect.start, hop.pieces.start[0])
+            if min(shared, hop.extent, stall.blame.time) >= _NEARLY_ALL * suspect.length:
+                return replace(stall, suspect=suspect)
+        return None
+
+    def examine(self, suspect: Suspect) -> Stall | None:
+        snapshot, (thread, start, end, kind, _) = self._snapshot, suspect
+        least = suspect.length // _LEAST_FOLLOWED
+        path = critical_path(snapshot, self._meanings, thread, start, end, least)
+        if (found := blame(self._code, path)) is None:
+            return None
+        for pause in self._pauses:
+            shared = min(end, pause.end) - max(start, pause.start)
+            if 2 * shared > suspect.length and kind not in MAY_BE_IDLE:
+                return Stall(suspect, path, Blame(Cause.PAUSED, shared, path.hops[0]), pause=pause)
+        if is_idleness(snapshot, self.rhythms, kind, path, found):
+            return None
+        holder = idle_holder(self.rhythms, found)
+        if not self.rhythms.is_at_rest(found.hop):
+            found = with_likely_holder(self._code, found)
+        stack = self._code.switch_out_stack(found.hop.chain()[0].interval)
+        return Stall(suspect, path, found, place_of([stack], [1.0]), holder)
+
+
+def _merged(snapshot: Snapshot, stalls: list[Stall]) -> list[list[Stall]]:
+    """First the victims of one culprit in one moment, and then the repeats."""
+    by_culprit = defaultdict(list)
+    for stall in stalls:
+        by_culprit[stall.blame.cause, _culprit_key(snapshot, stall.blame)].append(stall)
+    repeats: dict[Hashable, list[Stall]] = defaultdict(list)
+    for (cause, culprit), own in by_culprit.items():
+        for moment in _moments(own):
+            # One that was idle for a part of its wait would only blur the figures.
+            tight = [each for each in moment if _is_tight(each)] or moment
+            place = max(tight, key=lambda stall: stall.suspect.length).blame.place
+            function = None if cause is Cause.THROTTLED else place.function
+            repeats[cause, culprit, function and function.name] += tight
+    return list(repeats.values())
+
+
+def _culprit_key(snapshot: Snapshot, found: Blame) -> Hashable:
+    """Workers that differ only by a number are one culprit, and so is all that one limit holds."""
+    if found.cause in (Cause.PAUSED, Cause.INTERRUPTS):
+        return None
+    thread = found.hop.thread if found.culprit is None else found.culprit
+    if found.cause is Cause.THROTTLED and found.delay:
+        cgroup = snapshot.cgroup_of(thread)
+        return found.delay.obstacle, int(snapshot.pids[thread]) if cgroup in (None, "/") else cgroup
+    if found.culprit is None:
+        return int(snapshot.pids[thread]), found.hop.site_number
+    return re.sub(r"\d+", "0", snapshot.threads[thread].name)
+
+
+def _is_tight(stall: Stall) -> bool:
+    is_sure = stall.suspect.kind not in MAY_BE_IDLE
+    return is_sure or stall.blame.time >= _NEARLY_ALL * stall.suspect.length
+
+
+def _moments(stalls: list[Stall]) -> list[list[Stall]]:
+    """Those that overlap by half of the shorter."""
+    moments: list[list[Stall]] = []
+    first = last = 0
+    for stall in sorted(stalls, key=lambda stall: stall.suspect.start):
+        _, start, end, _, _ = stall.suspect
+        if moments and 2 * (min(end, last) - start) >= min(end - start, last - first):
+            moments[-1].append(stall)
+            first, last = max((first, last), (start, end), key=lambda span: span[1] - span[0])
+        else:
+            moments.append([stall])
+            first, last = start, end
+    return moments
+
+
+def _finding(snapshot: Snapshot, stalls: list[Stall]) -> Finding:
+    stalls = sorted(stalls, key=lambda stall: -stall.suspect.length)
+    longest = stalls[0].suspect
+    moments = _moments(stalls)
+    worst = next(moment for moment in moments if stalls[0] in moment)
+    own_paths = [stall for stall in worst if stall.path.thread == stall.suspect.thread]
+    near = [s for s in own_paths if s.suspect.length >= _NEARLY_ALL * longest.length] or own_paths
+    lead = max(near or [stalls[0]], key=_story_rank)
+    victims = list(dict.fromkeys([lead.path.thread, *(each.suspect.thread for each in stalls)]))
+    spans = [max((each.suspect for each in moment), key=lambda s: s.length) for moment in moments]
+    return Finding(
+        lead,
+        longest,
+        victims,
+        [(span.start, span.end) for span in spans],
+        longest.end >= snapshot.end,
+    )
+
+
+def _story_rank(stall: Stall) -> tuple[bool, bool, int, int]:
+    """The thread at the far end of the line is the one that its user sees stall."""
+    chain = stall.blame.hop.chain()
+    is_mere_pool = stall.suspect.kind in MAY_BE_IDLE and chain[0].site.reason == "futex"
+    places = len({hop.site_number for hop in chain[:-1]})
+    return stall.blame.inverted_by is not None, not is_mere_pool, places, stall.suspect.length

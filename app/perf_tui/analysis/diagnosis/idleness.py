@@ -1,0 +1,94 @@
+"""Tells a stall from a thread that had nothing to do."""
+
+from itertools import pairwise
+
+from perf_tui.analysis.critical_path import Hop, Path
+from perf_tui.analysis.diagnosis.blame import Blame, Cause
+from perf_tui.analysis.diagnosis.meanings import Role, Source
+from perf_tui.analysis.diagnosis.rhythm import LEAST_VISITS, Rest, Rhythms
+from perf_tui.analysis.diagnosis.suspects import MAY_BE_IDLE, Kind
+from perf_tui.index.snapshot import Snapshot
+
+_REQUEST_NS = 20_000_000  # from sending a request to waiting for its reply
+_LEAST_PERCENT = 50
+
+
+def is_idleness(snapshot: Snapshot, rhythms: Rhythms, kind: Kind, path: Path, blame: Blame) -> bool:
+    if blame.cause is Cause.NONE:
+        return True
+    chain = blame.hop.chain()
+    own = chain[0]
+    if kind is Kind.LAST_STEP:  # it may just have moved on to its next business
+        is_new = (rhythms.waits_of(own.thread).site == own.site_number).sum() < LEAST_VISITS
+        return own.interval.is_asleep and own.site.role is Role.PLAIN and bool(is_new)
+    if kind not in MAY_BE_IDLE:
+        return False
+    if blame.cause is Cause.UNKNOWN:
+        return snapshot.can.wakeups
+    if path.percent(blame.time) < _LEAST_PERCENT:
+        return True
+    sleeps = [hop for hop in chain if hop.interval.is_asleep]
+    rests = [_rest(rhythms, hop) for hop in sleeps]
+    if kind is Kind.REPLY:
+        is_explained = blame.cause is not Cause.ASLEEP or Rest.NO in rests[1:]
+        return not (
+            is_explained and _has_asked(rhythms, chain) and own.site.role is not Role.ACCEPT
+        )
+    if not rests or rests[0] is Rest.NO:
+        return False
+    if any(hop.source is Source.TERMINAL for hop in sleeps):  # someone's command took a while
+        return True
+    if rests[0] is Rest.USUAL and not _are_acquainted(snapshot, rhythms, chain):
+        return True
+    if Rest.NO in rests:
+        return False
+    if blame.cause is Cause.ASLEEP:
+        return Rest.USUAL in (rests[0], rests[-1])
+    if blame.cause is not Cause.BUSY or rests[0] is Rest.MAYBE or kind is Kind.SINGULAR_WAIT:
+        return False
+    # A pool is idle while its owner computes, unless that is out of character.
+    is_request = own.site.reason != "child" and _has_asked(rhythms, chain)
+    run = blame.hop.interval
+    return not is_request and not rhythms.step_at(run.thread, run.start).is_slow.any()
+
+
+def idle_holder(rhythms: Rhythms, blame: Blame) -> Hop | None:
+    """A thread that is needed, was not asked for anything, and waits for its own next input."""
+    for waiter, holder in pairwise(blame.hop.chain()):
+        is_waiting_for_input = (
+            holder.interval.is_asleep
+            and holder.site.reason not in ("timer", "child", "")
+            and holder.site != waiter.site
+            and _rest(rhythms, holder) is not Rest.NO
+        )
+        is_needed = _rest(rhythms, waiter) is Rest.NO and waiter.site.reason != "child"
+        if is_waiting_for_input and is_needed and not _has_asked(rhythms, [waiter, holder]):
+            return holder
+    return None
+
+
+def _rest(rhythms: Rhythms, hop: Hop) -> Rest:
+    return Rest.MAYBE if hop.is_before_first else rhythms.rest_at(hop.thread, hop.site_number)
+
+
+def _woke(rhythms: Rhythms, waker: int, hop: Hop, first: int, last: int) -> bool:
+    """Whether `waker` woke the hop's thread in this time."""
+    waits = rhythms.waits_of(hop.thread)
+    return bool((waits.waker[slice(*waits.end.searchsorted([first, last + 1]))] == waker).any())
+
+
+def _has_asked(rhythms: Rhythms, chain: list[Hop]) -> bool:
+    """Whether the first thread set one of the others going just before it began to wait."""
+    asker, began = chain[0].thread, int(chain[0].pieces.start[0])
+    return any(_woke(rhythms, asker, hop, began - _REQUEST_NS, began) for hop in chain[1:])
+
+
+def _are_acquainted(snapshot: Snapshot, rhythms: Rhythms, chain: list[Hop]) -> bool:
+    """A server is not waiting for a client that it has never heard of."""
+    own, began = chain[0], int(chain[0].pieces.start[0])
+    return len(chain) == 1 or any(
+        snapshot.pids[hop.thread] == snapshot.pids[own.thread]
+        or _woke(rhythms, own.thread, hop, 0, began)
+        or _woke(rhythms, hop.thread, own, 0, began)
+        for hop in chain[1:]
+    )

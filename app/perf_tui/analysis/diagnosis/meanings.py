@@ -1,0 +1,258 @@
+"""What a stack says: where a thread waits, and what woke it."""
+
+import re
+from collections.abc import Callable, Sequence
+from enum import Enum, IntEnum, auto
+from functools import cache
+from typing import NamedTuple, cast
+
+import numpy as np
+
+from perf_parsers.columns import Column
+from perf_parsers.interning import group_rows
+from perf_parsers.stack_copies import FIRST_COPY
+from perf_tui.analysis.code import named_stacks
+from perf_tui.analysis.profile import located
+from perf_tui.analysis.wait_reasons import reason_name, traits_of
+from perf_tui.index.snapshot import Snapshot
+from perf_tui.index.states import State
+from perf_tui.symbols.programs import JitCode
+from perf_tui.symbols.symbolizer import Function, Symbolizer
+
+Stack = Sequence[Function]  # innermost first
+
+
+class Role(Enum):
+    """What a wait is for, as far as that bears on blame."""
+
+    PLAIN = auto()  # a timer, work or a reply, which only the thread's habits tell apart
+    ACCEPT = auto()
+    FULL = auto()  # room in a pipe or a socket
+    LOCK = auto()
+    PI_LOCK = auto()
+    DISK = auto()
+    MEMORY = auto()
+    STOPPED = auto()
+    TRACED = auto()
+    FROZEN = auto()
+    BLOCKED = auto()  # state D, with no stack to say more
+    # Of a thread that stays runnable.
+    QUOTA = auto()
+    SCHED_YIELD = auto()
+
+
+LOCKS = {Role.LOCK, Role.PI_LOCK}
+STOPS = {Role.STOPPED, Role.TRACED, Role.FROZEN}
+
+
+class Capture(Enum):
+    """How a stack was taken. One place looks different in each."""
+
+    NONE = auto()
+    FRAME_POINTERS = auto()
+    COPY = auto()
+
+
+class Site(NamedTuple):
+    """A place at which threads leave the CPU."""
+
+    role: Role
+    capture: Capture = Capture.NONE
+    reason: str = ""  # as in the function histogram: futex, poll, timer
+    call: str = ""  # the system call
+    callers: tuple[Function, ...] = ()  # the innermost few outside the kernel and libc
+    is_timed: bool = False  # tells apart the two sites of plain sleeps without a stack
+
+
+class Source(IntEnum):
+    """What a wake-up came from."""
+
+    UNKNOWN = 0
+    TIMER = auto()
+    DISK = auto()
+    NETWORK = auto()
+    LOOPBACK = auto()  # a softirq that delivers its own host's packet
+    LIKELY_LOOPBACK = auto()  # the same, without a stack to prove it
+    UNIX_SOCKET = auto()
+    TERMINAL = auto()
+    THAW = auto()
+    PROCESS_EXIT = auto()
+
+
+UNSTACKED_SITES = [
+    Site(Role.PLAIN),
+    Site(Role.PLAIN, is_timed=True),
+    Site(Role.BLOCKED),
+    Site(Role.STOPPED),
+]
+UNSTACKED_SLEEP, UNSTACKED_TIMEOUT, UNSTACKED_BLOCK, UNSTACKED_STOP = range(len(UNSTACKED_SITES))
+
+_CALLERS_COMPARED = 6
+_LOCK_CALLERS = 3
+RECLAIM = r"try_to_free_|shrink_node|reclaim_throttle|handle_over_high|compact_zone|try_to_compact"
+PAGE_FAULT = r"do_user_addr_fault|do_page_fault|do_mem_abort"
+# The first that any kernel frame matches wins: a page fault that waits for a lock is a lock wait.
+_KERNEL_ROLES = [
+    (role, re.compile(pattern))
+    for role, pattern in (
+        (Role.QUOTA, r"throttle_cfs_rq_work"),
+        (Role.SCHED_YIELD, r"sched_yield"),
+        (Role.FROZEN, r"__refrigerator|do_freezer_trap"),
+        (Role.TRACED, r"ptrace_stop"),
+        (Role.STOPPED, r"do_signal_stop"),
+        (Role.PI_LOCK, r"futex_lock_pi"),
+        (Role.LOCK, r"rwsem_down|mutex_lock|rt_mutex_slowlock|percpu_(down_|rwsem_wait)"),
+        (Role.LOCK, r"^_*(down_(read|write)|lock_sock|vma_start_write)"),
+        (Role.LOCK, r"locks_lock_inode_wait|do_lock_file_wait|fcntl_setlk|sys_flock"),
+        (Role.PLAIN, r"handle_userfault|io_cqring_wait|request_wait_answer"),  # a thread answers
+        (Role.DISK, r"balance_dirty_pages"),
+        (Role.MEMORY, rf"{PAGE_FAULT}|handle_mm_fault|{RECLAIM}"),
+        (Role.DISK, r"io_schedule|^_*(blk|blkdev|jbd2|submit_bio|xlog|nfs)_|iomap_dio|folio_wait"),
+        (Role.DISK, r"wait_on_page|fsync|fdatasync|_sync_file|wb_wait_for_completion"),
+        (Role.FULL, r"pipe_write|sk_stream_wait_memory|sock_alloc_send|unix_wait_for_peer"),
+        (Role.FULL, r"n_tty_write"),
+        (Role.ACCEPT, r"inet_csk_accept|unix_accept"),
+    )
+]
+# A futex is a lock only if its caller says so: idle threads wait on them too.
+_LIBC_LOCK = re.compile(r"pthread_(mutex|rwlock)_\w*lock|lll_lock_wait")
+_RUNTIME_LOCK = re.compile(r"_contended\b|lock_?slow|monitor::enter", re.IGNORECASE)
+_ON_THE_WAY_OUT = re.compile(r"cond_resched|preempt_schedule|^_*schedule|_raw_spin_unlock")
+_SYSTEM_CALL = re.compile(r"(?:__(?:x64|ia32|arm64|se|do)_sys|ksys|sys)_(\w+)")
+_LIBC_PREFIX = re.compile(r"^(?:__GI_)?_*(?:libc_)?")
+
+IRQ_ENTRY = re.compile(
+    r"irq_exit|^(asm_)?(sysvec_|common_interrupt)|apic_timer_interrupt|^do_IRQ|^el\w+_(irq|interrupt)"
+    r"|handle_irq_event|hrtimer_interrupt"
+)
+_OWN_SOFTIRQ = re.compile(r"local_bh_enable|^do_softirq|netif_rx_ni")
+_LOCAL_DELIVERY = re.compile(r"process_backlog|veth_poll|dev_queue_xmit")
+_SOURCES = [
+    (source, re.compile(pattern))
+    for source, pattern in (
+        (Source.THAW, r"__thaw_task"),
+        (Source.PROCESS_EXIT, r"zap_other_threads"),
+        (Source.TIMER, r"hrtimer_(wakeup|interrupt|run_queues)|call_timer_fn|process_timeout"),
+        (Source.DISK, r"^_*blk_|bio_endio|^(nvme|scsi|virtblk)_"),
+        (Source.TERMINAL, r"flush_to_ldisc|tty_flip_buffer_push"),
+        (Source.UNIX_SOCKET, r"^unix_(stream|dgram)_sendmsg"),
+        (Source.NETWORK, r"net_rx_action|napi_|netif_receive|process_backlog|^(tcp|udp)_\w*rcv"),
+    )
+]
+
+
+def kernel_names(stack: Stack) -> list[str]:
+    return [frame.name for frame in stack if frame.binary.is_kernel]
+
+
+def has_frame(names: Sequence[str], pattern: re.Pattern[str]) -> bool:
+    return any(map(pattern.search, names))
+
+
+def system_call(stack: Stack) -> str:
+    """The kernel's entry frame is often lost to a tail call, and then libc's wrapper tells."""
+    names = kernel_names(stack)
+    if found := next(filter(None, map(_SYSTEM_CALL.match, reversed(names))), None):
+        return found[1]
+    wrapper = next((frame for frame in stack if not frame.binary.is_kernel), None)
+    if wrapper and wrapper.is_named and traits_of(wrapper).is_libc and "syscall" in "".join(names):
+        return "" if "syscall" in wrapper.name else _LIBC_PREFIX.sub("", wrapper.name)
+    return ""
+
+
+def site_of(stack: Stack, capture: Capture) -> Site:
+    kernel = [frame for frame in stack if frame.binary.is_kernel]
+    user = [frame for frame in stack if not frame.binary.is_kernel]
+    callers: list[Function] = []
+    for frame in user or kernel:
+        # A JIT compiles one function many times, so its frames would split a site.
+        if isinstance(frame.binary, JitCode) or len(callers) == _CALLERS_COMPARED:
+            break
+        if not traits_of(frame).is_libc and not traits_of(frame).is_plumbing:
+            callers.append(frame)
+    reason = reason_name(min(traits_of(frame).reason for frame in stack), State.SLEEPING)
+    role = _role(kernel_names(stack), user, callers)
+    return Site(role, capture, reason, system_call(stack), tuple(callers))
+
+
+def _role(kernel: list[str], user: Stack, callers: Stack) -> Role:
+    # A quota is enforced by a task work that only asks for a reschedule, and so leaves no frame.
+    if next((n for n in kernel if not _ON_THE_WAY_OUT.search(n)), "").startswith("task_work_run"):
+        return Role.QUOTA
+    if role := next((role for role, each in _KERNEL_ROLES if has_frame(kernel, each)), None):
+        return role
+    is_lock = has_frame([frame.name for frame in user if traits_of(frame).is_libc], _LIBC_LOCK)
+    is_lock |= has_frame([frame.name for frame in callers[:_LOCK_CALLERS]], _RUNTIME_LOCK)
+    return Role.LOCK if is_lock else Role.PLAIN
+
+
+def source_of(stack: Stack) -> Source:
+    names = kernel_names(stack)
+    # What lies beyond an interrupt's entry is a bystander's.
+    entry = next((n for n, name in enumerate(names) if IRQ_ENTRY.search(name)), None)
+    inner = names if entry is None else names[: entry + 1]
+    source = next((source for source, each in _SOURCES if has_frame(inner, each)), Source.UNKNOWN)
+    is_own = entry is None and has_frame(names, _OWN_SOFTIRQ) and has_frame(names, _LOCAL_DELIVERY)
+    return Source.LOOPBACK if is_own and source in (Source.NETWORK, Source.UNKNOWN) else source
+
+
+class Meanings:
+    """Reads each distinct stack of a load once."""
+
+    def __init__(self, symbolizer: Symbolizer) -> None:
+        self.sites = list(UNSTACKED_SITES)
+        self._symbolizer = symbolizer
+        self._numbers: dict[Site, int] = {}
+        self._sites: dict[int, int] = {}  # by `Symbolizer.identify`'s number
+        self._sources: dict[int, int] = {}
+
+    def sites_of(
+        self, snapshot: Snapshot, threads: Column, times: Column, stacks: Column
+    ) -> Column:
+        """Places in `sites`. Every row has to have a stack."""
+        return self._read(self._sites, self._number_site, snapshot, threads, times, stacks)
+
+    def sources_of(
+        self, snapshot: Snapshot, wakers: Column, times: Column, stacks: Column
+    ) -> Column:
+        chains = snapshot.stacks.copies.split(stacks)[0]  # only the kernel's frames matter
+        return self._read(self._sources, lambda s, _: source_of(s), snapshot, wakers, times, chains)
+
+    def _number_site(self, stack: Stack, is_copy: bool) -> int:
+        if not stack:
+            return UNSTACKED_SLEEP
+        site = site_of(stack, Capture.COPY if is_copy else Capture.FRAME_POINTERS)
+        if site not in self._numbers:
+            self._numbers[site] = len(self.sites)
+            self.sites.append(site)
+        return self._numbers[site]
+
+    def _read(
+        self,
+        known: dict[int, int],
+        judge: Callable[[Stack, bool], int],
+        snapshot: Snapshot,
+        threads: Column,
+        times: Column,
+        stacks: Column,
+    ) -> Column:
+        identities = stacks
+        if stacks.max(initial=0) >= FIRST_COPY:
+            views = located(snapshot, threads, times).view
+            identities = self._symbolizer.identify(snapshot, views, stacks)
+        groups, firsts = group_rows(identities)
+        keys = identities[firsts].tolist()
+        if len(new := firsts[[key not in known for key in keys]]):
+            named, places = named_stacks(
+                snapshot, self._symbolizer, threads[new], times[new], stacks[new]
+            )
+            judged = cache(lambda place, is_copy: judge(named[place], is_copy))
+            meanings = map(judged, places.tolist(), (stacks[new] >= FIRST_COPY).tolist())
+            known.update(zip(identities[new].tolist(), meanings, strict=True))
+        return np.asarray(np.array([known[key] for key in keys], np.int32)[groups])
+
+
+def meanings_of(snapshot: Snapshot, symbolizer: Symbolizer) -> Meanings:
+    """One for a load, so that a live update reads only the stacks that are new."""
+    key = "meanings", symbolizer
+    return cast(Meanings, snapshot.carried.setdefault(key, Meanings(symbolizer)))

@@ -1,0 +1,288 @@
+"""Each thread's habits: where it rests, and how long the steps between its rests take."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from enum import IntEnum
+from itertools import groupby
+from typing import NamedTuple
+
+import numpy as np
+
+from perf_parsers.batch import INTERRUPT, NO_STACK
+from perf_parsers.columns import Column, Table, bounds_of, column, run_lasts
+from perf_parsers.interning import group_rows
+from perf_tui.analysis.critical_path import Hop
+from perf_tui.analysis.diagnosis.meanings import Capture, Meanings, Role, Site
+from perf_tui.analysis.diagnosis.waits import ReadWaits, Waits, read_waits
+from perf_tui.index.snapshot import Snapshot
+from perf_tui.index.states import IDLE, State
+
+LEAST_RESTS = 5  # for a rhythm
+LEAST_VISITS = 3  # for a site to be a habit
+_SECOND_REST_SHARE = 1 / 5
+_LEAST_AROUND_RETRIES = 1 / 10
+_SLOW_FACTOR = 4  # times what three in four of a thread's steps stay within
+_SLOTS = 16
+_RESTFUL = {Role.PLAIN, Role.ACCEPT, Role.FULL}
+_LENGTH_BITS = 38  # in a sort key; over four minutes are all alike
+
+
+class Rest(IntEnum):
+    """How sure it is that a thread which waits at a site has nothing to do."""
+
+    NO = 0
+    MAYBE = 1  # a lesser habit, or a thread with no habits
+    USUAL = 2
+
+
+class Habit(NamedTuple):
+    """One thread's waits at one site."""
+
+    thread: int
+    site: int
+    waits: int
+    series: int  # of retries; a wait by itself is one
+    usual_time: int  # its total without the stalls, which must not make their own site a rest
+    total: int
+    first: int
+    last: int
+
+    def overlap(self, other: "Habit") -> int:
+        return min(self.last, other.last) - max(self.first, other.first)
+
+
+class Steps(Table):
+    """From the end of a rest to the start of the next."""
+
+    thread: Column = column("i4")
+    start: Column = column("i8")
+    end: Column = column("i8")
+    is_last: Column = column("?")  # no rest follows
+    usual: Column = column("i8")  # the median of its thread's
+    is_slow: Column = column("?")
+
+
+@dataclass(frozen=True, eq=False)
+class Rhythm:
+    """Of some threads."""
+
+    waits: ReadWaits
+    habits: list[Habit]
+    habit_of: Column  # by wait
+    rest: Column  # by wait
+    has_rhythm: Column  # by thread
+    steps: Steps  # of those that have one
+    rounds: Steps  # of those that keep to a timer: from tick to tick, over any lesser rests
+    rests: dict[tuple[int, int], Rest]  # by thread and site
+
+
+def quantiles(groups: Column, lengths: Column, count: int, *shares: float) -> list[Column]:
+    """For each group, rounded down to a rank, so that only share 1 gives the greatest of many."""
+    most = (1 << _LENGTH_BITS) - 1
+    ordered = np.append(np.sort(groups.astype(np.int64) << _LENGTH_BITS | lengths.clip(0, most)), 0)
+    sizes = np.bincount(groups, minlength=count)
+    firsts = bounds_of(sizes)[:-1]
+    places = (firsts + ((sizes - 1).clip(0) * share).astype(np.int64) for share in shares)
+    return [(ordered[each] & most) * (sizes > 0) for each in places]
+
+
+def rhythm_of(snapshot: Snapshot, meanings: Meanings, unread: Waits) -> Rhythm:
+    waits, count = read_waits(snapshot, meanings, unread), len(snapshot.threads)
+    is_blind = waits.state == State.UNKNOWN
+    # The habits of the program before an exec say nothing of this one.
+    counts = ~is_blind & (waits.start >= _exec_times(snapshot)[waits.thread])
+    habits, habit_of = _habits(waits, counts)
+    rests: dict[tuple[int, int], Rest] = {}
+    known = sorted(habit for habit in habits if habit.waits)
+    for thread, own in groupby(known, lambda habit: habit.thread):
+        found = _rests(list(own), meanings.sites)
+        rests.update(((thread, site), rest) for site, rest in found.items())
+    rest = np.array([rests.get(habit[:2], Rest.NO) for habit in habits], np.uint8)[habit_of]
+    rest *= counts
+    has_rhythm = np.bincount(waits.thread[rest > 0], minlength=count) >= LEAST_RESTS
+    rest *= has_rhythm[waits.thread]
+
+    steps = _steps(snapshot, waits, rest > 0, is_blind)
+    is_tick = (rest == Rest.USUAL) & (waits.waker == INTERRUPT) & (waits.stack != NO_STACK)
+    ticks, others = (
+        np.bincount(waits.thread[wanted], minlength=count)
+        for wanted in (is_tick, rest == Rest.MAYBE)
+    )
+    is_paced = ((ticks >= LEAST_RESTS) & (others > 0))[waits.thread]
+    rounds = _steps(snapshot, waits, is_paced & (rest == Rest.USUAL), is_paced & is_blind)
+    return Rhythm(waits, habits, habit_of, rest, has_rhythm, steps, rounds[~rounds.is_last], rests)
+
+
+def _exec_times(snapshot: Snapshot) -> Column:
+    def find() -> Column:
+        times, spaces = np.zeros(len(snapshot.threads), np.int64), dict[int, int]()
+        for context in snapshot.tasks.contexts:
+            if spaces.setdefault(context.thread, context.space) != context.space:
+                times[context.thread], spaces[context.thread] = context.time, context.space
+        return times
+
+    return snapshot.memo("exec times", find)
+
+
+def _habits(waits: ReadWaits, counts: Column) -> tuple[list[Habit], Column]:
+    """Waits that do not count are kept apart, in habits of no waits."""
+    keys = waits.thread.astype(np.int64) << 32 | (waits.site + 1) * counts
+    habit_of, firsts = group_rows(keys)
+    size, length = len(firsts), waits.length
+    first, last = np.full(size, np.iinfo(np.int64).max), np.zeros(size, np.int64)
+    np.minimum.at(first, habit_of, waits.start)
+    np.maximum.at(last, habit_of, waits.end)
+    visits, retried = np.bincount(habit_of, minlength=size), np.flatnonzero(~waits.ends_series)
+    columns = (
+        waits.thread[firsts],
+        waits.site[firsts],
+        visits * counts[firsts],
+        visits - np.bincount(habit_of[retried], minlength=size),
+        _usual_times(waits, habit_of, size),
+        np.bincount(habit_of, length, size).astype(np.int64),
+        first,
+        last,
+    )
+    return list(map(Habit, *(values.tolist() for values in columns))), habit_of
+
+
+def _usual_times(waits: ReadWaits, habit_of: Column, size: int) -> Column:
+    """By habit. A series that a thread ended is one wait here, as it is one stall."""
+    length, is_answered = waits.length, waits.ender > IDLE
+    counts = np.bincount(habit_of[waits.ends_series | ~is_answered], minlength=size)
+    by_median = counts * quantiles(habit_of, length, size, 0.5)[0]
+
+    # A server's waits come in bursts, so their median misses the time between bursts. Cut the
+    # thread's life into slots: a stall fills one, and a habit fills most of them alike.
+    began = np.where(is_answered, waits.series_start, waits.start)
+    lasts = run_lasts(waits.thread)
+    visits = np.diff(lasts, prepend=-1)
+    born = np.repeat(waits.start[lasts - visits + 1], visits)
+    slot = (began - born) // np.repeat((waits.start[lasts] - born[lasts]) // _SLOTS + 1, visits)
+    slots = np.bincount(habit_of * _SLOTS + slot, length, size * _SLOTS).reshape(size, _SLOTS)
+    slots.sort(axis=1)
+    used = np.count_nonzero(slots, axis=1)
+    typical = slots[np.arange(size), _SLOTS - 1 - used // 2]
+    by_slots = np.minimum(slots, typical[:, None]).sum(axis=1) * (used >= LEAST_VISITS)
+    return np.asarray(np.maximum(by_median, by_slots.astype(np.int64)))
+
+
+def _rests(habits: list[Habit], sites: list[Site]) -> dict[int, Rest]:
+    """One thread's, by site. Sites are compared only with those that were captured alike."""
+    by_capture = defaultdict(list)
+    for habit in habits:
+        if sites[habit.site].role in _RESTFUL:
+            by_capture[sites[habit.site].capture].append(habit)
+    found: dict[int, Rest] = {}
+    unstacked = by_capture.pop(Capture.NONE, [])
+    for habit in unstacked:  # any of these may be a rest
+        is_greatest = all(habit.usual_time >= other.usual_time for other in unstacked)
+        found[habit.site] = Rest.USUAL if is_greatest else Rest.MAYBE
+    chosen = [(own, _choose_rests(own, sites)) for own in by_capture.values()]
+    reasons = {sites[site].reason: rest for _, rests in chosen for site, rest in rests.items()}
+    for own, rests in chosen:
+        found |= rests
+        if not rests:  # it was captured this way too briefly to show its habits
+            found |= {h.site: reasons[r] for h in own if (r := sites[h.site].reason) in reasons}
+    return found
+
+
+def _choose_rests(habits: list[Habit], sites: list[Site]) -> dict[int, Rest]:
+    found = {habit.site: Rest.USUAL for habit in habits if sites[habit.site].role is Role.ACCEPT}
+    lifetime = max(habit.last for habit in habits) - min(habit.first for habit in habits)
+    habits = [habit for habit in habits if habit.waits >= LEAST_VISITS]
+    habits = [habit for habit in habits if not _is_episode(habit, habits)]
+    habits.sort(key=lambda habit: -habit.usual_time)
+    rests: list[Habit] = []
+    for habit in habits:
+        is_own_phase = all(2 * habit.overlap(other) < habit.last - habit.first for other in rests)
+        is_weighty = habit.usual_time >= _SECOND_REST_SHARE * habits[0].usual_time
+        is_ticking = habit.waits >= 2 * habit.series and 2 * habit.total > lifetime
+        if is_own_phase or is_weighty or is_ticking:
+            found.setdefault(habit.site, Rest.USUAL if is_own_phase else Rest.MAYBE)
+            rests.append(habit)
+    return found
+
+
+def _is_episode(habit: Habit, others: list[Habit]) -> bool:
+    """Whether its waits are bouts of retries in a life that is otherwise spent elsewhere."""
+    return habit.waits >= LEAST_VISITS * habit.series and any(
+        other.first < habit.first
+        and habit.last < other.last
+        and other.usual_time >= _LEAST_AROUND_RETRIES * habit.total
+        for other in others
+    )
+
+
+def _steps(snapshot: Snapshot, waits: ReadWaits, is_rest: Column, is_blind: Column) -> Steps:
+    """Unknown time may hide a rest, so it ends a step and begins none."""
+    rows = np.flatnonzero(is_rest | is_blind)
+    thread, is_last = waits.thread[rows], np.zeros(len(rows), bool)
+    end = np.roll(waits.start[rows], -1)
+    lasts = run_lasts(thread)
+    is_last[lasts], end[lasts] = True, snapshot.end
+    wanted = is_rest[rows] & ~waits.is_open[rows]
+    # What a thread does on its way to exit is no step.
+    wanted[lasts] &= snapshot.tasks.exited[thread[lasts]] > snapshot.end
+    wanted[lasts] &= snapshot.tasks.ended[thread[lasts]] > snapshot.end
+    thread, start, end, is_last = (
+        thread[wanted],
+        waits.end[rows[wanted]],
+        end[wanted],
+        is_last[wanted],
+    )
+    length, count = end - start, len(snapshot.threads)
+    usual, long = quantiles(thread[~is_last], length[~is_last], count, 0.5, 0.75)
+    return Steps(thread, start, end, is_last, usual[thread], length >= _SLOW_FACTOR * long[thread])
+
+
+class Rhythms:
+    """Those of the selected threads; and of any other, once a path leads to it."""
+
+    def __init__(self, snapshot: Snapshot, meanings: Meanings, waits: Waits, listed: Column):
+        self._snapshot, self._meanings, self._waits = snapshot, meanings, waits
+        self._listed = listed
+        is_listed = listed[waits.thread]
+        self.selected = rhythm_of(
+            snapshot, meanings, waits if is_listed.all() else waits[is_listed]
+        )
+        self._others: dict[int, Rhythm] = {}
+
+    def of(self, thread: int) -> Rhythm:
+        if self._listed[thread]:
+            return self.selected
+        if thread not in self._others:
+            own = self._waits[rows_of(self._waits.thread, thread)]
+            self._others[thread] = rhythm_of(self._snapshot, self._meanings, own)
+        return self._others[thread]
+
+    def rest_at(self, thread: int, site: int) -> Rest:
+        rhythm = self.of(thread)
+        if self._meanings.sites[site].role not in (Role.PLAIN, Role.ACCEPT):
+            return Rest.NO
+        if self._meanings.sites[site].role is Role.ACCEPT:
+            return Rest.USUAL
+        return (
+            rhythm.rests.get((thread, site), Rest.NO) if rhythm.has_rhythm[thread] else Rest.MAYBE
+        )
+
+    def is_at_rest(self, hop: Hop) -> bool:
+        """Whether its habits show that it is."""
+        has_habits = hop.interval.is_asleep and self.of(hop.thread).has_rhythm[hop.thread]
+        return bool(has_habits) and self.rest_at(hop.thread, hop.site_number) is not Rest.NO
+
+    def waits_of(self, thread: int) -> ReadWaits:
+        waits = self.of(thread).waits
+        return waits[rows_of(waits.thread, thread)]
+
+    def step_at(self, thread: int, time: int) -> Steps:
+        """One row, or none."""
+        steps = self.of(thread).steps
+        steps = steps[rows_of(steps.thread, thread)]
+        steps = steps[: steps.start.searchsorted(time, "right")][-1:]
+        return steps[steps.end >= time]
+
+
+def rows_of(threads: Column, thread: int) -> slice:
+    """In a column that is sorted by thread."""
+    return slice(*threads.searchsorted(np.array([thread, thread + 1], threads.dtype)).tolist())

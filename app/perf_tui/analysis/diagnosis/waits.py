@@ -1,0 +1,208 @@
+"""Sleeps and blocks as columns: where each was, and which thread is behind its end."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from perf_parsers.batch import INTERRUPT, NO_STACK, NO_TASK, Remark
+from perf_parsers.columns import Column, Table, column, run_starts, shifted, stable_order
+from perf_tui.analysis.diagnosis.meanings import (
+    UNSTACKED_BLOCK,
+    UNSTACKED_SLEEP,
+    UNSTACKED_STOP,
+    UNSTACKED_TIMEOUT,
+    Meanings,
+    Source,
+)
+from perf_tui.index.segment import Intervals, Remarks, Segment
+from perf_tui.index.snapshot import Snapshot
+from perf_tui.index.states import IDLE, Edge, State
+
+_LEAST_UNKNOWN_NS = 5_000_000  # a shorter blind spot is not taken to hide a rest
+_RETRY_WORK_NS = 500_000
+_MOST_ON_IDLE = 0.05
+
+
+class Waits(Table):
+    """By thread, then time. Unknown time that may hide a wait is among them."""
+
+    thread: Column = column("i4")
+    start: Column = column("i8")
+    end: Column = column("i8")
+    resumed: Column = column("i8")  # when it next had a CPU
+    state: Column = column("u1")
+    stack: Column = column("i4", NO_STACK)
+    waker: Column = column("i4", NO_TASK)
+    waker_stack: Column = column("i4", NO_STACK)
+    is_open: Column = column("?")
+
+    @property
+    def length(self) -> Column:
+        return np.asarray(self.end - self.start)
+
+
+class ReadWaits(Waits):
+    """With what their stacks say. A local packet's `waker` is its sender here."""
+
+    site: Column = column("i4")
+    source: Column = column("u1")
+    # Waits at one place that time out and are retried form a series.
+    series_start: Column = column("i8")
+    ends_series: Column = column("?")
+    ender: Column = column("i4")  # the waker of the series' last wait
+
+
+def waits_among(intervals: Intervals, threads: Column, is_open: Column) -> tuple[Waits, Column]:
+    """`intervals` has each thread's rows together, in order. Also returns the waits' rows."""
+    state = intervals.state
+    rows = np.flatnonzero(state >= State.SLEEPING)
+    rows = rows[(state[rows] != State.UNKNOWN) | (intervals.length[rows] >= _LEAST_UNKNOWN_NS)]
+    after, owners = np.minimum(rows + 1, len(state) - 1), threads[rows]
+    was_woken = (intervals.edge[after] == Edge.WAKE) & (threads[after] == owners) & (after > rows)
+    start = intervals.start[rows]
+    end = start + intervals.length[rows]
+    waits = Waits(
+        thread=owners.astype(np.int32),
+        start=start,
+        end=end,
+        resumed=end + intervals.length[after] * was_woken,
+        state=state[rows],
+        stack=np.where(state[rows] == State.UNKNOWN, np.int32(NO_STACK), intervals.stack[rows]),
+        waker=np.where(was_woken, intervals.peer[after], np.int32(NO_TASK)),
+        waker_stack=np.where(was_woken, intervals.stack[after], np.int32(NO_STACK)),
+        is_open=is_open[rows] & ~was_woken,
+    )
+    return waits, rows
+
+
+def every_wait(snapshot: Snapshot) -> Waits:
+    def of_segment(segment: Segment) -> Waits:
+        is_open = np.broadcast_to(segment.is_open, len(segment.intervals))
+        return waits_among(segment.intervals, segment.owners(), is_open)[0]
+
+    waits = Waits.concat([_first_wakeups(snapshot), *map(of_segment, snapshot.segments)])
+    return waits[stable_order(waits.thread, len(snapshot.threads))]
+
+
+def _first_wakeups(snapshot: Snapshot) -> Waits:
+    """Each ends a wait whose start was not recorded, or is a birth. They are given no length."""
+    parts, is_seen = [], np.zeros(len(snapshot.threads), bool)
+    for segment in snapshot.segments:
+        places = np.flatnonzero(~is_seen[segment.threads])
+        is_seen[segment.threads] = True
+        places = places[segment.intervals.edge[segment.bounds[places]] == Edge.WAKE]
+        woken = segment.intervals[segment.bounds[places]]
+        times = {"start": woken.start, "end": woken.start, "resumed": woken.end}
+        wakers = {"waker": woken.peer, "waker_stack": woken.stack}
+        threads = segment.threads[places]
+        parts.append(
+            Waits.build(len(woken), thread=threads, state=State.UNKNOWN, **times, **wakers)
+        )
+    return Waits.concat(parts)
+
+
+def read_waits(snapshot: Snapshot, meanings: Meanings, waits: Waits) -> ReadWaits:
+    waits, source = _with_senders(snapshot, meanings, waits)
+    timed_out = (waits.waker == INTERRUPT) & (source <= Source.TIMER)
+    site = np.where(timed_out, np.int32(UNSTACKED_TIMEOUT), np.int32(UNSTACKED_SLEEP))
+    site[waits.state == State.BLOCKED] = UNSTACKED_BLOCK
+    if len(stops := _remarks(snapshot, Remark.STOPPED)):
+        site[_find(stops, waits.thread, waits.start) >= 0] = UNSTACKED_STOP
+    stacked = np.flatnonzero(waits.stack != NO_STACK)
+    site[stacked] = meanings.sites_of(
+        snapshot, waits.thread[stacked], waits.start[stacked], waits.stack[stacked]
+    )
+    found = ReadWaits(
+        **vars(waits),
+        site=site,
+        source=source,
+        series_start=waits.start.copy(),
+        ends_series=np.ones(len(waits), bool),
+        ender=waits.waker.copy(),
+    )
+    if timed_out[stacked].any():
+        # A signal or a thaw cuts a sleep short, but is not what the sleeper was trying for.
+        is_plain_sleep = np.array([each.reason == "timer" for each in meanings.sites])[site]
+        is_try = timed_out | ~(is_plain_sleep | (source == Source.THAW))
+        _join_retries(found, timed_out, stacked[is_try[stacked]])
+    return found
+
+
+def _join_retries(waits: ReadWaits, timed_out: Column, rows: Column) -> None:
+    """Brief waits elsewhere may come between two tries, as at a JVM's safepoints."""
+    rows = rows[np.argsort(waits.site[rows], kind="stable")]
+    this, following = rows[:-1], rows[1:]
+    between = waits.start[following] - waits.resumed[this]
+    is_retried = (
+        timed_out[this]
+        & (waits.site[this] == waits.site[following])
+        & (waits.thread[this] == waits.thread[following])
+        & (between <= np.maximum(waits.length[this] // 2, _RETRY_WORK_NS))
+    )
+    ends = np.append(~is_retried, True)
+    starts = shifted(ends, -1)
+    starts[0] = True
+    series = np.cumsum(starts) - 1
+    waits.ends_series[rows] = ends
+    waits.series_start[rows] = waits.start[rows[starts]][series]
+    waits.ender[rows] = waits.waker[rows[ends]][series]
+
+
+def _with_senders(snapshot: Snapshot, meanings: Meanings, waits: Waits) -> tuple[Waits, Column]:
+    """Each wake-up's source, and the waits with a local packet's sender as their waker."""
+    source = np.zeros(len(waits), np.uint8)
+    rows = np.flatnonzero(waits.waker_stack != NO_STACK)
+    wakers = waits.waker[rows].clip(IDLE)
+    source[rows] = meanings.sources_of(snapshot, wakers, waits.end[rows], waits.waker_stack[rows])
+    if not len(softirqs := _remarks(snapshot, Remark.IN_SOFTIRQ)):
+        return waits, source
+    rows = np.flatnonzero((waits.waker == INTERRUPT) & (waits.state != State.BLOCKED))
+    places = _find(softirqs, waits.thread[rows], waits.end[rows])
+    rows, hosts = rows[places >= 0], softirqs.host[places[places >= 0]]
+    is_unread = source[rows] == Source.UNKNOWN
+    is_unread[is_unread] = _converse(snapshot, waits.thread[rows[is_unread]], hosts[is_unread])
+    source[rows[is_unread]] = Source.LIKELY_LOOPBACK
+    is_sent = (is_unread | (source[rows] == Source.LOOPBACK)) & (hosts > IDLE)
+    waker = waits.waker.copy()
+    waker[rows[is_sent]] = hosts[is_sent]
+    return replace(waits, waker=waker), source
+
+
+def _converse(snapshot: Snapshot, threads: Column, hosts: Column) -> Column:
+    """Whether the softirqs of each of the two wake the other, as over a local socket.
+
+    A network card's softirqs fall on whatever runs, which includes the idle task.
+    """
+    count = len(snapshot.threads)
+
+    def pairs() -> Column:
+        softirqs = _remarks(snapshot, Remark.IN_SOFTIRQ)
+        softirqs = softirqs[(softirqs.thread > IDLE) & (softirqs.host >= IDLE)]
+        on_idle = np.bincount(softirqs.thread, softirqs.host == IDLE, count)
+        is_local = on_idle <= _MOST_ON_IDLE * np.bincount(softirqs.thread, minlength=count)
+        keys = np.sort(softirqs.thread.astype(np.int64) * count + softirqs.host)
+        woken, host = np.divmod(keys := keys[run_starts(keys)], count)
+        return np.asarray(keys[np.isin(host * count + woken, keys) & is_local[woken]])
+
+    if not len(threads):
+        return np.zeros(0, bool)
+    return np.isin(threads.astype(np.int64) * count + hosts, snapshot.memo("conversations", pairs))
+
+
+def _remarks(snapshot: Snapshot, remark: int) -> Remarks:
+    def gather() -> Remarks:
+        tables = (segment.remarks for segment in snapshot.segments)
+        return Remarks.concat([table[table.remark == remark] for table in tables])
+
+    return snapshot.memo(("remarks", remark), gather)
+
+
+def _find(remarks: Remarks, threads: Column, times: Column) -> Column:
+    """The row of each thread's remark at that very time, or -1."""
+    first, stop = (remarks.time.searchsorted(times, side) for side in ("left", "right"))
+    found = np.full(len(times), -1)
+    for step in range(int((stop - first).max(initial=0))):  # times hardly ever tie
+        rows = np.flatnonzero(first + step < stop)
+        rows = rows[remarks.thread[first[rows] + step] == threads[rows]]
+        found[rows] = first[rows] + step
+    return found

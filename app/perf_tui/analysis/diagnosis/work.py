@@ -1,0 +1,145 @@
+"""What a thread was doing while it had a CPU, and the function to name for it."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from perf_parsers.columns import Column
+from perf_tui.analysis.code import Code, named_stacks
+from perf_tui.analysis.diagnosis.meanings import (
+    IRQ_ENTRY,
+    PAGE_FAULT,
+    RECLAIM,
+    Stack,
+    has_frame,
+    kernel_names,
+    system_call,
+)
+from perf_tui.analysis.wait_reasons import traits_of
+from perf_tui.symbols.symbolizer import Function
+
+_MOST_SAMPLES = 128  # each may have to be unwound, and this many settle what most of the time was
+_LONGEST_NAME = 120  # a longer one is a template's, and its caller says more
+_LEAST_SHARE = 0.2
+_NO_HELP = re.compile(
+    r"^(main|_start|start_thread|clone3?|kthread|ret_from_fork\w*)$|^\[|@plt$"
+    r"|nanosleep|usleep|clock_gettime|futex|syscall|__libc"
+)
+_JIT_TIER = re.compile(r"^(JS|LazyCompile|Function):[*~^+]?")
+_PAGING = re.compile(rf"{RECLAIM}|do_swap_page|filemap_fault")
+_FAULT = re.compile(PAGE_FAULT)
+_SPIN = re.compile(r"spin_lock|spin_on_owner|optimistic_spin|osq_lock|sched_yield")
+
+
+@dataclass(frozen=True)
+class Place:
+    """The function to name, and a stack that has it."""
+
+    function: Function | None = None
+    stack: Stack = ()
+
+
+@dataclass(frozen=True)
+class Work:
+    time: int
+    place: Place
+    # Parts of `time`.
+    unsampled: int = 0  # clock samples were due, and did not come
+    in_interrupts: int = 0
+    paging: int = 0  # reading pages in, reclaim and compaction
+    # What most samples had in common.
+    call: str = ""
+    is_faulting: bool = False
+    is_spinning: bool = False
+
+
+def work_of(code: Code, thread: int, starts: Column, ends: Column) -> Work:
+    """During these stretches, which are in order."""
+    time, samples = int((ends - starts).sum()), code.samples(thread, int(starts[0]), int(ends[-1]))
+    samples = samples[samples.time < ends[starts.searchsorted(samples.time, "right") - 1]]
+    unsampled = code.time_unsampled(samples.time, starts, ends)
+    if not len(samples):
+        return Work(time, Place(), unsampled)
+    samples = samples[:: len(samples) // _MOST_SAMPLES + 1]
+    stacks, places = named_stacks(
+        code.snapshot, code.symbolizer, samples.tid, samples.time, samples.stack
+    )
+    periods = samples.period.clip(1)
+    shares = (np.bincount(places, periods) / periods.sum()).tolist()
+    kernels = [kernel_names(stack) for stack in stacks]
+
+    def share(wanted: Sequence[bool]) -> float:
+        return float(sum(each for each, counts in zip(shares, wanted, strict=True) if counts))
+
+    in_irq = [has_frame(names, IRQ_ENTRY) for names in kernels]
+    is_paging = [has_frame(n, _PAGING) and not irq for n, irq in zip(kernels, in_irq, strict=True)]
+    calls = defaultdict[str, float](float)
+    for stack, part in zip(stacks, shares, strict=True):
+        calls[system_call(stack)] += part
+    call = max(calls, key=calls.__getitem__)
+    return Work(
+        time,
+        place_of(stacks, shares),
+        unsampled,
+        in_interrupts=round((time - unsampled) * share(in_irq)),
+        paging=round((time - unsampled) * share(is_paging)),
+        call=call if calls[call] > 0.5 else "",
+        is_faulting=share([has_frame(names, _FAULT) for names in kernels]) > 0.5,
+        is_spinning=share([has_frame([f.name for f in stack], _SPIN) for stack in stacks]) > 0.5,
+    )
+
+
+def place_of(stacks: Sequence[Stack], shares: Sequence[float]) -> Place:
+    """The deepest function that covers most of the time and tells the reader something."""
+    for tells in (_is_own_function, _is_library_code, _is_kernel_thread_code):
+        covered, depths = defaultdict[str, float](float), defaultdict[str, float](float)
+        for stack, share in zip(stacks, shares, strict=True):
+            names = dict.fromkeys(_name(frame) for frame in stack if tells(frame, stack))
+            for depth, name in enumerate(names):
+                covered[name] += share
+                depths[name] += share * depth
+        if covered and (greatest := max(covered.values())) >= _LEAST_SHARE:
+            most = [name for name, share in covered.items() if share > 0.5 or share == greatest]
+            return _with_stack(min(most, key=lambda n: depths[n] / covered[n]), stacks, shares)
+    return Place(None, stacks[int(np.argmax(shares))])
+
+
+def _with_stack(name: str, stacks: Sequence[Stack], shares: Sequence[float]) -> Place:
+    found = [
+        (share, len(stack), Place(frame, stack))
+        for stack, share in zip(stacks, shares, strict=True)
+        for frame in stack
+        if _name(frame) == name
+    ]
+    return max(found, key=lambda each: each[:2])[2]
+
+
+def _name(frame: Function) -> str:
+    """The same for each of a JIT's compilations of a function."""
+    return _JIT_TIER.sub("", frame.name)
+
+
+def is_telling(frame: Function) -> bool:
+    return frame.is_named and len(frame.name) <= _LONGEST_NAME and not _NO_HELP.search(frame.name)
+
+
+def is_own_code(frame: Function) -> bool:
+    """Outside the kernel and libc."""
+    return not frame.binary.is_kernel and not traits_of(frame).is_libc and frame.name[:1] != "["
+
+
+def _is_own_function(frame: Function, _: Stack) -> bool:
+    return is_telling(frame) and is_own_code(frame)
+
+
+def _is_library_code(frame: Function, stack: Stack) -> bool:
+    """Such as qsort or memcpy; but not the wrapper of a system call."""
+    return is_telling(frame) and not stack[0].binary.is_kernel and frame.binary.name != "[vdso]"
+
+
+def _is_kernel_thread_code(frame: Function, stack: Stack) -> bool:
+    is_scheduler = traits_of(frame).is_plumbing or "schedule" in frame.name
+    return is_telling(frame) and stack[-1].binary.is_kernel and not is_scheduler

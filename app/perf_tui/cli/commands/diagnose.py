@@ -1,0 +1,56 @@
+from argparse import Namespace
+from collections.abc import Iterator
+from typing import Any
+
+from perf_tui.analysis.code import Code
+from perf_tui.analysis.diagnosis.findings import LEAST_STALL_NS, diagnose
+from perf_tui.analysis.hints import diagnosis_hints
+from perf_tui.cli.findings import finding_lines, finding_values, wrap
+from perf_tui.cli.inputs import open_input
+from perf_tui.cli.output import emit
+from perf_tui.loading.options import Detail
+from perf_tui.present.finding import nothing_found, unexamined_hint
+from perf_tui.present.text import plural
+
+_DEFAULT_LIMIT = 5
+_CULPRIT_COLUMNS = ("tid", "pid", "comm", "function")
+_COLUMNS = ("verdict", "cause", "start_ns", "duration_ns", "count", "advice")
+
+
+def run(arguments: Namespace) -> None:
+    given = open_input(arguments, Detail.SAMPLES)
+    snapshot, selection, clock = given.snapshot, given.selection, given.clock
+    found = diagnose(snapshot, selection, given.symbolizer, arguments.longer_than or LEAST_STALL_NS)
+    is_for_people = not (arguments.json or arguments.csv)
+    shown = found.findings[: arguments.limit or (_DEFAULT_LIMIT if is_for_people else None)]
+    code = Code(snapshot, given.symbolizer)
+
+    def lines() -> Iterator[str]:
+        yield from finding_lines(code, shown, clock)
+        if left := len(found.findings) - len(shown):
+            yield from (
+                "",
+                f"{plural(left, 'shorter finding')} left out; see -n {len(found.findings)}.",
+            )
+        if not shown:
+            yield from wrap(nothing_found(snapshot, selection, found))
+
+    rows = [] if is_for_people else [finding_values(code, each, clock) for each in shown]
+    emit(
+        arguments,
+        {"complete": snapshot.recording.complete, "unexamined": found.unexamined, "findings": rows},
+        given.hints()
+        + [unexamined_hint(found)] * bool(found.unexamined)
+        + diagnosis_hints(snapshot, selection),
+        lines,
+        map(_csv_row, rows),
+        (*_COLUMNS, "victims", *(f"culprit.{key}" for key in _CULPRIT_COLUMNS)),
+    )
+
+
+def _csv_row(row: dict[str, Any]) -> dict[str, Any]:
+    return {
+        **{key: row[key] for key in _COLUMNS},
+        "victims": " ".join(str(victim["tid"]) for victim in row["victims"]),
+        "culprit": {key: (row["culprit"] or {}).get(key) for key in _CULPRIT_COLUMNS},
+    }

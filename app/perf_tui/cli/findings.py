@@ -1,0 +1,90 @@
+"""Findings as text and as JSON, for `diagnose`, the summary and the end of `record`."""
+
+import textwrap
+from collections.abc import Iterator
+from typing import Any
+
+from perf_tui.analysis.code import Code
+from perf_tui.analysis.diagnosis.findings import Finding
+from perf_tui.analysis.explain import Evidence, gather_evidence
+from perf_tui.index.snapshot import Snapshot
+from perf_tui.present.evidence import evidence_notes, holder_sheet, path_sheet
+from perf_tui.present.finding import advice, finding_verdict, stack_text, usual_text
+from perf_tui.present.sheet import sheet_lines
+from perf_tui.present.text import safe
+from perf_tui.present.units import seconds
+from perf_tui.present.verdict import Clock
+
+_WIDTH = 100
+
+
+def wrap(text: str, first: str = "", rest: str | None = None) -> list[str]:
+    """No name or path is broken, so that each can be searched for and copied."""
+    return textwrap.wrap(
+        safe(text),
+        _WIDTH,
+        initial_indent=first,
+        subsequent_indent=first if rest is None else rest,
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+
+
+def evidence_lines(snapshot: Snapshot, evidence: Evidence, indent: str) -> Iterator[str]:
+    for sheet in (path_sheet(snapshot, evidence), holder_sheet(snapshot, evidence)):
+        yield from (indent + line for line in sheet_lines(sheet) if sheet.rows)
+    for note in evidence_notes(snapshot, evidence):
+        yield from wrap(note, indent)
+
+
+def finding_lines(
+    code: Code, findings: list[Finding], clock: Clock = seconds, with_evidence: bool = True
+) -> Iterator[str]:
+    snapshot = code.snapshot
+    for number, finding in enumerate(findings, 1):
+        label = f"{number}. "
+        indent = " " * len(label)
+        yield from [""] * (number > 1)
+        yield from wrap(finding_verdict(snapshot, finding, clock), label, indent)
+        if with_evidence:
+            evidence = gather_evidence(code, finding.lead.path, finding.blame.delay)
+            yield from evidence_lines(snapshot, evidence, indent + "  ")
+            for remark in (stack_text(snapshot, finding.blame), usual_text(snapshot, finding)):
+                yield from wrap(remark, indent + "  ", indent + "    ")
+        yield from wrap(f"Next: {advice(snapshot, finding)}", indent)
+
+
+def finding_values(code: Code, finding: Finding, clock: Clock) -> dict[str, Any]:
+    snapshot, blame, path = code.snapshot, finding.blame, finding.lead.path
+    chain = [hop.thread for hop in blame.hop.chain()]
+    culprit = None
+    if blame.culprit is not None:
+        chain.append(blame.culprit)
+        culprit = {
+            **_who(snapshot, blame.culprit),
+            "function": blame.place.function and blame.place.function.name,
+            "stack": [frame.name for frame in blame.place.stack],
+        }
+    usual = finding.lead.suspect.usual
+    return {
+        "verdict": finding_verdict(snapshot, finding, clock),
+        "cause": blame.cause.value,
+        "start_ns": finding.longest.start,
+        "duration_ns": finding.longest.length,
+        "count": len(finding.moments),
+        "victims": [_who(snapshot, thread) for thread in finding.victims],
+        "chain": [_who(snapshot, thread) for thread in dict.fromkeys(chain)],
+        "culprit": culprit,
+        "percent": round(path.percent(blame.time), 3),
+        "second_cause": blame.second and blame.second.cause.value,
+        "usual_ns": usual if usual >= 0 else None,
+        "total_ns": sum(end - start for start, end in finding.moments),
+        "open": finding.is_open,
+        "advice": advice(snapshot, finding),
+        "notes": evidence_notes(snapshot, gather_evidence(code, path, blame.delay)),
+    }
+
+
+def _who(snapshot: Snapshot, thread: int) -> dict[str, Any]:
+    known = snapshot.threads[thread]
+    return {"tid": known.tid, "pid": known.pid, "comm": known.name}

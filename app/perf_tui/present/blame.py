@@ -1,0 +1,319 @@
+"""A cause and its culprit as a clause: "it waited for store, which was busy in compact"."""
+
+import re
+from dataclasses import dataclass
+from enum import Enum
+
+from perf_parsers.batch import INTERRUPT
+from perf_tui.analysis.critical_path import Hop, Path
+from perf_tui.analysis.diagnosis.blame import Blame, Cause
+from perf_tui.analysis.diagnosis.meanings import LOCKS, Role, Source
+from perf_tui.analysis.diagnosis.queueing import Delay, Holder, Obstacle
+from perf_tui.analysis.diagnosis.work import Place, is_own_code
+from perf_tui.index.snapshot import Snapshot
+from perf_tui.index.states import IDLE, State
+from perf_tui.present.text import listed, plural, short_symbol, shown_name
+from perf_tui.present.threads import (
+    identity,
+    priority_text,
+    thread_name,
+    unique_name,
+    with_remarks,
+)
+from perf_tui.symbols.symbolizer import Function
+
+NOTABLE_PERCENT = 10
+_NEARLY_ALL_PERCENT = 85
+_SOLE_HOLDER_PERCENT = 90
+_LONGEST_WAKE_NS = 2_000_000  # even the deepest idle states are left sooner
+_BRIEF_NAME_CELLS = 40
+_MOST_LINKS, _MOST_BRIEF_LINKS = 6, 3
+# Such a function says that the thread waited, and only its caller says what for.
+_MERE_WAIT = re.compile(r"sleep|pause|(^|_)nap|wait|park|delay", re.IGNORECASE)
+INTERRUPTS = {
+    Source.TIMER: "a timer",
+    Source.DISK: "a disk interrupt",
+    Source.NETWORK: "a network interrupt",
+}
+
+
+class Brevity(Enum):
+    FULL = 0
+    BRIEF = 1  # for a few lines of the screen
+    TERSE = 2  # without the threads between the victim and the culprit
+
+
+@dataclass(frozen=True)
+class Wording:
+    snapshot: Snapshot
+    path: Path
+    brevity: Brevity = Brevity.FULL
+
+    @property
+    def is_brief(self) -> bool:
+        return self.brevity is not Brevity.FULL
+
+    def story(self, blame: Blame, idle_holder: Hop | None = None) -> str:
+        """From the stalled thread to the culprit."""
+        story = self._links(blame, idle_holder) + self.deed(blame)
+        if (share := self.path.percent(blame.time)) < _NEARLY_ALL_PERCENT:
+            story += f" ({share:.0f}% of the time)"
+        if blame.second and not self.is_brief:
+            thread = blame.second.hop.thread
+            who = "it" if thread == blame.hop.thread else unique_name(self.snapshot, thread)
+            share = self.path.percent(blame.second.time)
+            story += f"; for another {share:.0f}%, {who} {self.deed(blame.second)}"
+        return story
+
+    def _links(self, blame: Blame, idle_holder: Hop | None) -> str:
+        hops = links(blame)
+        if self.brevity is Brevity.TERSE:
+            hops = [hop for hop in hops if hop in (idle_holder, hops[-1])]
+        names = [unique_name(self.snapshot, hop.thread) for hop in hops]
+        if idle_holder in hops:
+            assert idle_holder
+            place = hops.index(idle_holder)
+            story = f"it waited for {self._in_turn(names[: place + 1])}"
+            story += ", idle while it holds what the others need; that one "
+            return story + (f"waited for {names[-1]}, which " if names[place + 1 :] else "")
+        return f"it waited for {self._in_turn(names)}, which " if names else "it "
+
+    def _in_turn(self, names: list[str]) -> str:
+        if len(names) <= (1 if self.is_brief else 2):
+            return ", which waited for ".join(names)
+        most = _MOST_BRIEF_LINKS if self.is_brief else _MOST_LINKS
+        return " → ".join(names if len(names) <= most else [*names[: most - 2], "…", names[-1]])
+
+    def deed(self, blame: Blame) -> str:
+        match blame.cause:
+            case Cause.BUSY:
+                return self._busy(blame)
+            case Cause.ASLEEP:
+                return self._asleep(blame)
+            case Cause.DISK:
+                times = f" {blame.waits:,} times" * (blame.waits > 1)
+                what = "the disk" if blame.hop.site.role is not Role.BLOCKED else "I/O"
+                return f"waited{times} for {what}{self.call(blame.hop, blame.place)}"
+            case Cause.MEMORY:
+                return self._memory(blame)
+            case Cause.STOPPED:
+                return self._stopped(blame)
+            case Cause.INTERRUPTS:
+                return "lost its CPU to interrupt handlers"
+            case Cause.PAUSED if not blame.delay or blame.work:
+                return (
+                    "stood still with its CPU, which took no clock samples: "
+                    "a hypervisor or firmware paused it, or interrupts were off"
+                )
+        if blame.delay:
+            return f"waited for {self.queue(blame.delay)}; {self.obstacle(blame.delay)}"
+        return self._unknown(blame)
+
+    def function(self, function: Function) -> str:
+        return short_symbol(function.name, _BRIEF_NAME_CELLS) if self.is_brief else function.name
+
+    def code(self, place: Place, word: str = "in") -> str:
+        """As in " in load_level"; empty if there is no stack."""
+        if place.function:
+            return f" {word} {self.function(place.function)}"
+        user = [frame for frame in place.stack if not frame.binary.is_kernel]
+        if own := next((f for f in user if not f.is_named and is_own_code(f)), None):
+            return f" {word} {shown_name(own.binary.name)} (no symbols)"
+        return ""
+
+    def call(self, hop: Hop, place: Place) -> str:
+        """As in " in fsync from commit"."""
+        if not hop.site.call:
+            return self.code(place)
+        return f" in {hop.site.call}{self.code(place, 'from') if place.function else ''}"
+
+    def wait(self, hop: Hop, place: Place) -> str:
+        """Where a thread waited for another, as in " on a lock in cache_get"."""
+        if hop.site.role in LOCKS:
+            is_futex = hop.site.call in ("futex", "")
+            return f" on a lock{self.code(place) if is_futex else self.call(hop, place)}"
+        full = {"pipe": " on a full pipe", "network": " on a full socket"}.get(hop.site.reason, "")
+        return (
+            full + self.code(place)
+            if hop.site.role is Role.FULL and full
+            else self.call(hop, place)
+        )
+
+    def _busy(self, blame: Blame) -> str:
+        work, code = blame.work, self.code(blame.place)
+        if blame.is_inferred:
+            assert blame.culprit is not None
+            did = "spun" if work and work.is_spinning else f"retried {blame.hop.timeouts:,} times"
+            holder = unique_name(self.snapshot, blame.culprit)
+            return f"{did}, most likely on a lock of {holder}, which was busy{code}"
+        if work and work.is_spinning:
+            return f"spun on a lock{code}"
+        if work and not self.is_brief and (work.call or work.is_faulting):
+            code += f", mostly in {f'the {work.call} system call' if work.call else 'page faults'}"
+        return f"was busy{code}"
+
+    def _asleep(self, blame: Blame) -> str:
+        hop, code = blame.hop, self.code(blame.place)
+        if (function := blame.place.function) and _MERE_WAIT.search(function.name):
+            outer = blame.place.stack[list(blame.place.stack).index(function) + 1 :]
+            callers = (f for f in outer if is_own_code(f) and f.is_named)
+            if caller := next((f for f in callers if not _MERE_WAIT.search(f.name)), None):
+                code += f", called from {self.function(caller)}"
+        if hop.timeouts > 1:
+            return f"slept on a timer {hop.timeouts + 1:,} times in a row{code}"
+        times = f" {blame.waits:,} times" * (blame.waits > 1)
+        if hop.site.reason == "timer" or (hop.source is Source.TIMER and not hop.site.call):
+            return f"slept on a timer{times}{code}"
+        if hop.source is Source.TIMER:
+            return f"waited{times} until its {hop.site.call} timed out{',' * bool(code)}{code}"
+        if hop.source in (Source.NETWORK, Source.LOOPBACK):
+            return f"waited{times} for the network{code}"
+        if hop.waker != INTERRUPT and (hop.waker or 0) > IDLE:
+            helper = thread_name(self.snapshot, hop.waker or 0)
+            return f"waited{times}{code} for a device, by way of {helper}"
+        return f"slept{times}{code} until an interrupt woke it, as a timer or a device does"
+
+    def _memory(self, blame: Blame) -> str:
+        code = self.code(blame.place)
+        if blame.work and not blame.waits:
+            return f"was reading pages in or reclaiming memory{code}"
+        if blame.hop.site.reason == "page fault" or blame.hop.site.role is Role.BLOCKED:
+            return f"waited for memory{code}, with {plural(blame.waits, 'wait')} in page faults"
+        return f"waited for memory to be reclaimed{self.call(blame.hop, blame.place)}"
+
+    def _stopped(self, blame: Blame) -> str:
+        stop = blame.stop
+        assert stop
+        how = {Role.FROZEN: "was frozen with its cgroup", Role.TRACED: "was stopped under ptrace"}
+        deed = how.get(stop.role, "was stopped")
+        signal = f" with {stop.signal or 'a signal'}" * (stop.role is Role.STOPPED)
+        if stop.by is None:
+            return deed + signal
+        who = unique_name(self.snapshot, stop.by)
+        return (
+            f"{deed}{signal}, until {who} let it go on"
+            if stop.only_resumed
+            else f"{deed} by {who}{signal}"
+        )
+
+    def _unknown(self, blame: Blame) -> str:
+        hop = blame.hop
+        if hop.interval.is_runnable:
+            return "waited for a CPU"
+        if hop.interval.state == State.UNKNOWN:
+            return "did something that the recording does not show"
+        waited = f"waited{self.wait(hop, blame.place)}"
+        if hop.interval.is_open:
+            return f"{waited}, and nothing has woken it"
+        if hop.source is Source.PROCESS_EXIT:
+            return f"{waited} until its process ended"
+        if (hop.waker or 0) > IDLE:
+            waker = unique_name(self.snapshot, hop.waker or 0)
+            return f"{waited} for {waker}, whose doings the recording does not show"
+        return f"{waited}, and the recording does not show what woke it"
+
+    def queue(self, delay: Delay) -> str:
+        cpus = [str(cpu) for cpu in dict.fromkeys(delay.cpus)]
+        named = f"CPU{'s' * (len(cpus) > 1)} {listed(cpus)}" if cpus else "a CPU"
+        return named + " (a guess)" * delay.is_guess
+
+    def obstacle(self, delay: Delay) -> str:
+        """Why it had no CPU."""
+        match delay.obstacle:
+            case Obstacle.UNKNOWN:
+                return "the recording does not show who held it"
+            case Obstacle.NEXT_PERIOD:
+                return "as a deadline task, it had yielded until its next period"
+            case Obstacle.DEADLINE_BUDGET if delay.or_else:
+                return "as a deadline task, it overran its runtime, or else yielded the rest"
+            case Obstacle.DEADLINE_BUDGET:
+                return "it overran its deadline runtime, and was throttled until its next period"
+            case Obstacle.REAL_TIME_LIMIT:
+                return "the real-time limit (sched_rt_runtime_us) throttled it"
+            case Obstacle.QUOTA:
+                return self._quota(delay)
+            case Obstacle.IDLE_CPU:
+                return self._idle_cpu(delay)
+        doubts = {
+            Obstacle.QUOTA: ", or else a cgroup quota throttled it meanwhile",
+            Obstacle.REAL_TIME_LIMIT: "; that code cannot be preempted, or else the real-time "
+            "limit (sched_rt_runtime_us) was reached",
+        }
+        return self._holders(delay) + (doubts[delay.or_else] if delay.or_else else "")
+
+    def _quota(self, delay: Delay) -> str:
+        cgroup = self.snapshot.cgroup_of(delay.interval.thread)
+        quota = (
+            "a cgroup quota" if cgroup in (None, "/") else f"the quota of {shown_name(str(cgroup))}"
+        )
+        story = f"{quota} (cpu.max) throttled it"
+        if not delay.is_certain:
+            story = f"the CPU went idle while it was queued, so most likely {story}"
+        if (top := delay.top) and 100 * top.time >= NOTABLE_PERCENT * delay.time:
+            if delay.or_else:
+                return f"{story}, or else {self._holder(top, delay)} kept it out"
+            return f"{story}, and {self._holder(top, delay)} only filled the gap"
+        return story
+
+    def _idle_cpu(self, delay: Delay) -> str:
+        idle = sum(holder.time for holder in delay.holders if holder.thread == IDLE)
+        share = 100 * idle / max(delay.time, 1)
+        story = f"the CPU stood idle for {share:.0f}% of that, so most likely "
+        limit = "a cgroup quota (cpu.max) throttled it"
+        if delay.or_else is Obstacle.REAL_TIME_LIMIT:
+            limit = "the real-time limit (sched_rt_runtime_us) throttled it"
+        if delay.interval.length <= _LONGEST_WAKE_NS:
+            return f"{story}the CPU was slow to wake, or else {limit}"
+        if self.snapshot.cgroup_of(delay.interval.thread) == "/" or "real-time" in limit:
+            return f"{story}a hypervisor had paused the CPU, or else {limit}"
+        return f"{story}{limit}, or else the CPU was slow to wake"
+
+    def _holders(self, delay: Delay) -> str:
+        busy = [(each, 100 * each.time / max(delay.time, 1)) for each in delay.holders]
+        (top, share), *others = [each for each in busy if each[0].thread > IDLE]
+        code = self.code(delay.work.place) if delay.work else ""
+        code = f",{code}" if code else ""
+        if share >= _SOLE_HOLDER_PERCENT:
+            return f"{self._holder(top, delay)} held it{code}"
+        notable = [each for each in others[: 2 * (not self.is_brief)] if each[1] >= NOTABLE_PERCENT]
+        rest = [f"{self._holder(each, delay)} for {part:.0f}%" for each, part in notable]
+        if sum(part for _, part in others[len(rest) :]) >= NOTABLE_PERCENT:
+            rest.append(f"{len(others) - len(rest)} more")
+        story = f"{self._holder(top, delay)} held it for {share:.0f}%{code}"
+        return story + (f", then {listed(rest)}" if rest else "")
+
+    def _holder(self, holder: Holder, delay: Delay) -> str:
+        snapshot, victim = self.snapshot, delay.interval.thread
+        name, priority = thread_name(snapshot, holder.thread), holder.priority
+        which = identity(snapshot, holder.thread)
+        if name == thread_name(snapshot, victim):
+            which = f"tid {snapshot.threads[holder.thread].tid}"
+        rank = ""
+        if priority is not None and priority != 20:
+            rank = "real-time" if -100 <= priority < 0 else priority_text(priority)
+        cgroup = snapshot.cgroup_of(holder.thread)
+        is_foreign = cgroup not in (None, "/", snapshot.cgroup_of(victim))
+        return with_remarks(name, which, rank, f"cgroup {shown_name(str(cgroup))}" * is_foreign)
+
+
+def links(blame: Blame) -> list[Hop]:
+    """The threads that were waited for, without those that only stood in the same line."""
+    chain = blame.hop.chain()
+    return [
+        hop
+        for before, hop in zip(chain, chain[1:], strict=False)
+        if hop is chain[-1] or not _is_same_line(before, hop)
+    ]
+
+
+def _is_same_line(before: Hop, hop: Hop) -> bool:
+    return bool(hop.site.callers) and hop.site.callers[:3] == before.site.callers[:3]
+
+
+def priorities_text(blame: Blame) -> str:
+    """A sentence of its own, or nothing."""
+    if blame.inverted_by:
+        return " This is a priority inversion."
+    if blame.boosted_by:
+        return " Priority inheritance boosted the lock's holder."
+    return ""

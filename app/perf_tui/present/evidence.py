@@ -1,0 +1,145 @@
+"""What stands behind a verdict, as tables and notes."""
+
+from perf_parsers.batch import INTERRUPT, NO_TASK
+from perf_tui.analysis import hints
+from perf_tui.analysis.critical_path import Hop
+from perf_tui.analysis.diagnosis.meanings import Source
+from perf_tui.analysis.diagnosis.queueing import Holder, Obstacle
+from perf_tui.analysis.explain import Evidence
+from perf_tui.index.snapshot import Snapshot
+from perf_tui.index.states import IDLE, State
+from perf_tui.present.blame import INTERRUPTS, NOTABLE_PERCENT
+from perf_tui.present.sheet import Sheet
+from perf_tui.present.text import listed
+from perf_tui.present.threads import priority_text, thread_name, unique_name
+from perf_tui.present.units import DASH, duration, percent
+
+_MOST_ROWS = 24
+_MOST_IN_LINE = 2
+
+
+def functions_text(functions: list[tuple[str, float]], most: int = 3) -> str:
+    if len(functions) == 1:
+        return functions[0][0]
+    return ", ".join(f"{name} {share:.0f}%" for name, share in functions[:most])
+
+
+def waker_text(snapshot: Snapshot, hop: Hop) -> str | None:
+    if hop.waker == INTERRUPT:
+        return INTERRUPTS.get(hop.source, "an interrupt")
+    return None if hop.waker is None else thread_name(snapshot, hop.waker)
+
+
+def _hop_text(snapshot: Snapshot, evidence: Evidence, hop: Hop) -> str:
+    """What the thread was doing, and what ended it."""
+    if hop.interval.is_runnable:
+        cpu = hop.interval.end_cpu
+        return f"waiting for {f'CPU {cpu}' if cpu >= 0 else 'a CPU'}"
+    parts = [evidence.sites.get(hop, "").removeprefix(f"{State.NAMES[hop.interval.state]} ")]
+    if hop.is_before_first and hop.interval.is_asleep:
+        parts = ["not yet seen"]
+    if hop.sleeps > 1:
+        parts.append(f"{hop.sleeps:,} {'tries' if hop.timeouts >= hop.sleeps - 1 else 'times'}")
+    if hop.waker not in (None, NO_TASK):
+        parts.append(f"woken by {waker_text(snapshot, hop)}")
+    return ", ".join(filter(None, parts))
+
+
+def shown_hops(evidence: Evidence) -> list[Hop]:
+    """Those that took a share worth a row, but not all who stood in one line."""
+    path, hops = evidence.path, []
+    if all(hop.interval.is_runnable for hop in path.hops):
+        return []
+    for hop in path.hops:
+        before = hop.chain()[-1 - _MOST_IN_LINE : -1]
+        is_in_line = len(before) == _MOST_IN_LINE and bool(hop.children and hop.site.callers)
+        if path.percent(hop.extent) >= 1 and not (
+            is_in_line and all(each.site == hop.site for each in before)
+        ):
+            hops.append(hop)
+    return hops[:_MOST_ROWS]
+
+
+def shown_holders(evidence: Evidence) -> list[Holder]:
+    delay, path = evidence.delay, evidence.path
+    if delay is None or path.percent(delay.time) < NOTABLE_PERCENT:
+        return []
+    first, rest = delay.holders[:1], delay.holders[1:_MOST_ROWS]
+    return first + [each for each in rest if path.percent(each.time) >= 1 or each.thread == IDLE]
+
+
+def path_sheet(snapshot: Snapshot, evidence: Evidence) -> Sheet:
+    rows = [
+        [
+            percent(evidence.path.percent(hop.time)) if hop.time else "",
+            duration(hop.extent),
+            unique_name(snapshot, hop.thread),
+            State.NAMES[hop.interval.state],
+            _hop_text(snapshot, evidence, hop),
+        ]
+        for hop in shown_hops(evidence)
+    ]
+    return Sheet([">Share", ">Time", "Path", "State", ""], rows)
+
+
+def holder_sheet(snapshot: Snapshot, evidence: Evidence) -> Sheet:
+    holders = shown_holders(evidence)
+    cgroups = [snapshot.cgroup_of(each.thread) if each.thread > IDLE else None for each in holders]
+    has_cgroups = not set(cgroups) <= {None, "/"}
+    rows = [
+        [
+            *(percent(evidence.path.percent(each.time)), duration(each.time)),
+            thread_name(snapshot, each.thread),
+            str(snapshot.threads[each.thread].tid) if each.thread > IDLE else DASH,
+            priority_text(each.priority),
+            *[cgroup or DASH] * has_cgroups,
+            functions_text(evidence.functions.get(each.thread, [])) or DASH,
+        ]
+        for each, cgroup in zip(holders, cgroups, strict=True)
+    ]
+    headings = [">Share", ">Time", "Held the CPU", ">TID", "Priority", *["Cgroup"] * has_cgroups]
+    return Sheet([*headings, "Ran"], rows)
+
+
+def evidence_notes(snapshot: Snapshot, evidence: Evidence) -> list[str]:
+    notes, path = _delay_notes(snapshot, evidence), evidence.path
+    sleeps = [hop for hop in path.hops if hop.interval.is_asleep]
+    if path.note and sleeps:
+        notes.append(f"The path is incomplete: {path.note}.")
+    if any(hop.source is Source.LIKELY_LOOPBACK for hop in shown_hops(evidence)):
+        notes.append(
+            "A wake-up from a softirq has no stack. It is taken for a local socket's, "
+            "as the two threads keep waking each other that way."
+        )
+    if sleeps and not snapshot.can.wakeups:
+        notes.append(hints.NO_WAKEUPS)
+    elif not snapshot.can.whole_cpus:
+        notes.append(hints.NO_WHOLE_CPUS)
+    return notes
+
+
+def _delay_notes(snapshot: Snapshot, evidence: Evidence) -> list[str]:
+    delay, notes = evidence.delay, list[str]()
+    if not delay or not shown_holders(evidence):
+        return notes
+    if len(set(delay.cpus)) > 1 and delay.time <= delay.interval.length:
+        route = " → ".join(str(cpu) for cpu in delay.cpus[:8])
+        notes.append(f"The wait ended on another CPU: it was queued on CPU {route}.")
+    if delay.is_guess:
+        notes.append(
+            f"It left CPU {delay.interval.cpu} and ran on CPU {delay.interval.end_cpu}, "
+            "so its queue is a guess. Record migrations with: -e sched:sched_migrate_task"
+        )
+    if delay.work and delay.work.unsampled:
+        notes.append(
+            f"The CPU took no clock sample for {duration(delay.work.unsampled)}. It may have "
+            "been paused by a hypervisor, or had interrupts off."
+        )
+    if Obstacle.QUOTA in (delay.obstacle, delay.or_else) and not delay.is_certain:
+        notes.append("To confirm a quota, see nr_throttled in the cgroup's cpu.stat.")
+    if delay.obstacle is Obstacle.OTHERS and evidence.idle_cpus:
+        idle = listed([f"CPU {n} ({duration(time)})" for n, time in evidence.idle_cpus], 4)
+        notes.append(f"Meanwhile {idle} stood idle. Check the thread's CPU affinity.")
+    elif delay.obstacle is Obstacle.OTHERS and snapshot.can.whole_cpus and len(snapshot.cpus) > 1:
+        notes.append("No other CPU stood idle for even half of the wait.")
+    return notes

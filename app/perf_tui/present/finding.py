@@ -1,0 +1,196 @@
+"""A finding in words: its verdict, and what to try next."""
+
+from perf_tui.analysis import hints
+from perf_tui.analysis.diagnosis.blame import Blame, Cause
+from perf_tui.analysis.diagnosis.findings import Diagnosis, Finding
+from perf_tui.analysis.diagnosis.meanings import LOCKS, Role, Source
+from perf_tui.analysis.diagnosis.queueing import Obstacle
+from perf_tui.analysis.diagnosis.suspects import Kind
+from perf_tui.analysis.latency import LatencyTable
+from perf_tui.analysis.selection import Selection
+from perf_tui.index.snapshot import Snapshot
+from perf_tui.index.states import State
+from perf_tui.present.blame import Brevity, Wording, priorities_text
+from perf_tui.present.text import plural, short_symbol
+from perf_tui.present.threads import thread_name, unique_name
+from perf_tui.present.units import duration, seconds
+from perf_tui.present.verdict import Clock
+
+_STACK_FRAMES = 6
+_NAME_CELLS = 48
+_ADVICE = {
+    Cause.DISK: "See who else uses the device (pidstat -d), or do the I/O on another thread.",
+    Cause.MEMORY: "Check the cgroup's memory.max and memory.pressure, and free memory.",
+    Cause.STOPPED: "Find out why it is stopped, and make that briefer or rarer.",
+    Cause.INTERRUPTS: "See /proc/interrupts and /proc/softirqs, and steer them to another CPU.",
+    Cause.PAUSED: "Check steal time (vmstat), and the host for snapshots, migration or overcommit.",
+}
+_OPEN_WAIT_ADVICE = "Only the wake-up can name the culprit: record until the wait has ended."
+
+
+def finding_verdict(
+    snapshot: Snapshot, finding: Finding, clock: Clock = seconds, brevity: Brevity = Brevity.FULL
+) -> str:
+    lead, blame, longest = finding.lead, finding.blame, finding.longest
+    wording, count = Wording(snapshot, lead.path, brevity), len(finding.moments)
+    is_brief = wording.is_brief
+    length = duration(longest.length)
+    if finding.is_open and count == 1:
+        opening = f"{'have' if finding.victims[1:] else 'has'} been stalled for {length}"
+    else:
+        opening = (
+            f"stalled {count:,} times, for up to {length}" if count > 1 else f"stalled for {length}"
+        )
+    if not is_brief:
+        opening += f" {'since' if finding.is_open else 'at'} {clock(longest.start)}"
+    opening = f"{victims_text(snapshot, finding)} {opening}"
+    if lead.pause:
+        return (
+            f"{opening}: the whole machine stood still, as when a hypervisor or firmware pauses it."
+        )
+    own = blame.hop.chain()[0]
+    if own is not blame.hop and (not is_brief or own.site.role in LOCKS):
+        opening += wording.wait(own, lead.place)
+    story = wording.story(blame, lead.idle_holder)
+    if finding.victims[1:] and story.startswith("it "):
+        story = (
+            f"{'they' if own is not blame.hop else thread_name(snapshot, own.thread)} {story[3:]}"
+        )
+    verdict = f"{opening}: {story}.{priorities_text(blame)}"
+    if (
+        blame.cause is Cause.UNKNOWN
+        and not is_brief
+        and (command := _better_recording(snapshot, blame))
+    ):
+        verdict += f" {command}"
+    return verdict
+
+
+def step_verdict(snapshot: Snapshot, step: Finding, clock: Clock = seconds) -> str:
+    """For a step that need not be a stall."""
+    suspect, name = step.longest, unique_name(snapshot, step.longest.thread)
+    span = f"{duration(suspect.length)} from {clock(suspect.start)}"
+    opening = f"{name} ran for {span}"
+    if suspect.usual >= 0:
+        opening = f"{name} took {span} for a step that usually takes {duration(suspect.usual)}"
+    return f"{opening}: {Wording(snapshot, step.lead.path).story(step.blame)}."
+
+
+def victims_text(snapshot: Snapshot, finding: Finding) -> str:
+    first, *others = finding.victims
+    if len(others) == 1:
+        return f"{unique_name(snapshot, first)} and {unique_name(snapshot, others[0])}"
+    return unique_name(snapshot, first) + f" and {len(others):,} more threads" * bool(others)
+
+
+def culprit_text(snapshot: Snapshot, blame: Blame) -> str:
+    """For a table."""
+    if blame.culprit is None:
+        return ""
+    function = blame.place.function if blame.cause is not Cause.THROTTLED else None
+    code = f" in {short_symbol(function.name, _NAME_CELLS)}" if function else ""
+    return unique_name(snapshot, blame.culprit) + code
+
+
+def usual_text(snapshot: Snapshot, finding: Finding) -> str:
+    suspect = finding.lead.suspect
+    if suspect.usual < 0:
+        return ""
+    what = "step" if suspect.kind in (Kind.STEP, Kind.LAST_STEP, Kind.ROUND) else "wait there"
+    name = thread_name(snapshot, suspect.thread)
+    return f"For {name}, a {what} usually takes {duration(suspect.usual)}."
+
+
+def stack_text(snapshot: Snapshot, blame: Blame) -> str:
+    """The culprit's stack from the named function outwards."""
+    stack, function = list(blame.place.stack), blame.place.function
+    if function is None or blame.culprit is None:
+        return ""
+    frames = [frame for frame in stack[stack.index(function) :] if frame.is_named]
+    names = [short_symbol(frame.name, _NAME_CELLS) for frame in frames[:_STACK_FRAMES]]
+    names = [name for name in names if not name.startswith(("__libc_start", "_start", "["))]
+    return (
+        f"{thread_name(snapshot, blame.culprit)}'s stack: {' ← '.join(names)}" if names[1:] else ""
+    )
+
+
+def nothing_found(snapshot: Snapshot, selection: Selection, diagnosis: Diagnosis) -> str:
+    """It says that nothing stalled only if the recording would have shown it."""
+    can, recording = snapshot.can, snapshot.recording
+    if not can.states:
+        return "This recording cannot show stalls, as it does not tell when threads ran."
+    if not len(LatencyTable(snapshot, selection)):
+        return "No selected thread has a scheduling event, so there is nothing to diagnose."
+    whose = "selected thread" if selection.has_threads else "thread"
+    fact = f"no {whose} was held up for {duration(diagnosis.least)} or more"
+    if not can.all_wakeups or recording.lost_events or diagnosis.unexamined:
+        return f"No stall found: as far as this recording shows, {fact}."
+    return f"Nothing stalled: {fact}."
+
+
+def unexamined_hint(diagnosis: Diagnosis) -> str:
+    return (
+        f"{plural(diagnosis.unexamined, 'shorter suspect')} went unexamined, so there may be more "
+        "victims and repeats. Narrow the selection, or raise --longer-than."
+    )
+
+
+def advice(snapshot: Snapshot, finding: Finding) -> str:
+    blame, holder = finding.blame, finding.lead.idle_holder
+    if holder:
+        who = unique_name(snapshot, holder.thread)
+        return f"Find what {who} left open, such as a transaction, and give that a timeout."
+    if blame.inverted_by:
+        return "Make the lock PTHREAD_PRIO_INHERIT, or raise its holder's priority."
+    if blame.cause in (Cause.BUSY, Cause.ASLEEP):
+        return _code_advice(snapshot, blame)
+    if blame.cause in (Cause.CPU, Cause.THROTTLED):
+        return _scheduler_advice(snapshot, blame)
+    return _ADVICE.get(blame.cause) or _better_recording(snapshot, blame) or _OPEN_WAIT_ADVICE
+
+
+def _code_advice(snapshot: Snapshot, blame: Blame) -> str:
+    chain, function = blame.hop.chain(), blame.place.function
+    is_locked = blame.is_inferred or any(hop.site.role in LOCKS for hop in chain[:-1])
+    if blame.cause is Cause.ASLEEP:
+        if blame.hop.source is Source.NETWORK:
+            return (
+                "The time went outside this machine: look at the peer, and at retransmits (ss -ti)."
+            )
+        if is_locked:
+            return "Release the lock before that wait, or shorten the wait."
+        return "Shorten that wait, or take it off the path that others wait on."
+    if function is None:
+        if not blame.place.stack:
+            return f"To see the code, record samples: {hints.RECORD_DEFAULT}"
+        return "Install the program's debug symbols to see which function; perf-tui info says how."
+    name = short_symbol(function.name, _NAME_CELLS)
+    if blame.work and blame.work.is_spinning and not blame.is_inferred:
+        return "Look at what the lock's holder did meanwhile, and sleep rather than spin."
+    if is_locked:
+        return f"Do {name} outside the lock, or in smaller pieces."
+    return f"Make {name} cheaper, do it in smaller pieces, or move it to another thread."
+
+
+def _scheduler_advice(snapshot: Snapshot, blame: Blame) -> str:
+    obstacle = blame.delay.obstacle if blame.delay else Obstacle.UNKNOWN
+    if obstacle is Obstacle.REAL_TIME_LIMIT:
+        return "Let the real-time threads sleep sometimes, or raise kernel.sched_rt_runtime_us."
+    if obstacle is Obstacle.DEADLINE_BUDGET:
+        return "Raise its sched_runtime, or do less in each period."
+    if blame.cause is Cause.THROTTLED:
+        return "Raise the cgroup's cpu.max or shorten its period; watch nr_throttled."
+    if blame.culprit is None:
+        return f"To see who held the CPU, record whole CPUs: {hints.RECORD_DEFAULT}"
+    who = unique_name(snapshot, blame.culprit)
+    return f"Lower the priority of {who}, or give the two different CPUs (taskset, cpuset)."
+
+
+def _better_recording(snapshot: Snapshot, blame: Blame) -> str:
+    """What to record to see the cause; empty if that would not help."""
+    hop, can = blame.hop, snapshot.can
+    if hop.interval.state == State.UNKNOWN and snapshot.recording.lost_events:
+        return "Events were lost: record again with larger buffers (-m 64M)."
+    is_open = hop.interval.is_open or hop.source is Source.PROCESS_EXIT
+    has_all = can.all_wakeups and (can.switch_stacks or hop.site.role is not Role.PLAIN)
+    return "" if is_open and has_all else f"Record with: {hints.RECORD_DEFAULT}"

@@ -1,0 +1,40 @@
+"""Threads and their priorities in words."""
+
+from collections import Counter
+
+from perf_parsers.batch import INTERRUPT, NO_TASK
+from perf_tui.index.snapshot import Snapshot
+from perf_tui.index.states import IDLE
+from perf_tui.present.text import shown_name
+from perf_tui.present.units import DASH
+
+
+def thread_name(snapshot: Snapshot, thread: int) -> str:
+    special = {INTERRUPT: "an interrupt", NO_TASK: "[unknown]", IDLE: "[idle]"}
+    return special.get(thread) or shown_name(snapshot.threads[thread].name)
+
+
+def identity(snapshot: Snapshot, thread: int) -> str:
+    """What tells it from its namesakes: a process's pid, or a thread's tid. Empty with none."""
+    names = snapshot.memo("namesakes", lambda: Counter(each.name for each in snapshot.threads))
+    if thread <= IDLE or names[(known := snapshot.threads[thread]).name] < 2:
+        return ""
+    return str(known.tid) if known.tid == known.pid else f"tid {known.tid}"
+
+
+def unique_name(snapshot: Snapshot, thread: int, *remarks: str) -> str:
+    """As in "postgres (9730)"."""
+    return with_remarks(thread_name(snapshot, thread), identity(snapshot, thread), *remarks)
+
+
+def with_remarks(name: str, *remarks: str) -> str:
+    said = ", ".join(filter(None, remarks))
+    return f"{name} ({said})" if said else name
+
+
+def priority_text(priority: int | None) -> str:
+    if priority is None:
+        return DASH
+    if priority < -100:
+        return "deadline"
+    return f"real-time {-1 - priority}" if priority < 0 else f"nice {priority - 20}"
