@@ -20,6 +20,7 @@ from support import SAMPLES
 RUNS = int(os.environ.get("RUNS", 7))
 OURS = str(Path(sys.executable).with_name("perf-tui"))
 LATENCY, REPORT = f"{OURS} latency {{}}", f"{OURS} report {{}}"
+DIAGNOSE, EXPLAIN = f"{OURS} diagnose {{}}", f"{OURS} explain {{}}"
 PERF_LATENCY = "perf sched latency -i {}"
 # Each row has our command and its input, and then what it is set against.
 ROWS = {
@@ -30,6 +31,10 @@ ROWS = {
     "stdin-file": [(f"cat {{}} | {OURS} latency -", "pipe"), (LATENCY, "pipe")],
     "wide": [(LATENCY, "wide-5000000-10000"), (LATENCY, "pipe")],
     "report": [(REPORT, "stacks"), ("perf report --stdio -i {}", "stacks")],
+    "diagnose": [(EXPLAIN, "pipe"), (DIAGNOSE, "pipe")],
+    "diagnose-wide": [(EXPLAIN, "wide-5000000-10000"), (DIAGNOSE, "wide-5000000-10000")],
+    "diagnose-messaging": [(EXPLAIN, "messaging-long"), (DIAGNOSE, "messaging-long")],
+    "diagnose-stacks": [(EXPLAIN, "pipe-stacks"), (DIAGNOSE, "pipe-stacks")],
     "start": [(f"{OURS} --help", ""), (LATENCY.format(SAMPLES / "shop.data"), "")],
     "events": [(LATENCY, "wide-5000000-10000"), (LATENCY, "wide-500000-10000")],
     "threads": [(LATENCY, "wide-5000000-10000"), (LATENCY, "wide-5000000-1000")],

@@ -55,6 +55,10 @@ class Hop:
     def extent(self) -> int:
         return int(self.pieces.length.sum())
 
+    @cached_property
+    def span(self) -> tuple[int, int]:
+        return int(self.pieces.start[0]), int(self.pieces.start[-1] + self.pieces.length[-1])
+
     @property
     def time(self) -> int:
         """0 for a sleep that only passes the blame on to its waker."""
@@ -91,7 +95,7 @@ def critical_path(
     snapshot: Snapshot, meanings: Meanings, thread: int, start: int, end: int, least: int = 0
 ) -> Path:
     """A sleep that has less than `least` of the time is not opened, and falls to the sleeper."""
-    path, history = Path(thread, start, end), History(snapshot)
+    path, history = Path(thread, start, end), History(snapshot, rows_around=1)
     whole = Intervals.build(1, start=start, length=end - start)
     roots = _hops(snapshot, meanings, thread, whole, None)
     # The longest first, so that the limit costs only the least of them.

@@ -88,8 +88,9 @@ def pieces(
 class History:
     """Keeps the intervals near the last look-up in each thread, as the next is mostly close."""
 
-    def __init__(self, snapshot: Snapshot) -> None:
-        self.snapshot = snapshot
+    def __init__(self, snapshot: Snapshot, rows_around: int = _ROWS_AROUND) -> None:
+        """For scattered look-ups, the fewer rows around the better."""
+        self.snapshot, self._around = snapshot, rows_around
         self._near: dict[int, tuple[list[int], list[Interval]]] = {}
 
     def at(self, thread: int, time: int) -> Interval | None:
@@ -99,7 +100,7 @@ class History:
         for segment, rows in pieces(self.snapshot, thread, time, time):
             place = rows.start + int(segment.intervals.start[rows].searchsorted(time, "right"))
             near = slice(
-                max(place - _ROWS_AROUND, rows.start), min(place + _ROWS_AROUND, rows.stop)
+                max(place - self._around, rows.start), min(place + self._around, rows.stop)
             )
             intervals = intervals_in(segment, thread, near)
             self._near[thread] = [interval.start for interval in intervals], intervals

@@ -138,7 +138,7 @@ def runs_within(snapshot: Snapshot, queues: Stretches) -> Stretches:
 
 def priority_at(snapshot: Snapshot, thread: int, time: int) -> int | None:
     """As of the thread's last switch up to then."""
-    history = History(snapshot)
+    history = History(snapshot, rows_around=2)
     last = history.at(thread, time)
     if last and last.edge == Edge.WAKE:
         last = history.at(thread, last.start - 1)
@@ -173,8 +173,13 @@ def queued(snapshot: Snapshot, threads: Column, waits: Intervals, is_open: Colum
     """
     start, end = waits.start, waits.end
     final = np.where(is_open, waits.cpu, waits.end_cpu)
-    segments = snapshot.segments_during(start.min(initial=snapshot.end), end.max(initial=0))
-    moves = Moves.concat([segment.moves for segment in segments])
+    reach = start.min(initial=snapshot.end), end.max(initial=0)
+    moves = Moves.concat(
+        [
+            each.moves[slice(*each.moves.time.searchsorted(reach))]
+            for each in snapshot.segments_during(*reach)
+        ]
+    )
     if not len(moves):
         return Stretches.build(
             len(waits), cpu=final, thread=threads, start=start, length=waits.length

@@ -1,6 +1,7 @@
 """Threads by lifetime, and what each was called and had mapped over time."""
 
 import copy
+import re
 from collections.abc import Iterable
 from typing import NamedTuple, Self
 
@@ -43,6 +44,11 @@ class Thread(NamedTuple):
     @property
     def name(self) -> str:
         return f":{self.tid}" if self.comm is None else self.comm
+
+    @property
+    def pool(self) -> str:
+        """The name that it shares with threads that differ only by a number."""
+        return self.name if self.comm is None else re.sub(r"\d+", "*", self.comm)
 
 
 class Context(NamedTuple):

@@ -55,7 +55,21 @@ class Wording:
 
     def story(self, blame: Blame, idle_holder: Hop | None = None) -> str:
         """From the stalled thread to the culprit."""
-        story = self._links(blame, idle_holder) + self.deed(blame)
+        hops = links(blame)
+        if self.brevity is Brevity.TERSE:
+            hops = [hop for hop in hops if hop in (idle_holder, hops[-1])]
+        names = [unique_name(self.snapshot, hop.thread) for hop in hops]
+        story = f"it waited for {self._in_turn(names)}, which " if names else "it "
+        if idle_holder and idle_holder in hops:
+            place = hops.index(idle_holder)
+            story = f"it waited for {self._in_turn(names[: place + 1])}"
+            story += ", idle while it holds what the others need"
+            if self.is_brief:
+                return story
+            story += "; that one " + (
+                f"waited for {names[-1]}, which " if names[place + 1 :] else ""
+            )
+        story += self.deed(blame)
         if (share := self.path.percent(blame.time)) < _NEARLY_ALL_PERCENT:
             story += f" ({share:.0f}% of the time)"
         if blame.second and not self.is_brief:
@@ -64,19 +78,6 @@ class Wording:
             share = self.path.percent(blame.second.time)
             story += f"; for another {share:.0f}%, {who} {self.deed(blame.second)}"
         return story
-
-    def _links(self, blame: Blame, idle_holder: Hop | None) -> str:
-        hops = links(blame)
-        if self.brevity is Brevity.TERSE:
-            hops = [hop for hop in hops if hop in (idle_holder, hops[-1])]
-        names = [unique_name(self.snapshot, hop.thread) for hop in hops]
-        if idle_holder in hops:
-            assert idle_holder
-            place = hops.index(idle_holder)
-            story = f"it waited for {self._in_turn(names[: place + 1])}"
-            story += ", idle while it holds what the others need; that one "
-            return story + (f"waited for {names[-1]}, which " if names[place + 1 :] else "")
-        return f"it waited for {self._in_turn(names)}, which " if names else "it "
 
     def _in_turn(self, names: list[str]) -> str:
         if len(names) <= (1 if self.is_brief else 2):
@@ -153,7 +154,7 @@ class Wording:
         return f"was busy{code}"
 
     def _asleep(self, blame: Blame) -> str:
-        hop, code = blame.hop, self.code(blame.place)
+        hop, code = blame.hop, self.code(blame.place) if blame.place.function else ""
         if (function := blame.place.function) and _MERE_WAIT.search(function.name):
             outer = blame.place.stack[list(blame.place.stack).index(function) + 1 :]
             callers = (f for f in outer if is_own_code(f) and f.is_named)
@@ -269,10 +270,23 @@ class Wording:
         return f"{story}{limit}, or else the CPU was slow to wake"
 
     def _holders(self, delay: Delay) -> str:
-        busy = [(each, 100 * each.time / max(delay.time, 1)) for each in delay.holders]
-        (top, share), *others = [each for each in busy if each[0].thread > IDLE]
+        top = delay.pool[0]
+        share, others = (
+            100 * top.time / max(delay.time, 1),
+            [
+                (each, 100 * each.time / max(delay.time, 1))
+                for each in delay.holders
+                if each.thread > IDLE and each is not top
+            ],
+        )
         code = self.code(delay.work.place) if delay.work else ""
         code = f",{code}" if code else ""
+        if delay.is_crowded:
+            story = f"{len(others) + 1:,} threads shared it, above all {self._holder(top, delay)}"
+            if delay.pool[1:]:
+                story += f" and {len(delay.pool) - 1:,} more like it"
+            share = 100 * sum(each.time for each in delay.pool) / max(delay.time, 1)
+            return f"{story}, for {share:.0f}%{code}"
         if share >= _SOLE_HOLDER_PERCENT:
             return f"{self._holder(top, delay)} held it{code}"
         notable = [each for each in others[: 2 * (not self.is_brief)] if each[1] >= NOTABLE_PERCENT]

@@ -40,7 +40,7 @@ def _hop_text(snapshot: Snapshot, evidence: Evidence, hop: Hop) -> str:
         parts = ["not yet seen"]
     if hop.sleeps > 1:
         parts.append(f"{hop.sleeps:,} {'tries' if hop.timeouts >= hop.sleeps - 1 else 'times'}")
-    if hop.waker not in (None, NO_TASK):
+    if hop.waker not in (None, NO_TASK) and not hop.children:  # else the next row has the waker
         parts.append(f"woken by {waker_text(snapshot, hop)}")
     return ", ".join(filter(None, parts))
 

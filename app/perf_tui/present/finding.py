@@ -39,7 +39,9 @@ def finding_verdict(
         opening = f"{'have' if finding.victims[1:] else 'has'} been stalled for {length}"
     else:
         opening = (
-            f"stalled {count:,} times, for up to {length}" if count > 1 else f"stalled for {length}"
+            f"stalled {_count(finding, count)} times, for up to {length}"
+            if count > 1
+            else f"stalled for {length}"
         )
     if not is_brief:
         opening += f" {'since' if finding.is_open else 'at'} {clock(longest.start)}"
@@ -53,9 +55,7 @@ def finding_verdict(
         opening += wording.wait(own, lead.place)
     story = wording.story(blame, lead.idle_holder)
     if finding.victims[1:] and story.startswith("it "):
-        story = (
-            f"{'they' if own is not blame.hop else thread_name(snapshot, own.thread)} {story[3:]}"
-        )
+        story = f"{'they' if own is not blame.hop else 'the first'} {story[3:]}"
     verdict = f"{opening}: {story}.{priorities_text(blame)}"
     if (
         blame.cause is Cause.UNKNOWN
@@ -80,7 +80,12 @@ def victims_text(snapshot: Snapshot, finding: Finding) -> str:
     first, *others = finding.victims
     if len(others) == 1:
         return f"{unique_name(snapshot, first)} and {unique_name(snapshot, others[0])}"
-    return unique_name(snapshot, first) + f" and {len(others):,} more threads" * bool(others)
+    more = f" and {_count(finding, len(others))} more threads"
+    return unique_name(snapshot, first) + more * bool(others)
+
+
+def _count(finding: Finding, count: int) -> str:
+    return f"{count:,}" if finding.is_counted_in_full else f"at least {count:,}"
 
 
 def culprit_text(snapshot: Snapshot, blame: Blame) -> str:
@@ -182,8 +187,10 @@ def _scheduler_advice(snapshot: Snapshot, blame: Blame) -> str:
         return "Raise the cgroup's cpu.max or shorten its period; watch nr_throttled."
     if blame.culprit is None:
         return f"To see who held the CPU, record whole CPUs: {hints.RECORD_DEFAULT}"
+    if blame.delay and blame.delay.is_crowded:
+        return "More threads want to run than there are CPUs: use fewer threads, or more CPUs."
     who = unique_name(snapshot, blame.culprit)
-    return f"Lower the priority of {who}, or give the two different CPUs (taskset, cpuset)."
+    return f"Lower the priority of {who}, or move it to another CPU (taskset, cpuset)."
 
 
 def _better_recording(snapshot: Snapshot, blame: Blame) -> str:

@@ -214,8 +214,7 @@ def _complete(code: Code, found: Blame) -> Blame:
         if (place := place_of([stack], [1.0])).function or not found.place.function:
             found.place = place
         if not stack and found.waits > 1:
-            first, last = int(hop.pieces.start[0]), int(hop.pieces.end[-1])
-            found.place = _work_during(code, hop.thread, first, last).place
+            found.place = _work_during(code, hop.thread, *hop.span).place
     _add_priorities(snapshot, found)
     return found
 

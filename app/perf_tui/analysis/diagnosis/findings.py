@@ -1,6 +1,5 @@
 """Examines the suspects, and merges the stalls among them into findings."""
 
-import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field, replace
@@ -12,7 +11,7 @@ from perf_parsers.columns import Column
 from perf_tui.analysis.code import Code
 from perf_tui.analysis.critical_path import Hop, Path, critical_path
 from perf_tui.analysis.diagnosis.blame import Blame, Cause, blame
-from perf_tui.analysis.diagnosis.idleness import idle_holder, is_idleness
+from perf_tui.analysis.diagnosis.idleness import idle_holder, is_bystander, is_idleness
 from perf_tui.analysis.diagnosis.meanings import meanings_of
 from perf_tui.analysis.diagnosis.pauses import Pause, machine_pauses
 from perf_tui.analysis.diagnosis.polling import with_likely_holder
@@ -27,7 +26,9 @@ from perf_tui.index.snapshot import Snapshot
 from perf_tui.symbols.symbolizer import Symbolizer
 
 LEAST_STALL_NS = 20_000_000
-_MOST_EXAMINED = 150  # of the sure suspects, and again of those that may be idleness
+# Of each class of suspects: sure, likely, and mostly idleness. Where there are far more, the
+# counts cannot be whole anyway, and the longest few tell the causes.
+_MOST_EXAMINED, _FAR_MORE, _EXAMINED_OF_FAR_MORE = 150, 2000, 20
 _LEAST_FOLLOWED = 100  # a sleep with less than one part in so many is not opened
 _NEARLY_ALL = 0.85
 _RECORDERS = ("perf", "perf-tui")
@@ -54,6 +55,7 @@ class Stall:
     blame: Blame
     place: Place = Place()  # at which the path's own thread waited
     idle_holder: Hop | None = None
+    is_bystander: bool = False
     pause: Pause | None = None
 
 
@@ -64,6 +66,7 @@ class Finding:
     victims: list[int]  # the lead's first
     moments: list[tuple[int, int]]
     is_open: bool = False
+    is_counted_in_full: bool = True
 
     @property
     def blame(self) -> Blame:
@@ -89,10 +92,10 @@ def diagnose(
         return Diagnosis(least=least)
     examiner = _Examiner(snapshot, symbolizer, _possible_victims(snapshot, selection), least)
     found = _in_selection(snapshot, selection, examiner.suspects())
-    may_be_idle = np.isin(found.kind, MAY_BE_IDLE)
-    sure, unsure = (found[wanted].fairly_ordered() for wanted in (~may_be_idle, may_be_idle))
-    stalls, unexamined = examiner.examine_all(sure, unsure)
+    stalls, unexamined = examiner.examine_all(found)
     findings = [_finding(snapshot, group) for group in _merged(snapshot, stalls)]
+    for finding in findings:
+        finding.is_counted_in_full = not unexamined
     findings.sort(key=lambda finding: (-finding.longest.length, finding.longest.start))
     return Diagnosis(findings, least, unexamined)
 
@@ -124,7 +127,7 @@ def _in_selection(snapshot: Snapshot, selection: Selection, found: Suspects) -> 
     first, last = selection.limits(snapshot)
     found = found[(found.start <= last) & (found.end > first)]
     if selection.cpus:
-        history = History(snapshot)
+        history = History(snapshot, rows_around=1)
         ends = map(history.at, found.thread.tolist(), (found.end - 1).tolist())
         cpus = [-1 if not at else at.cpu if at.is_open else at.end_cpu for at in ends]
         found = found[np.isin(cpus, selection.cpus)]
@@ -160,10 +163,16 @@ class _Examiner:
             parts.append(Suspects.build(len(threads), thread=threads, **span))
         return Suspects.concat(parts)
 
-    def examine_all(self, *lists: Suspects) -> tuple[list[Stall], int]:
-        """Also returns how many were left unexamined."""
-        chosen = [each for found in lists for each in _rows(found[:_MOST_EXAMINED])]
-        rest = Suspects.concat([found[_MOST_EXAMINED:] for found in lists])
+    def examine_all(self, found: Suspects) -> tuple[list[Stall], int]:
+        """Also returns how many likely stalls were left unexamined."""
+        is_chosen, is_sure = np.zeros(len(found), bool), ~np.isin(found.kind, MAY_BE_IDLE)
+        is_likely = is_sure | (found.kind == Kind.SINGULAR_WAIT)
+        so_far = 0
+        for wanted in (is_sure, is_likely & ~is_sure, ~is_likely):
+            so_far += int(wanted.sum())
+            limit = _MOST_EXAMINED if so_far < _FAR_MORE else _EXAMINED_OF_FAR_MORE
+            is_chosen[wanted] = found[wanted].longest(limit)
+        chosen, rest = list(_rows(found[is_chosen])), found[is_likely & ~is_chosen]
         # The last in a line is freed last, and its path passes through all the others.
         chosen.sort(key=lambda suspect: -suspect.end)
         stalls: list[Stall] = []
@@ -175,8 +184,9 @@ class _Examiner:
                 stalls.append(stall)
                 for hop in stall.blame.hop.chain()[1:-1]:
                     passed[hop.thread].append((hop, stall))
-        rest = rest[~np.isin(rest.kind, [Kind.ODD_WAIT, Kind.REPLY])]  # nearly all are idleness
-        queuing = _rows(rest[np.isin(rest.thread, list(passed))])
+        shortest = min((hop.extent for hops in passed.values() for hop, _ in hops), default=0)
+        is_near = 2 * (rest.end - rest.start) >= shortest
+        queuing = _rows(rest[is_near & np.isin(rest.thread, list(passed))])
         joined = list(filter(None, (self._in_line(suspect, passed) for suspect in queuing)))
         return stalls + joined, len(rest) - len(joined)
 
@@ -185,9 +195,9 @@ class _Examiner:
     ) -> Stall | None:
         """A stall for a suspect that a known path has nearly all of."""
         for hop, stall in passed.get(suspect.thread, ()) if suspect.kind not in MAY_BE_IDLE else ():
-            shared = min(suspect.end, hop.pieces.end[-1]) - max(suspect.start, hop.pieces.start[0])
+            shared = min(suspect.end, hop.span[1]) - max(suspect.start, hop.span[0])
             if min(shared, hop.extent, stall.blame.time) >= _NEARLY_ALL * suspect.length:
-                return replace(stall, suspect=suspect)
+                return replace(stall, suspect=suspect, is_bystander=False)
         return None
 
     def examine(self, suspect: Suspect) -> Stall | None:
@@ -206,7 +216,8 @@ class _Examiner:
         if not self.rhythms.is_at_rest(found.hop):
             found = with_likely_holder(self._code, found)
         stack = self._code.switch_out_stack(found.hop.chain()[0].interval)
-        return Stall(suspect, path, found, place_of([stack], [1.0]), holder)
+        place = place_of([stack], [1.0])
+        return Stall(suspect, path, found, place, holder, is_bystander(self.rhythms, kind, found))
 
 
 def _merged(snapshot: Snapshot, stalls: list[Stall]) -> list[list[Stall]]:
@@ -235,12 +246,14 @@ def _culprit_key(snapshot: Snapshot, found: Blame) -> Hashable:
         return found.delay.obstacle, int(snapshot.pids[thread]) if cgroup in (None, "/") else cgroup
     if found.culprit is None:
         return int(snapshot.pids[thread]), found.hop.site_number
-    return re.sub(r"\d+", "0", snapshot.threads[thread].name)
+    return snapshot.threads[thread].pool
 
 
 def _is_tight(stall: Stall) -> bool:
-    is_sure = stall.suspect.kind not in MAY_BE_IDLE
-    return is_sure or stall.blame.time >= _NEARLY_ALL * stall.suspect.length
+    kind = stall.suspect.kind
+    if stall.is_bystander and kind is not Kind.SINGULAR_WAIT:
+        return False
+    return kind not in MAY_BE_IDLE or stall.blame.time >= _NEARLY_ALL * stall.suspect.length
 
 
 def _moments(stalls: list[Stall]) -> list[list[Stall]]:
@@ -259,7 +272,7 @@ def _moments(stalls: list[Stall]) -> list[list[Stall]]:
 
 
 def _finding(snapshot: Snapshot, stalls: list[Stall]) -> Finding:
-    stalls = sorted(stalls, key=lambda stall: -stall.suspect.length)
+    stalls = sorted(stalls, key=lambda stall: (stall.is_bystander, -stall.suspect.length))
     longest = stalls[0].suspect
     moments = _moments(stalls)
     worst = next(moment for moment in moments if stalls[0] in moment)
@@ -280,6 +293,6 @@ def _finding(snapshot: Snapshot, stalls: list[Stall]) -> Finding:
 def _story_rank(stall: Stall) -> tuple[bool, bool, int, int]:
     """The thread at the far end of the line is the one that its user sees stall."""
     chain = stall.blame.hop.chain()
-    is_mere_pool = stall.suspect.kind in MAY_BE_IDLE and chain[0].site.reason == "futex"
     places = len({hop.site_number for hop in chain[:-1]})
-    return stall.blame.inverted_by is not None, not is_mere_pool, places, stall.suspect.length
+    is_inversion = stall.blame.inverted_by is not None
+    return is_inversion, not stall.is_bystander, places, stall.suspect.length

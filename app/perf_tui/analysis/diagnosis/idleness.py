@@ -52,6 +52,13 @@ def is_idleness(snapshot: Snapshot, rhythms: Rhythms, kind: Kind, path: Path, bl
     return not is_request and not rhythms.step_at(run.thread, run.start).is_slow.any()
 
 
+def is_bystander(rhythms: Rhythms, kind: Kind, blame: Blame) -> bool:
+    """Whether it only got no work meanwhile, and was not waiting for a reply."""
+    chain = blame.hop.chain()
+    is_resting = kind in MAY_BE_IDLE and chain[0].interval.is_asleep
+    return is_resting and _rest(rhythms, chain[0]) is Rest.USUAL and not _has_asked(rhythms, chain)
+
+
 def idle_holder(rhythms: Rhythms, blame: Blame) -> Hop | None:
     """A thread that is needed, was not asked for anything, and waits for its own next input."""
     for waiter, holder in pairwise(blame.hop.chain()):
@@ -79,13 +86,13 @@ def _woke(rhythms: Rhythms, waker: int, hop: Hop, first: int, last: int) -> bool
 
 def _has_asked(rhythms: Rhythms, chain: list[Hop]) -> bool:
     """Whether the first thread set one of the others going just before it began to wait."""
-    asker, began = chain[0].thread, int(chain[0].pieces.start[0])
+    asker, began = chain[0].thread, chain[0].span[0]
     return any(_woke(rhythms, asker, hop, began - _REQUEST_NS, began) for hop in chain[1:])
 
 
 def _are_acquainted(snapshot: Snapshot, rhythms: Rhythms, chain: list[Hop]) -> bool:
     """A server is not waiting for a client that it has never heard of."""
-    own, began = chain[0], int(chain[0].pieces.start[0])
+    own, began = chain[0], chain[0].span[0]
     return len(chain) == 1 or any(
         snapshot.pids[hop.thread] == snapshot.pids[own.thread]
         or _woke(rhythms, own.thread, hop, 0, began)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from perf_parsers.batch import INTERRUPT
-from perf_parsers.columns import shifted, split_by
+from perf_parsers.columns import split_by
 from perf_tui.analysis.diagnosis.waits import Waits
 from perf_tui.index.snapshot import Snapshot
 
@@ -33,19 +33,23 @@ def machine_pauses(snapshot: Snapshot, waits: Waits, least: int) -> list[Pause]:
     if not starts:
         return []
 
-    length, is_timed = waits.length, waits.waker == INTERRUPT
-    is_regular, tick = is_timed.copy(), np.zeros(len(waits), np.int64)
+    late = np.flatnonzero((waits.length >= least) & (waits.waker == INTERRUPT))
+    tick = np.zeros(len(late), np.int64)
     for back in range(1, _TICKS_COMPARED + 1):
-        is_regular &= shifted(is_timed, -back) & (shifted(waits.thread, -back) == waits.thread)
-        tick = np.maximum(tick, shifted(length, -back))
-    late = np.flatnonzero(is_regular & (length - tick >= least) & (length >= 1.5 * tick))
-    silence = np.searchsorted(ends, waits.end[late], "right") - 1
-    begin, end = np.take(starts, silence), np.take(ends, silence)
-    is_witness = (silence >= 0) & (waits.end[late] - end <= _CATCHING_UP_NS)
-    is_witness &= waits.start[late] + tick[late] >= begin  # else it was late before the silence
+        before = (late - back).clip(-1)
+        is_regular = (before >= 0) & (waits.thread[before] == waits.thread[late])
+        is_regular &= waits.waker[before] == INTERRUPT
+        late, tick = late[is_regular], np.maximum(tick, waits.length[before])[is_regular]
+        if not len(late):
+            return []
+    is_late = waits.length[late] - tick >= np.maximum(least, tick // 2)
+    sleeps, due = waits[late[is_late]], (waits.start[late] + tick)[is_late]
+    silence = np.searchsorted(ends, sleeps.end, "right") - 1
+    is_witness = (silence >= 0) & (sleeps.end - np.take(ends, silence) <= _CATCHING_UP_NS)
+    is_witness &= due >= np.take(starts, silence)  # else it was late before the silence
     found = []
-    for place, rows in split_by(silence[is_witness], late[is_witness]) if is_witness.any() else ():
-        threads, span = waits.thread[rows], (starts[place], ends[place])
+    for place, threads in split_by(silence[is_witness], sleeps.thread[is_witness]):
+        span = starts[place], ends[place]
         is_lost = any(gap.since < span[1] and gap.until > span[0] for gap in snapshot.gaps)
         if len(set(snapshot.pids[threads].tolist())) >= _LEAST_PROCESSES and not is_lost:
             found.append(Pause(*span, threads.tolist()))

@@ -21,7 +21,7 @@ def with_likely_holder(code: Code, found: Blame) -> Blame:
     is_spinning = found.cause is Cause.BUSY and found.work and found.work.is_spinning
     if not (is_polling or is_spinning) or snapshot.pids[hop.thread] < 0:
         return found
-    start, end = int(hop.pieces.start[0]), int(hop.pieces.end[-1])
+    start, end = hop.span
     margin = (end - start) // 2
     before = _busy_shares(snapshot, max(start - margin, snapshot.start), start)
     after = _busy_shares(snapshot, end, min(end + margin, snapshot.end))

@@ -1,5 +1,6 @@
 """Why a runnable thread had no CPU: who held it, or which limit kept the thread off it."""
 
+from collections import defaultdict
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import NamedTuple
@@ -23,6 +24,7 @@ from perf_tui.index.snapshot import Snapshot
 from perf_tui.index.states import IDLE, State
 
 DEADLINE_PRIORITY = -101  # priorities are the kernel's, less 100, so real-time ones are negative
+_FEW_HOLDERS = 3
 _ENQUEUE_NS = 1_000_000
 _LONGEST_FAIR_SLICE_NS = 50_000_000
 
@@ -54,14 +56,21 @@ class Delay:
     is_guess: bool = False
     went_idle: bool = False  # its CPU chose idling over it, so it was not allowed to run
     holders: list[Holder] = field(default_factory=list)  # greatest first
+    pool: list[Holder] = field(default_factory=list)  # those of the name that had the most
     obstacle: Obstacle = Obstacle.UNKNOWN
     or_else: Obstacle | None = None  # another that the evidence fits
     is_certain: bool = False  # the stack shows the quota
-    work: Work | None = None  # of the greatest holder that is a thread
+    work: Work | None = None  # of the pool's greatest
+
+    @property
+    def is_crowded(self) -> bool:
+        """Many threads shared the CPU, and none had most of it."""
+        threads = [holder for holder in self.holders if holder.thread > IDLE]
+        return len(threads) > _FEW_HOLDERS and not _has_most(self, threads[:1])
 
     @property
     def top(self) -> Holder | None:
-        return next((holder for holder in self.holders if holder.thread > IDLE), None)
+        return self.pool[0] if self.pool else None
 
 
 def delay_of(code: Code, hop: Hop) -> Delay:
@@ -77,6 +86,7 @@ def delay_of(code: Code, hop: Hop) -> Delay:
     runs = runs_within(snapshot, queues)
     runs = runs[runs.thread != wait.thread]  # switch records lag the switch a little
     delay.holders = _holders(runs)
+    delay.pool = _greatest_pool(snapshot, delay.holders)
     if top := delay.top:
         own = runs[runs.thread == top.thread]
         own = own[np.argsort(own.start)]
@@ -98,6 +108,16 @@ def _holders(runs: Stretches) -> list[Holder]:
             sums.thread.tolist(), sums.length.tolist(), sums.priority.tolist(), strict=True
         )
     ]
+
+
+def _greatest_pool(snapshot: Snapshot, holders: list[Holder]) -> list[Holder]:
+    """A hundred workers that each had a little outweigh a daemon that had more than any."""
+    names = snapshot.memo("pools", lambda: [thread.pool for thread in snapshot.threads])
+    pools = defaultdict(list)
+    for holder in holders:
+        if holder.thread > IDLE:
+            pools[names[holder.thread]].append(holder)
+    return max(pools.values(), key=lambda pool: sum(each.time for each in pool), default=[])
 
 
 def _chose_idling(snapshot: Snapshot, wait: Interval, queues: Stretches) -> bool:
@@ -138,7 +158,7 @@ def _obstacles(
         return Obstacle.IDLE_CPU, Obstacle.QUOTA
     # The fair scheduler lets no equal keep a CPU from a thread for so long.
     is_equal = top.priority is not None and own is not None and top.priority >= own
-    is_unfair = is_equal and top.time * wait.length > _LONGEST_FAIR_SLICE_NS * delay.time
+    is_unfair = is_equal and wait.length > _LONGEST_FAIR_SLICE_NS and top.time > 0.8 * delay.time
     return Obstacle.OTHERS, Obstacle.QUOTA if is_unfair else None
 
 

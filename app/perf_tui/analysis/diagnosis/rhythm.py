@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from perf_parsers.batch import INTERRUPT, NO_STACK
-from perf_parsers.columns import Column, Table, bounds_of, column, run_lasts
+from perf_parsers.columns import Column, Table, bounds_of, column, run_lasts, run_starts
 from perf_parsers.interning import group_rows
 from perf_tui.analysis.critical_path import Hop
 from perf_tui.analysis.diagnosis.meanings import Capture, Meanings, Role, Site
@@ -79,11 +79,15 @@ class Rhythm:
 def quantiles(groups: Column, lengths: Column, count: int, *shares: float) -> list[Column]:
     """For each group, rounded down to a rank, so that only share 1 gives the greatest of many."""
     most = (1 << _LENGTH_BITS) - 1
-    ordered = np.append(np.sort(groups.astype(np.int64) << _LENGTH_BITS | lengths.clip(0, most)), 0)
+    ordered = groups.astype(np.int64) << _LENGTH_BITS
+    ordered |= lengths.clip(0, most)
+    ordered.sort()
     sizes = np.bincount(groups, minlength=count)
     firsts = bounds_of(sizes)[:-1]
     places = (firsts + ((sizes - 1).clip(0) * share).astype(np.int64) for share in shares)
-    return [(ordered[each] & most) * (sizes > 0) for each in places]
+    if not len(ordered):
+        return [np.zeros(count, np.int64) for _ in shares]
+    return [(ordered.take(each, mode="clip") & most) * (sizes > 0) for each in places]
 
 
 def rhythm_of(snapshot: Snapshot, meanings: Meanings, unread: Waits) -> Rhythm:
@@ -127,11 +131,13 @@ def _exec_times(snapshot: Snapshot) -> Column:
 def _habits(waits: ReadWaits, counts: Column) -> tuple[list[Habit], Column]:
     """Waits that do not count are kept apart, in habits of no waits."""
     keys = waits.thread.astype(np.int64) << 32 | (waits.site + 1) * counts
-    habit_of, firsts = group_rows(keys)
-    size, length = len(firsts), waits.length
+    runs = np.flatnonzero(run_starts(keys))  # of waits at one site, which are mostly far fewer
+    habit_of_run, firsts = group_rows(keys[runs])
+    size, length, firsts = len(firsts), waits.length, runs[firsts]
+    habit_of = np.repeat(habit_of_run.astype(np.intp), np.diff(runs, append=len(keys)))
     first, last = np.full(size, np.iinfo(np.int64).max), np.zeros(size, np.int64)
-    np.minimum.at(first, habit_of, waits.start)
-    np.maximum.at(last, habit_of, waits.end)
+    np.minimum.at(first, habit_of_run, waits.start[runs])
+    np.maximum.at(last, habit_of_run, waits[run_lasts(keys)].end)
     visits, retried = np.bincount(habit_of, minlength=size), np.flatnonzero(~waits.ends_series)
     columns = (
         waits.thread[firsts],
@@ -149,7 +155,7 @@ def _habits(waits: ReadWaits, counts: Column) -> tuple[list[Habit], Column]:
 def _usual_times(waits: ReadWaits, habit_of: Column, size: int) -> Column:
     """By habit. A series that a thread ended is one wait here, as it is one stall."""
     length, is_answered = waits.length, waits.ender > IDLE
-    counts = np.bincount(habit_of[waits.ends_series | ~is_answered], minlength=size)
+    counts = np.bincount(habit_of, waits.ends_series | ~is_answered, size).astype(np.int64)
     by_median = counts * quantiles(habit_of, length, size, 0.5)[0]
 
     # A server's waits come in bursts, so their median misses the time between bursts. Cut the
@@ -157,8 +163,9 @@ def _usual_times(waits: ReadWaits, habit_of: Column, size: int) -> Column:
     began = np.where(is_answered, waits.series_start, waits.start)
     lasts = run_lasts(waits.thread)
     visits = np.diff(lasts, prepend=-1)
-    born = np.repeat(waits.start[lasts - visits + 1], visits)
-    slot = (began - born) // np.repeat((waits.start[lasts] - born[lasts]) // _SLOTS + 1, visits)
+    born = waits.start[lasts - visits + 1]
+    slots_per_ns = _SLOTS / ((waits.start[lasts] - born + 1) * 1.001)
+    slot = ((began - np.repeat(born, visits)) * np.repeat(slots_per_ns, visits)).astype(np.intp)
     slots = np.bincount(habit_of * _SLOTS + slot, length, size * _SLOTS).reshape(size, _SLOTS)
     slots.sort(axis=1)
     used = np.count_nonzero(slots, axis=1)

@@ -5,7 +5,7 @@ from enum import IntEnum, auto
 import numpy as np
 
 from perf_parsers.batch import NO_TASK
-from perf_parsers.columns import Column, Table, column, run_starts
+from perf_parsers.columns import Column, Table, column
 from perf_tui.analysis.diagnosis.meanings import LOCKS, STOPS, Meanings, Source
 from perf_tui.analysis.diagnosis.rhythm import LEAST_RESTS, Rhythm, Steps, quantiles
 from perf_tui.index.snapshot import Snapshot
@@ -42,16 +42,21 @@ class Suspects(Table):
     kind: Column = column("u1")
     usual: Column = column("i8", -1)
 
-    def fairly_ordered(self) -> "Suspects":
-        """Every thread's longest, then every thread's second longest, and so on.
+    def longest(self, count: int) -> Column:
+        """A mask of so many: half are the longest of all, and the rest their threads' longest.
 
         So one thread's many cannot use up the time that there is for examining them.
         """
-        length = self.end - self.start
-        order = np.lexsort((-length, self.thread))
-        starts = np.flatnonzero(run_starts(self.thread[order]))
-        rank = np.arange(len(self)) - np.repeat(starts, np.diff(starts, append=len(self)))
-        return self[order[np.lexsort((self.start[order], -length[order], rank))]]
+        chosen, length = np.full(len(self), len(self) <= count), self.end - self.start
+        if len(self) > count:
+            peaks = np.zeros(int(self.thread.max()) + 1, np.int64)
+            np.maximum.at(peaks, self.thread, length)
+            longest = np.argpartition(-length, count)[:count]
+            longest = longest[np.argsort(-length[longest])]
+            own = np.flatnonzero(length == peaks[self.thread])
+            order = [longest[: count // 2], own[np.argsort(-length[own])], longest]
+            chosen[list(dict.fromkeys(np.concatenate(order).tolist()))[:count]] = True
+        return chosen
 
 
 def suspects(
@@ -131,7 +136,7 @@ def _long_waits(snapshot: Snapshot, meanings: Meanings, rhythm: Rhythm, least: i
     is_thawed = waits.source == Source.THAW
     for row in np.flatnonzero(is_thawed).tolist():
         # The freezer takes a thread as it sleeps, so it began no sooner than the last one's sleep.
-        together = is_thawed & (abs(waits.end - waits.end[row]) <= _THAWING_NS)
+        together = is_thawed & (abs(found.end - found.end[row]) <= _THAWING_NS)
         found.start[row] = waits.start[together].max()
     is_halted = is_stop[waits.site] | is_thawed
     is_held = is_lock[waits.site] | (waits.state == State.BLOCKED)
@@ -145,7 +150,7 @@ def _long_waits(snapshot: Snapshot, meanings: Meanings, rhythm: Rhythm, least: i
     if len(plain):
         peers = np.flatnonzero(is_whole & np.isin(every.thread, waits.thread[plain], kind="table"))
         found.kind[plain], found.usual[plain] = _oddness(rhythm, length, rows[plain], peers)
-    return found[found.kind > 0]
+    return found[(found.kind > 0) & (found.end - found.start >= least)]
 
 
 def _oddness(rhythm: Rhythm, length: Column, rows: Column, peers: Column) -> tuple[Column, Column]:

@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from perf_parsers.batch import INTERRUPT, NO_STACK, NO_TASK, Remark
-from perf_parsers.columns import Column, Table, column, run_starts, shifted, stable_order
+from perf_parsers.columns import Column, Table, bounds_of, column, run_starts, shifted, spans
+from perf_tui.analysis.accumulate import on_both_cores
 from perf_tui.analysis.diagnosis.meanings import (
     UNSTACKED_BLOCK,
     UNSTACKED_SLEEP,
@@ -28,8 +29,8 @@ class Waits(Table):
 
     thread: Column = column("i4")
     start: Column = column("i8")
-    end: Column = column("i8")
-    resumed: Column = column("i8")  # when it next had a CPU
+    length: Column = column("i8")
+    delay: Column = column("i8")  # from its end until it had a CPU
     state: Column = column("u1")
     stack: Column = column("i4", NO_STACK)
     waker: Column = column("i4", NO_TASK)
@@ -37,8 +38,8 @@ class Waits(Table):
     is_open: Column = column("?")
 
     @property
-    def length(self) -> Column:
-        return np.asarray(self.end - self.start)
+    def end(self) -> Column:
+        return self.start + self.length
 
 
 class ReadWaits(Waits):
@@ -59,13 +60,11 @@ def waits_among(intervals: Intervals, threads: Column, is_open: Column) -> tuple
     rows = rows[(state[rows] != State.UNKNOWN) | (intervals.length[rows] >= _LEAST_UNKNOWN_NS)]
     after, owners = np.minimum(rows + 1, len(state) - 1), threads[rows]
     was_woken = (intervals.edge[after] == Edge.WAKE) & (threads[after] == owners) & (after > rows)
-    start = intervals.start[rows]
-    end = start + intervals.length[rows]
     waits = Waits(
         thread=owners.astype(np.int32),
-        start=start,
-        end=end,
-        resumed=end + intervals.length[after] * was_woken,
+        start=intervals.start[rows],
+        length=intervals.length[rows],
+        delay=intervals.length[after] * was_woken,
         state=state[rows],
         stack=np.where(state[rows] == State.UNKNOWN, np.int32(NO_STACK), intervals.stack[rows]),
         waker=np.where(was_woken, intervals.peer[after], np.int32(NO_TASK)),
@@ -80,8 +79,25 @@ def every_wait(snapshot: Snapshot) -> Waits:
         is_open = np.broadcast_to(segment.is_open, len(segment.intervals))
         return waits_among(segment.intervals, segment.owners(), is_open)[0]
 
-    waits = Waits.concat([_first_wakeups(snapshot), *map(of_segment, snapshot.segments)])
-    return waits[stable_order(waits.thread, len(snapshot.threads))]
+    parts = [_first_wakeups(snapshot), *on_both_cores(of_segment, snapshot.segments, True)]
+    return _by_thread(parts, len(snapshot.threads))
+
+
+def _by_thread(parts: list[Waits], thread_count: int) -> Waits:
+    """Each part is in order of threads already, so its rows can go straight to their places."""
+    counts = [np.bincount(part.thread, minlength=thread_count) for part in parts]
+    free, places = bounds_of(np.sum(counts, axis=0)), []
+    for own in counts:
+        places.append(spans(free[:-1], own))
+        free[:-1] += own
+
+    def gathered(name: str) -> Column:
+        joined = np.empty(free[-1], getattr(parts[0], name).dtype)
+        for part, rows in zip(parts, places, strict=True):
+            joined[rows] = getattr(part, name)
+        return joined
+
+    return Waits(*map(gathered, vars(parts[0])))
 
 
 def _first_wakeups(snapshot: Snapshot) -> Waits:
@@ -92,13 +108,14 @@ def _first_wakeups(snapshot: Snapshot) -> Waits:
         is_seen[segment.threads] = True
         places = places[segment.intervals.edge[segment.bounds[places]] == Edge.WAKE]
         woken = segment.intervals[segment.bounds[places]]
-        times = {"start": woken.start, "end": woken.start, "resumed": woken.end}
+        times = {"start": woken.start, "delay": woken.length}
         wakers = {"waker": woken.peer, "waker_stack": woken.stack}
         threads = segment.threads[places]
         parts.append(
             Waits.build(len(woken), thread=threads, state=State.UNKNOWN, **times, **wakers)
         )
-    return Waits.concat(parts)
+    firsts = Waits.concat(parts)
+    return firsts[np.argsort(firsts.thread)]
 
 
 def read_waits(snapshot: Snapshot, meanings: Meanings, waits: Waits) -> ReadWaits:
@@ -116,11 +133,12 @@ def read_waits(snapshot: Snapshot, meanings: Meanings, waits: Waits) -> ReadWait
         **vars(waits),
         site=site,
         source=source,
-        series_start=waits.start.copy(),
+        series_start=waits.start,
         ends_series=np.ones(len(waits), bool),
-        ender=waits.waker.copy(),
+        ender=waits.waker,
     )
     if timed_out[stacked].any():
+        found = replace(found, series_start=waits.start.copy(), ender=waits.waker.copy())
         # A signal or a thaw cuts a sleep short, but is not what the sleeper was trying for.
         is_plain_sleep = np.array([each.reason == "timer" for each in meanings.sites])[site]
         is_try = timed_out | ~(is_plain_sleep | (source == Source.THAW))
@@ -132,7 +150,7 @@ def _join_retries(waits: ReadWaits, timed_out: Column, rows: Column) -> None:
     """Brief waits elsewhere may come between two tries, as at a JVM's safepoints."""
     rows = rows[np.argsort(waits.site[rows], kind="stable")]
     this, following = rows[:-1], rows[1:]
-    between = waits.start[following] - waits.resumed[this]
+    between = waits.start[following] - waits.end[this] - waits.delay[this]
     is_retried = (
         timed_out[this]
         & (waits.site[this] == waits.site[following])

@@ -91,12 +91,13 @@ class _ExplanationPage(Document):
         return min(len(self._threads()), max(height // 4 + 1, 2))
 
     def lanes(self, count: int) -> Sequence[int]:
-        threads = self._threads()
-        return (
-            threads[:count]
-            if self.thread in threads[:count]
-            else [*threads[: count - 1], self.thread]
-        )
+        threads, story = self._threads(), self._story()
+        blamed = story.blamed.thread if isinstance(story, _Story) and story.blamed else self.thread
+        needed = (self.thread, self._subject, blamed)
+        kept = sorted(threads, key=lambda n: needed.index(n) if n in needed else len(needed))[
+            :count
+        ]
+        return [thread for thread in threads if thread in kept]
 
     def stressed(self, thread: int) -> Sequence[tuple[int, int]] | None:
         if (evidence := self._evidence) is None:
@@ -230,7 +231,7 @@ class WorstStallPage(_SoughtPage):
     """A thread's top finding; or with none, its longest wait for a CPU."""
 
     def __init__(self, browser: Browser, thread: int, worst_wait: Interval | None) -> None:
-        super().__init__(browser, thread, "stalled")
+        super().__init__(browser, thread, "was held up")
         self._selection, self._worst_wait = self.session.of_thread(thread), worst_wait
 
     def _seek(self, code: Code) -> _Story | str:
