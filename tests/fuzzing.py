@@ -18,6 +18,7 @@ from perf_parsers.abi import Record
 from perf_tui.analysis.activity import activity
 from perf_tui.analysis.branches import branches
 from perf_tui.analysis.cpus import cpu_tracks
+from perf_tui.analysis.diagnosis.findings import diagnose
 from perf_tui.analysis.events import EventList
 from perf_tui.analysis.explain import explain
 from perf_tui.analysis.headline import headline, measure_of
@@ -31,6 +32,7 @@ from perf_tui.cli.inputs import make_symbolizer
 from perf_tui.errors import UserError
 from perf_tui.loading.loader import load
 from perf_tui.loading.options import Detail, LoadOptions
+from perf_tui.present.finding import advice, finding_verdict
 from perf_tui.present.info import info_sheets, info_values
 from perf_tui.present.verdict import verdict
 from schedules import simulate, write
@@ -121,6 +123,8 @@ def exercise(path, seed):
     elif depth == 2:
         for stall in stalls(snapshot, every, limit=2):
             verdict(snapshot, explain(snapshot, symbolizer, stall.absence))
+        for finding in diagnose(snapshot, every, symbolizer, least=1000).findings[:3]:
+            assert finding_verdict(snapshot, finding) and advice(snapshot, finding)
         cpu_tracks(snapshot, snapshot.start, snapshot.end)
         info_sheets(snapshot, info_values(snapshot, []))
     elif depth == 3:

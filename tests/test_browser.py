@@ -13,6 +13,7 @@ from perf_tui.loading.loader import load
 from perf_tui.loading.options import LoadOptions
 from perf_tui.ui.diff_app import DiffApp
 from perf_tui.ui.looks import Looks
+from scenes import Scene
 from support import DATA, SAMPLES, SHOP, Browser, browse
 from writer import MS, Writer
 
@@ -21,7 +22,7 @@ VERDICT = (
     "reindex (real-time) held it, in rebuild_index."
 )
 KEYS = [
-    *"123456789ewvcnpfxgsSazEoTFJ+-0hlHL?/t",
+    *"123456789dewvcnpfxgsSazEoTFJ+-0hlHL?/t",
     *["enter", "escape", "down", "down", "up", "pagedown", "end", "home", "tab", "space", "enter"],
 ]
 
@@ -61,6 +62,54 @@ def test_the_first_screen_has_the_three_widgets(size):
     audio, compress = lines_of(screen, "audio")[1], lines_of(screen, "compress-0")[1]
     assert audio.count("▽") > 10 and "▒" in audio
     assert compress.count("▼") > 10 and "▽" not in compress
+
+
+@pytest.mark.parametrize("size", [(80, 24), (160, 50)])
+def test_the_first_screen_leads_with_the_top_finding(size):
+    first, opened, back = screens(["d", "escape"], size=size)
+    header = words(first.partition("1 Threads")[0])
+    assert "client and 2 more threads stalled for 191.1 ms" in header
+    assert "auditor, which slept on a timer in update_ledger." in header
+    assert "why client stalled" in opened and "Next: Release the lock" in opened
+    assert back == first
+
+
+def test_the_finding_follows_the_selection_and_an_empty_one_says_so():
+    assert "audio stalled for 121.3 ms" in screens([], SHOP, "--comm", "audio")[0]
+    assert "Nothing stalled" in screens([], SHOP, "--comm", "journal")[0]
+    (empty,) = screens([], SHOP, "--comm", "nobody")
+    assert "No thread matches the selection" in empty and "has no samples" not in empty
+
+
+def test_e_explains_a_threads_worst_stall_of_any_kind_or_the_run_under_the_cursor(tmp_path):
+    scene = Scene(tmp_path)
+    scene.thread("game").ticks_until(100).runs(300, "| | load_level").ticks_until(500)
+    steps = ["e", "escape t 1 0 . 0 5 0 5 enter e"]
+    _, worst, usual = map(words, screens(steps, *scene.save()))
+    assert "game stalled for 301.0 ms at 10.100000: it was busy in load_level." in worst
+    assert "game took 1.0 ms from 10.050009 for a step that usually takes 1.0 ms" in usual
+
+
+def test_the_stalls_view_still_lists_each_kind_of_wait():
+    _, delays, sleeps = screens(["3 g", "g g g"])
+    assert re.search(r"120.3 ms +audio", chosen(delays))
+    assert re.search(r"191.3 ms +client .* unusual sleep", chosen(sleeps))
+
+
+def test_a_finding_appears_while_the_file_grows(tmp_path):
+    scene = Scene(tmp_path)
+    scene.thread("game").ticks_until(1000).runs(300, "| | load_level").ticks_until(2500)
+    path, *options = scene.save()
+    whole = scene.writer.file(finished=False)
+    path.write_bytes(whole[: len(whole) // 4])
+
+    async def script(browser):
+        await browser.until(lambda: "no thread was held up" in words(browser.text("header")))
+        with path.open("ab") as file:
+            file.write(whole[len(whole) // 4 :])
+        await browser.until(lambda: "game stalled for 301.0 ms" in browser.text("header"))
+
+    browse(script, path, *options, settle=False)
 
 
 def test_one_key_explains_and_one_zooms_to_the_worst_wait():

@@ -12,7 +12,7 @@ from perf_tui.cli.arguments import COMMANDS
 from perf_tui.present.units import parse_moment, time_of_day
 from support import DATA, PERF_TUI, SAMPLES, SHOP, result, run
 
-READERS = ["info", "latency", "report", "explain", "events", "map", "branches", "mem"]
+READERS = ["info", "diagnose", "latency", "report", "explain", "events", "map", "branches", "mem"]
 RECORDINGS = sorted([*SAMPLES.glob("*.data"), *DATA.glob("*.data")])
 NAMES = SAMPLES / "names.data"
 

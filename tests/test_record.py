@@ -9,13 +9,16 @@ import tempfile
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
+from code_support import build
 from perf_tui.loading.loader import load
 from perf_tui.loading.options import Follow, LoadOptions, Phase
+from perf_tui.recorder.perf import Perf
 from perf_tui.recorder.plans import Request, plans
-from support import PERF_TUI, SAMPLES, threads
+from support import PERF_TUI, SAMPLES, result, threads
 from test_live import figures, figures_of, following, until
 
 
@@ -92,6 +95,7 @@ def test_a_missing_perf_gets_an_install_hint(tmp_path):
         (["-a", "-o", "missing/perf.data"], "Cannot write"),
         (["-a", "-o", "bin"], "is in the way"),
         (["-a", "--stop-on-delay", "1s", "--max-size", "1M"], "16 MiB or more"),
+        (["-a", "--stop-on-stall", "1s", "--max-size", "1M"], "--stop-on-stall needs"),
         (["-a"], "sudo sysctl kernel.perf_event_paranoid=-1"),
     ],
 )
@@ -227,3 +231,56 @@ def test_following_a_real_perf_ends_with_the_figures_of_its_file(tmp_path, perf,
         until(lambda: follower.snapshot.recording.complete)
     assert figures(follower.snapshot) == figures_of(path)
     assert abs(guessed - follower.snapshot.recording.wall_clock_offset) < 1_000_000_000
+
+
+STALLER = """
+#include <time.h>
+#include <unistd.h>
+__attribute__((noipa)) void rebuild(void) {
+  for (clock_t until = clock() + CLOCKS_PER_SEC / 4; clock() < until;)
+    for (volatile int i = 0; i < 100000; i++) {}
+}
+int main(int count, char **words) {
+  pid_t parent = getpid();
+  if (fork()) return pause();
+  for (int step = 0; getppid() == parent; step++) step % 300 == 100 ? rebuild() : (void)usleep(3000);
+}
+"""
+
+
+def test_a_stall_of_a_child_is_printed_at_the_end(tmp_path, perf):
+    program = build(tmp_path, STALLER, "-fomit-frame-pointer")
+    with running(tmp_path, program) as parent:
+        done = record(tmp_path, "--no-tui", "-p", parent.pid, "--duration", "2s")
+    assert done.returncode == 0 and "a second for each busy CPU" in done.stderr
+    assert done.stdout.lstrip().startswith("1. program") and "in rebuild" in " ".join(
+        done.stdout.split()
+    )
+    assert f"--tree {parent.pid}" in done.stderr
+
+
+def test_stop_on_stall_catches_a_thread_that_never_waited(tmp_path, perf):
+    program = build(tmp_path, STALLER, "-fomit-frame-pointer")
+    done = record(tmp_path, "--stop-on-stall", "200ms", "--", program)
+    assert done.returncode == 0 and "in rebuild" in " ".join(done.stdout.split())
+
+
+def test_a_flood_of_switches_steps_down_and_loses_nothing(tmp_path, perf):
+    flood = ["timeout", "2", "perf", "bench", "sched", "pipe", "-l", "100000000"]
+    done = record(tmp_path, "--no-tui", "--", "taskset", "-c", min(os.sched_getaffinity(0)), *flood)
+    assert "Stepped down" in done.stderr
+    found = result("info", tmp_path / "perf.data")
+    samples = {event["name"]: event["samples"] for event in reversed(found["events"])}
+    assert found["lost_events"] == 0 and samples["wait-stacks"] < samples["sched:sched_switch"] / 2
+    assert any("steps down" in hint for hint in result("diagnose", tmp_path / "perf.data")["hints"])
+
+
+def test_it_leaves_half_of_the_disk_and_the_command_goes_on(tmp_path, perf, monkeypatch):
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=1 << 20))
+    work = "timeout 1.5 sh -c 'while :; do :; done'; exit 7"
+    request = Request(tmp_path / "perf.data", command=("sh", "-c", work))
+    with Perf(request, owns_terminal=False) as recorder:
+        until(lambda: not recorder.is_running)
+    assert recorder.status == 7 and "half of the disk's free space" in recorder.notices[-1]
+    snapshot = load(str(request.output), LoadOptions())
+    assert snapshot.recording.complete and snapshot.end - snapshot.start < 1_400_000_000

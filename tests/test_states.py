@@ -3,8 +3,11 @@
 import pytest
 
 from perf_parsers.abi import Sample
+from perf_tui.analysis.history import History
+from perf_tui.loading.loader import load
+from perf_tui.loading.options import LoadOptions
 from support import DATA, SHOP, result, threads
-from writer import MS, PLAIN, Writer
+from writer import IDS, KERNEL, MS, PLAIN, Writer
 
 CONTEXT_SWITCH = 26
 
@@ -231,3 +234,24 @@ def test_groups_and_cpu_and_time_selections(rows):
         None,
         3 * MS,
     )
+
+
+@pytest.mark.parametrize("stack_leads", [True, False])
+def test_a_wakeup_that_is_repeated_for_its_stack_counts_once(tmp_path, stack_leads):
+    w = Writer()
+    plain = w.tracepoints["sched_waking"]
+    stacked = w.event(
+        "sched:sched_waking", 2, IDS["sched_waking"], w.events[plain][3] | Sample.CALLCHAIN
+    )
+    w.switch(1 * MS, 0, 5, "S", 0)
+    for event, time in sorted(
+        [(plain, 3 * MS), (stacked, 3 * MS + (-900 if stack_leads else 900))], key=lambda e: e[1]
+    ):
+        w.tracepoints["sched_waking"] = event
+        w.wake(time, 1, 6, 5, 0, chain=[KERNEL, 1 << 63] * (event == stacked))
+    w.switch(4 * MS, 0, 0, "R", 5)
+    path = w.save(tmp_path / "perf.data")
+    assert threads(path)[5]["delay_total_ns"] == MS
+    snapshot = load(str(path), LoadOptions())
+    woken = History(snapshot).at(snapshot.tids.tolist().index(5), 4 * MS - 1)
+    assert (woken.start, woken.cpu) == (3 * MS, 0) and woken.stack >= 0

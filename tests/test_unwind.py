@@ -1,6 +1,8 @@
 import os
 import struct
+from unittest import mock
 
+import numpy as np
 import pytest
 
 from code_support import (
@@ -18,6 +20,8 @@ from code_support import (
     user_frames,
 )
 from perf_parsers.abi import Record, Sample
+from perf_parsers.stack_copies import StackCopies
+from perf_parsers.unwind import unwind
 from support import run
 from writer import DEFERRED, KERNEL
 
@@ -112,6 +116,42 @@ def test_a_pack_unwinds_without_the_program(tmp_path):
     assert run("pack", path).status == 0
     (tmp_path / "app").unlink()
     assert names(path) == [WHOLE]
+
+
+def test_copies_that_hold_the_same_calls_are_unwound_once(tmp_path):
+    program = put(tmp_path / "app", elf_file(SYMBOLS, more=frame_section(".eh_frame", *X86_64)))
+    writer = sampler(program, fields=COPIES, registers=0b111 << 6)
+    through_middle = [BASE + MIDDLE + 0x20, 1, 2, 3, BASE + START + 0x20]
+    for n in range(20):
+        stack = through_middle if n % 2 else [BASE + START + 0x20, 1, 2, 3, 4]
+        copied(writer, [n, SP + 64 * n, BASE + LEAF + 8], [stack[0], n, *stack[2:]], 1000 + n)
+    path = writer.save(tmp_path / "perf.data")
+    assert names(path) == [["leaf", "start"], WHOLE] * 10
+    with mock.patch("perf_tui.symbols.unwinder.unwind", wraps=unwind) as spy:
+        names(path)
+    assert spy.call_count == 2
+
+
+def test_code_without_tables_is_unwound_by_its_frame_pointer(tmp_path):
+    tables = frame_section(".eh_frame", X86_64[0], {START: X86_64[1][START]})
+    program = put(tmp_path / "app", elf_file(SYMBOLS, more=tables))
+    writer = sampler(program, fields=COPIES, registers=0b111 << 6)
+    copied(
+        writer, [SP + 8, SP, BASE + LEAF + 8], [7, SP + 24, BASE + MIDDLE + 9, 0, BASE + START + 9]
+    )
+    assert names(writer.save(tmp_path / "perf.data")) == [WHOLE]
+
+
+def test_old_copies_are_forgotten_unless_they_are_in_use():
+    copies = StackCopies()
+    stacks = copies.add(np.array([5, 6, 7, 8]), np.array([100, 200, 300, 400]))
+    copies.forget_before(350, stacks[:1])
+    stacks = np.append(stacks, [*copies.add(np.array([9]), np.array([500])), 3])
+    chains, records = copies.split(stacks)
+    assert (chains.tolist(), records.tolist()) == (
+        [5, -1, -1, 8, 9, 3],
+        [100, -1, -1, 400, 500, -1],
+    )
 
 
 def test_deferred_chains(tmp_path):

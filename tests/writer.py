@@ -6,7 +6,7 @@ from perf_parsers.abi import Record, Sample
 from perf_parsers.stream import zstd_module
 
 MS = 1_000_000
-STATES = {"R": 0, "S": 1, "D": 2, "X": 16, "Z": 32, "I": 128, "R+": 256}
+STATES = {"R": 0, "S": 1, "D": 2, "T": 4, "X": 16, "Z": 32, "I": 128, "R+": 256}
 KERNEL, USER, DEFERRED = (marker % 2**64 for marker in (-128, -512, -640))
 PLAIN = Sample.IDENTIFIER | Sample.IP | Sample.TID | Sample.TIME | Sample.CPU | Sample.PERIOD
 TRACEPOINTS = {
@@ -18,8 +18,9 @@ TRACEPOINTS = {
     "sched_migrate_task": "comm:16s pid:i prio:i orig_cpu:i dest_cpu:i",
     "softirq_entry": "vec:i",
     "softirq_exit": "vec:i",
+    "signal_generate": "sig:i comm:16s pid:i",
 }
-IDS = dict(zip(TRACEPOINTS, (310, 311, 312, 313, 309, 100, 99), strict=True))
+IDS = dict(zip(TRACEPOINTS, (310, 311, 312, 313, 309, 100, 99, 98), strict=True))
 _SAMPLE_ID_ALL = 18
 
 
@@ -29,6 +30,10 @@ def padded(raw, size=8):
 
 def terminated(text):
     return padded((text.encode() if isinstance(text, str) else text) + b"\0")
+
+
+def system_of(name):
+    return "irq" if name.startswith("softirq") else name.partition("_")[0]
 
 
 def format_text(name):
@@ -72,11 +77,10 @@ class Writer:
             6: self.text("x86_64"),
             7: self.pack("II", cpus, cpus),
         }
-        self.cgroups, self._tracepoints = {}, {}
+        self.cgroups, self.tracepoints = {}, {}
         fields = PLAIN | Sample.RAW | Sample.CALLCHAIN * stacks | Sample.CGROUP * cgroups
         for name in tracepoints:
-            system = "sched" if name.startswith("sched") else "irq"
-            self._tracepoints[name] = self.event(f"{system}:{name}", 2, IDS[name], fields)
+            self.tracepoints[name] = self.event(f"{system_of(name)}:{name}", 2, IDS[name], fields)
 
     def pack(self, layout, *values):
         return struct.pack(self.order + layout, *values)
@@ -163,7 +167,7 @@ class Writer:
     def tracepoint(self, name, time, cpu, running, *values, flags=0, chain=(), seen_as=None):
         layout = "HBBi" + "".join(field.split(":")[1] for field in TRACEPOINTS[name].split())
         raw = padded(bytes(4) + self.pack(layout, IDS[name], flags, 0, running, *values))[4:]
-        event, rest = self._tracepoints[name], self.pack("I", len(raw)) + raw
+        event, rest = self.tracepoints[name], self.pack("I", len(raw)) + raw
         if self.events[event][3] & Sample.CGROUP:
             rest += self.pack("Q", self.cgroups.get(running, 1))
         ip = next((entry for entry in chain if entry < DEFERRED), 0)
@@ -175,11 +179,13 @@ class Writer:
     def _name(self, tid):
         return self.names.get(tid, f"t{tid}").encode()
 
-    def switch(self, time, cpu, leaving, state, entering, *, priority=120, **more):
+    def switch(
+        self, time, cpu, leaving, state, entering, *, priority=120, priority_out=120, **more
+    ):
         values = (
             self._name(leaving),
             leaving,
-            120,
+            priority_out,
             STATES[state],
             self._name(entering),
             entering,
@@ -232,10 +238,10 @@ class Writer:
             misc=is_exec << 13,
         )
 
-    def fork(self, time, parent, tid, pid=None):
+    def fork(self, time, parent, tid, pid=None, synthesized=False):
         self.pids[tid] = pid or tid
         body = self.pack("iiiiQ", self.pids[tid], self.pids.get(parent, parent), tid, parent, time)
-        self.side(Record.FORK, body, time, parent)
+        self.side(Record.FORK, body, time, parent, misc=synthesized << 13)
 
     def exit(self, time, tid):
         self.side(
@@ -268,10 +274,10 @@ class Writer:
 
         data = b"\x17\x08\x44tracing0.6\0" + bytes([self.order == ">", 8]) + self.pack("I", 4096)
         data += b"header_page\0" + sized(b"") + b"header_event\0" + sized(b"")
-        data += self.pack("II", 0, len(self._tracepoints))
-        for name in self._tracepoints:
+        data += self.pack("II", 0, len(self.tracepoints))
+        for name in self.tracepoints:
             data += (
-                (b"sched\0" if name.startswith("sched") else b"irq\0")
+                f"{system_of(name)}\0".encode()
                 + self.pack("I", 1)
                 + sized(format_text(name).encode())
             )

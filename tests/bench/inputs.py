@@ -13,8 +13,8 @@ RECORDED = {
     "pipe-zstd": f"sched record -z -- {PIPE}",
     "messaging": "sched record -- perf bench sched messaging -g 10 -l 6000",
     "messaging-long": "sched record -- perf bench sched messaging -g 10 -l 20000",
-    "pipe-stacks": "record -a -g -m 64M -e sched:sched_switch -e sched:sched_waking -e cpu-clock -- "
-    "taskset -c 0 perf bench sched pipe -l 1600000",
+    "pipe-stacks": "record -a -g -m 64M -e sched:sched_switch -e sched:sched_waking "
+    "-e cpu-clock -- taskset -c 0 perf bench sched pipe -l 1600000",
     # By size, as the kernel may drop most samples at this rate. One takes about 175 bytes.
     "stacks": "record -g -e cpu-clock -c 25000 -m 8M --realtime 1 --max-size 170M -- "
     "timeout 120 perf bench sched messaging -g 10 -l 1000000",

@@ -142,14 +142,16 @@ def priority_at(snapshot: Snapshot, thread: int, time: int) -> int | None:
     last = history.at(thread, time)
     if last and last.edge == Edge.WAKE:
         last = history.at(thread, last.start - 1)
-    for segment in snapshot.segments_during(last.start, last.start) if last else ():
-        assert last
-        rows = segment.handovers[
-            slice(*segment.handovers.time.searchsorted([last.start, last.start + 1]))
-        ]
-        rows = rows[rows.cpu == last.cpu]
-        priorities = rows.priority_in if last.edge < Edge.PREEMPT else rows.priority_out
-        if len(rows) and priorities[0] != NO_PRIORITY:
+    if last is None:
+        return None
+    for segment in snapshot.segments_during(last.start, last.start):
+        rows = segment.handovers
+        rows = rows[slice(*rows.time.searchsorted([last.start, last.start + 1]))]
+        if Edge.PREEMPT <= last.edge <= Edge.DEATH:
+            priorities = rows.priority_out[(rows.cpu == last.cpu) & (rows.thread != thread)]
+        else:
+            priorities = rows.priority_in[rows.thread == thread]
+        if len(priorities) and priorities[0] != NO_PRIORITY:
             return int(priorities[0])
     return None
 

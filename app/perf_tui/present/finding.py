@@ -54,8 +54,8 @@ def finding_verdict(
     if own is not blame.hop and (not is_brief or own.site.role in LOCKS):
         opening += wording.wait(own, lead.place)
     story = wording.story(blame, lead.idle_holder)
-    if finding.victims[1:] and story.startswith("it "):
-        story = f"{'they' if own is not blame.hop else 'the first'} {story[3:]}"
+    if finding.victims[1:]:
+        story = ("they" if own is not blame.hop else unique_name(snapshot, own.thread)) + story[2:]
     verdict = f"{opening}: {story}.{priorities_text(blame)}"
     if (
         blame.cause is Cause.UNKNOWN
@@ -128,7 +128,7 @@ def nothing_found(snapshot: Snapshot, selection: Selection, diagnosis: Diagnosis
         return "No selected thread has a scheduling event, so there is nothing to diagnose."
     whose = "selected thread" if selection.has_threads else "thread"
     fact = f"no {whose} was held up for {duration(diagnosis.least)} or more"
-    if not can.all_wakeups or recording.lost_events or diagnosis.unexamined:
+    if not can.all_wakeups or snapshot.gaps or recording.damage or diagnosis.unexamined:
         return f"No stall found: as far as this recording shows, {fact}."
     return f"Nothing stalled: {fact}."
 

@@ -32,7 +32,6 @@ class _Pattern(NamedTuple):
 class Unwinder:
     def __init__(self, catalogue: Catalogue) -> None:
         self.walks: list[tuple[int, ...]] = [(0,)]  # addresses; a last 0 marks a truncated stack
-        self.stacks_unwound = 0
         self._catalogue = catalogue
         self._numbers = {self.walks[_CUT]: _CUT}
         self._by_record: dict[int, int] = {}
@@ -86,7 +85,6 @@ class Unwinder:
                 slots: list[int] = []
                 addresses, is_whole = unwind(copies[row], machine, block.order, rule_at, slots)
                 found.append(self._number((*addresses[key[1] :], *(() if is_whole else (0,)))))
-                self.stacks_unwound += 1
                 if layout := _layout(slots, block.order):
                     words = layout.unpack_from(block.data.data, start)
                     seen[:] = [_Pattern(layout, words, found[-1]), *seen[: _MOST_PATTERNS - 1]]

@@ -59,6 +59,9 @@ class Stall:
     pause: Pause | None = None
 
 
+_Passed = dict[int, list[tuple[Hop, Stall]]]  # by thread: its waits on the paths followed so far
+
+
 @dataclass(eq=False)
 class Finding:
     lead: Stall  # the one that tells the story best
@@ -173,26 +176,38 @@ class _Examiner:
             limit = _MOST_EXAMINED if so_far < _FAR_MORE else _EXAMINED_OF_FAR_MORE
             is_chosen[wanted] = found[wanted].longest(limit)
         chosen, rest = list(_rows(found[is_chosen])), found[is_likely & ~is_chosen]
-        # The last in a line is freed last, and its path passes through all the others.
-        chosen.sort(key=lambda suspect: -suspect.end)
         stalls: list[Stall] = []
-        passed: dict[int, list[tuple[Hop, Stall]]] = defaultdict(list)
-        for suspect in chosen:
-            if stall := self._in_line(suspect, passed):
-                stalls.append(stall)
-            elif stall := self.examine(suspect):
-                stalls.append(stall)
-                for hop in stall.blame.hop.chain()[1:-1]:
-                    passed[hop.thread].append((hop, stall))
-        shortest = min((hop.extent for hops in passed.values() for hop, _ in hops), default=0)
-        is_near = 2 * (rest.end - rest.start) >= shortest
-        queuing = _rows(rest[is_near & np.isin(rest.thread, list(passed))])
-        joined = list(filter(None, (self._in_line(suspect, passed) for suspect in queuing)))
+        passed: _Passed = defaultdict(list)
+        # The last in a line is freed last, and its path passes through all the others.
+        for suspect in sorted(chosen, key=lambda suspect: -suspect.end):
+            stalls += filter(
+                None, [self._in_line(suspect, passed) or self._follow(suspect, passed)]
+            )
+        joined = self._join_longest_line(rest, stalls, passed)
         return stalls + joined, len(rest) - len(joined)
 
-    def _in_line(
-        self, suspect: Suspect, passed: dict[int, list[tuple[Hop, Stall]]]
-    ) -> Stall | None:
+    def _follow(self, suspect: Suspect, passed: _Passed) -> Stall | None:
+        if stall := self.examine(suspect):
+            for hop in stall.blame.hop.chain()[1:-1]:
+                passed[hop.thread].append((hop, stall))
+        return stall
+
+    def _join_longest_line(
+        self, rest: Suspects, stalls: list[Stall], passed: _Passed
+    ) -> list[Stall]:
+        """A convoy can have more victims than are examined, but one more path covers them."""
+        if not passed or not len(rest):
+            return []
+        line = max(stalls, key=lambda stall: len(stall.blame.hop.chain())).suspect
+        shared = np.minimum(rest.end, line.end) - np.maximum(rest.start, line.start)
+        near = rest[(2 * shared >= line.length) & (2 * shared >= rest.end - rest.start)]
+        if not len(near):
+            return []
+        last, *others = _rows(near[np.argsort(-near.end)])
+        found = [self._follow(last, passed), *(self._in_line(each, passed) for each in others)]
+        return list(filter(None, found))
+
+    def _in_line(self, suspect: Suspect, passed: _Passed) -> Stall | None:
         """A stall for a suspect that a known path has nearly all of."""
         for hop, stall in passed.get(suspect.thread, ()) if suspect.kind not in MAY_BE_IDLE else ():
             shared = min(suspect.end, hop.span[1]) - max(suspect.start, hop.span[0])
@@ -244,7 +259,7 @@ def _culprit_key(snapshot: Snapshot, found: Blame) -> Hashable:
     if found.cause is Cause.THROTTLED and found.delay:
         cgroup = snapshot.cgroup_of(thread)
         return found.delay.obstacle, int(snapshot.pids[thread]) if cgroup in (None, "/") else cgroup
-    if found.culprit is None:
+    if found.culprit is None and found.hop.site.callers:
         return int(snapshot.pids[thread]), found.hop.site_number
     return snapshot.threads[thread].pool
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from perf_parsers.batch import INTERRUPT
 from perf_parsers.columns import split_by
-from perf_tui.analysis.diagnosis.waits import Waits
+from perf_tui.analysis.diagnosis.waits import Waits, is_from_softirq
 from perf_tui.index.snapshot import Snapshot
 
 _TICKS_COMPARED = 3
@@ -47,6 +47,7 @@ def machine_pauses(snapshot: Snapshot, waits: Waits, least: int) -> list[Pause]:
     silence = np.searchsorted(ends, sleeps.end, "right") - 1
     is_witness = (silence >= 0) & (sleeps.end - np.take(ends, silence) <= _CATCHING_UP_NS)
     is_witness &= due >= np.take(starts, silence)  # else it was late before the silence
+    is_witness &= ~is_from_softirq(snapshot, sleeps)  # that is a packet, and no timer
     found = []
     for place, threads in split_by(silence[is_witness], sleeps.thread[is_witness]):
         span = starts[place], ends[place]

@@ -170,8 +170,8 @@ def _usual_times(waits: ReadWaits, habit_of: Column, size: int) -> Column:
     slots.sort(axis=1)
     used = np.count_nonzero(slots, axis=1)
     typical = slots[np.arange(size), _SLOTS - 1 - used // 2]
-    by_slots = np.minimum(slots, typical[:, None]).sum(axis=1) * (used >= LEAST_VISITS)
-    return np.asarray(np.maximum(by_median, by_slots.astype(np.int64)))
+    by_slots = np.minimum(slots, typical[:, None]).sum(axis=1).astype(np.int64)
+    return np.where(used >= LEAST_VISITS, by_slots, by_median)
 
 
 def _rests(habits: list[Habit], sites: list[Site]) -> dict[int, Rest]:

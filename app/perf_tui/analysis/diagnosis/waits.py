@@ -207,6 +207,10 @@ def _converse(snapshot: Snapshot, threads: Column, hosts: Column) -> Column:
     return np.isin(threads.astype(np.int64) * count + hosts, snapshot.memo("conversations", pairs))
 
 
+def is_from_softirq(snapshot: Snapshot, waits: Waits) -> Column:
+    return np.asarray(_find(_remarks(snapshot, Remark.IN_SOFTIRQ), waits.thread, waits.end) >= 0)
+
+
 def _remarks(snapshot: Snapshot, remark: int) -> Remarks:
     def gather() -> Remarks:
         tables = (segment.remarks for segment in snapshot.segments)

@@ -46,6 +46,7 @@ def _of_finding(code: Code, finding: Finding) -> _Story:
 class _ExplanationPage(Document):
     has_detail = False
     has_time_axis = True
+    _is_about_a_stall = True
 
     def __init__(self, browser: Browser, thread: int, verb: str) -> None:
         super().__init__(browser)
@@ -62,9 +63,6 @@ class _ExplanationPage(Document):
         if isinstance(subject, Finding):
             return finding_verdict(snapshot, subject, clock)
         return verdict(snapshot, subject, clock)
-
-    def _advice(self, finding: Finding) -> str:
-        return f"Next: {advice(self.session.snapshot, finding)}"
 
     @property
     def _evidence(self) -> Evidence | None:
@@ -121,8 +119,8 @@ class _ExplanationPage(Document):
         (subject, evidence, blamed), gap = story, [Line()] * (height > 16)
         lines = [*gap, *wrapped(self._verdict(subject), width, "bold")]
         remarks = evidence_notes(snapshot, evidence)
-        if isinstance(subject, Finding):
-            lines += wrapped(self._advice(subject), width, "accent")
+        if isinstance(subject, Finding) and self._is_about_a_stall:
+            lines += wrapped(f"Next: {advice(snapshot, subject)}", width, "accent")
             remarks = [stack_text(snapshot, subject.blame), usual_text(snapshot, subject), *remarks]
         if hops := shown_hops(evidence):
             self._rows += [(hop.thread, _middle(hop.interval, evidence)) for hop in hops]
@@ -210,6 +208,8 @@ class _SoughtPage(_ExplanationPage):
 
 
 class StepPage(_SoughtPage):
+    _is_about_a_stall = False
+
     def __init__(self, browser: Browser, run: Interval) -> None:
         super().__init__(browser, run.thread, "ran")
         self._run = run
@@ -222,9 +222,6 @@ class StepPage(_SoughtPage):
     def _verdict(self, subject: Explanation | Finding) -> str:
         assert isinstance(subject, Finding)
         return step_verdict(self.session.snapshot, subject, self.session.clock)
-
-    def _advice(self, finding: Finding) -> str:
-        return ""  # nothing need be wrong with it
 
 
 class WorstStallPage(_SoughtPage):
