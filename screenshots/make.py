@@ -17,7 +17,7 @@ SHOTS = {
     "explain-delay": ((100, 22), "e"),
     "thread": ((120, 34), "enter"),
     "stalls": ((100, 22), "3"),
-    "explain-sleep": ((100, 22), "3 enter"),
+    "explain-sleep": ((100, 22), "d"),
     "cpus": ((120, 26), "w 4 down"),
     "flame": ((120, 30), "g f 6"),
 }

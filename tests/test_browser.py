@@ -68,7 +68,7 @@ def test_the_first_screen_has_the_three_widgets(size):
 def test_the_first_screen_leads_with_the_top_finding(size):
     first, opened, back = screens(["d", "escape"], size=size)
     header = words(first.partition("1 Threads")[0])
-    assert "client and 2 more threads stalled for 191.1 ms" in header
+    assert "client stalled for 191.1 ms" in header
     assert "auditor, which slept on a timer in update_ledger." in header
     assert "why client stalled" in opened and "Next: Release the lock" in opened
     assert back == first

@@ -6,6 +6,9 @@ from functools import partial
 
 import pytest
 
+from perf_tui.analysis.diagnosis.work import with_callers
+from perf_tui.symbols.binary import Binary
+from perf_tui.symbols.symbolizer import Function
 from scenes import (
     CONDITION,
     DISK,
@@ -445,6 +448,31 @@ def test_a_lock_that_is_never_granted_is_open_and_unexplained(scene):
     found = scene.finding()
     assert gist(found) == ("unknown", None, None, 300) and found["open"]
     assert "has been stalled" in found["verdict"] and "on a lock in get" in found["verdict"]
+
+
+def test_a_lock_that_is_still_held_is_laid_to_a_sibling_that_is_busy_since(scene):
+    scene.thread("victim", beside=holder(scene)).ticks_until(100).runs(1).leaves(
+        "S", f"{MUTEX} get"
+    )
+    found = scene.finding()
+    assert gist(found) == ("busy", "holder", "rebuild", 300) and "most likely" in found["verdict"]
+
+
+@pytest.mark.parametrize(("park", "is_idle"), [("futex sleep park", True), ("futex turn", False)])
+def test_a_rest_that_is_reached_another_way_is_still_one(scene, park, is_idle):
+    main = scene.thread("main").ticks_until(500)
+    spare = scene.thread("spare", beside=main)
+    rest = f"{CONDITION} futex sleep park find_work"
+    spare.runs(0.5).ticks_until(100.5, rest, main).runs(1)
+    spare.waits_until(400.5, f"{CONDITION} {park} leave_call", main).ticks_until(495, rest, main)
+    assert (scene.findings() == []) == is_idle
+
+
+def test_a_stack_that_was_cut_short_takes_callers_from_its_like():
+    code = Binary("app", "app")
+    sha, derive, main, cut = (Function(code, n) for n in ("sha", "derive", "main", "[truncated]"))
+    stacks = with_callers([[sha, cut], [sha, derive, main], [main, cut]])
+    assert stacks == [[sha, derive, main], [sha, derive, main], [main, cut]]
 
 
 def test_moving_on_to_wait_for_something_else_is_no_stall(scene):

@@ -243,7 +243,8 @@ __attribute__((noipa)) void rebuild(void) {
 int main(int count, char **words) {
   pid_t parent = getpid();
   if (fork()) return pause();
-  for (int step = 0; getppid() == parent; step++) step % 300 == 100 ? rebuild() : (void)usleep(3000);
+  for (int step = 0; getppid() == parent; step++)
+    step % 300 == 100 ? rebuild() : (void)usleep(3000);
 }
 """
 

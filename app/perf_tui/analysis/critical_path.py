@@ -25,6 +25,7 @@ from perf_tui.index.snapshot import Snapshot
 from perf_tui.index.states import IDLE, Edge, State
 
 _MOST_SLEEPS_OPENED = 1000
+_NOTED_PERCENT = 5
 # Whoever ends one of these only reports that it is over.
 _NOT_THE_WAKERS_DOING = {Role.DISK, Role.MEMORY, *STOPS}
 UNKNOWN_TIME = "the recording does not tell what happened in some of it, or events were lost"
@@ -108,14 +109,14 @@ def critical_path(
         hop, fresh = heapq.heappop(waiting)[2], []
         assert hop.waker is not None
         if doubt := _doubt(history, hop, hop.waker):
-            path.note = path.note or doubt
+            path.note = path.note or doubt * (path.percent(hop.extent) >= _NOTED_PERCENT)
         else:
             hop.children = fresh = _hops(snapshot, meanings, hop.waker, hop.pieces, hop)
     else:
         path.note = f"only the longest {_MOST_SLEEPS_OPENED} sleeps on it were followed"
     path.hops = list(_depth_first(roots))
     for hop in sorted(path.hops, key=lambda hop: -hop.time):
-        if not path.note and path.percent(hop.time) >= 1:
+        if not path.note and path.percent(hop.time) >= _NOTED_PERCENT:
             if hop.interval.state == State.UNKNOWN:
                 path.note = UNKNOWN_TIME
             elif hop.waker == NO_TASK and not hop.interval.is_open:

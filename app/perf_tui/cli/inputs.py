@@ -1,7 +1,7 @@
 """From arguments to a loaded recording, its selection and its symbols."""
 
 from argparse import Namespace
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -16,6 +16,7 @@ from perf_tui.loading.options import Detail
 from perf_tui.present.units import seconds, time_of_day
 
 if TYPE_CHECKING:
+    from perf_tui.symbols.binary import Binary
     from perf_tui.symbols.symbolizer import Symbolizer
 
 
@@ -70,8 +71,8 @@ class Input:
             raise UserError(hints.NO_CLOCK)
         return lambda time: time_of_day(time, offset) if time >= 0 else seconds(time)
 
-    def hints(self) -> list[str]:
-        """What any result of this input has to say."""
+    def hints(self, binaries: "Collection[Binary] | None" = None) -> list[str]:
+        """What any result of this input has to say; of missing names, only in `binaries`."""
         snapshot, selection = self.snapshot, self.selection
         found = hints.warnings(snapshot)
         if selection.has_threads and not selection.thread_mask(snapshot).any():
@@ -88,7 +89,7 @@ class Input:
                 "The recording has no CPU numbers. Record them with: perf record --sample-cpu"
             )
         if "symbolizer" in vars(self):
-            found += self.symbolizer.catalogue.problems()
+            found += self.symbolizer.catalogue.problems(binaries)
         return found
 
 

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 from enum import Enum
+from itertools import takewhile
 
 from perf_parsers.batch import INTERRUPT
 from perf_tui.analysis.critical_path import Hop, Path
@@ -92,7 +93,7 @@ class Wording:
             case Cause.ASLEEP:
                 return self._asleep(blame)
             case Cause.DISK:
-                times = f" {blame.waits:,} times" * (blame.waits > 1)
+                times = _times(blame.waits)
                 what = "the disk" if blame.hop.site.role is not Role.BLOCKED else "I/O"
                 return f"waited{times} for {what}{self.call(blame.hop, blame.place)}"
             case Cause.MEMORY:
@@ -144,9 +145,10 @@ class Wording:
         work, code = blame.work, self.code(blame.place)
         if blame.is_inferred:
             assert blame.culprit is not None
-            did = "spun" if work and work.is_spinning else f"retried {blame.hop.timeouts:,} times"
+            did = "spun" if work else f"retried{_times(blame.hop.timeouts)}"
+            did = "waited" if blame.hop.site.role in LOCKS else did
             holder = unique_name(self.snapshot, blame.culprit)
-            return f"{did}, most likely on a lock of {holder}, which was busy{code}"
+            return f"{did} on a lock, most likely held by {holder}, which was busy{code}"
         if work and work.is_spinning:
             return f"spun on a lock{code}"
         if work and not self.is_brief and (work.call or work.is_faulting):
@@ -157,16 +159,17 @@ class Wording:
         hop, code = blame.hop, self.code(blame.place) if blame.place.function else ""
         if (function := blame.place.function) and _MERE_WAIT.search(function.name):
             outer = blame.place.stack[list(blame.place.stack).index(function) + 1 :]
-            callers = (f for f in outer if is_own_code(f) and f.is_named)
-            if caller := next((f for f in callers if not _MERE_WAIT.search(f.name)), None):
+            callers = [frame for frame in outer if is_own_code(frame) and frame.is_named]
+            wrappers = list(takewhile(lambda frame: _MERE_WAIT.search(frame.name), callers))
+            if caller := next(iter(wrappers[1:][-1:] or callers[len(wrappers) :]), None):
                 code += f", called from {self.function(caller)}"
         if hop.timeouts > 1:
             return f"slept on a timer {hop.timeouts + 1:,} times in a row{code}"
-        times = f" {blame.waits:,} times" * (blame.waits > 1)
+        times = _times(blame.waits)
         if hop.site.reason == "timer" or (hop.source is Source.TIMER and not hop.site.call):
             return f"slept on a timer{times}{code}"
         if hop.source is Source.TIMER:
-            return f"waited{times} until its {hop.site.call} timed out{',' * bool(code)}{code}"
+            return f"waited{times} for a timeout{self.call(hop, blame.place)}"
         if hop.source in (Source.NETWORK, Source.LOOPBACK):
             return f"waited{times} for the network{code}"
         if hop.waker != INTERRUPT and (hop.waker or 0) > IDLE:
@@ -308,6 +311,10 @@ class Wording:
         cgroup = snapshot.cgroup_of(holder.thread)
         is_foreign = cgroup not in (None, "/", snapshot.cgroup_of(victim))
         return with_remarks(name, which, rank, f"cgroup {shown_name(str(cgroup))}" * is_foreign)
+
+
+def _times(count: int) -> str:
+    return "" if count < 2 else " twice" if count == 2 else f" {count:,} times"
 
 
 def links(blame: Blame) -> list[Hop]:

@@ -3,19 +3,21 @@
 from perf_parsers.batch import INTERRUPT, NO_TASK
 from perf_tui.analysis import hints
 from perf_tui.analysis.critical_path import Hop
-from perf_tui.analysis.diagnosis.meanings import Source
+from perf_tui.analysis.diagnosis.meanings import STOPS, Source
 from perf_tui.analysis.diagnosis.queueing import Holder, Obstacle
+from perf_tui.analysis.diagnosis.work import is_telling
 from perf_tui.analysis.explain import Evidence
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.index.states import IDLE, State
 from perf_tui.present.blame import INTERRUPTS, NOTABLE_PERCENT
 from perf_tui.present.sheet import Sheet
-from perf_tui.present.text import listed
+from perf_tui.present.text import listed, short_symbol
 from perf_tui.present.threads import priority_text, thread_name, unique_name
 from perf_tui.present.units import DASH, duration, percent
 
 _MOST_ROWS = 24
 _MOST_IN_LINE = 2
+_NAME_CELLS = 40
 
 
 def functions_text(functions: list[tuple[str, float]], most: int = 3) -> str:
@@ -35,7 +37,10 @@ def _hop_text(snapshot: Snapshot, evidence: Evidence, hop: Hop) -> str:
     if hop.interval.is_runnable:
         cpu = hop.interval.end_cpu
         return f"waiting for {f'CPU {cpu}' if cpu >= 0 else 'a CPU'}"
-    parts = [evidence.sites.get(hop, "").removeprefix(f"{State.NAMES[hop.interval.state]} ")]
+    place = evidence.sites.get(hop, "").removeprefix(f"{State.NAMES[hop.interval.state]} ")
+    if hop.site.call and (caller := next(filter(is_telling, hop.site.callers), None)):
+        place = f"{hop.site.call} in {short_symbol(caller.name, _NAME_CELLS)}"
+    parts = ["" if hop.site.role in STOPS else place]
     if hop.is_before_first and hop.interval.is_asleep:
         parts = ["not yet seen"]
     if hop.sleeps > 1:
@@ -69,15 +74,19 @@ def shown_holders(evidence: Evidence) -> list[Holder]:
 
 
 def path_sheet(snapshot: Snapshot, evidence: Evidence) -> Sheet:
+    hops = shown_hops(evidence)
+    # Where the path is one line, each row is simply woken by the next.
+    is_branched = len({hop.parent for hop in hops}) < len(hops)
     rows = [
         [
             percent(evidence.path.percent(hop.time)) if hop.time else "",
             duration(hop.extent),
-            unique_name(snapshot, hop.thread),
-            State.NAMES[hop.interval.state],
+            " " * is_branched * sum(each in hops for each in hop.chain()[:-1])
+            + unique_name(snapshot, hop.thread),
+            "stopped" if hop.site.role in STOPS else State.NAMES[hop.interval.state],
             _hop_text(snapshot, evidence, hop),
         ]
-        for hop in shown_hops(evidence)
+        for hop in hops
     ]
     return Sheet([">Share", ">Time", "Path", "State", ""], rows)
 
@@ -138,8 +147,8 @@ def _delay_notes(snapshot: Snapshot, evidence: Evidence) -> list[str]:
     if Obstacle.QUOTA in (delay.obstacle, delay.or_else) and not delay.is_certain:
         notes.append("To confirm a quota, see nr_throttled in the cgroup's cpu.stat.")
     if delay.obstacle is Obstacle.OTHERS and evidence.idle_cpus:
-        idle = listed([f"CPU {n} ({duration(time)})" for n, time in evidence.idle_cpus], 4)
-        notes.append(f"Meanwhile {idle} stood idle. Check the thread's CPU affinity.")
+        idle = listed([f"CPU {n} for {duration(time)}" for n, time in evidence.idle_cpus], 4)
+        notes.append(f"Idle meanwhile: {idle}. Check the thread's CPU affinity.")
     elif delay.obstacle is Obstacle.OTHERS and snapshot.can.whole_cpus and len(snapshot.cpus) > 1:
         notes.append("No other CPU stood idle for even half of the wait.")
     return notes

@@ -1,5 +1,7 @@
 """A finding in words: its verdict, and what to try next."""
 
+from itertools import groupby
+
 from perf_tui.analysis import hints
 from perf_tui.analysis.diagnosis.blame import Blame, Cause
 from perf_tui.analysis.diagnosis.findings import Diagnosis, Finding
@@ -10,7 +12,7 @@ from perf_tui.analysis.latency import LatencyTable
 from perf_tui.analysis.selection import Selection
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.index.states import State
-from perf_tui.present.blame import Brevity, Wording, priorities_text
+from perf_tui.present.blame import Brevity, Wording, links, priorities_text
 from perf_tui.present.text import plural, short_symbol
 from perf_tui.present.threads import thread_name, unique_name
 from perf_tui.present.units import duration, seconds
@@ -34,14 +36,14 @@ def finding_verdict(
     lead, blame, longest = finding.lead, finding.blame, finding.longest
     wording, count = Wording(snapshot, lead.path, brevity), len(finding.moments)
     is_brief = wording.is_brief
-    length = duration(longest.length)
+    length, are_many = duration(longest.length), len(_victims_told(finding)) > 1
     if finding.is_open and count == 1:
-        opening = f"{'have' if finding.victims[1:] else 'has'} been stalled for {length}"
+        opening = f"{'have' if are_many else 'has'} been stalled for {length}"
     else:
         opening = (
             f"stalled {_count(finding, count)} times, for up to {length}"
             if count > 1
-            else f"stalled for {length}"
+            else f"stalled for {'up to ' * are_many}{length}"
         )
     if not is_brief:
         opening += f" {'since' if finding.is_open else 'at'} {clock(longest.start)}"
@@ -54,7 +56,7 @@ def finding_verdict(
     if own is not blame.hop and (not is_brief or own.site.role in LOCKS):
         opening += wording.wait(own, lead.place)
     story = wording.story(blame, lead.idle_holder)
-    if finding.victims[1:]:
+    if are_many:
         story = ("they" if own is not blame.hop else unique_name(snapshot, own.thread)) + story[2:]
     verdict = f"{opening}: {story}.{priorities_text(blame)}"
     if (
@@ -77,11 +79,17 @@ def step_verdict(snapshot: Snapshot, step: Finding, clock: Clock = seconds) -> s
 
 
 def victims_text(snapshot: Snapshot, finding: Finding) -> str:
-    first, *others = finding.victims
+    first, *others = _victims_told(finding)
     if len(others) == 1:
         return f"{unique_name(snapshot, first)} and {unique_name(snapshot, others[0])}"
     more = f" and {_count(finding, len(others))} more threads"
     return unique_name(snapshot, first) + more * bool(others)
+
+
+def _victims_told(finding: Finding) -> list[int]:
+    """Those that the story goes on to name are not counted among its victims too."""
+    named = {finding.blame.culprit, *(hop.thread for hop in links(finding.blame))}
+    return [finding.victims[0], *(thread for thread in finding.victims[1:] if thread not in named)]
 
 
 def _count(finding: Finding, count: int) -> str:
@@ -111,11 +119,11 @@ def stack_text(snapshot: Snapshot, blame: Blame) -> str:
     stack, function = list(blame.place.stack), blame.place.function
     if function is None or blame.culprit is None:
         return ""
-    frames = [frame for frame in stack[stack.index(function) :] if frame.is_named]
+    frames = [frame for frame, _ in groupby(stack[stack.index(function) :]) if frame.is_named]
     names = [short_symbol(frame.name, _NAME_CELLS) for frame in frames[:_STACK_FRAMES]]
     names = [name for name in names if not name.startswith(("__libc_start", "_start", "["))]
     return (
-        f"{thread_name(snapshot, blame.culprit)}'s stack: {' ← '.join(names)}" if names[1:] else ""
+        f"Stack of {unique_name(snapshot, blame.culprit)}: {' ← '.join(names)}" if names[1:] else ""
     )
 
 
@@ -174,6 +182,8 @@ def _code_advice(snapshot: Snapshot, blame: Blame) -> str:
         return "Look at what the lock's holder did meanwhile, and sleep rather than spin."
     if is_locked:
         return f"Do {name} outside the lock, or in smaller pieces."
+    if len(chain) > 1:
+        return f"Make {name} cheaper, or do it in pieces that let the others go on."
     return f"Make {name} cheaper, do it in smaller pieces, or move it to another thread."
 
 

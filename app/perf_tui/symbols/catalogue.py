@@ -1,6 +1,6 @@
 """Which binary an address is in. Each binary is looked for once, when it is first needed."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from functools import partial
 
 import numpy as np
@@ -36,11 +36,12 @@ class Catalogue:
         self._options = options
         self._kernel: Kernel | None = None
 
-    def problems(self) -> list[str]:
-        """Why names are missing, in brief."""
+    def problems(self, among: Collection[Binary] | None = None) -> list[str]:
+        """Why names are missing, in brief. The kernel's always matter."""
+        binaries = [b for b in self.binaries.values() if among is None or b in among or b.is_kernel]
         found = [self.pack.problem] if self.pack and self.pack.problem else []
         for standing in (Standing.MISMATCHED, Standing.MISSING):
-            if lacking := [each for each in self.binaries.values() if each.standing is standing]:
+            if lacking := [each for each in binaries if each.standing is standing]:
                 lacking.sort(key=lambda binary: -binary.lookups)
                 others = f" (and {len(lacking) - 1} more; see perf-tui info)" if lacking[1:] else ""
                 found.append(f"No names for {lacking[0].name}{others}. {lacking[0].advice}")

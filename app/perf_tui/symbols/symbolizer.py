@@ -16,6 +16,8 @@ from perf_tui.symbols.catalogue import Catalogue, Frames
 from perf_tui.symbols.unwinder import Unwinder
 from perf_tui.symbols.user_frames import TRUNCATED, complete_stacks
 
+TRUNCATED_FRAME = "[truncated]"
+
 
 class Function(NamedTuple):
     binary: Binary
@@ -103,7 +105,7 @@ class Symbolizer:
                 rows = np.concatenate(pieces)
                 functions[rows] = self._functions(binary, offsets[rows])
             if (cut := frames.mode == TRUNCATED).any():
-                functions[cut] = self.placeholder("[truncated]")
+                functions[cut] = self.placeholder(TRUNCATED_FRAME)
             return Sites(functions, offsets)
 
     def _functions(self, binary: Binary, offsets: Column) -> Column:

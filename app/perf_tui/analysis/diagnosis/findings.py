@@ -78,7 +78,9 @@ class Finding:
     @property
     def is_unexplained(self) -> bool:
         """Whether only the wake-up that is still to come can tell who is to blame."""
-        return self.is_open and self.blame.cause in (Cause.UNKNOWN, Cause.ASLEEP)
+        return self.is_open and (
+            self.blame.is_inferred or self.blame.cause in (Cause.UNKNOWN, Cause.ASLEEP)
+        )
 
 
 @dataclass(eq=False)
@@ -232,7 +234,9 @@ class _Examiner:
             found = with_likely_holder(self._code, found)
         stack = self._code.switch_out_stack(found.hop.chain()[0].interval)
         place = place_of([stack], [1.0])
-        return Stall(suspect, path, found, place, holder, is_bystander(self.rhythms, kind, found))
+        return Stall(
+            suspect, path, found, place, holder, is_bystander(snapshot, self.rhythms, kind, found)
+        )
 
 
 def _merged(snapshot: Snapshot, stalls: list[Stall]) -> list[list[Stall]]:

@@ -21,7 +21,7 @@ def is_idleness(snapshot: Snapshot, rhythms: Rhythms, kind: Kind, path: Path, bl
     if kind is Kind.LAST_STEP:  # it may just have moved on to its next business
         is_new = (rhythms.waits_of(own.thread).site == own.site_number).sum() < LEAST_VISITS
         return own.interval.is_asleep and own.site.role is Role.PLAIN and bool(is_new)
-    if kind not in MAY_BE_IDLE:
+    if not _may_be_idle(rhythms, kind, own):
         return False
     if blame.cause is Cause.UNKNOWN:
         return snapshot.can.wakeups
@@ -52,11 +52,20 @@ def is_idleness(snapshot: Snapshot, rhythms: Rhythms, kind: Kind, path: Path, bl
     return not is_request and not rhythms.step_at(run.thread, run.start).is_slow.any()
 
 
-def is_bystander(rhythms: Rhythms, kind: Kind, blame: Blame) -> bool:
+def is_bystander(snapshot: Snapshot, rhythms: Rhythms, kind: Kind, blame: Blame) -> bool:
     """Whether it only got no work meanwhile, and was not waiting for a reply."""
     chain = blame.hop.chain()
-    is_resting = kind in MAY_BE_IDLE and chain[0].interval.is_asleep
-    return is_resting and _rest(rhythms, chain[0]) is Rest.USUAL and not _has_asked(rhythms, chain)
+    if not _may_be_idle(rhythms, kind, chain[0]) or not chain[0].interval.is_asleep:
+        return False
+    # A server's spare thread waits for the very client that its sibling keeps waiting.
+    pids = [int(snapshot.pids[hop.thread]) for hop in chain]
+    comes_back = any(a != b == pids[0] for a, b in pairwise(pids))
+    return comes_back or (_rest(rhythms, chain[0]) is Rest.USUAL and not _has_asked(rhythms, chain))
+
+
+def _may_be_idle(rhythms: Rhythms, kind: Kind, own: Hop) -> bool:
+    """A step can, if most of it is a wait that is akin to a rest."""
+    return kind in MAY_BE_IDLE or (kind is Kind.STEP and rhythms.is_at_rest(own))
 
 
 def idle_holder(rhythms: Rhythms, blame: Blame) -> Hop | None:

@@ -88,7 +88,8 @@ UNSTACKED_SITES = [
 UNSTACKED_SLEEP, UNSTACKED_TIMEOUT, UNSTACKED_BLOCK, UNSTACKED_STOP = range(len(UNSTACKED_SITES))
 
 _CALLERS_COMPARED = 6
-_LOCK_CALLERS = 3
+_CALLERS_OF_KIN = _LOCK_CALLERS = 3
+_FUNCTION_BYTES = 512
 RECLAIM = r"try_to_free_|shrink_node|reclaim_throttle|handle_over_high|compact_zone|try_to_compact"
 PAGE_FAULT = r"do_user_addr_fault|do_page_fault|do_mem_abort"
 # The first that any kernel frame matches wins: a page fault that waits for a lock is a lock wait.
@@ -184,6 +185,21 @@ def _role(kernel: list[str], user: Stack, callers: Stack) -> Role:
     is_lock = has_frame([frame.name for frame in user if traits_of(frame).is_libc], _LIBC_LOCK)
     is_lock |= has_frame([frame.name for frame in callers[:_LOCK_CALLERS]], _RUNTIME_LOCK)
     return Role.LOCK if is_lock else Role.PLAIN
+
+
+def are_akin(one: Site, other: Site) -> bool:
+    """Whether they are one way to wait for work, reached from different places."""
+    pairs = list(zip(one.callers, other.callers, strict=False))[:_CALLERS_OF_KIN]
+    is_alike = one.call == other.call and one.reason != "timer" and len(pairs) == _CALLERS_OF_KIN
+    # Without names, two calls from one function are two addresses.
+    return is_alike and all(
+        a == b or (a.binary is b.binary and not a.is_named and not b.is_named and _are_near(a, b))
+        for a, b in pairs
+    )
+
+
+def _are_near(one: Function, other: Function) -> bool:
+    return abs(int(one.name, 16) - int(other.name, 16)) < _FUNCTION_BYTES
 
 
 def source_of(stack: Stack) -> Source:

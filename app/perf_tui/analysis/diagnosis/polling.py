@@ -1,4 +1,4 @@
-"""The likely holder of a lock that is polled or spun on, where no wake-up can name it."""
+"""The likely holder of a lock that is polled, spun on or still held: no wake-up names it."""
 
 from dataclasses import replace
 
@@ -6,6 +6,7 @@ import numpy as np
 
 from perf_tui.analysis.code import Code
 from perf_tui.analysis.diagnosis.blame import Blame, Cause
+from perf_tui.analysis.diagnosis.meanings import LOCKS
 from perf_tui.analysis.diagnosis.work import work_of
 from perf_tui.analysis.occupancy import time_held
 from perf_tui.index.snapshot import Snapshot
@@ -19,7 +20,8 @@ def with_likely_holder(code: Code, found: Blame) -> Blame:
     snapshot, hop = code.snapshot, found.hop
     is_polling = found.cause is Cause.ASLEEP and hop.timeouts >= _LEAST_TRIES
     is_spinning = found.cause is Cause.BUSY and found.work and found.work.is_spinning
-    if not (is_polling or is_spinning) or snapshot.pids[hop.thread] < 0:
+    is_still_held = found.cause is Cause.UNKNOWN and hop.site.role in LOCKS
+    if not (is_polling or is_spinning or is_still_held) or snapshot.pids[hop.thread] < 0:
         return found
     start, end = hop.span
     margin = (end - start) // 2

@@ -12,7 +12,7 @@ from perf_parsers.batch import INTERRUPT, NO_STACK
 from perf_parsers.columns import Column, Table, bounds_of, column, run_lasts, run_starts
 from perf_parsers.interning import group_rows
 from perf_tui.analysis.critical_path import Hop
-from perf_tui.analysis.diagnosis.meanings import Capture, Meanings, Role, Site
+from perf_tui.analysis.diagnosis.meanings import Capture, Meanings, Role, Site, are_akin
 from perf_tui.analysis.diagnosis.waits import ReadWaits, Waits, read_waits
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.index.states import IDLE, State
@@ -73,7 +73,7 @@ class Rhythm:
     has_rhythm: Column  # by thread
     steps: Steps  # of those that have one
     rounds: Steps  # of those that keep to a timer: from tick to tick, over any lesser rests
-    rests: dict[tuple[int, int], Rest]  # by thread and site
+    rests: dict[int, dict[int, Rest]]  # by thread, then site
 
 
 def quantiles(groups: Column, lengths: Column, count: int, *shares: float) -> list[Column]:
@@ -96,12 +96,9 @@ def rhythm_of(snapshot: Snapshot, meanings: Meanings, unread: Waits) -> Rhythm:
     # The habits of the program before an exec say nothing of this one.
     counts = ~is_blind & (waits.start >= _exec_times(snapshot)[waits.thread])
     habits, habit_of = _habits(waits, counts)
-    rests: dict[tuple[int, int], Rest] = {}
-    known = sorted(habit for habit in habits if habit.waits)
-    for thread, own in groupby(known, lambda habit: habit.thread):
-        found = _rests(list(own), meanings.sites)
-        rests.update(((thread, site), rest) for site, rest in found.items())
-    rest = np.array([rests.get(habit[:2], Rest.NO) for habit in habits], np.uint8)[habit_of]
+    by_thread = groupby(sorted(habits), lambda habit: habit.thread)
+    rests = {n: _rests([h for h in own if h.waits], meanings.sites) for n, own in by_thread}
+    rest = np.array([rests[h.thread].get(h.site, Rest.NO) for h in habits], np.uint8)[habit_of]
     rest *= counts
     has_rhythm = np.bincount(waits.thread[rest > 0], minlength=count) >= LEAST_RESTS
     rest *= has_rhythm[waits.thread]
@@ -213,11 +210,13 @@ def _choose_rests(habits: list[Habit], sites: list[Site]) -> dict[int, Rest]:
 
 def _is_episode(habit: Habit, others: list[Habit]) -> bool:
     """Whether its waits are bouts of retries in a life that is otherwise spent elsewhere."""
-    return habit.waits >= LEAST_VISITS * habit.series and any(
-        other.first < habit.first
-        and habit.last < other.last
-        and other.usual_time >= _LEAST_AROUND_RETRIES * habit.total
-        for other in others
+    rest = max((h for h in others if h is not habit), key=lambda h: h.usual_time, default=None)
+    return (
+        rest is not None
+        and habit.waits >= LEAST_VISITS * habit.series
+        and rest.first < habit.first
+        and habit.last < rest.last
+        and rest.usual_time >= _LEAST_AROUND_RETRIES * habit.total
     )
 
 
@@ -263,15 +262,15 @@ class Rhythms:
             self._others[thread] = rhythm_of(self._snapshot, self._meanings, own)
         return self._others[thread]
 
-    def rest_at(self, thread: int, site: int) -> Rest:
-        rhythm = self.of(thread)
-        if self._meanings.sites[site].role not in (Role.PLAIN, Role.ACCEPT):
-            return Rest.NO
-        if self._meanings.sites[site].role is Role.ACCEPT:
-            return Rest.USUAL
-        return (
-            rhythm.rests.get((thread, site), Rest.NO) if rhythm.has_rhythm[thread] else Rest.MAYBE
-        )
+    def rest_at(self, thread: int, number: int) -> Rest:
+        rhythm, sites = self.of(thread), self._meanings.sites
+        if sites[number].role is not Role.PLAIN:
+            return Rest.USUAL if sites[number].role is Role.ACCEPT else Rest.NO
+        if not rhythm.has_rhythm[thread]:
+            return Rest.MAYBE
+        rests = rhythm.rests[thread]
+        is_akin = any(are_akin(sites[number], sites[other]) for other in rests)
+        return rests.get(number, Rest.MAYBE if is_akin else Rest.NO)
 
     def is_at_rest(self, hop: Hop) -> bool:
         """Whether its habits show that it is."""

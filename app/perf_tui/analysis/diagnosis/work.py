@@ -19,7 +19,7 @@ from perf_tui.analysis.diagnosis.meanings import (
     system_call,
 )
 from perf_tui.analysis.wait_reasons import traits_of
-from perf_tui.symbols.symbolizer import Function
+from perf_tui.symbols.symbolizer import TRUNCATED_FRAME, Function
 
 _MOST_SAMPLES = 128  # each may have to be unwound, and this many settle what most of the time was
 _LONGEST_NAME = 120  # a longer one is a template's, and its caller says more
@@ -82,7 +82,7 @@ def work_of(code: Code, thread: int, starts: Column, ends: Column) -> Work:
     call = max(calls, key=calls.__getitem__)
     return Work(
         time,
-        place_of(stacks, shares),
+        place_of(with_callers(stacks), shares),
         unsampled,
         in_interrupts=round((time - unsampled) * share(in_irq)),
         paging=round((time - unsampled) * share(is_paging)),
@@ -90,6 +90,19 @@ def work_of(code: Code, thread: int, starts: Column, ends: Column) -> Work:
         is_faulting=share([has_frame(names, _FAULT) for names in kernels]) > 0.5,
         is_spinning=share([has_frame([f.name for f in stack], _SPIN) for stack in stacks]) > 0.5,
     )
+
+
+def with_callers(stacks: Sequence[Stack]) -> list[Stack]:
+    """A stack that could not be unwound past a function takes its callers from one that could."""
+    callers: dict[Function, Stack] = {}
+    for stack in sorted(stacks, key=len):
+        callers |= {frame: stack[depth + 1 :] for depth, frame in enumerate(stack[:-2])}
+    return [
+        [*stack[:-1], *callers[stack[-2]]]
+        if len(stack) > 1 and stack[-1].name == TRUNCATED_FRAME and stack[-2] in callers
+        else stack
+        for stack in stacks
+    ]
 
 
 def place_of(stacks: Sequence[Stack], shares: Sequence[float]) -> Place:

@@ -39,7 +39,7 @@ def run(arguments: Namespace) -> None:
     emit(
         arguments,
         {"complete": snapshot.recording.complete, "unexamined": found.unexamined, "findings": rows},
-        given.hints()
+        given.hints({frame.binary for each in shown for frame in each.blame.place.stack})
         + [unexamined_hint(found)] * bool(found.unexamined)
         + diagnosis_hints(snapshot, selection),
         lines,
