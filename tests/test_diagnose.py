@@ -101,6 +101,15 @@ def test_long_steps_are_no_stall_where_they_are_usual(scene):
     assert scene.findings() == []
 
 
+@pytest.mark.parametrize(("function", "count"), [("serve", 0), ("rehash serve", 1)])
+def test_a_saturated_loop_has_not_stalled_unless_it_ran_other_code(scene, function, count):
+    server = scene.thread("server")
+    for step in range(60):
+        server.runs(*((300, f"| | {function}") if step == 30 else (10, "| | serve")))
+        server.waits(0.5, f"{EPOLL} serve", network_card())
+    assert len(scene.findings()) == count
+
+
 def test_a_holders_own_brief_wait_passes_on_only_itself(scene):
     other = scene.thread("metrics").runs(1).waits_until(389, f"{NAP} main").runs(3)
     busy = scene.thread("holder").runs(1).waits_until(99, f"{NAP} main")

@@ -37,7 +37,7 @@ def test_a_burst_costs_nothing_and_a_flood_costs_both_tiers_at_once():
 
 
 def test_stacks_come_back_after_a_calm_that_grows_each_time():
-    spells = [(1, 20_000), (4, 0)] * 3
+    spells = [(1, 18_000), (4, 0)] * 3
     said = commands(Governor([COPIES, STACKS]), *spells)
     assert [each for _, each in said] == ["disable stack-copies", "enable stack-copies"] * 3
     calms = [time % 5 - 1 for time, _ in said[1::2]]

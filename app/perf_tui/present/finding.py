@@ -37,14 +37,13 @@ def finding_verdict(
     wording, count = Wording(snapshot, lead.path, brevity), len(finding.moments)
     is_brief = wording.is_brief
     length, are_many = duration(longest.length), len(_victims_told(finding)) > 1
-    if finding.is_open and count == 1:
+    if count > 1:
+        times = "twice" if _count(finding, count) == "2" else f"{_count(finding, count)} times"
+        opening = f"stalled {times}, for up to {length}"
+    elif finding.is_open:
         opening = f"{'have' if are_many else 'has'} been stalled for {length}"
     else:
-        opening = (
-            f"stalled {_count(finding, count)} times, for up to {length}"
-            if count > 1
-            else f"stalled for {'up to ' * are_many}{length}"
-        )
+        opening = f"stalled for {'up to ' * are_many}{length}"
     if not is_brief:
         opening += f" {'since' if finding.is_open else 'at'} {clock(longest.start)}"
     opening = f"{victims_text(snapshot, finding)} {opening}"

@@ -24,7 +24,7 @@ class Tier(NamedTuple):
 COPIES = Tier(
     "stack-copies", 10_000, 2300, "waits have callers only in programs with frame pointers"
 )
-STACKS = Tier("wait-stacks", 30_000, 800, "waits and wake-ups have no stacks; running code has")
+STACKS = Tier("wait-stacks", 20_000, 800, "waits and wake-ups have no stacks; running code has")
 BARE_BYTES_PER_SWITCH = 250
 
 
@@ -43,6 +43,10 @@ class Governor:
         self._standings = [_Standing(tier) for tier in tiers]
         self._last: tuple[float, int] | None = None
         self.notices: dict[Tier, str] = {}  # of the first time that each was turned off
+
+    @property
+    def is_copying(self) -> bool:
+        return any(each.is_on and each.tier is COPIES for each in self._standings)
 
     def poll(self) -> Iterator[str]:
         """The commands for perf's control pipe that are due."""

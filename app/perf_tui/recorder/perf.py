@@ -199,7 +199,7 @@ class Perf:
         is_bounded = request.max_size or request.rotate or request.flight
         room = None if is_bounded else shutil.disk_usage(request.output.parent).free // 2
         while self.is_running:
-            time.sleep(_TICK_SECONDS if self.plan.tiers else _PING_SECONDS)
+            time.sleep(_TICK_SECONDS if self._governor.is_copying else _PING_SECONDS)
             if self._is_due_to_stop():
                 self.stop()
             elif not request.flight and not self._out_of_room:

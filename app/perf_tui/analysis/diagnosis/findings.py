@@ -11,7 +11,12 @@ from perf_parsers.columns import Column
 from perf_tui.analysis.code import Code
 from perf_tui.analysis.critical_path import Hop, Path, critical_path
 from perf_tui.analysis.diagnosis.blame import Blame, Cause, blame
-from perf_tui.analysis.diagnosis.idleness import idle_holder, is_bystander, is_idleness
+from perf_tui.analysis.diagnosis.idleness import (
+    idle_holder,
+    is_bystander,
+    is_idleness,
+    is_saturation,
+)
 from perf_tui.analysis.diagnosis.meanings import meanings_of
 from perf_tui.analysis.diagnosis.pauses import Pause, machine_pauses
 from perf_tui.analysis.diagnosis.polling import with_likely_holder
@@ -115,7 +120,7 @@ def step_around(
     usual = -1
     if len(step := examiner.rhythms.step_at(thread, start)):
         start, end, usual = int(step.start[0]), int(step.end[0]), int(step.usual[0])
-    stall = examiner.examine(Suspect(thread, start, end, Kind.STEP, usual))
+    stall = examiner.examine(Suspect(thread, start, end, Kind.ANY_STEP, usual))
     return _finding(snapshot, [stall]) if stall else None
 
 
@@ -227,7 +232,10 @@ class _Examiner:
             shared = min(end, pause.end) - max(start, pause.start)
             if 2 * shared > suspect.length and kind not in MAY_BE_IDLE:
                 return Stall(suspect, path, Blame(Cause.PAUSED, shared, path.hops[0]), pause=pause)
-        if is_idleness(snapshot, self.rhythms, kind, path, found):
+        if kind is not Kind.ANY_STEP and (
+            is_idleness(snapshot, self.rhythms, kind, path, found)
+            or is_saturation(self._code, self.rhythms, path, found)
+        ):
             return None
         holder = idle_holder(self.rhythms, found)
         if not self.rhythms.is_at_rest(found.hop):

@@ -1,16 +1,19 @@
-"""Tells a stall from a thread that had nothing to do."""
+"""Tells a stall from a thread that had nothing to do, or only more of the same."""
 
 from itertools import pairwise
 
+from perf_tui.analysis.code import Code
 from perf_tui.analysis.critical_path import Hop, Path
 from perf_tui.analysis.diagnosis.blame import Blame, Cause
 from perf_tui.analysis.diagnosis.meanings import Role, Source
 from perf_tui.analysis.diagnosis.rhythm import LEAST_VISITS, Rest, Rhythms
 from perf_tui.analysis.diagnosis.suspects import MAY_BE_IDLE, Kind
+from perf_tui.analysis.diagnosis.work import share_in
 from perf_tui.index.snapshot import Snapshot
 
 _REQUEST_NS = 20_000_000  # from sending a request to waiting for its reply
 _LEAST_PERCENT = 50
+_AROUND_NS, _MOST_ASLEEP, _USUAL_CODE = 1_000_000_000, 0.25, 0.3
 
 
 def is_idleness(snapshot: Snapshot, rhythms: Rhythms, kind: Kind, path: Path, blame: Blame) -> bool:
@@ -20,7 +23,11 @@ def is_idleness(snapshot: Snapshot, rhythms: Rhythms, kind: Kind, path: Path, bl
     own = chain[0]
     if kind is Kind.LAST_STEP:  # it may just have moved on to its next business
         is_new = (rhythms.waits_of(own.thread).site == own.site_number).sum() < LEAST_VISITS
-        return own.interval.is_asleep and own.site.role is Role.PLAIN and bool(is_new)
+        return (
+            own.interval.is_asleep
+            and own.site.role is Role.PLAIN
+            and (bool(is_new) or rhythms.is_at_rest(own))
+        )
     if not _may_be_idle(rhythms, kind, own):
         return False
     if blame.cause is Cause.UNKNOWN:
@@ -50,6 +57,25 @@ def is_idleness(snapshot: Snapshot, rhythms: Rhythms, kind: Kind, path: Path, bl
     is_request = own.site.reason != "child" and _has_asked(rhythms, chain)
     run = blame.hop.interval
     return not is_request and not rhythms.step_at(run.thread, run.start).is_slow.any()
+
+
+def is_saturation(code: Code, rhythms: Rhythms, path: Path, blame: Blame) -> bool:
+    """A thread that hardly ever rests has long steps by chance, in the code that it always runs."""
+    thread, function = path.thread, blame.place.function
+    if blame.cause is not Cause.BUSY or blame.hop.parent or function is None:
+        return False
+    waits = rhythms.waits_of(thread)
+    around = [(path.start - _AROUND_NS, path.start), (path.end, path.end + _AROUND_NS)]
+    lived = (
+        [(max(a, int(waits.start[0])), min(b, int(waits.end[-1]))) for a, b in around]
+        if len(waits)
+        else []
+    )
+    asleep = sum(
+        int((waits.end.clip(a, b) - waits.start.clip(a, b)).sum()) for a, b in lived if a < b
+    )
+    is_saturated = asleep < _MOST_ASLEEP * sum(max(b - a, 0) for a, b in lived)
+    return is_saturated and share_in(code, thread, function, *around) >= _USUAL_CODE
 
 
 def is_bystander(snapshot: Snapshot, rhythms: Rhythms, kind: Kind, blame: Blame) -> bool:

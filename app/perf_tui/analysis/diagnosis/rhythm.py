@@ -19,7 +19,7 @@ from perf_tui.index.states import IDLE, State
 
 LEAST_RESTS = 5  # for a rhythm
 LEAST_VISITS = 3  # for a site to be a habit
-_SECOND_REST_SHARE = 1 / 5
+_SECOND_REST_SHARE = 1 / 10
 _LEAST_AROUND_RETRIES = 1 / 10
 _SLOW_FACTOR = 4  # times what three in four of a thread's steps stay within
 _SLOTS = 16

@@ -25,6 +25,7 @@ class Kind(IntEnum):
     DELAY = auto()
     HELD_UP = auto()  # a block, a stop or a lock wait that no usual step accounts for
     PAUSE = auto()
+    ANY_STEP = auto()  # that the user asked about
     # These may be idleness.
     ROUND = auto()  # a slow step, if waits at a lesser rest count as part of it
     ODD_WAIT = auto()  # far longer than the thread's others at that site

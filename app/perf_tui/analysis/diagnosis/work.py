@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from perf_parsers.batch import Samples
 from perf_parsers.columns import Column
 from perf_tui.analysis.code import Code, named_stacks
 from perf_tui.analysis.diagnosis.meanings import (
@@ -63,12 +64,7 @@ def work_of(code: Code, thread: int, starts: Column, ends: Column) -> Work:
     unsampled = code.time_unsampled(samples.time, starts, ends)
     if not len(samples):
         return Work(time, Place(), unsampled)
-    samples = samples[:: len(samples) // _MOST_SAMPLES + 1]
-    stacks, places = named_stacks(
-        code.snapshot, code.symbolizer, samples.tid, samples.time, samples.stack
-    )
-    periods = samples.period.clip(1)
-    shares = (np.bincount(places, periods) / periods.sum()).tolist()
+    stacks, shares = _stacks_of(code, samples)
     kernels = [kernel_names(stack) for stack in stacks]
 
     def share(wanted: Sequence[bool]) -> float:
@@ -90,6 +86,25 @@ def work_of(code: Code, thread: int, starts: Column, ends: Column) -> Work:
         is_faulting=share([has_frame(names, _FAULT) for names in kernels]) > 0.5,
         is_spinning=share([has_frame([f.name for f in stack], _SPIN) for stack in stacks]) > 0.5,
     )
+
+
+def share_in(code: Code, thread: int, function: Function, *spans: tuple[int, int]) -> float:
+    """Of the thread's samples in these times, those that have this function."""
+    samples = Samples.concat([code.samples(thread, *span) for span in spans])
+    if not len(samples):
+        return 0
+    stacks, shares = _stacks_of(code, samples)
+    return sum(share for stack, share in zip(stacks, shares, strict=True) if function in stack)
+
+
+def _stacks_of(code: Code, samples: Samples) -> tuple[list[list[Function]], list[float]]:
+    """The distinct stacks, and the share of each."""
+    samples = samples[:: len(samples) // _MOST_SAMPLES + 1]
+    stacks, places = named_stacks(
+        code.snapshot, code.symbolizer, samples.tid, samples.time, samples.stack
+    )
+    periods = samples.period.clip(1)
+    return stacks, (np.bincount(places, periods) / periods.sum()).tolist()
 
 
 def with_callers(stacks: Sequence[Stack]) -> list[Stack]:
