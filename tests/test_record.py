@@ -285,3 +285,13 @@ def test_it_leaves_half_of_the_disk_and_the_command_goes_on(tmp_path, perf, monk
     assert recorder.status == 7 and "half of the disk's free space" in recorder.notices[-1]
     snapshot = load(str(request.output), LoadOptions())
     assert snapshot.recording.complete and snapshot.end - snapshot.start < 1_400_000_000
+
+
+def test_perf_goes_first_and_the_command_keeps_its_priority(tmp_path, perf):
+    mine = os.getpriority(os.PRIO_PROCESS, 0)
+    if subprocess.check_output(["nice", "-n", "-1", "nice"]).strip() == b"%d" % mine:
+        pytest.skip("a priority may not be raised")
+    request = Request(output=tmp_path / "perf.data", command=("sleep", "30"))
+    with Perf(request, owns_terminal=False) as recorder:
+        processes = recorder.pid, recorder.workload, 0
+        assert [os.getpriority(os.PRIO_PROCESS, pid) for pid in processes] == [-20, mine, mine]

@@ -10,8 +10,8 @@ import tempfile
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
@@ -24,6 +24,7 @@ from perf_tui.recorder.plans import Plan, Request, paranoid_level, plans
 
 _PING_SECONDS = 0.08
 _TICK_SECONDS = 0.02  # a flood of copies fills a buffer in about five of these
+_URGENT_NICE = -20  # among hundreds of runnable threads, perf would not get to empty its buffers
 _WORKLOAD_STOP_SECONDS = 2
 _PERF_STOP_SECONDS = 60  # it may read the whole recording again, for build ids
 _INSTALL = (
@@ -173,14 +174,16 @@ class Perf:
         self.plan, self.workload = plan, None
         os.write(control, b"ping\n")
         has_answered = False
-        while self.is_running and not has_answered:
-            has_answered = bool(select.select([acks], [], [], 0.005)[0])
-            if request.command and self.workload is None:
-                self.workload = next(iter(_children(self.pid)), None)
-        if select.select([acks], [], [], 0)[0] and os.read(acks, 4096):
-            self._governor = Governor(plan.tiers)
-            threading.Thread(target=self._supervise, args=(control, acks), daemon=True).start()
-            return True
+        with _urgently():  # which the supervising thread inherits
+            while self.is_running and not has_answered:
+                has_answered = bool(select.select([acks], [], [], 0.005)[0])
+                if request.command and self.workload is None:
+                    self.workload = next(iter(_children(self.pid)), None)
+            if select.select([acks], [], [], 0)[0] and os.read(acks, 4096):
+                _renice(self.pid, _URGENT_NICE)  # only now, or the workload would inherit it
+                self._governor = Governor(plan.tiers)
+                threading.Thread(target=self._supervise, args=(control, acks), daemon=True).start()
+                return True
         os.close(control)
         os.close(acks)
         # A workload can be over before perf looks at the pipe. It must not be run twice.
@@ -244,6 +247,23 @@ class Perf:
             + ("" if own else ", or record a program of your own with -p PID or -- COMMAND")
             + f", or allow it with: sudo sysctl kernel.perf_event_paranoid={2 if own else -1}"
         )
+
+
+@contextmanager
+def _urgently() -> Iterator[None]:
+    """On Linux, each thread has a nice value of its own."""
+    thread = threading.get_native_id()
+    before = os.getpriority(os.PRIO_PROCESS, thread)
+    _renice(thread, _URGENT_NICE)
+    try:
+        yield
+    finally:
+        _renice(thread, before)
+
+
+def _renice(thread: int, nice: int) -> None:
+    with suppress(OSError):  # it takes root
+        os.setpriority(os.PRIO_PROCESS, thread, nice)
 
 
 def _words(options: list[str], output: Path, command: Sequence[str]) -> list[str]:
