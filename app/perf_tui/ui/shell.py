@@ -1,5 +1,6 @@
 """What the browser and the diff screen have in common: panels, keys, a prompt and the palette."""
 
+import asyncio
 import os
 import signal
 from collections.abc import Callable, Iterable, Sequence
@@ -105,6 +106,12 @@ class Shell(App[None]):
     def on_mount(self) -> None:
         # Textual would come back to a blank screen, and draw only what changes.
         self.app_resume_signal.subscribe(self, lambda _: self.refresh(layout=True))
+        # Any thread may receive a signal, and a plain handler would then wait until something
+        # else woke the main thread: after `fg`, the screen would stay away.
+        if not self.is_headless and callable(resume := signal.getsignal(signal.SIGCONT)):
+            asyncio.get_running_loop().add_signal_handler(
+                signal.SIGCONT, resume, signal.SIGCONT, None
+            )
 
     def action_suspend_process(self) -> None:
         """Textual would stop only this process, and the shell would wait for the rest of a pipe."""
