@@ -6,6 +6,7 @@ from functools import partial
 
 import pytest
 
+from perf_tui.analysis.diagnosis import meanings
 from perf_tui.analysis.diagnosis.work import with_callers
 from perf_tui.symbols.binary import Binary
 from perf_tui.symbols.symbolizer import Function
@@ -206,6 +207,67 @@ def test_waits_that_time_out_and_are_retried_are_one_wait(scene):
 
     stalled(scene, retry)
     assert gist(scene.finding()) == ("busy", "holder", "rebuild", 300)
+
+
+@pytest.fixture
+def copies(monkeypatch):
+    """A stack that ends in `copied` is taken for a copy, as if the recorder had stepped up."""
+    site_of = meanings.site_of
+
+    def captured(stack, capture):
+        return site_of(stack, meanings.Capture.COPY if stack[-1].name == "copied" else capture)
+
+    monkeypatch.setattr(meanings, "site_of", captured)
+
+
+@pytest.mark.parametrize("copied", [(1, 0, 0), (1, 1, 0), (0, 1, 1), (0, 1, 0)])
+def test_retries_are_one_wait_though_the_recorder_steps_down_or_up(scene, copies, copied):
+    busy = holder(scene)
+    stacks = [f"{CONDITION} take_turn serve{' copied' * is_copy}" for is_copy in copied]
+
+    def retry(victim):
+        victim.waits(170, stacks[0]).runs(0.02).waits(80, stacks[1]).runs(0.02)
+        victim.waits_until(400, stacks[2], busy)
+
+    stalled(scene, retry)
+    assert gist(scene.finding()) == ("busy", "holder", "rebuild", 300)
+
+
+@pytest.mark.parametrize("tries", [1, 50])
+def test_a_stall_with_which_a_capture_begins_is_no_rest(scene, copies, tries):
+    busy, victim = holder(scene), scene.thread("victim").ticks_until(100, f"{NAP} loop copied")
+    for _ in range(tries - 1):
+        victim.waits(5, f"{CONDITION} take_turn").runs(0.02)
+    victim.waits_until(400, f"{CONDITION} take_turn", busy)
+    for time in range(410, 440, 10) if tries == 1 else ():
+        victim.ticks_until(time).waits(0.1, f"{CONDITION} take_turn", busy)
+    victim.ticks_until(600)
+    assert gist(scene.finding("--comm", "victim")) == ("busy", "holder", "rebuild", 300)
+
+
+def test_without_callers_the_ticks_before_a_wait_are_no_tries(scene):
+    busy, nowhere = holder(scene), "futex_wait __x64_sys_futex | syscall |"
+    victim = scene.thread("victim", beside=busy).ticks_until(100, nowhere)
+    victim.waits_until(400, nowhere, busy).ticks_until(500, nowhere)
+    assert gist(scene.finding("--comm", "victim")) == ("busy", "holder", "rebuild", 300)
+
+
+@pytest.mark.parametrize(("is_sampled", "length"), [(True, 300), (False, 100)])
+def test_clock_samples_show_a_run_whose_switch_in_is_missing(scene, is_sampled, length):
+    def rebuild(victim):
+        victim.runs(100, "| | rebuild")
+        stolen = partial(scene.writer.switch, cpu=0, leaving=victim.tid, state="R", entering=999)
+        scene.more.append((victim.now, stolen))
+        victim.runs(200, "| | rebuild", is_sampled)
+
+    stalled(scene, rebuild)
+    assert gist(scene.finding()) == ("busy", "victim", "rebuild", length)
+
+
+def test_ticks_without_stacks_are_no_stall_of_a_thread_that_has_stacks_otherwise(scene):
+    feeder, server = scene.thread("feeder").runs(900), scene.thread("server").ticks_until(200)
+    server.ticks_until(400, "", feeder).waits(30, "").ticks_until(500, "", feeder).ticks_until(800)
+    assert scene.findings("--comm", "server") == []
 
 
 @pytest.mark.parametrize(("is_new", "cause"), [(True, "busy"), (False, "asleep")])

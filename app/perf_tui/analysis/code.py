@@ -2,20 +2,18 @@
 
 import numpy as np
 
-from perf_parsers.abi import Record
-from perf_parsers.batch import NO_STACK, Samples
+from perf_parsers.batch import NO_STACK
 from perf_parsers.columns import Column, bounds_of
 from perf_parsers.interning import group_rows
-from perf_tui.analysis.headline import measure_of
 from perf_tui.analysis.history import History, Interval
 from perf_tui.analysis.profile import Profile, Weights, located, stack_hashes, symbolize
+from perf_tui.analysis.sampling import samples_of
 from perf_tui.analysis.wait_reasons import WaitSites, own_functions, without_plumbing
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.index.states import IDLE, Edge, State
 from perf_tui.symbols.symbolizer import Function, Symbolizer
 
 _MOST_SAMPLES = 2000
-_LEAST_PAUSE_NS, _LEAST_MISSED = 20_000_000, 5
 
 
 def named_stacks(
@@ -55,7 +53,7 @@ class Code:
 
     def functions_run(self, thread: int, start: int, end: int) -> list[tuple[str, float]]:
         """The thread's functions in this time, by percent of its samples, greatest first."""
-        snapshot, samples = self.snapshot, self.samples(thread, start, end)
+        snapshot, samples = self.snapshot, samples_of(self.snapshot, thread, start, end)
         samples = samples[:: len(samples) // _MOST_SAMPLES + 1]
         weights = located(
             snapshot,
@@ -73,47 +71,6 @@ class Code:
             name = function.name if function.is_named else function.binary.name
             shares[name] = shares.get(name, 0) + 100 * weight / total
         return sorted(shares.items(), key=lambda share: -share[1])
-
-    def time_unsampled(self, sample_times: Column, starts: Column, ends: Column) -> int:
-        """How much of these runs passed without the clock samples that were due."""
-        rows = np.flatnonzero(ends - starts >= _LEAST_PAUSE_NS)
-        if not len(rows) or (sampling := self.snapshot.memo("sampling", self._sampling)) is None:
-            return 0
-        (since, period), missed = sampling, 0
-        for start, end in zip(starts[rows].tolist(), ends[rows].tolist(), strict=True):
-            inside = sample_times[slice(*sample_times.searchsorted([start, end]))]
-            gaps = np.diff(np.concatenate([[start], inside, [end]]).clip(since))
-            missed += int(gaps[gaps >= max(_LEAST_PAUSE_NS, _LEAST_MISSED * period)].sum())
-        return missed
-
-    def _sampling(self) -> tuple[int, int] | None:
-        """Since when all running code has been sampled, and how often; None if it has not."""
-        snapshot, number = self.snapshot, measure_of(self.snapshot, None).event
-        if number is None or not snapshot.can.whole_cpus or snapshot.recording.lost_events:
-            return None
-        attr, records = snapshot.recording.events[number].attr, snapshot.recording.records
-        is_partial = attr.flags & {"exclude_user", "exclude_kernel"} or records[Record.THROTTLE]
-        if not attr.is_clock or is_partial:
-            return None
-        period = 10**9 // max(attr.sample_period, 1) if "freq" in attr.flags else attr.sample_period
-        for segment in snapshot.segments:
-            if len(times := segment.samples.time[segment.samples.event == number]):
-                return int(times[0]), period
-        return None
-
-    def samples(self, thread: int, start: int, end: int) -> Samples:
-        snapshot = self.snapshot
-        measure = measure_of(snapshot, None)
-        event = None if measure.event is None else snapshot.recording.events[measure.event]
-        if event is None or event.attr.is_tracepoint or event.marks_switch_out:
-            return Samples.build()
-        parts = []
-        for segment in snapshot.segments_during(start, end):
-            near = segment.samples[slice(*segment.samples.time.searchsorted([start, end]))]
-            parts.append(
-                near[(near.tid == thread) & (near.event == measure.event) & (near.flags == 0)]
-            )
-        return Samples.concat(parts)
 
     def _switch_out(self, interval: Interval) -> Profile | None:
         if interval.edge == Edge.WAKE:

@@ -20,6 +20,7 @@ from perf_tui.analysis.diagnosis.meanings import (
 )
 from perf_tui.analysis.diagnosis.waits import ReadWaits, read_waits, waits_among
 from perf_tui.analysis.history import History, Interval, interval_at, pieces
+from perf_tui.analysis.sampling import unseen_runs
 from perf_tui.index.segment import Intervals
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.index.states import IDLE, Edge, State
@@ -152,7 +153,11 @@ def _hops(
     """The thread's time within these windows, greatest share first."""
     first, last = int(windows.start[0]), int(windows.end[-1])
     life, is_open, has_prelude = _life(snapshot, thread, first, last)
-    unread, wait_rows = waits_among(life, np.full(len(life), thread), is_open)
+    threads = np.full(len(life), thread)
+    if runs := unseen_runs(snapshot, threads, life.state, life.start, life.length):
+        life = replace(life, state=life.state.copy())
+        life.state[runs] = State.RUNNING
+    unread, wait_rows = waits_among(life, threads, is_open)
     waits = read_waits(snapshot, meanings, unread)
     wait_of, sites = np.full(len(life), -1), np.full(len(life), UNSTACKED_SLEEP)
     wait_of[wait_rows], sites[wait_rows] = np.arange(len(waits)), waits.site

@@ -156,10 +156,10 @@ def finding_lines(
     elif not diagnosis.findings:
         lines = wrapped(nothing_found(snapshot, session.selection, diagnosis), cells, "muted")
     else:
-        finding, more = diagnosis.findings[0], len(diagnosis.findings) - 1
+        finding, total = diagnosis.findings[0], len(diagnosis.findings)
         keys = Line(" d", "accent bold").add(" why", "muted")
-        if more:
-            keys.add(" 3", "accent bold").add(f" {more} more", "muted")
+        if total > 1:
+            keys.add(f" (1 of {total})", "muted")
         for brevity in (Brevity.FULL, Brevity.BRIEF, Brevity.TERSE):
             text = finding_verdict(snapshot, finding, session.clock, brevity)
             lines = wrapped(text, cells, "warning bold")

@@ -198,6 +198,12 @@ def are_akin(one: Site, other: Site) -> bool:
     )
 
 
+def are_one_place(one: Site, other: Site) -> bool:
+    """Of two captures. Frame pointers skip some callers, and a copy lacks the outer ones."""
+    nearest = set(one.callers[:_CALLERS_OF_KIN]), set(other.callers[:_CALLERS_OF_KIN])
+    return one.call == other.call and 2 * len(set.intersection(*nearest)) > min(map(len, nearest))
+
+
 def _are_near(one: Function, other: Function) -> bool:
     return abs(int(one.name, 16) - int(other.name, 16)) < _FUNCTION_BYTES
 

@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from perf_parsers.batch import INTERRUPT, NO_STACK
+from perf_parsers.batch import INTERRUPT
 from perf_parsers.columns import Column, Table, bounds_of, column, run_lasts, run_starts
 from perf_parsers.interning import group_rows
 from perf_tui.analysis.critical_path import Hop
 from perf_tui.analysis.diagnosis.meanings import Capture, Meanings, Role, Site, are_akin
-from perf_tui.analysis.diagnosis.waits import ReadWaits, Waits, read_waits
+from perf_tui.analysis.diagnosis.waits import ReadWaits, Waits, read_waits, rows_of
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.index.states import IDLE, State
 
@@ -104,13 +104,13 @@ def rhythm_of(snapshot: Snapshot, meanings: Meanings, unread: Waits) -> Rhythm:
     rest *= has_rhythm[waits.thread]
 
     steps = _steps(snapshot, waits, rest > 0, is_blind)
-    is_tick = (rest == Rest.USUAL) & (waits.waker == INTERRUPT) & (waits.stack != NO_STACK)
+    is_tick = (rest == Rest.USUAL) & (waits.waker == INTERRUPT) & waits.has_stack
+    is_lesser = (rest == Rest.MAYBE) & waits.has_stack  # the others may be ticks
     ticks, others = (
-        np.bincount(waits.thread[wanted], minlength=count)
-        for wanted in (is_tick, rest == Rest.MAYBE)
+        np.bincount(waits.thread[wanted], minlength=count) for wanted in (is_tick, is_lesser)
     )
     is_paced = ((ticks >= LEAST_RESTS) & (others > 0))[waits.thread]
-    rounds = _steps(snapshot, waits, is_paced & (rest == Rest.USUAL), is_paced & is_blind)
+    rounds = _steps(snapshot, waits, is_paced & (rest > 0) & ~is_lesser, is_paced & is_blind)
     return Rhythm(waits, habits, habit_of, rest, has_rhythm, steps, rounds[~rounds.is_last], rests)
 
 
@@ -182,13 +182,33 @@ def _rests(habits: list[Habit], sites: list[Site]) -> dict[int, Rest]:
     for habit in unstacked:  # any of these may be a rest
         is_greatest = all(habit.usual_time >= other.usual_time for other in unstacked)
         found[habit.site] = Rest.USUAL if is_greatest else Rest.MAYBE
-    chosen = [(own, _choose_rests(own, sites)) for own in by_capture.values()]
+    captures = _with_whole_spans(list(by_capture.values()), sites)
+    chosen = [
+        (own, {} if len(captures) > 1 and _is_one_stall(own) else _choose_rests(own, sites))
+        for own in captures
+    ]
     reasons = {sites[site].reason: rest for _, rests in chosen for site, rest in rests.items()}
     for own, rests in chosen:
         found |= rests
         if not rests:  # it was captured this way too briefly to show its habits
             found |= {h.site: reasons[r] for h in own if (r := sites[h.site].reason) in reasons}
     return found
+
+
+def _is_one_stall(habits: list[Habit]) -> bool:
+    return all(habit.series == 1 and 2 * habit.usual_time < habit.total for habit in habits)
+
+
+def _with_whole_spans(captures: list[list[Habit]], sites: list[Site]) -> list[list[Habit]]:
+    """The chief habit of each capture went on during the others, if theirs has the same call."""
+    chiefs = [max(own, key=lambda habit: habit.usual_time) for own in captures]
+    if len({sites[chief.site].call for chief in chiefs}) != 1:
+        return captures
+    first, last = min(chief.first for chief in chiefs), max(chief.last for chief in chiefs)
+    return [
+        [habit._replace(first=first, last=last) if habit is chief else habit for habit in own]
+        for own, chief in zip(captures, chiefs, strict=True)
+    ]
 
 
 def _choose_rests(habits: list[Habit], sites: list[Site]) -> dict[int, Rest]:
@@ -199,7 +219,9 @@ def _choose_rests(habits: list[Habit], sites: list[Site]) -> dict[int, Rest]:
     habits.sort(key=lambda habit: -habit.usual_time)
     rests: list[Habit] = []
     for habit in habits:
-        is_own_phase = all(2 * habit.overlap(other) < habit.last - habit.first for other in rests)
+        # A stall at either end of the recording, or of a capture, is no phase of its life.
+        span = habit.last - habit.first - max(habit.total - habit.usual_time, 0)
+        is_own_phase = all(2 * habit.overlap(other) < span for other in rests)
         is_weighty = habit.usual_time >= _SECOND_REST_SHARE * habits[0].usual_time
         is_ticking = habit.waits >= 2 * habit.series and 2 * habit.total > lifetime
         if is_own_phase or is_weighty or is_ticking:
@@ -287,8 +309,3 @@ class Rhythms:
         steps = steps[rows_of(steps.thread, thread)]
         steps = steps[: steps.start.searchsorted(time, "right")][-1:]
         return steps[steps.end >= time]
-
-
-def rows_of(threads: Column, thread: int) -> slice:
-    """In a column that is sorted by thread."""
-    return slice(*threads.searchsorted(np.array([thread, thread + 1], threads.dtype)).tolist())

@@ -9,12 +9,17 @@ from perf_parsers.columns import Column, Table, bounds_of, column, run_starts, s
 from perf_tui.analysis.accumulate import on_both_cores
 from perf_tui.analysis.diagnosis.meanings import (
     UNSTACKED_BLOCK,
+    UNSTACKED_SITES,
     UNSTACKED_SLEEP,
     UNSTACKED_STOP,
     UNSTACKED_TIMEOUT,
     Meanings,
+    Role,
+    Site,
     Source,
+    are_one_place,
 )
+from perf_tui.analysis.sampling import unseen_runs
 from perf_tui.index.segment import Intervals, Remarks, Segment
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.index.states import IDLE, Edge, State
@@ -52,6 +57,10 @@ class ReadWaits(Waits):
     ends_series: Column = column("?")
     ender: Column = column("i4")  # the waker of the series' last wait
 
+    @property
+    def has_stack(self) -> Column:
+        return self.site >= len(UNSTACKED_SITES)
+
 
 def waits_among(intervals: Intervals, threads: Column, is_open: Column) -> tuple[Waits, Column]:
     """`intervals` has each thread's rows together, in order. Also returns the waits' rows."""
@@ -77,7 +86,9 @@ def waits_among(intervals: Intervals, threads: Column, is_open: Column) -> tuple
 def every_wait(snapshot: Snapshot) -> Waits:
     def of_segment(segment: Segment) -> Waits:
         is_open = np.broadcast_to(segment.is_open, len(segment.intervals))
-        return waits_among(segment.intervals, segment.owners(), is_open)[0]
+        waits = waits_among(segment.intervals, segment.owners(), is_open)[0]
+        runs = unseen_runs(snapshot, waits.thread, waits.state, waits.start, waits.length)
+        return waits[np.delete(np.arange(len(waits)), runs)] if runs else waits
 
     parts = [_first_wakeups(snapshot), *on_both_cores(of_segment, snapshot.segments, True)]
     return _by_thread(parts, len(snapshot.threads))
@@ -126,9 +137,12 @@ def read_waits(snapshot: Snapshot, meanings: Meanings, waits: Waits) -> ReadWait
     if len(stops := _remarks(snapshot, Remark.STOPPED)):
         site[_find(stops, waits.thread, waits.start) >= 0] = UNSTACKED_STOP
     stacked = np.flatnonzero(waits.stack != NO_STACK)
-    site[stacked] = meanings.sites_of(
+    read = meanings.sites_of(
         snapshot, waits.thread[stacked], waits.start[stacked], waits.stack[stacked]
     )
+    if (is_empty := read == UNSTACKED_SLEEP).any():
+        stacked, read = stacked[~is_empty], read[~is_empty]
+    site[stacked] = read
     found = ReadWaits(
         **vars(waits),
         site=site,
@@ -142,12 +156,30 @@ def read_waits(snapshot: Snapshot, meanings: Meanings, waits: Waits) -> ReadWait
         # A signal or a thaw cuts a sleep short, but is not what the sleeper was trying for.
         is_plain_sleep = np.array([each.reason == "timer" for each in meanings.sites])[site]
         is_try = timed_out | ~(is_plain_sleep | (source == Source.THAW))
-        _join_retries(found, timed_out, stacked[is_try[stacked]])
+        is_try &= found.has_stack & ~_follows_ticks(found, meanings.sites, timed_out)
+        _join_retries(found, timed_out, np.flatnonzero(is_try))
+        _join_across_captures(found, meanings.sites, timed_out, is_try)
     return found
+
+
+def _follows_ticks(waits: ReadWaits, sites: list[Site], timed_out: Column) -> Column:
+    """A stack without callers cannot tell tries from ticks, but ticks go on afterwards."""
+    is_vague = np.array([site.role is Role.PLAIN and not site.callers for site in sites])
+    found = is_vague[waits.site] & waits.has_stack & ~timed_out
+    found[-1] = False
+    rows, calls = np.flatnonzero(found), np.array([hash(site.call) for site in sites])
+    found[rows] = (
+        timed_out[rows + 1]
+        & (waits.thread[rows] == waits.thread[rows + 1])
+        & (calls[waits.site[rows]] == calls[waits.site[rows + 1]])
+    )
+    return np.asarray(found)
 
 
 def _join_retries(waits: ReadWaits, timed_out: Column, rows: Column) -> None:
     """Brief waits elsewhere may come between two tries, as at a JVM's safepoints."""
+    if not len(rows):
+        return
     rows = rows[np.argsort(waits.site[rows], kind="stable")]
     this, following = rows[:-1], rows[1:]
     between = waits.start[following] - waits.end[this] - waits.delay[this]
@@ -164,6 +196,36 @@ def _join_retries(waits: ReadWaits, timed_out: Column, rows: Column) -> None:
     waits.ends_series[rows] = ends
     waits.series_start[rows] = waits.start[rows[starts]][series]
     waits.ender[rows] = waits.waker[rows[ends]][series]
+
+
+def _join_across_captures(
+    waits: ReadWaits, sites: list[Site], timed_out: Column, is_try: Column
+) -> None:
+    """A recorder that steps down or up between two tries makes one place look like two."""
+    this = np.flatnonzero((timed_out & is_try & waits.ends_series)[:-1])
+    captures = np.array([site.capture.value for site in sites])
+    this = this[
+        (captures[waits.site[this]] != captures[waits.site[this + 1]])
+        & (waits.thread[this] == waits.thread[this + 1])
+        & (waits.start[this + 1] - waits[this].end - waits.delay[this] <= _RETRY_WORK_NS)
+        & (waits.series_start[this + 1] == waits.start[this + 1])
+        & is_try[this + 1]
+    ]
+    for row in this.tolist():
+        if are_one_place(sites[waits.site[row]], sites[waits.site[row + 1]]):
+            own = rows_of(waits.thread, int(waits.thread[row]))
+            starts = waits.series_start[own]
+            is_joined = np.isin(starts, waits.series_start[row : row + 2])
+            starts[is_joined] = waits.series_start[row]
+            waits.ender[own][is_joined] = waits.ender[row + 1]
+            waits.ends_series[row] = False
+            if waits.ender[row] > IDLE:
+                waits.site[own][is_joined] = waits.site[row]
+
+
+def rows_of(threads: Column, thread: int) -> slice:
+    """In a column that is sorted by thread."""
+    return slice(*threads.searchsorted(np.array([thread, thread + 1], threads.dtype)).tolist())
 
 
 def _with_senders(snapshot: Snapshot, meanings: Meanings, waits: Waits) -> tuple[Waits, Column]:

@@ -19,6 +19,7 @@ from perf_tui.analysis.diagnosis.meanings import (
     kernel_names,
     system_call,
 )
+from perf_tui.analysis.sampling import samples_of, time_unsampled
 from perf_tui.analysis.wait_reasons import traits_of
 from perf_tui.symbols.symbolizer import TRUNCATED_FRAME, Function
 
@@ -59,9 +60,12 @@ class Work:
 
 def work_of(code: Code, thread: int, starts: Column, ends: Column) -> Work:
     """During these stretches, which are in order."""
-    time, samples = int((ends - starts).sum()), code.samples(thread, int(starts[0]), int(ends[-1]))
+    time, samples = (
+        int((ends - starts).sum()),
+        samples_of(code.snapshot, thread, int(starts[0]), int(ends[-1])),
+    )
     samples = samples[samples.time < ends[starts.searchsorted(samples.time, "right") - 1]]
-    unsampled = code.time_unsampled(samples.time, starts, ends)
+    unsampled = time_unsampled(code.snapshot, samples.time, starts, ends)
     if not len(samples):
         return Work(time, Place(), unsampled)
     stacks, shares = _stacks_of(code, samples)
@@ -90,7 +94,7 @@ def work_of(code: Code, thread: int, starts: Column, ends: Column) -> Work:
 
 def share_in(code: Code, thread: int, function: Function, *spans: tuple[int, int]) -> float:
     """Of the thread's samples in these times, those that have this function."""
-    samples = Samples.concat([code.samples(thread, *span) for span in spans])
+    samples = Samples.concat([samples_of(code.snapshot, thread, *span) for span in spans])
     if not len(samples):
         return 0
     stacks, shares = _stacks_of(code, samples)
