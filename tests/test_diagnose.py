@@ -68,7 +68,8 @@ def test_the_shops_two_stalls_and_its_calm_start():
     assert gist(client) == ("asleep", "auditor", "update_ledger", 190)
     assert names(client["chain"]) == ["client", "frontend", "store", "auditor"]
     assert gist(audio) == ("cpu", "reindex", "rebuild_index", 120)
-    assert run("diagnose", SAMPLES / "shop-calm.data").out.startswith("Nothing stalled: ")
+    assert run("diagnose", SAMPLES / "shop-calm.data").out.startswith("No stall found: ")
+    assert run("diagnose", SHOP, "--comm", "journal").out.startswith("Nothing stalled: ")
 
 
 def test_a_slow_step_of_a_thread_that_never_waited(scene):
@@ -262,6 +263,18 @@ def test_clock_samples_show_a_run_whose_switch_in_is_missing(scene, is_sampled, 
 
     stalled(scene, rebuild)
     assert gist(scene.finding()) == ("busy", "victim", "rebuild", length)
+
+
+def test_without_stacks_it_does_not_say_that_nothing_stalled(tmp_path):
+    scene = Scene(tmp_path, stacks=False)
+    scene.thread("calm").ticks_until(200)
+    assert run("diagnose", *scene.save()).out.startswith("No stall found: as far as")
+
+
+def test_timeouts_without_stacks_may_be_tries_at_a_lock(scene):
+    server = scene.thread("server").ticks_until(100).waits(150, "").waits_until(399, "").runs(2)
+    stalled(scene, lambda victim: victim.waits_until(400, f"{MUTEX} enter", server))
+    assert "may have been tries at a lock" in scene.finding("--comm", "victim")["notes"][0]
 
 
 def test_ticks_without_stacks_are_no_stall_of_a_thread_that_has_stacks_otherwise(scene):

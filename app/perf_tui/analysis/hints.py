@@ -164,6 +164,10 @@ def has_code_samples(snapshot: Snapshot) -> bool:
     )
 
 
+def has_all_wait_stacks(snapshot: Snapshot) -> bool:
+    return snapshot.can.switch_stacks and not _stepped_down(snapshot)
+
+
 def _stepped_down(snapshot: Snapshot) -> list[str]:
     events = [event for event in snapshot.recording.events if event.marks_switch_out]
     switches = max(event.samples for event in events)

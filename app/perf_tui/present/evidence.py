@@ -120,6 +120,12 @@ def evidence_notes(snapshot: Snapshot, evidence: Evidence) -> list[str]:
             "A wake-up from a softirq has no stack. It is taken for a local socket's, "
             "as the two threads keep waking each other that way."
         )
+    last = max(path.hops, key=lambda hop: hop.time, default=None)
+    if last and last.site.is_timed and last.sleeps > 1:
+        notes.append(
+            f"The sleeps of {thread_name(snapshot, last.thread)} have no stacks. "
+            "They may have been tries at a lock that another thread held."
+        )
     if sleeps and not snapshot.can.wakeups:
         notes.append(hints.NO_WAKEUPS)
     elif not snapshot.can.whole_cpus:

@@ -135,7 +135,8 @@ def nothing_found(snapshot: Snapshot, selection: Selection, diagnosis: Diagnosis
         return "No selected thread has a scheduling event, so there is nothing to diagnose."
     whose = "selected thread" if selection.has_threads else "thread"
     fact = f"no {whose} was held up for {duration(diagnosis.least)} or more"
-    if not can.all_wakeups or snapshot.gaps or recording.damage or diagnosis.unexamined:
+    is_whole = can.all_wakeups and hints.has_all_wait_stacks(snapshot)
+    if not is_whole or snapshot.gaps or recording.damage or diagnosis.unexamined:
         return f"No stall found: as far as this recording shows, {fact}."
     return f"Nothing stalled: {fact}."
 
