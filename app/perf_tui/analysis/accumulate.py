@@ -7,7 +7,9 @@ from perf_tui.index.segment import Segment
 from perf_tui.index.snapshot import Snapshot
 
 _Part = TypeVar("_Part")
+_Item = TypeVar("_Item")
 _WORTH_A_THREAD = 8
+MANY_ROWS = 500_000  # from here on, a pass over them costs more than starting a thread
 
 
 def accumulate(
@@ -31,15 +33,23 @@ def accumulate(
 
 
 def on_both_cores(
-    part: Callable[[Segment], _Part], segments: Sequence[Segment], is_heavy: bool
+    part: Callable[[_Item], _Part],
+    items: Sequence[_Item],
+    is_heavy: bool,
+    least: int = _WORTH_A_THREAD,
 ) -> list[_Part]:
     """numpy lets go of the interpreter lock, so two threads nearly halve the time."""
-    if len(segments) < _WORTH_A_THREAD or not is_heavy:
-        return list(map(part, segments))
+    if len(items) < least or not is_heavy:
+        return list(map(part, items))
     from concurrent.futures import ThreadPoolExecutor  # slow to import
 
     with ThreadPoolExecutor(1) as other:
-        half = len(segments) // 2
-        first = other.submit(list, map(part, segments[:half]))
-        second = list(map(part, segments[half:]))
+        half = len(items) // 2
+        first = other.submit(list, map(part, items[:half]))
+        second = list(map(part, items[half:]))
         return [*first.result(), *second]
+
+
+def at_once(one: Callable[[], _Part], other: Callable[[], _Part], rows: int) -> list[_Part]:
+    """Two computations over so many rows, on a core each if that pays."""
+    return on_both_cores(lambda compute: compute(), [one, other], rows >= MANY_ROWS, least=2)

@@ -33,7 +33,7 @@ from perf_tui.symbols.symbolizer import Symbolizer
 LEAST_STALL_NS = 20_000_000
 # Of each class of suspects: sure, likely, and mostly idleness. Where there are far more, the
 # counts cannot be whole anyway, and the longest few tell the causes.
-_MOST_EXAMINED, _FAR_MORE, _EXAMINED_OF_FAR_MORE = 150, 2000, 20
+_MOST_EXAMINED, _FAR_MORE, _EXAMINED_OF_FAR_MORE = 150, 2000, 12
 _LEAST_FOLLOWED = 100  # a sleep with less than one part in so many is not opened
 _NEARLY_ALL = 0.85
 _RECORDERS = ("perf", "perf-tui")

@@ -11,6 +11,7 @@ import numpy as np
 from perf_parsers.batch import INTERRUPT
 from perf_parsers.columns import Column, Table, bounds_of, column, run_lasts, run_starts
 from perf_parsers.interning import group_rows
+from perf_tui.analysis.accumulate import MANY_ROWS, at_once
 from perf_tui.analysis.critical_path import Hop
 from perf_tui.analysis.diagnosis.meanings import Capture, Meanings, Role, Site, are_akin
 from perf_tui.analysis.diagnosis.waits import ReadWaits, Waits, read_waits, rows_of
@@ -23,6 +24,7 @@ _SECOND_REST_SHARE = 1 / 10
 _LEAST_AROUND_RETRIES = 1 / 10
 _SLOW_FACTOR = 4  # times what three in four of a thread's steps stay within
 _SLOTS = 16
+_NEARLY_ALL = 0.95
 _RESTFUL = {Role.PLAIN, Role.ACCEPT, Role.FULL}
 _LENGTH_BITS = 38  # in a sort key; over four minutes are all alike
 
@@ -151,13 +153,26 @@ def _habits(waits: ReadWaits, counts: Column) -> tuple[list[Habit], Column]:
 
 def _usual_times(waits: ReadWaits, habit_of: Column, size: int) -> Column:
     """By habit. A series that a thread ended is one wait here, as it is one stall."""
-    length, is_answered = waits.length, waits.ender > IDLE
-    counts = np.bincount(habit_of, waits.ends_series | ~is_answered, size).astype(np.int64)
-    by_median = counts * quantiles(habit_of, length, size, 0.5)[0]
+    by_median, by_slots = at_once(
+        lambda: _time_by_median(waits, habit_of, size),
+        lambda: _time_by_slots(waits, habit_of, size),
+        len(waits),
+    )
+    return np.where(by_slots >= 0, by_slots, by_median)
 
-    # A server's waits come in bursts, so their median misses the time between bursts. Cut the
-    # thread's life into slots: a stall fills one, and a habit fills most of them alike.
-    began = np.where(is_answered, waits.series_start, waits.start)
+
+def _time_by_median(waits: ReadWaits, habit_of: Column, size: int) -> Column:
+    counts = np.bincount(habit_of, waits.ends_series | (waits.ender <= IDLE), size)
+    return np.asarray(counts.astype(np.int64) * quantiles(habit_of, waits.length, size, 0.5)[0])
+
+
+def _time_by_slots(waits: ReadWaits, habit_of: Column, size: int) -> Column:
+    """-1 for a habit in too few slots.
+
+    A server's waits come in bursts, so their median misses the time between bursts. Cut the
+    thread's life into slots: a stall fills one, and a habit fills most of them alike.
+    """
+    length, began = waits.length, np.where(waits.ender > IDLE, waits.series_start, waits.start)
     lasts = run_lasts(waits.thread)
     visits = np.diff(lasts, prepend=-1)
     born = waits.start[lasts - visits + 1]
@@ -168,7 +183,7 @@ def _usual_times(waits: ReadWaits, habit_of: Column, size: int) -> Column:
     used = np.count_nonzero(slots, axis=1)
     typical = slots[np.arange(size), _SLOTS - 1 - used // 2]
     by_slots = np.minimum(slots, typical[:, None]).sum(axis=1).astype(np.int64)
-    return np.where(used >= LEAST_VISITS, by_slots, by_median)
+    return np.where(used >= LEAST_VISITS, by_slots, -1)
 
 
 def _rests(habits: list[Habit], sites: list[Site]) -> dict[int, Rest]:
@@ -265,15 +280,15 @@ def _steps(snapshot: Snapshot, waits: ReadWaits, is_rest: Column, is_blind: Colu
 
 
 class Rhythms:
-    """Those of the selected threads; and of any other, once a path leads to it."""
+    """Those of at least the selected threads; and of any other, once a path leads to it."""
 
     def __init__(self, snapshot: Snapshot, meanings: Meanings, waits: Waits, listed: Column):
         self._snapshot, self._meanings, self._waits = snapshot, meanings, waits
-        self._listed = listed
         is_listed = listed[waits.thread]
-        self.selected = rhythm_of(
-            snapshot, meanings, waits if is_listed.all() else waits[is_listed]
-        )
+        # Reading a few more waits costs less than copying all the others.
+        is_all = len(waits) >= MANY_ROWS and is_listed.mean() >= _NEARLY_ALL
+        self._listed = listed | is_all
+        self.selected = rhythm_of(snapshot, meanings, waits if is_all else waits[is_listed])
         self._others: dict[int, Rhythm] = {}
 
     def of(self, thread: int) -> Rhythm:

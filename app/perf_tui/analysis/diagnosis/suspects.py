@@ -6,6 +6,7 @@ import numpy as np
 
 from perf_parsers.batch import NO_TASK
 from perf_parsers.columns import Column, Table, column
+from perf_tui.analysis.accumulate import at_once
 from perf_tui.analysis.diagnosis.meanings import LOCKS, STOPS, Meanings, Source
 from perf_tui.analysis.diagnosis.rhythm import LEAST_RESTS, Rhythm, Steps, quantiles
 from perf_tui.index.snapshot import Snapshot
@@ -68,15 +69,19 @@ def suspects(
         for each in (rhythm.steps, rhythm.rounds)
     )
     others = Suspects.concat(
-        [_delays(snapshot, listed, least), _long_waits(snapshot, meanings, rhythm, least)]
+        at_once(
+            lambda: _delays(snapshot, listed, least),
+            lambda: _long_waits(snapshot, meanings, rhythm, least),
+            len(rhythm.waits),
+        )
     )
-    # A last step may turn out to be no stall, and then must not hide one within it.
-    others = others[~_is_within(others, steps[~steps.is_last])]
+    others = others[~_is_within(others, steps)]
     kinds = np.where(steps.is_last, Kind.LAST_STEP, Kind.STEP)
     found = Suspects.concat(
         [_table(steps.thread, steps.start, steps.end, kinds, steps.usual), others]
     )
-    return Suspects.concat([found, _rounds_without(rounds, found)])
+    found = Suspects.concat([found, _rounds_without(rounds, found)])
+    return found if (is_listed := listed[found.thread]).all() else found[is_listed]
 
 
 def _rounds_without(rounds: Steps, found: Suspects) -> Suspects:
@@ -95,7 +100,9 @@ def _table(
 
 
 def _is_within(found: Suspects, steps: Steps) -> Column:
-    return np.asarray(_places_in(steps, found) >= 0)
+    """A last step may turn out to be no stall, and then must not hide one within it."""
+    places = _places_in(steps, found)
+    return np.asarray(np.append(~steps.is_last, False)[places])
 
 
 def _places_in(steps: Steps, found: Suspects) -> Column:
@@ -141,7 +148,7 @@ def _long_waits(snapshot: Snapshot, meanings: Meanings, rhythm: Rhythm, least: i
         found.start[row] = waits.start[together].max()
     is_halted = is_stop[waits.site] | is_thawed
     is_held = is_lock[waits.site] | (waits.state == State.BLOCKED)
-    is_held[is_held] = ~_is_within(found[is_held], rhythm.steps[~rhythm.steps.is_last])
+    is_held[is_held] = ~_is_within(found[is_held], rhythm.steps)
     found.kind[is_halted | is_held] = Kind.HELD_UP
 
     is_answered = waits.ender > IDLE
@@ -160,11 +167,13 @@ def _oddness(rhythm: Rhythm, length: Column, rows: Column, peers: Column) -> tup
     habit, thread, own = rhythm.habit_of[rows], waits.thread[rows], length[rows]
     groups = rhythm.habit_of[peers]
     visits = np.bincount(groups, minlength=count)[habit]
-    usual, long, longest = (
-        each[habit] for each in quantiles(groups, length[peers], count, 0.5, 0.9, 0.98)
-    )
     rests = peers[rhythm.rest[peers] > 0]
-    (long_rest,) = quantiles(waits.thread[rests], length[rests], len(rhythm.has_rhythm), 0.9)
+    by_habit, (long_rest,) = at_once(
+        lambda: quantiles(groups, length[peers], count, 0.5, 0.9, 0.98),
+        lambda: quantiles(waits.thread[rests], length[rests], len(rhythm.has_rhythm), 0.9),
+        len(peers),
+    )
+    usual, long, longest = (each[habit] for each in by_habit)
     long = np.maximum(long, long_rest[thread] * (rhythm.rest[rows] > 0))
 
     is_odd = (visits >= LEAST_RESTS) & (own >= _ODD_WAIT_FACTOR * long)

@@ -6,7 +6,7 @@ import numpy as np
 
 from perf_parsers.batch import INTERRUPT, NO_STACK, NO_TASK, Remark
 from perf_parsers.columns import Column, Table, bounds_of, column, run_starts, shifted, spans
-from perf_tui.analysis.accumulate import on_both_cores
+from perf_tui.analysis.accumulate import MANY_ROWS, on_both_cores
 from perf_tui.analysis.diagnosis.meanings import (
     UNSTACKED_BLOCK,
     UNSTACKED_SITES,
@@ -108,7 +108,7 @@ def _by_thread(parts: list[Waits], thread_count: int) -> Waits:
             joined[rows] = getattr(part, name)
         return joined
 
-    return Waits(*map(gathered, vars(parts[0])))
+    return Waits(*on_both_cores(gathered, list(vars(parts[0])), free[-1] >= MANY_ROWS))
 
 
 def _first_wakeups(snapshot: Snapshot) -> Waits:
