@@ -127,6 +127,13 @@ class Lost(NamedTuple):
     since: int = 0  # that CPU's last switch before the loss
 
 
+class Pause(NamedTuple):
+    """perf may have had its events turned off from `since` to `time`."""
+
+    time: int
+    since: int
+
+
 class Ksymbol(NamedTuple):
     time: int
     start: int
@@ -180,8 +187,8 @@ class SameTask(NamedTuple):
     tid: int
 
 
-Rare: TypeAlias = (Comm | Fork | Exit | Mmap | Lost | Ksymbol | CgroupPath | AuxData) | (
-    InProcess | InCgroup | TracedName | SameTask
+Rare: TypeAlias = (Comm | Fork | Exit | Mmap | Lost | Pause | Ksymbol | CgroupPath) | (
+    AuxData | InProcess | InCgroup | TracedName | SameTask
 )
 
 

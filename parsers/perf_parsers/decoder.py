@@ -1,6 +1,5 @@
 """Turns a block of records into columns."""
 
-from bisect import bisect_left
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -27,6 +26,7 @@ from perf_parsers.layout import EventFinder, SampleFields, fixed_offsets
 from perf_parsers.losses import LossDater, Switches
 from perf_parsers.rare_records import count_lost_samples, parse_rare
 from perf_parsers.recording import Event, Recording
+from perf_parsers.rounds import PauseFinder, Rounds, round_ends
 from perf_parsers.sample_decoder import (
     CounterReads,
     add_deferred_chains,
@@ -68,6 +68,7 @@ class Decoder:
         self._least_sizes: Column = np.zeros(0, np.uint16)  # of each event's samples
         self._planned_for: object = None
         self._losses = LossDater()
+        self._pauses = PauseFinder()
 
     def identify(self, block: Block) -> Column:
         """Applies the records that describe the recording, and finds each sample's event."""
@@ -97,7 +98,13 @@ class Decoder:
             recording.records[kind] += 1
 
     def decode(
-        self, block: Block, events: Column, latest: int, first_place: int, base_address: int | None
+        self,
+        block: Block,
+        events: Column,
+        rounds: Rounds,
+        latest: int,
+        first_place: int,
+        base_address: int | None,
     ) -> Batch:
         """`latest` is the greatest time in this stream so far, and `first_place` numbers row 0."""
         if not self._recording.events:
@@ -108,15 +115,21 @@ class Decoder:
         times, untimed = record_times(self._recording, block, groups, time_offset, trailers, latest)
         rare = self._rare_records(block, trailers, times, untimed)
         samples, sample_rows = self._samples(block, groups, trailers, times, untimed, base_address)
-        sched, sched_rows = self._sched_events(block, groups, trailers, times, base_address, rare)
+        sched, sched_rows, switches = self._sched_events(
+            block, groups, trailers, times, base_address
+        )
+        self._losses.date(rare, switches)
+        rounds.note(block, times, untimed, switches)
         batch = Batch(sched, samples, [*rare.values(), *self._facts.take()])
+        if self._recording.may_be_paused:
+            batch.rare += self._pauses.find(block, times, untimed)
+            self._recording.enabled_until = self._pauses.latest
         batch.sched_places, batch.sample_places = (
             sched_rows + first_place,
             sample_rows + first_place,
         )
         # What earlier rounds prove final, the last two prove as well.
-        ends = [bisect_left(block.starts.data, end) for end in block.rounds[-2:]]
-        for start, end in pairwise([0, *ends, len(times)]):
+        for start, end in pairwise([0, *round_ends(block, 2), len(times)]):
             latest = int(times[start:end].max(initial=latest)) if start < end else latest
             batch.round_times.append(latest)
         batch.latest = batch.round_times.pop()
@@ -270,9 +283,8 @@ class Decoder:
         trailers: Trailers,
         times: Column,
         base_address: int | None,
-        rare: dict[int, Rare],
-    ) -> tuple[SchedEvents, Column]:
-        """The table, and the block's row for each of its own. It also dates the losses."""
+    ) -> tuple[SchedEvents, Column, Switches]:
+        """The table, the block's row for each of its own, and the switches among them."""
         recording, chosen = self._recording, []
         for number, fields in groups.items():
             plan = self._plans[number]
@@ -307,11 +319,11 @@ class Decoder:
             into, misc = slice(into.stop, count), block.misc[record_rows]
             out = np.where(misc & Misc.SWITCH_FLAG, Kind.RECORD_OUT_FLAGGED, Kind.RECORD_OUT)
             table.kind[into] = np.where(misc & Misc.SWITCH_OUT, out, Kind.RECORD_IN)
+            recording.has_flagged_switches |= bool((misc & Misc.SWITCH_FLAG).any())
             table.tid[into] = trailers.tid[trailers.switches]
             table.cpu[into] = trailers.cpu[trailers.switches]
             pids = trailers.pid[trailers.switches]
             self._facts.note_tasks(table.time[into], table.tid[into], pids)
             switches.append(Switches(record_rows, table.cpu[into], table.time[into]))
         recording.highest_cpu = int(table.cpu.max(initial=recording.highest_cpu))
-        self._losses.date(rare, switches)
-        return table, origins
+        return table, origins, Switches.in_file_order(switches)

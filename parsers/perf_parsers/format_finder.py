@@ -91,7 +91,8 @@ class FormatFinder:
         found = {}
         for number in self._ids if self._switch else ():
             assert self._switch
-            if layouts := list(neighbour_layouts(number, (number - self._switch.id) * direction)):
+            distance = (number - self._switch.id) * direction
+            if layouts := list(neighbour_layouts(number, distance, self._switch)):
                 found[number] = next(filter(self._fits, layouts), None)
         return found
 

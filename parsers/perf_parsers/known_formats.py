@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Iterator
+from itertools import product
 
 from perf_parsers.tracing import MODERN_STATES, Field, TraceFormat
 
@@ -10,6 +11,9 @@ _COMMON = {
     "common_flags": Field(2, 1, signed=False),
     "common_pid": Field(4, 4),
 }
+# Where a tracepoint's own fields start. RHEL 9 and real-time kernels have more common ones, such
+# as common_preempt_lazy_count.
+_STARTS = (8, 12)
 # The three wake-up events have one layout. The kernel numbers tracepoints in the order of sched.h,
 # forwards or backwards, and these have stood next to sched_switch since sched_waking came in 4.3.
 _DISTANCE_FROM_SWITCH = {
@@ -20,9 +24,9 @@ _DISTANCE_FROM_SWITCH = {
 }
 
 
-def _format(name: str, number: int, declarations: str) -> TraceFormat:
+def _format(name: str, number: int, start: int, declarations: str) -> TraceFormat:
     """Lays out `name:kind` fields as a C compiler would, after the common ones."""
-    fields, offset = dict(_COMMON), 8
+    fields, offset = dict(_COMMON), start
     for declaration in declarations.split():
         field_name, kind = declaration.split(":")
         if kind == "comm":
@@ -37,18 +41,20 @@ def _format(name: str, number: int, declarations: str) -> TraceFormat:
 
 
 def switch_layouts(number: int) -> Iterator[TraceFormat]:
-    for long in (8, 4):
+    for start, long in product(_STARTS, (8, 4)):
         fields = f"prev_comm:comm prev_pid:4 prev_prio:4 prev_state:{long}"
-        yield _format("sched_switch", number, f"{fields} next_comm:comm next_pid:4 next_prio:4")
+        fields += " next_comm:comm next_pid:4 next_prio:4"
+        yield _format("sched_switch", number, start, fields)
 
 
-def neighbour_layouts(number: int, distance: int) -> Iterator[TraceFormat]:
+def neighbour_layouts(number: int, distance: int, switch: TraceFormat) -> Iterator[TraceFormat]:
     """What the tracepoint of this id may be, going by its distance from sched_switch."""
+    start = switch.fields["prev_comm"].offset
     for name in (name for name, own in _DISTANCE_FROM_SWITCH.items() if own == distance):
         for comm in ("comm", "loc"):
             tails = ["target_cpu:4", "success:4 target_cpu:4"]
             for tail in tails if "wak" in name else ["orig_cpu:4 dest_cpu:4"]:
-                yield _format(name, number, f"comm:{comm} pid:4 prio:4 {tail}")
+                yield _format(name, number, start, f"comm:{comm} pid:4 prio:4 {tail}")
 
 
 def fits(layout: TraceFormat, payload: bytes, order: str) -> bool:

@@ -12,16 +12,18 @@ class Switches(Table):
     cpu: Column = column("i2")
     time: Column = column("i8")
 
+    @classmethod
+    def in_file_order(cls, parts: list["Switches"]) -> "Switches":
+        switches = cls.concat(parts)
+        return switches[np.argsort(switches.row, kind="stable")] if len(parts) > 1 else switches
+
 
 class LossDater:
     def __init__(self) -> None:
         self._last_switch = np.zeros(MAX_CPUS + 1, np.int64)  # by CPU
 
-    def date(self, rare: dict[int, Rare], parts: list[Switches]) -> None:
+    def date(self, rare: dict[int, Rare], switches: Switches) -> None:
         """Gives `since` to the losses among one block's records, which `rare` has by row."""
-        switches = Switches.concat(parts)
-        if len(parts) > 1:
-            switches = switches[np.argsort(switches.row, kind="stable")]
         for row, record in rare.items():
             if isinstance(record, Lost):
                 stop = int(switches.row.searchsorted(row))

@@ -9,9 +9,10 @@ from perf_parsers.block import SLACK, Block
 from perf_parsers.columns import Column
 from perf_parsers.decoder import Decoder
 from perf_parsers.format_finder import FormatFinder
-from perf_parsers.limits import MAX_TIME
+from perf_parsers.limits import MAX_CPUS, MAX_TIME
 from perf_parsers.ordering import Reorderer, Stretch
 from perf_parsers.recording import Recording
+from perf_parsers.rounds import Rounds
 from perf_parsers.stacks import StackTable
 from perf_parsers.stream import RecordStream
 
@@ -47,6 +48,8 @@ class Reader:
         self.order = Reorderer()
         self.streams: dict[int, RecordStream] = {}
         self._latest: dict[int, int] = {}
+        self._rounds: dict[int, Rounds] = {}
+        self._open_buffers: set[int] = set()  # a directory's streams that are not read whole
         self._next_place: dict[int, int] = {}
         self._keep_block = keep_block
         self._trust_rounds = trust_rounds
@@ -59,7 +62,16 @@ class Reader:
         self.streams.setdefault(stream, RecordStream(self.recording.order)).go_on_at(position)
         self._latest.setdefault(stream, 0)
         self._next_place.setdefault(stream, len(self._next_place) << _PLACE_BITS)
+        self._rounds.setdefault(stream, Rounds())
         self.order.open(stream, is_one_buffer)
+        if is_one_buffer:
+            self._open_buffers.add(stream)
+
+    def close(self, stream: int) -> None:
+        """For a stream of a directory, which has nothing more."""
+        self.order.close(stream)
+        if self.recording.finished and not self.streams[stream].is_mid_record:
+            self._open_buffers.discard(stream)
 
     def latest(self, stream: int) -> int:
         return self._latest[stream]
@@ -70,10 +82,12 @@ class Reader:
 
     def wrote(self, stream: int, size: int) -> None:
         """Decodes what was written to the stream's `space()`. All before any damage is kept."""
-        for block in self.streams[stream].wrote(size):
+        records = self.streams[stream]
+        for block in records.wrote(size):
             if not len(block.starts) and not block.rounds:
                 continue
             events = self._decoder.identify(block)
+            records.keeps_every_round = self.recording.may_be_paused
             address = self._keep_block(stream, block) if self._keep_block else None
             explained = self._formats.inspect(block, events)
             if not explained:  # the stream reuses its buffer
@@ -87,10 +101,38 @@ class Reader:
         self._formats.settle()
         for stream, block, events, address in self._waiting:
             latest, place = self._latest[stream], self._next_place[stream]
-            batch = self._decoder.decode(block, events, latest, place, address)
+            rounds = self._rounds[stream]
+            batch = self._decoder.decode(block, events, rounds, latest, place, address)
             self._latest[stream], self._next_place[stream] = batch.latest, place + len(events)
             self.recording.late_events += self.order.push(stream, batch)
         self._waiting.clear()
+
+    def take_stock(self) -> None:
+        """Decodes all that has come, and tells the recording how far that can be trusted."""
+        self.settle()
+        recording, rounds = self.recording, self._rounds.get(0, Rounds())
+        recording.is_mid_record = any(each.is_mid_record for each in self.streams.values())
+        if len(self.streams) > 1:
+            reached = (self._latest[stream] for stream in self._open_buffers)
+            recording.every_cpu_until, recording.has_rounds = min(reached, default=MAX_TIME), True
+            return
+        recording.has_rounds, recording.is_mid_round = rounds.has_ended_one, rounds.is_mid_round
+        cpus = {place.cpu for place in recording.placements.values()}
+        is_known = all(0 <= cpu < MAX_CPUS for cpu in cpus)
+        recording.every_cpu_until = rounds.complete_until(sorted(cpus) * is_known)
+        if recording.written_backward:  # a dump is one round, and is whole or of no use
+            is_whole = rounds.has_ended_one and not rounds.is_mid_round
+            recording.every_cpu_until = MAX_TIME * is_whole
+
+    def cut_short(self, stream: int) -> str:
+        """How a stream that has ended shows that more should have come; nothing if it does not."""
+        recording, records = self.recording, self.streams[stream]
+        self.take_stock()
+        if recording.finished and records.is_mid_record:
+            return f"a record is cut short at byte {records.position}"
+        if recording.is_pipe and recording.is_mid_round:
+            return f"it ends at byte {records.position}, before perf had copied every CPU's buffer"
+        return ""
 
     def release(self) -> Stretch:
         """The events that no later byte can precede."""
@@ -100,5 +142,5 @@ class Reader:
 
     def finish(self) -> Stretch:
         """All the events that are left."""
-        self.settle()
+        self.take_stock()
         return self.order.release(MAX_TIME)

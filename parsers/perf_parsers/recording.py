@@ -12,6 +12,7 @@ from perf_parsers.errors import FormatError
 from perf_parsers.limits import MAX_EVENTS
 from perf_parsers.tracing import TraceFormat
 
+OWN_CONTROL_FOLDER = "perf-tui-"  # begins the name of the folder with our recorder's control pipe
 _HEADER_FACTS = (
     *("hostname", "kernel", "perf_version", "arch", "cpu_model", "cpus_online", "command"),
     *("wall_clock_offset", "formats_from"),
@@ -93,6 +94,13 @@ class Recording:
     highest_cpu: int = -1  # that a scheduling event names
     first_time: int | None = None
     last_time: int | None = None
+    every_cpu_until: int = 0  # each CPU's events have been read up to this time
+    enabled_until: int = 0  # the last event that a pause would have silenced, if there can be one
+    has_rounds: bool = False
+    is_mid_round: bool = False  # some CPUs' part of the last round may be missing
+    is_mid_record: bool = False
+    has_flagged_switches: bool = False
+    has_impossible_states: bool = False
     records: Counter[int] = field(default_factory=Counter)
     unknown_records: int = 0
     unknown_features: int = 0
@@ -110,6 +118,39 @@ class Recording:
     @property
     def complete(self) -> bool:
         return self.finished and not self.damage and not self.memory_limit
+
+    def blind_after(self, is_live: bool = False) -> int | None:
+        """The time after which silence is no evidence, unless that is the recording's end."""
+        if is_live:
+            is_cut = self.is_mid_round
+        else:
+            was_killed = not self.finished and (self.has_rounds or self.is_mid_record)
+            is_cut = was_killed or bool(self.damage or self.memory_limit)
+        if is_cut and self.has_times:
+            return self.every_cpu_until
+        return self.enabled_until or None
+
+    def option(self, *names: str) -> str | None:
+        """The value that `perf record` was given for an option. An unfinished file has none."""
+        words = self.command[: self.command.index("--")] if "--" in self.command else self.command
+        for word, following in zip(words, [*words[1:], ""], strict=False):
+            for name in names:
+                prefix = name + "=" * name.startswith("--")
+                if word == name or word.startswith(prefix):
+                    return word[len(prefix) :] or following
+        return None
+
+    @property
+    def may_be_paused(self) -> bool:
+        """perf took commands from someone, or had a list of times at which to record."""
+        control, delay = self.option("--control"), self.option("-D", "--delay") or ""
+        is_controlled = control is not None and f"/{OWN_CONTROL_FOLDER}" not in control
+        return is_controlled or bool(re.match(r"\d+-", delay))
+
+    @property
+    def has_unsampled_spells(self) -> bool:
+        """Switch records go on while the other events wait for their turn."""
+        return self.may_be_paused or self.option("-D", "--delay") is not None
 
     @property
     def lost_events(self) -> int:

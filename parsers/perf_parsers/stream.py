@@ -94,6 +94,7 @@ class RecordStream:
         self._inner_rounds: list[int] = []
         self._zstd: Any = None
         self._packed = 0
+        self.keeps_every_round = False
 
     @property
     def position(self) -> int:
@@ -144,7 +145,8 @@ class RecordStream:
         starts[padded] += 8
         # A busy perf can end a round after every few events. Longer rounds are just as safe.
         ends = np.array(rounds, np.int64)
-        ends = np.append(ends[:-2][run_starts(ends[:-2] // _ROUND_BYTES)], ends[-2:])
+        if not self.keeps_every_round:
+            ends = np.append(ends[:-2][run_starts(ends[:-2] // _ROUND_BYTES)], ends[-2:])
         done, data = 0, block.data.data
         for place, stop in enumerate([*starts.searchsorted(ends).tolist(), len(starts)]):
             pairs = zip(starts[done:stop].tolist(), sizes[done:stop].tolist(), strict=True)

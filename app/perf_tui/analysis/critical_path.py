@@ -135,7 +135,8 @@ def _doubt(history: History, hop: Hop, waker: int) -> str:
     is_absent = there and there.state not in (State.RUNNING, State.UNKNOWN) and not hop.timeouts
     if is_absent or any(each.thread == waker for each in hop.chain()):
         return "the wake-ups form a cycle or contradict the switches"
-    if there is None and not history.snapshot.can.whole_cpus:
+    snapshot = history.snapshot
+    if not snapshot.can.whole_cpus and (there is None or not snapshot.is_traced[waker]):
         return "the waker's own scheduling was not recorded"
     return ""
 
@@ -215,7 +216,7 @@ def _life(snapshot: Snapshot, thread: int, first: int, last: int) -> tuple[Inter
     known_from = int(life.start[0]) if len(life) else last
     known_until = int(life.end[-1]) if len(life) else last
     if has_prelude := known_from > first:
-        state = _state_before(snapshot, int(life.edge[0]) if len(life) else Edge.OUT)
+        state = _state_before(snapshot, known_from, int(life.edge[0]) if len(life) else Edge.OUT)
         parts.insert(0, _filler(first, known_from, state))
         is_open.insert(0, np.zeros(1, bool))
     if known_until < last:
@@ -224,10 +225,11 @@ def _life(snapshot: Snapshot, thread: int, first: int, last: int) -> tuple[Inter
     return Intervals.concat(parts), np.concatenate([np.zeros(0, bool), *is_open]), has_prelude
 
 
-def _state_before(snapshot: Snapshot, first_edge: int) -> int:
+def _state_before(snapshot: Snapshot, first_time: int, first_edge: int) -> int:
     """What a thread did before its first event. If nothing is missing, that event tells."""
     can = snapshot.can
-    if snapshot.gaps or snapshot.is_trimmed or not can.whole_cpus or can.some_cpus_only:
+    has_gaps = any(gap.since < first_time for gap in snapshot.gaps)
+    if has_gaps or snapshot.is_trimmed or not can.whole_cpus or can.some_cpus_only:
         return State.UNKNOWN
     if first_edge == Edge.WAKE:
         return State.SLEEPING

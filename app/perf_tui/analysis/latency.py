@@ -21,10 +21,10 @@ _ASCENDING = ("comm", "tid", "pid", "cpu", "at")
 
 
 def listed_threads(snapshot: Snapshot, selection: Selection) -> Column:
-    """A mask of the selected threads whose states count. Tracepoints also name untraced ones."""
+    """A mask of the selected threads whose states count."""
     mask: Column = selection.thread_mask(snapshot)[:-2].copy()
     mask[IDLE] = False
-    return mask if snapshot.can.whole_cpus else mask & (snapshot.pids >= 0)
+    return np.asarray(mask & snapshot.is_traced)
 
 
 class LatencyTable:

@@ -86,7 +86,7 @@ def _truthful(snapshot: Snapshot, runs: Stretches) -> Stretches:
     """A run that may have ended unseen is nobody's."""
     unseen = np.zeros(len(runs), bool)
     if not snapshot.can.whole_cpus:
-        unseen = snapshot.pids[runs.thread] <= 0
+        unseen = (runs.thread <= IDLE) | ~snapshot.is_traced[runs.thread]
     end = runs.start + runs.length
     first, last = runs.start.min(initial=snapshot.end), end.max(initial=0)
     for gap in snapshot.gaps:

@@ -178,8 +178,8 @@ def _summarize(
         peaks = (lengths == np.repeat(longest, sums[delayed, _DELAYS])).nonzero()[0]
         worst_end[delayed] = spans.start[delays[peaks[peaks.searchsorted(places)]]] + longest
 
-    if limits == (0, MAX_TIME) and not cpus:  # a wake-up is never followed by another
-        latest = bounds[1:] - 1 - (edge[bounds[1:] - 1] == Edge.WAKE)
+    if limits == (0, MAX_TIME) and not cpus and not segment.is_open:
+        latest = bounds[1:] - 1 - (edge[bounds[1:] - 1] == Edge.WAKE)  # two are never in a row
     else:
         switches = np.flatnonzero(edge < Edge.WAKE)
         latest = np.append(switches, -1)[switches.searchsorted(bounds[1:]) - 1]

@@ -1,7 +1,8 @@
-"""Turns into `unknown` whatever lost events or unrecorded CPUs could have hidden."""
+"""Turns into `unknown` whatever could have happened where the recording is blind."""
 
 from collections.abc import Sequence
 from dataclasses import replace
+from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
@@ -16,13 +17,24 @@ from perf_tui.index.timed_lookup import TimedLookup
 ANY_CPU = -1
 
 
+class Blindness(IntEnum):
+    LOSS = 0
+    OVERWRITTEN = 1  # the ring buffer of --overwrite does not reach so far back
+    PAUSE = 2  # perf may have had its events turned off
+    CUT = 3  # the recording ends before it has this time for every CPU
+
+
 class Gap(NamedTuple):
     """A stretch in which a CPU's events are missing."""
 
     until: int
     since: int
     cpu: int
-    is_loss: bool = True  # else the ring buffer of --overwrite does not reach so far back
+    kind: Blindness = Blindness.LOSS
+
+    @property
+    def is_loss(self) -> bool:
+        return self.kind is Blindness.LOSS
 
 
 def hide_unseen(
@@ -40,7 +52,8 @@ def hide_unseen(
 
     # With a wake-up missing, one from before the yield would pass for the one that ended it.
     doubtful = np.full(len(state), not can.all_wakeups)
-    for gap in (min(gaps, key=lambda gap: gap.since), gaps[-1]) if gaps else ():
+    patchy = [gap for gap in gaps if gap.kind in (Blindness.LOSS, Blindness.OVERWRITTEN)]
+    for gap in (min(patchy, key=lambda gap: gap.since), patchy[-1]) if patchy else ():
         doubtful |= (end > gap.since) & (gap.is_loss | (spans.start < gap.until))
     doubtful &= (state == State.WOKEN) & Edge.is_yield(spans.edge)
     state[doubtful] = np.where(spans.edge[doubtful] == Edge.BLOCK, State.BLOCKED, State.SLEEPING)

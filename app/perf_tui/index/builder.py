@@ -8,16 +8,26 @@ from typing import Self
 
 import numpy as np
 
-from perf_parsers.batch import INTERRUPT, NO_TASK, Batch, Kind, Lost, Remark, Samples, SchedEvents
+from perf_parsers.batch import (
+    INTERRUPT,
+    NO_TASK,
+    Batch,
+    Kind,
+    Lost,
+    Pause,
+    Remark,
+    Samples,
+    SchedEvents,
+)
 from perf_parsers.columns import Column, distinct, run_lasts
 from perf_parsers.limits import MAX_CPUS, MAX_TIME
 from perf_parsers.recording import Recording
 from perf_parsers.stacks import StackTable
 from perf_tui.errors import IntervalsNeeded
-from perf_tui.index.blind_spots import ANY_CPU, Gap, hide_unseen
-from perf_tui.index.capabilities import Capabilities, Source, capabilities_of
-from perf_tui.index.machine import Mark, Marks, fold
-from perf_tui.index.marks import handovers_of, marks_of, place_samples, with_burials
+from perf_tui.index.blind_spots import ANY_CPU, Blindness, Gap, hide_unseen
+from perf_tui.index.capabilities import Capabilities, Source, attached_tids, capabilities_of
+from perf_tui.index.machine import Marks, fold
+from perf_tui.index.marks import closing_marks, handovers_of, marks_of, place_samples, with_burials
 from perf_tui.index.numbering import number_threads
 from perf_tui.index.segment import Handovers, Interrupts, Moves, Remarks, Segment
 from perf_tui.index.snapshot import RawRecords, Snapshot
@@ -57,6 +67,7 @@ class IndexBuilder:
         self._can: Capabilities | None = None
         self._carried: dict[object, object] = {}
         self._dropped = 0
+        self._has_attached = False
 
     @property
     def batch_size(self) -> int:
@@ -74,9 +85,9 @@ class IndexBuilder:
             switches = batch.sched[Kind.is_switch(batch.sched.kind)]
             cpus, firsts = np.unique(switches.cpu, return_index=True)
             reaches = zip(switches.time[firsts].tolist(), cpus.tolist(), strict=True)
-            self._add_gaps([Gap(time, 0, cpu, is_loss=False) for time, cpu in reaches], can)
+            self._add_gaps([Gap(time, 0, cpu, Blindness.OVERWRITTEN) for time, cpu in reaches], can)
         for piece in _pieces(batch, self.batch_size):
-            self._fold(piece, can)
+            self._fold(piece, can, recording)
         added = self._segments[known:]
         if self._window and self.latest:
             self._forget_before(self.latest - self._window)
@@ -100,10 +111,12 @@ class IndexBuilder:
         stacks: StackTable,
         raw: RawRecords | None = None,
         now: int = 0,
+        blind_after: int | None = None,
     ) -> Snapshot:
         """`tail` is all that was read but not added, and is shown without being kept.
 
         None ends the snapshot at the last event added. `now` carries open intervals on to then.
+        Some CPUs' events may be missing from `blind_after` on.
         """
         twin = self._fork()
         can, end = twin._learn(recording), self.latest or 0
@@ -112,7 +125,10 @@ class IndexBuilder:
             end = max(twin.latest or 0, recording.last_time or 0, now)
             if recording.lost_by_total > recording.lost_in_buffers:  # at the very end
                 twin._add_gaps([Gap(end, end - 1, ANY_CPU)], can)
-        twin._close(end, can)
+        blind_after = end if blind_after is None else max(blind_after, now)
+        if blind_after < end:
+            twin._add_gaps([Gap(MAX_TIME, blind_after, ANY_CPU, Blindness.CUT)], can)
+        twin._close(end, blind_after, can)
         first = recording.first_time or (end if recording.has_times else 0)
         start = max(first, end - (self._window or end), self._range[0])
         end = min(end, self._range[1])
@@ -154,13 +170,15 @@ class IndexBuilder:
     def _cpus_seen(self) -> Column:
         return np.flatnonzero(self._on_cpu[:-1] != UNSEEN)
 
-    def _fold(self, batch: Batch, can: Capabilities) -> None:
+    def _fold(self, batch: Batch, can: Capabilities, recording: Recording) -> None:
         sched, samples = number_threads(self._tasks, batch, can)
         if can.source is Source.CPU_RECORDS:
             self._name_reaped_tasks(sched, can)
+        if can.switches and not can.whole_cpus:
+            self._note_traced(sched, recording, can)
         remarks = _take_remarks(sched) if self._with_causes else Remarks.build()
         carry = with_burials(self._carry, self.latest or 0, self._tasks, can)
-        marks, incoming = marks_of(carry, batch, sched, self._tasks, can, self._with_causes)
+        marks, incoming = marks_of(carry, sched, self._tasks, can, self._with_causes)
         samples = place_samples(samples, marks, incoming)
         folded = fold(marks, incoming, len(self._tasks.threads), not can.from_tracepoint)
         self._carry = folded.carry
@@ -185,7 +203,10 @@ class IndexBuilder:
             interrupts = Interrupts(sched.time[rows], sched.cpu[rows], sched.kind[rows])
 
         losses = [record for record in batch.rare if isinstance(record, Lost)]
-        self._add_gaps([Gap(loss.time, loss.since, loss.cpu) for loss in losses], can)
+        pauses = [record for record in batch.rare if isinstance(record, Pause)]
+        gaps = [Gap(loss.time, loss.since, loss.cpu) for loss in losses]
+        gaps += [Gap(pause.time, pause.since, ANY_CPU, Blindness.PAUSE) for pause in pauses]
+        self._add_gaps(gaps, can)
         times = [*sched.time[:1], *sched.time[-1:], *samples.time[:1], *samples.time[-1:]]
         times += [record.time for record in (*batch.rare[:1], *batch.rare[-1:])]
         begin = max(int(min(times)), self.latest or 0)
@@ -232,6 +253,23 @@ class IndexBuilder:
         for place in range(first, len(segments)):
             segments[place] = hide_unseen(segments[place], segments, self._gaps, can, cpus)
 
+    def _note_traced(self, sched: SchedEvents, recording: Recording, can: Capabilities) -> None:
+        """perf also describes tasks that it does not trace, as its helper or a thread's leader."""
+        tasks = self._tasks
+        tasks.traced.update(distinct(sched.tid[Kind.is_switch(sched.kind)]).tolist())
+        if self._has_attached or not len(sched) or not can.switch_times:
+            return
+        self._has_attached, tids = True, attached_tids(recording)
+        start = recording.first_time or int(sched.time[0])
+        threads = [
+            number
+            for number, thread in enumerate(tasks.threads)
+            if thread.tid in tids and thread.pid is not None and tasks.exited[number] >= start
+        ]
+        tasks.traced.update(threads)
+        marks = Marks.build(len(threads), time=start, thread=np.array(threads), mark=Edge.NONE)
+        self._carry = Marks.joined([marks, self._carry])
+
     def _name_reaped_tasks(self, sched: SchedEvents, can: Capabilities) -> None:
         """A reaped task's tid reads -1 at its last switch-out. It is whoever had the CPU."""
         is_out = (sched.kind == Kind.RECORD_OUT) | (sched.kind == Kind.RECORD_OUT_FLAGGED)
@@ -248,18 +286,9 @@ class IndexBuilder:
     def _holders(self) -> Column:
         return self._on_cpu[: self._cpus_seen().max(initial=-1) + 1].clip(NO_TASK)
 
-    def _close(self, end: int, can: Capabilities) -> None:
-        carry = with_burials(self._carry, MAX_TIME, self._tasks, can)
-        carry = carry[carry.mark < Edge.COUNT]
-        threads = distinct(carry.thread)
-        ends = Marks.build(len(threads), time=end, thread=threads, mark=Mark.END)
-        is_running = carry.mark <= Edge.MIGRATED_IN
-        if can.source is Source.TASK_TRACEPOINT:  # other tasks' switches bring it back unseen
-            ends.mark[~np.isin(threads, carry.thread[is_running])] = Mark.BLIND_END
-        elif can.whole_cpus:
-            replaced = is_running & (self._on_cpu[carry.cpu] != carry.thread) & (carry.cpu >= 0)
-            ends.mark[np.isin(threads, carry.thread[replaced])] = Mark.BLIND_END
-        folded = fold(Marks.joined([carry, ends]), None, len(self._tasks.threads), True)
+    def _close(self, end: int, blind_after: int, can: Capabilities) -> None:
+        marks = closing_marks(self._carry, end, blind_after, self._on_cpu, self._tasks, can)
+        folded = fold(marks, None, len(self._tasks.threads), True)
         self._seal(Segment(end, end, *folded[:3], holders=self._holders(), is_open=True), can)
 
     def _forget_before(self, time: int) -> None:

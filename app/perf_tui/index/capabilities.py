@@ -111,6 +111,14 @@ def capabilities_of(recording: Recording, switch_bit: str | None) -> Capabilitie
     )
 
 
+def attached_tids(recording: Recording) -> set[int]:
+    """The threads that were traced from the start, unless perf started its own command."""
+    if any("enable_on_exec" in event.attr.flags for event in recording.events):
+        return set()
+    tids = {place.tid for place in recording.placements.values()} or set(recording.target_tids)
+    return tids - {-1, 0}
+
+
 def _covers_cpus(recording: Recording, event: Event) -> bool:
     if event.ids and (placement := recording.placements.get(event.ids[0])):
         return placement.tid == -1

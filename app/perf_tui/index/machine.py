@@ -31,10 +31,10 @@ _TWINS_APART_NS = 100_000
 class Mark(Edge):
     """Besides edges, marks that open no interval."""
 
-    EXIT = 8  # where the recording has no last switch-out
-    END = 9  # of the recording
-    BLIND_END = 10  # the same, but the thread may have switched unseen
-    NOTHING = 11
+    EXIT = 9  # where the recording has no last switch-out
+    END = 10  # of the recording
+    BLIND_END = 11  # the same, but the thread may have switched unseen
+    NOTHING = 12
     NOTE = 16  # added to the edge that a sample gives to a nearby switch-out, with its stack
 
 
@@ -64,7 +64,7 @@ def _state_table() -> Column:
         (Edge.BLOCK, State.BLOCKED),
         (Edge.WAKE, State.WOKEN),
     ):
-        table[edge, [Edge.IN, Edge.MIGRATED_IN, Mark.END]] = state
+        table[edge, [Edge.IN, Edge.MIGRATED_IN, Edge.NONE, Mark.END]] = state
     return table.ravel()
 
 
@@ -220,7 +220,8 @@ def _settle_wakeups(marks: Marks, grouped: _ByThread) -> _ByThread:
         is_wake, before = grouped.mark == Edge.WAKE, grouped.before()
     after = grouped.after()
     running = is_wake & (before <= Edge.MIGRATED_IN)
-    early = ((running | (is_wake & (before == Mark.NOTHING))) & Edge.is_yield(after)).nonzero()[0]
+    is_first = is_wake & ((before == Mark.NOTHING) | (before == Edge.NONE))
+    early = ((running | is_first) & Edge.is_yield(after)).nonzero()[0]
     marks.woken_early[grouped.row[early + 1]] = True
     if marks.peer.flags.writeable:
         marks.peer[grouped.row[early + 1]] = marks.peer[grouped.row[early]]

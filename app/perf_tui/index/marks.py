@@ -5,8 +5,9 @@ from functools import cache
 
 import numpy as np
 
-from perf_parsers.batch import NO_TASK, Batch, Exit, Kind, Samples, SchedEvents
-from perf_parsers.columns import Column, blend, constant, translate
+from perf_parsers.batch import NO_TASK, Kind, Samples, SchedEvents
+from perf_parsers.columns import Column, blend, constant, distinct, translate
+from perf_parsers.limits import MAX_TIME
 from perf_tui.index.capabilities import Capabilities, Source
 from perf_tui.index.machine import Mark, Marks
 from perf_tui.index.numbering import outlived
@@ -19,12 +20,7 @@ _SURELY_DEAD_NS = 60_000_000_000
 
 
 def marks_of(
-    carry: Marks,
-    batch: Batch,
-    sched: SchedEvents,
-    tasks: Tasks,
-    can: Capabilities,
-    with_causes: bool,
+    carry: Marks, sched: SchedEvents, tasks: Tasks, can: Capabilities, with_causes: bool
 ) -> tuple[Marks, Column | None]:
     """The carry and the batch's own marks; and for each, a thread that switches in with it."""
     mark = translate(sched.kind, _mark_table(can))
@@ -33,19 +29,47 @@ def marks_of(
     never = np.zeros(len(mark), bool)
     peers = sched.other if with_causes else constant(NO_TASK, "i4", len(sched))
     marks = Marks(sched.time, thread, mark, sched.cpu, peers, sched.stack, never)
-    parts = [carry, marks]
-    ends = np.zeros(0, np.int64)
-    if tasks.exit_ends_thread and (exits := [r for r in batch.rare if type(r) is Exit]):
-        ended = tasks.ended
-        ends = np.flatnonzero((ended >= exits[0].time) & (ended <= exits[-1].time))
-        parts.append(Marks.build(len(ends), time=ended[ends], thread=ends, mark=Mark.EXIT))
+    starts, ends = _silent(tasks.silent_starts, Edge.IN), _silent(tasks.silent_ends, Mark.EXIT)
+    if not can.switches:
+        starts = starts[:0]
     incoming = None
     if can.from_tracepoint:
         handed = sched.other * (sched.kind <= Kind.SWITCH_DEAD)
         if tasks.exit_ends_thread:
             handed[outlived(tasks, handed, sched.time)] = IDLE
-        incoming = np.concatenate([np.zeros(len(carry), "i4"), handed, np.zeros(len(ends), "i4")])
-    return Marks.joined(parts), incoming
+        before, after = np.zeros(len(carry) + len(starts), "i4"), np.zeros(len(ends), "i4")
+        incoming = np.concatenate([before, handed, after])
+    return Marks.joined([carry, *filter(len, [starts]), marks, *filter(len, [ends])]), incoming
+
+
+def _silent(moments: list[tuple[int, int]], mark: int) -> Marks:
+    """Empties the list."""
+    times, threads = np.array(moments, np.int64).reshape(-1, 2).T
+    moments.clear()
+    return Marks.build(len(times), time=times, thread=threads, mark=mark)
+
+
+def closing_marks(
+    carry: Marks, end: int, blind_after: int, on_cpu: Column, tasks: Tasks, can: Capabilities
+) -> Marks:
+    """The carry, and what ends each thread's open intervals."""
+    carry = with_burials(carry, MAX_TIME, tasks, can)
+    carry = carry[carry.mark < Edge.COUNT]
+    threads, is_running = distinct(carry.thread), carry.mark <= Edge.MIGRATED_IN
+    ends = Marks.build(len(threads), time=end, thread=threads, mark=Mark.END)
+    if can.source is Source.TASK_TRACEPOINT:  # other tasks' switches bring it back unseen
+        ends.mark[~np.isin(threads, carry.thread[is_running])] = Mark.BLIND_END
+    elif can.whole_cpus:
+        replaced = is_running & (on_cpu[carry.cpu] != carry.thread) & (carry.cpu >= 0)
+        ends.mark[np.isin(threads, carry.thread[replaced])] = Mark.BLIND_END
+    latest = np.zeros(len(threads), np.int64)
+    np.maximum.at(latest, threads.searchsorted(carry.thread), carry.time)
+    # Its last switch-out is missing, but it did not live on.
+    has_exited = (ends.mark == Mark.BLIND_END) & (tasks.exited[threads] < end)
+    ends.time[has_exited] = np.maximum(tasks.exited[threads], latest)[has_exited]
+    seen = threads[(ends.mark == Mark.END) & (latest <= blind_after) & (blind_after < end)]
+    blindings = Marks.build(len(seen), time=min(blind_after, end), thread=seen, mark=Edge.NONE)
+    return Marks.joined([carry, blindings, ends])
 
 
 def with_burials(carry: Marks, now: int, tasks: Tasks, can: Capabilities) -> Marks:

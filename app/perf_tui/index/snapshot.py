@@ -58,6 +58,13 @@ class Snapshot:
         """-1 where unknown."""
         return np.array([-1 if thread.pid is None else thread.pid for thread in self.threads])
 
+    @cached_property
+    def is_traced(self) -> Column:
+        """By thread. Tracepoints also name tasks whose own switches are not recorded."""
+        if self.can.whole_cpus:
+            return np.ones(len(self.threads), bool)
+        return np.asarray(np.isin(np.arange(len(self.threads)), list(self.tasks.traced)))
+
     def memo(self, name: Hashable, compute: Callable[[], _Value]) -> _Value:
         if name not in self._memos:
             self._memos[name] = compute()

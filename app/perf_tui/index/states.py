@@ -36,7 +36,8 @@ class Edge:
     OUT = 5  # of a kind that the recording does not tell
     DEATH = 6  # its interval is empty
     WAKE = 7
-    COUNT = 8
+    NONE = 8  # no event: the recording began to cover the thread, or ceased to
+    COUNT = 9
 
     @staticmethod
     def is_out(edges: Column) -> Column:

@@ -89,6 +89,10 @@ class Tasks:
         self.in_namespace = False
         self.exit_ends_thread = False
         self.switches_are_global = False
+        self.traced: set[int] = set()  # known to be, in a recording of some tasks
+        # Threads that began or ended on a CPU with no switch to tell of it: time and thread.
+        self.silent_starts: list[tuple[int, int]] = []
+        self.silent_ends: list[tuple[int, int]] = []
         self.changes: list[tuple[int, int, int]] = []  # time, key, thread
         # Negative tids index from the end, and stay what they are.
         self._by_key: Column = np.array([IDLE, INTERRUPT, NO_TASK], np.int32)
@@ -133,7 +137,7 @@ class Tasks:
                 self._join(record.time, thread, record.pid)
                 self.exited[thread] = min(self.exited[thread], record.time)
                 if self.exit_ends_thread:
-                    self.end(record.time, thread)
+                    self._end_silently(record.time, thread)
             case InProcess():
                 self._join(record.time, self._local(record.time, record.tid), record.pid)
             case InCgroup():
@@ -193,6 +197,11 @@ class Tasks:
                 space = self.spaces[space].parent
         self.maps = [entry for entry in self.maps if entry[0] in needed]
 
+    def _end_silently(self, time: int, thread: int) -> None:
+        if self.ended[thread] == MAX_TIME:
+            self.end(time, thread)
+            self.silent_ends.append((time, thread))
+
     def _key(self, tid: int, is_global: bool) -> int:
         return tid * 2 + is_global if self.in_namespace and tid > 0 else tid
 
@@ -251,10 +260,13 @@ class Tasks:
             fork.tid, pid, parent.comm, parent.named_by_record, space, parent.cgroup, context
         )
         self._unstarted_child[parent_number] = child
+        self.traced.add(child)
 
     def _rename(self, comm: Comm) -> None:
         thread = self._local(comm.time, comm.tid)
-        if self.ended[thread] < comm.time:  # a thread that execs takes over its leader's tid
+        if comm.is_exec and self.exited[thread] < comm.time:
+            thread = self._take_over_leader(comm)
+        elif self.ended[thread] < comm.time:
             thread = self.create(comm.time, self._key(comm.tid, False))
         self._join(comm.time, thread, comm.pid)
         new = self.threads[thread]._replace(comm=comm.name, named_by_record=True)
@@ -262,6 +274,16 @@ class Tasks:
             # perf lays the new program's maps over the old ones, which the kernel is still leaving.
             new = new._replace(space=self._new_space(Space(comm.pid, new.space, comm.time)))
         self._change(comm.time, thread, new)
+
+    def _take_over_leader(self, comm: Comm) -> int:
+        """A thread that execs kills the others, and goes on under its leader's tid."""
+        for number, thread in enumerate(self.threads):
+            if thread.pid == comm.pid > 0 and self.exited[number] == MAX_TIME:
+                self._end_silently(comm.time, number)
+        heir = self.create(comm.time, self._key(comm.tid, False))
+        self.silent_starts.append((comm.time, heir))
+        self.traced.add(heir)
+        return heir
 
     def _link(self, same: SameTask) -> None:
         local, key = self._local(same.time, same.tid), self._key(same.global_tid, True)

@@ -5,8 +5,8 @@ from enum import Enum
 from pathlib import Path
 
 from perf_parsers.errors import FormatError
+from perf_parsers.reader import Reader
 from perf_parsers.recording import Recording
-from perf_parsers.stream import RecordStream
 from perf_tui.loading.options import LoadOptions, Phase
 from perf_tui.loading.pipeline import Pipeline
 
@@ -54,12 +54,10 @@ class Feed:
         self.phase = Phase.ENDED if self.phase in (Phase.LIVE, Phase.ENDED) else Phase.LOADED
 
 
-def note_end(recording: Recording, stream: RecordStream, error: FormatError | None) -> None:
+def note_end(reader: Reader, stream: int, error: FormatError | None) -> None:
     """Records why a stream stopped, unless it stopped where it should."""
-    rest = stream.unread()[:256]
+    recording, rest = reader.recording, reader.streams[stream].unread()[:256]
     if recording.is_pipe and rest and all(32 <= byte < 127 or byte in b"\t\n\r" for byte in rest):
         recording.warn("The text at the end of the recording, from perf itself, was skipped.")
-    elif error:
-        recording.damage = recording.damage or str(error)
-    elif stream.is_mid_record and recording.finished:
-        recording.damage = recording.damage or f"a record is cut short at byte {stream.position}"
+    else:
+        recording.damage = recording.damage or (str(error) if error else reader.cut_short(stream))

@@ -9,7 +9,7 @@ import numpy as np
 from perf_parsers.batch import Batch
 from perf_parsers.ordering import Stretch
 from perf_parsers.recording import Recording
-from perf_tui.loading.options import Detail, LoadOptions
+from perf_tui.loading.options import Detail, LoadOptions, Phase
 from perf_tui.loading.pipeline import Pipeline
 
 if TYPE_CHECKING:
@@ -55,14 +55,19 @@ class Indexer:
             if self._options.drops_intervals:
                 self.builder.hollow_out(prepare)
 
-    def snapshot(self, pipeline: Pipeline, is_caught_up: bool, now: int = 0) -> "Snapshot":
+    def snapshot(self, pipeline: Pipeline, phase: Phase, now: int = 0) -> "Snapshot":
         """Until it has caught up with its input, only what is in its final order is shown."""
         self._await_folding()
         tail, reader, raw = None, pipeline.reader, pipeline.raw
-        if is_caught_up or self.builder.latest is None:
-            reader.settle()
+        blind_after = None
+        if phase is not Phase.LOADING or self.builder.latest is None:
+            reader.take_stock()
             tail = reader.order.peek()
-        snapshot = self.builder.snapshot(tail, pipeline.recording.frozen(), reader.stacks, raw, now)
+            blind_after = pipeline.recording.blind_after(is_live=phase is Phase.LIVE)
+            if phase is Phase.LOADING:
+                blind_after = pipeline.recording.every_cpu_until
+        recording = pipeline.recording.frozen()
+        snapshot = self.builder.snapshot(tail, recording, reader.stacks, raw, now, blind_after)
         if self._options.window and snapshot.sealed and len(oldest := snapshot.segments[0].samples):
             stale = int(oldest.address.min()) - self._options.chunk_bytes * 16
             raw.forget_before(stale)

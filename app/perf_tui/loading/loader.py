@@ -92,7 +92,7 @@ class Loader:
         if self._child:
             return self._child.fold_all(self.options, listener)
         self._read(listener, snapshots)
-        snapshot = self._snapshot(is_caught_up=True)
+        snapshot = self._snapshot()
         if listener and snapshot:
             listener(self._status(), snapshot)
         return snapshot
@@ -148,11 +148,11 @@ class Loader:
         if stretch := pipeline.release(size, feed.phase is Phase.LIVE):
             sink.add(stretch, pipeline.recording)
 
-    def _snapshot(self, is_caught_up: bool, now: int = 0) -> "Snapshot | None":
+    def _snapshot(self, now: int = 0) -> "Snapshot | None":
         if (pipeline := self._feed.pipeline) is None:
             return None
         self._sink(pipeline)
-        return self._indexer.snapshot(pipeline, is_caught_up, now)
+        return self._indexer.snapshot(pipeline, self._feed.phase, now)
 
     def _loop(self, listener: Listener | None, snapshots: bool) -> None:
         feed, step = self._feed, self._first_step
@@ -181,7 +181,7 @@ class Loader:
                 is_put_off = feed.is_rereading or (is_loading and now < next_look)
                 began = began if told_phase is feed.phase else now - _UPDATE_SECONDS
                 if snapshots and (is_stale or horizon) and feed.pipeline and not is_put_off:
-                    snapshot = self._snapshot(not is_loading, horizon)
+                    snapshot = self._snapshot(horizon)
                     # Each look redraws all that has been loaded, so they come ever more rarely.
                     next_look = now + (now - began) * _LOADING_LOOK_FACTOR
                 listener(status := self._status(), snapshot)

@@ -66,7 +66,7 @@ class PieceReader:
             if pipeline.bytes_read - read_before < feed.options.chunk_bytes:
                 yield Step.IDLE
         for stream, track in self._tracks.items():
-            note_end(pipeline.recording, pipeline.reader.streams[stream], track.error)
+            note_end(pipeline.reader, stream, track.error)
 
     def _begin_pass(self) -> None:
         pipeline, directory = self._pipeline, self._piece.directory
@@ -100,7 +100,7 @@ class PieceReader:
             if self._piece.directory and self._is_growing:
                 reader.order.promise(stream, max(map(reader.latest, self._tracks)) - _MOST_LAG_NS)
             elif self._piece.directory:
-                reader.order.close(stream)
+                reader.close(stream)
         self._piece.read_until = self._tracks[0].offset
 
     def _read_chunk(self, stream: int, track: _Track) -> bool:

@@ -60,7 +60,7 @@ class StreamFeed(Feed):
                     yield Step.READ
         except FormatError as error:
             damage = error
-        note_end(header.recording, records, damage)
+        note_end(pipeline.reader, 0, damage)
 
     def _read_as_file(self, start: bytes) -> Steps:
         """The file format keeps its formats at the end, so all of it has to arrive first."""

@@ -119,7 +119,9 @@ class DecodingChild:
             raise UserError("The process that decodes the recording was killed.")
         if tail is None:
             recording.damage = "the process that decodes it was killed"
-        return indexer.builder.snapshot(tail, recording, StackTable())
+        return indexer.builder.snapshot(
+            tail, recording, StackTable(), blind_after=recording.blind_after()
+        )
 
 
 def _stop(child: int, channel: Channel[_Message]) -> None:
