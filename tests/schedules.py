@@ -95,6 +95,7 @@ def write(events, lose=(), **options):
         writer.round()
     for cpu, _, _ in pending:
         writer.lost(events[-1].time + 1, cpu)
+    writer.round()  # which finds every buffer empty, and so vouches for the one before
     return writer
 
 

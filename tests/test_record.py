@@ -122,7 +122,7 @@ def test_a_command_keeps_its_output_and_its_status(tmp_path, perf):
     done = record(tmp_path, "-e", "sched:sched_process_exec", "--", *command)
     assert (done.returncode, done.stdout) == (3, "out\n")
     assert "err" in done.stderr.splitlines() and "Running: perf record -a" in done.stderr
-    assert sorted(os.listdir(tmp_path)) == ["perf.data", "perf.data.old"]
+    assert sorted(os.listdir(tmp_path)) == ["perf.data", "perf.data.old", "perf.data.symbols"]
     assert (tmp_path / "perf.data.old").read_text() == "earlier"
     snapshot = load(str(tmp_path / "perf.data"), LoadOptions())
     assert snapshot.recording.complete and snapshot.can.switch_stacks

@@ -49,7 +49,7 @@ def test_scripts_keep_runs_links_timer_sleeps_priorities_and_cpus(tmp_path):
         Step(Action.SLEEP, 30 * MS),
         Step(Action.RUN, 40 * MS),
     ]
-    expected = [Step(Action.AWAIT, 1, 0), Step(Action.PRIORITY, 25), Step(Action.RUN, 20 * MS)]
+    expected = [Step(Action.PRIORITY, 25), Step(Action.AWAIT, 1, 0), Step(Action.RUN, 20 * MS)]
     assert second.steps == expected
 
 

@@ -174,7 +174,7 @@ def test_a_tracepoint_tells_blocked_from_sleeping_for_switch_records(rows):
     w.switch_record(1 * MS, 0, 5, out=True)
     w.switch_record(4 * MS, 0, 5, out=False)
     found = rows(w)[5]
-    assert (states(found), found["switches"]) == ({"blocked": 3}, 1)
+    assert (states(found), found["switches"]) == ({"unknown": 9 / MS, "blocked": 3}, 1)
 
 
 def test_one_programs_tracepoints_invent_no_delay():

@@ -3,7 +3,7 @@
 import ctypes
 import os
 
-_PR_SET_PDEATHSIG = 1
+_PR_SET_PDEATHSIG, _PR_SET_NAME = 1, 15
 libc = ctypes.CDLL(None, use_errno=True)
 
 
@@ -12,3 +12,7 @@ def die_with(parent: int, signal_number: int) -> None:
     libc.prctl(_PR_SET_PDEATHSIG, signal_number)
     if os.getppid() != parent:  # it was too late
         os._exit(1)
+
+
+def set_thread_name(name: str) -> None:
+    libc.prctl(_PR_SET_NAME, name.encode(errors="replace")[:15])

@@ -75,6 +75,18 @@ class Attr(NamedTuple):
         return self.is_software(Software.CPU_CLOCK, Software.TASK_CLOCK)
 
     @property
+    def is_thinned(self) -> bool:
+        """A tracepoint that kept only some of its hits. With a period field, -c has no effect."""
+        is_counted = self.sample_period > 1 and not self.has(Sample.PERIOD)
+        return self.is_tracepoint and ("freq" in self.flags or is_counted)
+
+    @property
+    def pmu(self) -> tuple[int, int]:
+        """On a hybrid CPU, a generic event's config names its PMU in the high half."""
+        is_generic = self.type in (EventType.HARDWARE, EventType.CACHE)
+        return self.type, self.config >> 32 if is_generic else 0
+
+    @property
     def may_flag_off_cpu(self) -> bool:
         """The off-CPU RFC took the bit that mainline later gave to deferred callchains."""
         return self.is_clock and "defer_callchain" in self.flags and self.has(Sample.CPU)
@@ -86,8 +98,9 @@ class Attr(NamedTuple):
     def generic_name(self) -> str:
         """A name for recordings that carry none."""
         names = _GENERIC_NAMES.get(self.type, [])
-        if self.config < len(names):
-            return names[self.config]
+        _, pmu = self.pmu
+        if (number := self.config - (pmu << 32)) < len(names):
+            return f"pmu{pmu}/{names[number]}/" if pmu else names[number]
         if self.is_tracepoint:
             return f"tracepoint:{self.config}"
         return f"type{self.type}/config={self.config:#x}/"

@@ -42,6 +42,7 @@ from perf_parsers.task_facts import TaskFacts, clean_tids
 from perf_parsers.timing import Trailers, is_switch_record, read_trailers, record_times
 
 _NO_ROWS = np.zeros(0, np.int64)
+_SLEEP_TIMES = {f"sched:sched_stat_{kind}" for kind in ("sleep", "iowait", "blocked", "wait")}
 
 
 class _Plan(NamedTuple):
@@ -109,6 +110,7 @@ class Decoder:
         """`latest` is the greatest time in this stream so far, and `first_place` numbers row 0."""
         if not self._recording.events:
             return Batch(SchedEvents.build(), Samples.build(), latest=latest)
+        self._notice_injection(block, events)
         self._plan()
         trailers = read_trailers(block, self._recording, self._finder)
         groups, time_offset = self._sample_groups(block, events, len(trailers.rows))
@@ -135,10 +137,25 @@ class Decoder:
         batch.latest = batch.round_times.pop()
         return batch
 
+    def _notice_injection(self, block: Block, events: Column) -> None:
+        """`perf inject -s` leaves the header as it was, so only the periods give it away."""
+        every = self._recording.events
+        if not any(event.tracepoint in _SLEEP_TIMES for event in every):
+            return
+        for number, event in enumerate(every):
+            is_new = event.tracepoint == "sched:sched_switch" and not event.samples
+            if is_new and not event.attr.is_thinned:
+                is_whole = block.sizes >= fixed_offsets(event.attr)[0]
+                fields = SampleFields(
+                    block, event.attr, np.flatnonzero((events == number) & is_whole)
+                )
+                periods = fields.number(Sample.PERIOD, "i8")
+                event.is_injected = bool(len(periods) and periods.min() > event.attr.sample_period)
+
     def _plan(self) -> None:
         """A pipe describes its events bit by bit, and formats can be found late."""
         recording = self._recording
-        description = [(event.given_name, id(event.format)) for event in recording.events]
+        description = [(e.given_name, id(e.format), e.is_injected) for e in recording.events]
         if description == self._planned_for:
             return
         self._planned_for, self._plans = description, []
@@ -244,7 +261,7 @@ class Decoder:
                 continue
             samples = decode_samples(event, fields, self._stacks, base_address)
             samples.event[:] = number
-            if self._stacks and not event.is_off_cpu_time:
+            if self._stacks and not event.is_bpf_off_cpu:
                 self._facts.note_samples(fields, times[rows])
             if reads_counters(event):
                 samples, parents = self._reads.expand(fields, samples, self._finder)

@@ -18,8 +18,8 @@ _PRIVILEGES = ("N/A", "user", "kernel", "hypervisor")
 
 _OPERATIONS = {2: "load", 4: "store", 8: "prefetch", 16: "exec"}
 _LEVEL_NUMBERS = {
-    **{1: "L1", 2: "L2", 3: "L3", 4: "L4", 5: "L2 MHB", 6: "Memory-side Cache", 8: "Uncached"},
-    **{9: "CXL", 10: "I/O", 11: "Any cache", 12: "LFB/MAB", 13: "RAM", 14: "PMEM"},
+    **{1: "L1", 2: "L2", 3: "L3", 4: "L4", 5: "L2 MHB", 6: "Memory-side Cache", 7: "L0"},
+    **{8: "Uncached", 9: "CXL", 10: "I/O", 11: "Any cache", 12: "LFB/MAB", 13: "RAM", 14: "PMEM"},
 }
 _LEVEL_BITS = {
     **{0x8: "L1", 0x10: "LFB/MAB", 0x20: "L2", 0x40: "L3", 0x80: "Local RAM"},

@@ -17,6 +17,7 @@ from perf_parsers.stacks import StackTable
 from perf_parsers.stream import RecordStream
 
 _MOST_UNEXPLAINED_BYTES = 1 << 16
+_RECORD_HEADER_BYTES = 8
 _PLACE_BITS = 44  # for a stream's records; the bits above them number the stream
 
 # Keeps a block's bytes for later, if they are wanted, and returns their address.
@@ -124,10 +125,18 @@ class Reader:
             is_whole = rounds.has_ended_one and not rounds.is_mid_round
             recording.every_cpu_until = MAX_TIME * is_whole
 
+    def ends_in_text(self, stream: int) -> bool:
+        """As when perf's messages went down the same pipe."""
+        rest = self.streams[stream].unread()[:256]
+        is_text = all(32 <= byte < 127 or byte in b"\t\n\r" for byte in rest)
+        return self.recording.is_pipe and len(rest) >= _RECORD_HEADER_BYTES and is_text
+
     def cut_short(self, stream: int) -> str:
         """How a stream that has ended shows that more should have come; nothing if it does not."""
         recording, records = self.recording, self.streams[stream]
         self.take_stock()
+        if self.ends_in_text(stream):
+            return ""
         if recording.finished and records.is_mid_record:
             return f"a record is cut short at byte {records.position}"
         if recording.is_pipe and recording.is_mid_round:

@@ -6,7 +6,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
-from perf_parsers.abi import Sample, Software
+from perf_parsers.abi import EventType, Sample, Software
 from perf_parsers.attr import Attr
 from perf_parsers.errors import FormatError
 from perf_parsers.limits import MAX_EVENTS
@@ -29,6 +29,7 @@ class Event:
     format: TraceFormat | None = None
     samples: int = 0
     off_cpu_samples: int = 0
+    is_injected: bool = False  # `perf inject -s` has made each switch-out's period its sleep time
 
     @property
     def name(self) -> str:
@@ -43,14 +44,18 @@ class Event:
 
     @property
     def is_off_cpu_time(self) -> bool:
+        """Each sample is an absence from the CPU, and its period is how long that lasted."""
+        return self.is_injected or self.is_bpf_off_cpu
+
+    @property
+    def is_bpf_off_cpu(self) -> bool:
         """The event of `perf record --off-cpu`."""
         return self.attr.is_software(Software.BPF_OUTPUT) and self.name.startswith("offcpu-time")
 
     @property
     def marks_switch_out(self) -> bool:
-        return self.tracepoint == "sched:sched_switch" or self.attr.is_software(
-            Software.CONTEXT_SWITCHES
-        )
+        is_switch = self.tracepoint == "sched:sched_switch" and not self.is_injected
+        return is_switch or self.attr.is_software(Software.CONTEXT_SWITCHES)
 
 
 class Placement(NamedTuple):
@@ -173,9 +178,31 @@ class Recording:
     def tracepoint(self, name: str) -> Event | None:
         """The first event for this tracepoint whose payloads can be decoded."""
         for event in self.events:
-            if event.format and event.format.name == name and event.attr.has(Sample.RAW):
+            is_decodable = event.attr.has(Sample.RAW) and not event.is_injected
+            if event.format and event.format.name == name and is_decodable:
                 return event
         return None
+
+    def on_every_pmu(self, number: int) -> tuple[int, ...]:
+        """The event, and its like on the other kinds of core, as cpu_atom/cycles/ has."""
+        found: dict[tuple[int, int], int] = {self.events[number].attr.pmu: number}
+        _, slash, rest = self.events[number].name.partition("/")
+        for other, event in enumerate(self.events):
+            is_hardware = event.attr.type not in (EventType.SOFTWARE, EventType.TRACEPOINT)
+            if slash and is_hardware and event.name.partition("/")[2] == rest:
+                found.setdefault(event.attr.pmu, other)
+        return tuple(sorted(found.values()))
+
+    @property
+    def is_distribution_kernel(self) -> bool:
+        """As 4.19.0-27-amd64 is. Its version does not tell which later changes it has."""
+        return bool(re.match(r"\d+\.\d+\.\d+-\d+[-.]", self.kernel))
+
+    @property
+    def may_have_wrong_states(self) -> bool:
+        """From 4.14 until the fixes in 4.14.102, 4.19.9 and 4.20, prev_state was miscoded."""
+        version = self.kernel_version or ()
+        return (4, 14) <= version < (4, 14, 102) or (4, 15) <= version < (4, 19, 9)
 
     def add_event(self, event: Event) -> None:
         if len(self.events) >= MAX_EVENTS:

@@ -73,7 +73,7 @@ def decode_samples(
     )
     if (off_cpu := off_cpu_mask(event, fields)) is not None:
         samples.flags[off_cpu] = Flag.OFF_CPU
-    if event.is_off_cpu_time and attr.has(Sample.RAW):  # the real values are in the payload
+    if event.is_bpf_off_cpu and attr.has(Sample.RAW):  # the real values are in the payload
         at, sizes = fields.payloads()
         rows = np.flatnonzero(sizes >= _OFF_CPU_PAYLOAD)
         at, ends = at[rows], (at + sizes)[rows]

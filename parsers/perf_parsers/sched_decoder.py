@@ -37,7 +37,7 @@ _TRACEPOINTS = {
 def sched_kind(recording: Recording, event: Event) -> int | None:
     """The kind of row that an event's samples give. Nothing counts twice."""
     name = event.tracepoint
-    known = _TRACEPOINTS.get(name)
+    known = _TRACEPOINTS.get(name) or _vector(recording, name)
     if (
         known
         and event.format
@@ -49,6 +49,16 @@ def sched_kind(recording: Recording, event: Event) -> int | None:
         if all(number in fields and fields[number].dtype for number in known.numbers):
             return known.kind
     return Kind.OUT_STACK if event.marks_switch_out and _has_stacks(event) else None
+
+
+def _vector(recording: Recording, name: str) -> _Tracepoint | None:
+    """x86 has a pair of tracepoints for each interrupt that no device raises, as the timer's."""
+    stem, _, side = name.rpartition("_")
+    pair = {"entry": Kind.IRQ_ENTRY, "exit": Kind.IRQ_EXIT}
+    if name.startswith("irq_vectors:") and side in pair:
+        is_paired = all(recording.tracepoint(f"{stem}_{each}") for each in pair)
+        return _Tracepoint(pair[side]) if is_paired else None
+    return None
 
 
 def adds_waker_stacks(recording: Recording, event: Event) -> bool:
@@ -121,6 +131,7 @@ class TracepointDecoder:
             self._kinds.take(states, out=table.kind[rows], mode="wrap")
             leaving, strangers = task("prev_pid", "prev_comm")
             note_running(leaving, strangers)
+            facts.note_states(states, leaving)
             table.tid[rows], table.other[rows] = leaving, task("next_pid", "next_comm")[0]
             if self._with_causes:
                 table.remark[rows][states & self._stop_bits != 0] = Remark.STOPPED

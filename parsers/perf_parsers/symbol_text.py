@@ -103,7 +103,7 @@ def parse_jit_map(source: str) -> SymbolTable:
     starts: list[int] = []
     ends: list[int] = []
     names: list[str] = []
-    for start_digits, size_digits, name in _JIT_LINE.findall(source):
+    for start_digits, size_digits, name in _JIT_LINE.findall(source.replace("\r", "\n")):
         start = int(start_digits, 16)
         end = min(start + int(size_digits, 16), (1 << 64) - 1)
         if end > start:

@@ -126,6 +126,14 @@ class TaskFacts:
             self._note(InCgroup, self._cgroups, times, tids, fields.number(Sample.CGROUP, "i8"))
         return tids
 
+    def note_states(self, states: Column, leaving: Column) -> None:
+        """The kernels that get prev_state wrong set two bits, or have the idle task sleep."""
+        recording = self._recording
+        if recording.may_have_wrong_states and not recording.has_impossible_states:
+            letters = states & 0xFF
+            is_wrong = (letters & (letters - 1) != 0) | ((leaving == 0) & (letters != 0))
+            recording.has_impossible_states = bool(is_wrong.any())
+
     def note_numbering(self, times: Column, tids: Column, global_tids: Column) -> None:
         """Both numbers name the task that was running, so they differ only in a namespace."""
         if self._recording.in_pid_namespace is None:

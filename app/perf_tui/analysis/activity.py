@@ -39,7 +39,7 @@ def activity(snapshot: Snapshot, selection: Selection, measure: Measure) -> Acti
     """Over the whole recording, whatever range is selected."""
     selection = replace(selection, start=None, end=None)
     shift = max(((snapshot.end - snapshot.start) // _LEAST_BINS).bit_length() - 1, 0)
-    key = selection, shift, None if snapshot.can.states else measure.event
+    key = selection, shift, None if snapshot.can.states else measure.events
 
     def part(segment: Segment) -> Activity:
         def compute() -> Activity:
@@ -67,7 +67,7 @@ def _of_segment(
 ) -> Activity:
     if not snapshot.can.states:
         samples = segment.samples
-        wanted = (samples.event == measure.event) & (samples.flags == 0) & (samples.tid != IDLE)
+        wanted = measure.has(samples) & (samples.flags == 0) & (samples.tid != IDLE)
         wanted &= selection.thread_mask(snapshot)[samples.tid]
         places = samples.time[selection.sample_rows(snapshot, segment, wanted)] >> shift
         first = int(places[0]) if len(places) else 0

@@ -1,5 +1,6 @@
 """A function's samples by source line and by instruction."""
 
+import os
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -11,9 +12,10 @@ from perf_parsers.errors import FormatError
 from perf_parsers.source_lines import Place, SourceLines
 from perf_tui.analysis.code_sites import Hits
 from perf_tui.errors import UserError
-from perf_tui.symbols.binary import Binary, Symbol, read_text
+from perf_tui.symbols.binary import Binary, Symbol
 from perf_tui.symbols.disassembly import Decoded, disassemble
 from perf_tui.symbols.programs import Program
+from perf_tui.symbols.source_files import read_source
 from perf_tui.symbols.symbolizer import Symbolizer
 
 _CONTEXT_LINES = 3
@@ -65,9 +67,9 @@ def _total(shares: Iterable[_Share]) -> _Share:
 
 
 class _Sources:
-    def __init__(self, root: Path | None) -> None:
+    def __init__(self, root: Path | None, owners: set[int]) -> None:
         self.missing: list[str] = []
-        self._root = root
+        self._root, self._owners = root, owners
         self._files: dict[str, list[str]] = {}
 
     def lines(self, path: str) -> list[str]:
@@ -81,10 +83,11 @@ class _Sources:
 
     def _read(self, path: str) -> list[str]:
         """Under the user's folder, the longest tail of the path wins."""
-        parts = path.strip("/").split("/")
+        parts = [part for part in os.path.normpath(path).split("/") if part not in ("", "..")]
         copies = [self._root.joinpath(*parts[n:]) for n in range(len(parts))] if self._root else []
         for candidate in (*copies, Path(path)):
-            if (text := read_text(candidate)) is not None:
+            owners = set() if candidate in copies else self._owners
+            if (text := read_source(candidate, owners)) is not None:
                 return text.split("\n")
         self.missing.append(path)
         return []
@@ -110,11 +113,15 @@ def annotate(
         Instruction(each.address, each.text, step.places[-1] if step.places else None, *step.share)
         for (each, _), step in zip(code, steps, strict=True)
     ]
-    sources = _Sources(source_root)
+    sources = _Sources(source_root, binary.owners)
     result.lines = list(_lines(steps, 0, sources))
     if missing := sources.missing:
         others = f" (and {len(missing) - 1} more)" if missing[1:] else ""
-        result.hints.append(f"No source for {missing[0]}{others}. Pass --source DIR with a copy.")
+        is_limited = os.geteuid() == 0 and binary.owners - {0} and os.path.exists(missing[0])
+        why = ": the owner of the recording or the program may not read it" * bool(is_limited)
+        result.hints.append(
+            f"No source for {missing[0]}{others}{why}. Pass --source DIR with a copy."
+        )
     return result
 
 

@@ -63,10 +63,10 @@ def _pick(
         counts = np.diff(bounds) * wanted
         chosen, bounds = spans(bounds[:-1], counts), bounds_of(counts)
     lengths = lengths[chosen]
-    if len(lengths) and (cpus or segment.begin < limits[0] or segment.end > limits[1]):
+    if len(lengths) and (cpus or max(segment.begin, 1) <= limits[0] or segment.end > limits[1]):
         rows = segment.memo("delay rows", lambda: _rows(segment).astype(np.int32))[chosen]
         ends = segment.intervals.start[rows] + lengths
-        is_kept = (ends >= limits[0]) & (ends <= limits[1])
+        is_kept = (ends > limits[0]) & (ends <= limits[1])
         if cpus:
             is_kept &= np.isin(segment.intervals.end_cpu[rows], cpus)
         kept = is_kept.nonzero()[0]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -25,6 +26,7 @@ RECORD_NAMES = {
     for name, number in vars(Record).items()
     if isinstance(number, int) and name.isupper() and not name.startswith("LAST_")
 }
+GONE = "no longer in the file"
 SWITCH_WORDS = {
     **{Edge.PREEMPT: "OUT preempt", Edge.SLEEP: "OUT yield", Edge.BLOCK: "OUT yield"},
     **{Edge.OUT: "OUT", Edge.DEATH: "OUT exit"},
@@ -69,9 +71,9 @@ class EventList:
             return range(samples.time.searchsorted(first), samples.time.searchsorted(last, "right"))
 
         def pick() -> Column:
-            return selection.sample_rows(
-                snapshot, segment, selection.thread_mask(snapshot)[samples.tid]
-            )
+            both_ends = replace(selection, start=selection.start and selection.start - 1)
+            wanted = selection.thread_mask(snapshot)[samples.tid]
+            return both_ends.sample_rows(snapshot, segment, wanted)
 
         return segment.memo("event rows", pick, (selection, first > segment.begin and first))
 
@@ -103,10 +105,13 @@ class EventList:
         snapshot, block = self.snapshot, self.raw(samples)
         names, places = comm_names(snapshot, snapshot.contexts_at(samples.tid, samples.time))
         fields = self._fields(samples, block)
+        is_gone = block.types != np.where(samples.event >= 0, Record.SAMPLE, -samples.event)
         columns = (samples.time, samples.cpu, samples.tid, samples.event, samples.flags, places)
         for row, values in enumerate(zip(*(each.tolist() for each in columns), strict=True)):
             time, cpu, thread, event, flags, place = values
             switch = self._switch(event, int(block.misc[row]), fields[row], thread, time)
+            if is_gone[row]:
+                switch, fields[row] = "", {"record": GONE}
             is_timed = not flags & Flag.UNTIMED
             # Where both tell of one switch, only the source of the states has its times.
             is_source = is_timed and (event >= 0) == snapshot.can.from_tracepoint

@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from perf_parsers.batch import Flag
+from perf_parsers.batch import Flag, Samples
 from perf_parsers.columns import Column
 from perf_parsers.limits import MAX_TIME
 from perf_tui.analysis.accumulate import accumulate
@@ -35,6 +35,10 @@ class Measure:
     event: int | None
     off_cpu: OffCpu
     shares_running_time: bool = False  # whether the event's samples say where running time went
+    events: tuple[int, ...] = ()  # the event on every PMU that counts
+
+    def has(self, samples: Samples) -> Column:
+        return np.asarray(np.isin(samples.event, self.events, kind="sort"))
 
 
 def measure_of(snapshot: Snapshot, event_name: str | None, with_off_cpu: bool = True) -> Measure:
@@ -47,16 +51,36 @@ def measure_of(snapshot: Snapshot, event_name: str | None, with_off_cpu: bool = 
     else:
         number = _find_event(snapshot, event_name)
     event = None if number is None else events[number]
+    group = () if number is None else snapshot.recording.on_every_pmu(number)
+    if event and number is not None and event_name and event_name.startswith(_pmu_of(event.name)):
+        group = (number,)
+    measure = partial(Measure, number, events=group)
     is_in_ns = event and (event.attr.is_clock or event.is_off_cpu_time)
     if with_off_cpu and is_in_ns and snapshot.can.off_cpu_samples:
-        return Measure(number, OffCpu.SAMPLES)
+        return measure(OffCpu.SAMPLES)
     if not with_off_cpu or not snapshot.can.states or (event and event.is_off_cpu_time):
-        return Measure(number, OffCpu.NONE)
+        return measure(OffCpu.NONE)
     # A tracepoint fires at one place, however the thread spends its time.
     counts_occurrences = event is None or event.attr.is_tracepoint or event.marks_switch_out
     if counts_occurrences and event_name is not None:
-        return Measure(number, OffCpu.NONE)
-    return Measure(number, OffCpu.SWITCHES, not counts_occurrences)
+        return measure(OffCpu.NONE)
+    return measure(OffCpu.SWITCHES, not counts_occurrences)
+
+
+def _pmu_of(name: str) -> str:
+    return name.partition("/")[0]
+
+
+def measured_name(snapshot: Snapshot, measure: Measure) -> str | None:
+    """One event on several PMUs goes by its name without them, as in cycles:P."""
+    if measure.event is None:
+        return None
+    name = snapshot.recording.events[measure.event].name
+    return _without_pmu(name) if len(measure.events) > 1 else name
+
+
+def _without_pmu(name: str) -> str:
+    return name.partition("/")[2].replace("/", ":").rstrip(":")
 
 
 def _find_event(snapshot: Snapshot, wanted: str) -> int:
@@ -65,7 +89,8 @@ def _find_event(snapshot: Snapshot, wanted: str) -> int:
         if name == wanted:
             return number
     for number, name in enumerate(names):
-        if wanted in name.replace("/", ":").split(":") or name.startswith(wanted + "/"):
+        parts = name.replace("/", ":").split(":")
+        if wanted in (*parts, _without_pmu(name) or name) or name.startswith(wanted + "/"):
             return number
     raise UserError(f"There is no event {wanted!r}. This recording has: {', '.join(names)}")
 
@@ -76,7 +101,7 @@ def sample_weights(
     """The measure's rows in the selected time and CPUs: which are off-CPU, and their periods."""
     samples = segment.samples
     is_off = samples.flags & Flag.OFF_CPU != 0
-    wanted = (samples.event == (-1 << 15 if measure.event is None else measure.event)) & ~is_off
+    wanted = measure.has(samples) & ~is_off
     is_its_own = (
         measure.event is not None and snapshot.recording.events[measure.event].is_off_cpu_time
     )
@@ -113,7 +138,7 @@ def _sample_totals(
     if measure.off_cpu is not OffCpu.SAMPLES or (first, last) == (0, MAX_TIME):
         if segment.end < first or segment.begin > last:
             return np.zeros((0, 4), np.int64)
-        if first <= segment.begin and segment.end <= last:
+        if first < max(segment.begin, 1) and segment.end <= last:
             key = measure, selection.cpus, selection.has_range and not snapshot.recording.has_times
             return segment.memo("sample totals", compute, key)
     return compute()
@@ -165,15 +190,15 @@ def headline(snapshot: Snapshot, selection: Selection, measure: Measure) -> Head
         states = every.states[listed].sum(axis=0)
         running = every.states[:, State.RUNNING] * listed
         if measure.shares_running_time and event and event.attr.is_clock:
-            # A thread that never switches has no states, yet its samples are time on a CPU.
-            unseen = selected[:count] & ~every.states.any(axis=1)
+            # A thread that never switches has no known state, yet its samples are time on a CPU.
+            unseen = selected[:count] & ~every.states[:, : State.UNKNOWN].any(axis=1)
             running[unseen] = sums[:count][unseen, 2]
         busy, absent = int(running.sum()), int(states[State.PREEMPTED : State.UNKNOWN].sum())
         if measure.off_cpu is OffCpu.SWITCHES:
             on, off, off_samples = busy, absent, int(every.absences[listed].sum())
         if percent is None and _tells_off_cpu(snapshot, states) and busy + absent:
             percent = 100 * absent // (busy + absent)
-    name = event.name if event else None
+    name = measured_name(snapshot, measure)
     return Headline(measure, name, on_samples, off_samples, on, off, percent, states, running)
 
 

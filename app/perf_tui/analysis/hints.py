@@ -1,9 +1,16 @@
 """What a recording cannot show, and the command that would."""
 
+from collections import Counter
+
+import numpy as np
+
 from perf_parsers.abi import Sample
 from perf_parsers.format_finder import FROM_PAYLOADS
+from perf_tui.analysis.headline import Measure, OffCpu
 from perf_tui.analysis.selection import Selection
-from perf_tui.index.capabilities import Source
+from perf_tui.analysis.totals import totals
+from perf_tui.index.blind_spots import Blindness
+from perf_tui.index.capabilities import Source, attached_tids
 from perf_tui.index.snapshot import Snapshot
 
 RECORD_DEFAULT = "sudo perf-tui record -- COMMAND"
@@ -32,6 +39,8 @@ NO_WHOLE_CPUS = (
 )
 NO_CLOCK = "This recording has no tie to the time of day. Record one with: perf record -k mono"
 _NEARLY_ALL = 0.95
+_LEAST_TOLD_NS = 1_000_000
+_MOST_NAMED = 5
 
 
 def warnings(snapshot: Snapshot) -> list[str]:
@@ -74,8 +83,15 @@ def schedule_hints(snapshot: Snapshot, selection: Selection) -> list[str]:
             if origin
             else "Tracepoints cannot be decoded yet. Pass --formats with a copy of events/."
         )
+    if can.thinned:
+        found.append(
+            f"Only some hits of {', '.join(can.thinned)} were sampled, as -F or -c makes perf do, "
+            "so they cannot show delays. Leave those options out, or put the rate on the clock "
+            "alone: -e cpu-clock/freq=99/"
+        )
     if not can.switches:
-        return [*found, NO_SWITCHES]
+        return found if can.thinned else [*found, NO_SWITCHES]
+    found += _blind_spells(snapshot) + _silent_threads(snapshot, selection)
     if not can.switch_times:
         found.append(
             "The switches have no times, so there are only counts. "
@@ -104,7 +120,8 @@ def schedule_hints(snapshot: Snapshot, selection: Selection) -> list[str]:
         found.append(
             "With --overwrite each CPU reaches back a different way, so the start is patchy."
         )
-    if can.from_tracepoint and _has_wrong_states(recording.kernel_version):
+    is_known_wrong = recording.may_have_wrong_states and not recording.is_distribution_kernel
+    if can.from_tracepoint and (recording.has_impossible_states or is_known_wrong):
         found.append(f"Linux {recording.kernel} stores wrong task states, so kinds may be wrong.")
     return found
 
@@ -117,12 +134,18 @@ def profile_hints(snapshot: Snapshot, selection: Selection) -> list[str]:
         found.append(NO_SAMPLES)
     if can.off_cpu_samples:
         found = [hint for hint in found if hint != NO_SWITCHES]
-        if not any(event.attr.is_clock for event in events) and not can.states:
+        if any(event.is_injected for event in events):
+            found = [hint for hint in found if hint != NO_SAMPLES]
+            found.append(
+                "`perf inject -s` kept only the sleep times. For delays and running time, open "
+                "the recording that it was made from."
+            )
+        elif not any(event.attr.is_clock for event in events) and not can.states:
             found.append(
                 "Off-CPU time cannot be set against cycles. See it with --event offcpu-time, "
                 "or record with: perf record --off-cpu -e cpu-clock"
             )
-        if selection.has_range and any(event.is_off_cpu_time for event in events):
+        if selection.has_range and any(event.is_bpf_off_cpu for event in events):
             found.append(
                 "--off-cpu adds up short sleeps without times, so a range leaves them out."
             )
@@ -180,7 +203,44 @@ def _stepped_down(snapshot: Snapshot) -> list[str]:
     ]
 
 
-def _has_wrong_states(version: tuple[int, ...] | None) -> bool:
-    if version is None or not (4, 14) <= version < (4, 20):
-        return False
-    return not (version >= (4, 19, 9) or (4, 14, 102) <= version < (4, 15))
+def _blind_spells(snapshot: Snapshot) -> list[str]:
+    found = []
+    if pauses := [gap.until - gap.since for gap in snapshot.gaps if gap.kind is Blindness.PAUSE]:
+        found.append(
+            f"perf seems to have been paused (by --control or -D) for {sum(pauses) / 1e9:.3f} s. "
+            "Nothing was recorded then, so that time is unknown, and is no wait."
+        )
+    cuts = [gap.since for gap in snapshot.gaps if gap.kind is Blindness.CUT]
+    if cuts and (left := snapshot.end - max(cuts[0], snapshot.start)) >= _LEAST_TOLD_NS:
+        found.append(f"The last {left / 1e9:.3f} s may lack some CPUs' events, and are unknown.")
+    return found
+
+
+def _silent_threads(snapshot: Snapshot, selection: Selection) -> list[str]:
+    """Of the selected threads that the table has no row for."""
+    if snapshot.is_trimmed or (snapshot.can.whole_cpus and not selection.has_threads):
+        return []
+    every = totals(snapshot, Selection())
+    has_row = every.states.any(axis=1) | every.edges.any(axis=1)
+    is_alive = snapshot.tasks.exited[: len(snapshot.threads)] > snapshot.start
+    is_covered = snapshot.is_traced | np.isin(snapshot.tids, [*attached_tids(snapshot.recording)])
+    wanted = selection.thread_mask(snapshot)[:-2] & is_covered & is_alive & (snapshot.pids > 0)
+    if not (silent := [snapshot.threads[n] for n in np.flatnonzero(wanted & ~has_row).tolist()]):
+        return []
+    names = ", ".join(f"{thread.name} ({thread.tid})" for thread in silent[:_MOST_NAMED])
+    names += f" and {len(silent) - _MOST_NAMED} more" * (len(silent) > _MOST_NAMED)
+    return [
+        f"{names} never switched: a thread that slept or ran throughout leaves no trace of it. "
+        "See where one waits with: sudo cat /proc/TID/stack"
+    ]
+
+
+def other_events(snapshot: Snapshot, measure: Measure) -> list[str]:
+    """Names the samples that a profile leaves out."""
+    counts: Counter[str] = Counter()
+    for number, event in enumerate(snapshot.recording.events):
+        is_shown = event.is_off_cpu_time and measure.off_cpu is OffCpu.SAMPLES
+        if event.samples and number not in measure.events and not is_shown:
+            counts[event.name] += event.samples
+    names = ", ".join(f"{name} ({count:,})" for name, count in counts.items())
+    return [f"Other events have samples too: {names}. See one with --event NAME."] * bool(counts)

@@ -81,6 +81,11 @@ class LatencyTable:
     def members(self, row: int) -> Column:
         return np.sort(self._members[self._bounds[row] : self._bounds[row + 1]])
 
+    def runtime(self, row: int) -> int | None:
+        """None, and not 0, where all of it may lie in unknown time."""
+        running, unknown = self.states[row, [State.RUNNING, State.UNKNOWN]].tolist()
+        return None if not self.snapshot.can.states or (unknown and not running) else int(running)
+
     def name(self, row: int) -> str:
         thread = int(self.thread[row])
         if self.grouping == "cgroup":

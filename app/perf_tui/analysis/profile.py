@@ -14,7 +14,7 @@ from perf_tui.analysis.accumulate import accumulate
 from perf_tui.analysis.headline import Headline, Measure, OffCpu, sample_weights
 from perf_tui.analysis.latency import listed_threads
 from perf_tui.analysis.selection import Selection
-from perf_tui.analysis.totals import continues_absence, on_cpus
+from perf_tui.analysis.totals import continues_absence, on_cpus, totals
 from perf_tui.index.segment import Segment
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.index.states import IDLE, Edge, State
@@ -105,11 +105,31 @@ def weigh(snapshot: Snapshot, selection: Selection, title: Headline) -> Weights:
     wanted &= (threads > IDLE) & (is_on | listed_threads(snapshot, selection)[threads])
     weights, threads, is_on = weights[wanted], threads[wanted], is_on[wanted]
     periods = np.bincount(threads, weights.weight * is_on, len(title.running))
-    weights.weight[is_on] *= (title.running / periods.clip(1))[threads[is_on]]
-    unsampled = np.flatnonzero((periods == 0) & (title.running > 0))
+    sampled = title.running * (periods > 0)
+    if snapshot.recording.has_unsampled_spells and measure.event is not None:
+        counts = np.bincount(threads, weights.samples * is_on, len(sampled))
+        sampled = np.minimum(sampled, _time_sampled(snapshot, selection, measure, periods, counts))
+    weights.weight[is_on] *= (sampled / periods.clip(1))[threads[is_on]]
+    unsampled = np.flatnonzero(title.running > sampled)
     latest = np.array([snapshot.threads[thread].context for thread in unsampled.tolist()])
-    rest = Weights.build(len(unsampled), context=latest, weight=title.running[unsampled])
+    rest = Weights.build(
+        len(unsampled), context=latest, weight=(title.running - sampled)[unsampled]
+    )
     return Weights.concat([weights, rest])
+
+
+def _time_sampled(
+    snapshot: Snapshot, selection: Selection, measure: Measure, periods: Column, counts: Column
+) -> Column:
+    """The most that each thread's samples can stand for, where their event was off at times."""
+    attr = snapshot.recording.events[measure.events[0]].attr
+    if attr.is_clock:
+        return periods
+    if "freq" in attr.flags:
+        return counts * 1e9 / max(attr.sample_period, 1)
+    times = (each.samples.time[measure.has(each.samples)] for each in snapshot.segments)
+    start = max(next((int(each[0]) for each in times if len(each)), 0), selection.start or 0)
+    return totals(snapshot, replace(selection, start=start)).states[:, State.RUNNING]
 
 
 def _merge(parts: Sequence[Weights]) -> Weights:
@@ -139,7 +159,7 @@ def _segment_weights(
         return Weights.build()
     earliest = segment.memo("earliest", lambda: segment.intervals.start.min(initial=segment.begin))
     is_plain = measure.off_cpu is not OffCpu.SAMPLES and snapshot.recording.has_times
-    if first and first <= earliest and segment.end <= last and is_plain:
+    if first and first < earliest and segment.end <= last and is_plain:
         return segment.memo("weights", compute, (measure, selection.cpus))
     return compute()
 
@@ -151,7 +171,7 @@ def _absences(
     intervals, (first, last) = segment.intervals, limits
     start, end = intervals.start, intervals.end
     length = np.minimum(end, last) - np.maximum(start, first)
-    wanted = State.is_off_cpu(intervals.state) & (start <= last) & ((length > 0) | (start >= first))
+    wanted = State.is_off_cpu(intervals.state) & (start <= last) & ((length > 0) | (start > first))
     if cpus:
         wanted &= on_cpus(intervals, segment.is_open, cpus)
     rows = np.flatnonzero(wanted)

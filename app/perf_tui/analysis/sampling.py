@@ -22,7 +22,7 @@ def samples_of(snapshot: Snapshot, thread: int, start: int, end: int) -> Samples
     parts = []
     for segment in snapshot.segments_during(start, end):
         near = segment.samples[slice(*segment.samples.time.searchsorted([start, end]))]
-        parts.append(near[(near.tid == thread) & (near.event == measure.event) & (near.flags == 0)])
+        parts.append(near[(near.tid == thread) & measure.has(near) & (near.flags == 0)])
     return Samples.concat(parts)
 
 

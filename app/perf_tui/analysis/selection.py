@@ -45,9 +45,15 @@ class Selection:
         return start, max(min(MAX_TIME if self.end is None else self.end, snapshot.end), start)
 
     def limits(self, snapshot: Snapshot) -> tuple[int, int]:
-        """The same, but wide open where nothing has to be cut off. Both ends count."""
+        """The same, but wide open where nothing has to be cut off.
+
+        What happens at the first moment counts in the range before, so that ranges add up.
+        """
         first, last = (snapshot.start, snapshot.end) if snapshot.is_trimmed else (0, MAX_TIME)
-        return max(self.start or 0, first), min(MAX_TIME if self.end is None else self.end, last)
+        first = max(self.start or 0, first)
+        if first == snapshot.recording.first_time:  # there is no range before
+            first -= 1
+        return first, min(MAX_TIME if self.end is None else self.end, last)
 
     def thread_mask(self, snapshot: Snapshot) -> Column:
         """Has two more rows, so that the negative numbers for "no thread" can index it."""
@@ -86,8 +92,8 @@ class Selection:
         samples: Samples = segment.samples
         mask = np.ones(len(samples), bool) if wanted is None else wanted.copy()
         first, last = self.limits(snapshot)
-        if first > segment.begin or last < segment.end:
-            mask &= (samples.time >= first) & (samples.time <= last)
+        if first >= max(segment.begin, 1) or last < segment.end:
+            mask &= (samples.time > (first or -1)) & (samples.time <= last)
         if self.has_range:
             mask &= samples.flags & Flag.UNTIMED == 0
         if self.cpus:

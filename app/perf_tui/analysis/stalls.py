@@ -1,7 +1,7 @@
 """Ranks what deserves an explanation: delays, open waits, long blocks and unusual sleeps."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from perf_parsers.columns import Column, Table, bounds_of, column, run_starts
 from perf_tui.analysis.history import History, TimeAway
 from perf_tui.analysis.latency import listed_threads
 from perf_tui.analysis.selection import Selection, kernel_threads
-from perf_tui.analysis.totals import on_cpus
+from perf_tui.analysis.totals import continues_absence, on_cpus
 from perf_tui.index.segment import Segment
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.index.states import State
@@ -40,25 +40,36 @@ def stalls(
     limit: int = 200,
     per_thread: int | None = None,
 ) -> list[Stall]:
-    """The longest first. `per_thread` keeps one thread's many alike from burying the rest."""
+    """The longest first. `per_thread` keeps one thread's many alike from burying the rest.
+
+    A sleep and the wait for a CPU after it are one stall, of the kind that took longer.
+    """
     if not snapshot.can.states:
         return []
     history, found = History(snapshot), []
     listed = listed_threads(snapshot, selection)
     for kind in kinds:
         usual = _usual_sleeps(snapshot, selection, listed) if kind == "sleep" else 0 * listed
-        parts = _candidates(snapshot, selection, listed, kind, usual)
+        parts = _candidates(snapshot, selection, listed, kind, usual, "delay" in kinds)
         best = _Found.concat([_longest(part, limit, per_thread) for part in parts])
         best = _longest(best, limit, per_thread)
         for thread, start in zip(best.thread.tolist(), best.start.tolist(), strict=True):
             if absence := history.absence(thread, start):
                 is_wait = kind in ("delay", "open")
                 found.append(Stall(absence[-1:] if is_wait else absence, kind, int(usual[thread])))
-    return sorted(found, key=lambda stall: (-stall.length, stall.start))[:limit]
+    once: dict[tuple[int, int], Stall] = {}
+    for stall in sorted(found, key=lambda stall: (-stall.length, stall.start)):
+        once.setdefault((stall.thread, stall.end), stall)
+    return list(once.values())[:limit]
 
 
 def _candidates(
-    snapshot: Snapshot, selection: Selection, listed: Column, kind: str, usual: Column
+    snapshot: Snapshot,
+    selection: Selection,
+    listed: Column,
+    kind: str,
+    usual: Column,
+    ranks_delays: bool,
 ) -> Iterator[_Found]:
     first, last = selection.limits(snapshot)
     for segment in snapshot.segments[snapshot.first_segment_from(first) :]:
@@ -75,14 +86,20 @@ def _candidates(
             wanted = (spans.state == State.SLEEPING) & (not segment.is_open)
         if selection.cpus:
             wanted &= on_cpus(spans, segment.is_open, selection.cpus)
-        found = _rows(segment, wanted)
+        found, delays = _rows(segment, wanted), None
+        if kind in ("blocked", "sleep"):
+            after = np.minimum(np.flatnonzero(wanted) + 1, len(spans) - 1)
+            delays = spans.length[after] * continues_absence(segment)[after]
         wanted = listed[found.thread] & (found.length > 0)
-        wanted &= (found.start <= last) & (found.start + found.length >= first)
+        wanted &= (found.start <= last) & (found.start + found.length > first)
         if kind == "sleep":
             threshold = np.maximum(usual * _UNUSUAL_FACTOR, _LEAST_UNUSUAL_NS)
             wanted &= ((usual > 0) & listed)[found.thread] & (
                 found.length >= threshold[found.thread]
             )
+        if delays is not None:
+            wanted &= (found.length >= delays) | (not ranks_delays)
+            found = replace(found, length=found.length + delays)
         yield found[wanted]
 
 

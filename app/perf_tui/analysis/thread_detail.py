@@ -39,7 +39,7 @@ def thread_detail(snapshot: Snapshot, selection: Selection, thread: int) -> Thre
     parts, open_count = [], 0
     for segment, rows in pieces(snapshot, thread, first, last):
         own = segment.intervals[rows]
-        wanted = State.is_runnable(own.state) & (own.end >= first) & (own.start <= last)
+        wanted = State.is_runnable(own.state) & (own.end > first) & (own.start <= last)
         if selection.cpus:
             wanted &= on_cpus(own, segment.is_open, selection.cpus)
         parts.append(own[wanted])

@@ -109,10 +109,10 @@ def _parts(snapshot: Snapshot, limits: tuple[int, int], cpus: tuple[int, ...]) -
         if segment.begin > last:
             if len(rows := rows[starts <= last]):
                 yield _summarize(segment, rows, limits, cpus)
-        elif first <= segment.begin and segment.end <= last:
+        elif first < max(segment.begin, 1) and segment.end <= last:
             yield whole_segment(segment, cpus)
             # Swap the few intervals that reach back out of the range for their clipped selves.
-            if len(early := rows[starts < first]):
+            if len(early := rows[starts <= first]):
                 rows = rows[np.isin(segment.owners(rows), segment.owners(early), kind="table")]
                 clipped = _summarize(segment, rows, limits, cpus)
                 unclipped = _summarize(segment, rows, (0, MAX_TIME), cpus)
@@ -144,9 +144,9 @@ def _summarize(
     if limits != (0, MAX_TIME):
         start, end = spans.start, spans.end
         length = (np.minimum(end, last) - np.maximum(start, first)).clip(0)
-        edge = np.where((start >= first) & (start <= last), edge, np.uint8(Edge.COUNT))
-        is_delay = is_delay & (end >= first) & (end <= last)
-        is_open = is_waiting & (start <= last) & (end >= first) & (is_open | (end > last))
+        edge = np.where((start > first) & (start <= last), edge, np.uint8(Edge.COUNT))
+        is_delay = is_delay & (end > first) & (end <= last)
+        is_open = is_waiting & (start <= last) & (end > first) & (is_open | (end > last))
         is_absent &= (length > 0) | (edge != Edge.COUNT)
         continues = continues & (start > first)
     if cpus:

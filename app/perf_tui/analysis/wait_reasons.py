@@ -31,7 +31,7 @@ _REASONS = {
     "migration": r"affine_move_task|stop_one_cpu",
 }
 _PATTERNS = [re.compile(pattern) for pattern in _REASONS.values()]
-_BY_STATE = ("", "preempted", "woken", "sleeping", "blocked", "off-CPU")
+_BY_STATE = ("", "preempted", "run queue", "sleeping", "blocked", "off-CPU")
 _LIBC = re.compile(r"(libc|libpthread|librt|ld-musl|ld-linux|libc\.musl)[-.]|\[vdso\]")
 _PLUMBING = re.compile(
     r"perf_trace_|__traceiter_|trace_event_|perf_tp_event|_*perf_sw_event|__bpf_trace|bpf_trace_run"
@@ -73,8 +73,9 @@ def _first(profile: Profile, wanted: Column, otherwise: Column | int) -> Column:
 
 
 def reason_name(reason: int, state: int) -> str:
-    # Any other frame of a preempted thread only shows what it was busy with.
-    if reason < len(_REASONS) and (state != State.PREEMPTED or reason == 0):
+    # A runnable thread's frames only show what it was busy with, or what it had slept for.
+    is_yielding = state == State.PREEMPTED and reason == 0
+    if reason < len(_REASONS) and (is_yielding or state not in (State.PREEMPTED, State.WOKEN)):
         return list(_REASONS)[reason]
     return _BY_STATE[state]
 

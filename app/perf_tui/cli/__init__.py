@@ -28,7 +28,8 @@ def main(argv: list[str] | None = None) -> int:
     except UserError as error:
         from perf_tui.present.text import safe
 
-        print(f"perf-tui: {safe(str(error))}", file=sys.stderr)
+        with suppress(BrokenPipeError):
+            print(f"perf-tui: {safe(str(error))}", file=sys.stderr)
         return 2
     except BrokenPipeError:  # as with `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -42,9 +43,9 @@ def main(argv: list[str] | None = None) -> int:
 
 def run_and_exit() -> NoReturn:
     status = main()
-    sys.stderr.flush()
-    with suppress(OSError):  # a command that failed may have printed something first
-        sys.stdout.flush()
+    for stream in (sys.stderr, sys.stdout):  # a command that failed may have printed something
+        with suppress(OSError):
+            stream.flush()
     os._exit(status)  # or Python would take the whole index apart, piece by piece
 
 

@@ -1,6 +1,7 @@
 """Every command and option."""
 
 import argparse
+import re
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NoReturn
@@ -135,7 +136,7 @@ def parse_arguments(argv: list[str]) -> argparse.Namespace:
         split = argv.index("--") if "--" in argv else len(argv)
         # Without "--", a first word that is no option starts the command.
         split, skip = (0, 0) if argv and not argv[0].startswith("-") else (split, 1)
-        arguments, extra = parser.parse_known_args(argv[:split])
+        arguments, extra = parser.parse_known_args(_with_rates_apart(argv[:split]))
         arguments.perf_options, arguments.workload = extra, argv[split + skip :]
         return arguments
     arguments = parser.parse_args(argv) if "--" in argv else parser.parse_intermixed_args(argv)
@@ -146,6 +147,13 @@ def parse_arguments(argv: list[str]) -> argparse.Namespace:
             parser.error("name the recording once, as FILE or with -i")
         arguments.file = arguments.file or arguments.input or "perf.data"
     return arguments
+
+
+def _with_rates_apart(words: list[str]) -> list[str]:
+    """In `-gF 99`, the -F is ours to place."""
+    found = [re.fullmatch(r"(-[abBdgiNnPqRsTvW]+)([Fc](?:\d*|max))", word) for word in words]
+    pairs = zip(words, found, strict=True)
+    return [part for word, each in pairs for part in ([each[1], f"-{each[2]}"] if each else [word])]
 
 
 def _add_input(parser: argparse.ArgumentParser, command: str) -> None:
@@ -310,6 +318,11 @@ def _add_record(parser: argparse.ArgumentParser) -> None:
     )
     own.flag("--no-tui", "only record, and then print the top findings")
     own.flag("--light", "record no stacks, at the least cost")
+    rates = _Options(parser.add_mutually_exclusive_group())
+    rates.value(
+        "-F --freq", "HZ", values.frequency, "clock samples a second; switches are all kept"
+    )
+    rates.value("-c --count", "NS", values.count, "the same, as the time between two samples")
     own.value("--duration", "TIME", values.positive_duration, "stop after so long, as in 10s")
     own.value(
         "--max-size",

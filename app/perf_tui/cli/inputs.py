@@ -47,9 +47,9 @@ def make_symbolizer(
     from perf_tui.symbols.pack import pack_path
     from perf_tui.symbols.symbolizer import Symbolizer
 
-    return Symbolizer(
-        SymbolOptions(symfs, kallsyms, None if path == "-" else pack_path(Path(path)))
-    )
+    if path == "-":
+        return Symbolizer(SymbolOptions(symfs, kallsyms, recording=Path("/dev/stdin")))
+    return Symbolizer(SymbolOptions(symfs, kallsyms, pack_path(Path(path)), Path(path)))
 
 
 @dataclass(eq=False, repr=False)
@@ -73,8 +73,13 @@ class Input:
 
     def hints(self, binaries: "Collection[Binary] | None" = None) -> list[str]:
         """What any result of this input has to say; of missing names, only in `binaries`."""
-        snapshot, selection = self.snapshot, self.selection
-        found = hints.warnings(snapshot)
+        found = hints.warnings(self.snapshot) + self.selection_problems()
+        if "symbolizer" in vars(self):
+            found += self.symbolizer.catalogue.problems(binaries)
+        return found
+
+    def selection_problems(self) -> list[str]:
+        snapshot, selection, found = self.snapshot, self.selection, []
         if selection.has_threads and not selection.thread_mask(snapshot).any():
             found.append(hints.NO_MATCH)
         first, last = selection.limits(snapshot)
@@ -88,8 +93,6 @@ class Input:
             found.append(
                 "The recording has no CPU numbers. Record them with: perf record --sample-cpu"
             )
-        if "symbolizer" in vars(self):
-            found += self.symbolizer.catalogue.problems(binaries)
         return found
 
 

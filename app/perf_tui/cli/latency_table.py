@@ -17,6 +17,12 @@ from perf_tui.present.text import shown_name
 from perf_tui.present.units import DASH, duration
 
 _ALIASES = {"switches": "switch", "yields": "yield", "preempts": "preempt", "name": "comm"}
+_CSV_COLUMNS = (
+    *("tid", "pid", "comm", "threads", "switches", "yields", "preempts", "delays"),
+    *(f"delay_{figure}_ns" for figure in ("total", "avg", "p50", "p99", "max")),
+    *("delay_max_start_ns", "delay_max_end_ns", "open_wait_ns", "migrations", "last_cpu", "cgroup"),
+    *(f"states_ns.{state}" for state in State.NAMES),
+)
 
 
 def print_latency(arguments: Namespace, finish_loading: Callable[[], Snapshot]) -> None:
@@ -40,7 +46,7 @@ def print_latency(arguments: Namespace, finish_loading: Callable[[], Snapshot]) 
         hints,
         lambda: [latency_sheet(table, rows, given.clock)] if rows else [],
         rows,
-        ("tid", "pid", "comm"),
+        _CSV_COLUMNS,
     )
 
 
@@ -78,6 +84,10 @@ def _or_none(figures: Column) -> list[int | None]:
     return list(values.tolist())
 
 
+def _runtime(states: dict[str, int]) -> str:
+    return DASH if states["unknown"] and not states["running"] else duration(states["running"])
+
+
 def latency_sheet(
     table: LatencyTable, rows: list[dict[str, Any]], clock: Callable[[int], str]
 ) -> Sheet:
@@ -92,7 +102,7 @@ def latency_sheet(
         table.grouping.capitalize(): cells("comm", shown_name),
         f">{heading}": cells(number, lambda value: str(value or DASH)),
         ">CPU": cells("last_cpu", lambda cpu: str(cpu) if cpu >= 0 else DASH),
-        ">Runtime": cells("states_ns", lambda states: duration(states["running"]), can.states),
+        ">Runtime": cells("states_ns", _runtime, can.states),
         ">Switches": cells("switches"),
         ">Yields": cells("yields", is_known=can.tells_kinds),
         ">Preempts": cells("preempts", is_known=can.tells_kinds),

@@ -5,6 +5,7 @@ import os
 import sys
 from argparse import Namespace
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -23,9 +24,9 @@ def emit(
     hints: Iterable[str],
     table: Callable[[], Iterable[str | Sheet]],
     csv_rows: Iterable[Row],
-    csv_columns: Sequence[str] = (),
+    csv_columns: Sequence[str],
 ) -> None:
-    """An iterator is written as it is read. `csv_columns` serves if there is no row."""
+    """An iterator is written as it is read. A column `a.b` is the key b under the key a."""
     hints = list(dict.fromkeys(hints))
     if arguments.json:
         write_lines(_json_lines({**values, "hints": hints}))
@@ -35,6 +36,20 @@ def emit(
     else:
         write_table(table())
     print_hints(hints)
+
+
+@contextmanager
+def reader_may_leave() -> Iterator[None]:
+    """As `| head` does. The command's status is not changed by that."""
+    try:
+        yield
+        sys.stdout.flush()
+    except BrokenPipeError:
+        for stream in (sys.stdout, sys.stderr):
+            try:
+                stream.flush()
+            except BrokenPipeError:
+                os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def refuse_to_overwrite_recording(output: Path, recording: str) -> None:
@@ -52,6 +67,14 @@ def print_hints(hints: Iterable[str]) -> None:
     sys.stdout.flush()
     for hint in hints:
         print(f"Note: {safe(hint)}", file=sys.stderr)
+
+
+def say(*lines: str) -> None:
+    """On standard error, where there still is one: a recording has to be finished regardless."""
+    for line in filter(None, lines):
+        with suppress(OSError):
+            # In one write, or a workload's own output can land before the line's end.
+            print(safe(line) + "\n", end="", file=sys.stderr, flush=True)
 
 
 def write_table(parts: Iterable[str | Sheet]) -> None:
@@ -102,15 +125,11 @@ def _write_csv(rows: Iterable[Row], columns: Sequence[str]) -> None:
     import csv
 
     _escape_what_cannot_be_encoded()
-    writer, has_heading = csv.writer(sys.stdout, lineterminator="\n"), False
+    writer = csv.writer(sys.stdout, lineterminator="\n")
+    writer.writerow(columns)
     for row in rows:
         cells = dict(_flattened(row))
-        if not has_heading:
-            writer.writerow(cells)
-            has_heading = True
-        writer.writerow(map(_cell, cells.values()))
-    if not has_heading:
-        writer.writerow(columns)
+        writer.writerow([_cell(cells[column]) for column in columns])
 
 
 def _flattened(row: Row, prefix: str = "") -> Iterator[tuple[str, Any]]:

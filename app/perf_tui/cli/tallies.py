@@ -6,7 +6,7 @@ from typing import Any
 from perf_tui.analysis.tally import Tally
 from perf_tui.cli.inputs import Input
 from perf_tui.cli.output import emit
-from perf_tui.present.hardware import Cut, cut_rows, cut_sheet, tally_summary
+from perf_tui.present.hardware import Cut, cut_columns, cut_rows, cut_sheet, tally_summary
 
 _ROWS_SHOWN = 20
 
@@ -27,5 +27,5 @@ def emit_tally(
             *(cut_sheet(tally, c, rows[c.key][: limit or _ROWS_SHOWN]) for c in telling),
         ],
         rows[cuts[0].key],
-        cuts[0].labels,
+        cut_columns(tally, cuts[0]),
     )

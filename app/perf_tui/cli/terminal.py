@@ -44,8 +44,13 @@ def take_keyboard() -> None:
         os.dup2(1, 2)
 
 
-def browse(loader: Loader, start: Start, arguments: Namespace) -> int:
+def show(app: Shell) -> None:
     """A signal that ends the screen raises KeyboardInterrupt, once the terminal is restored."""
+    with _leaving_on_signals(app):
+        app.run()
+
+
+def browse(loader: Loader, start: Start, arguments: Namespace) -> int:
     is_piped = loader.path is None and stat.S_ISFIFO(os.fstat(0).st_mode)
     pipe = os.dup(0) if is_piped else None
     take_keyboard()
@@ -53,8 +58,7 @@ def browse(loader: Loader, start: Start, arguments: Namespace) -> int:
     gc.freeze()  # a screen does make garbage, and a collection must be too short to notice
     gc.set_threshold(50_000)
     app = BrowserApp(loader, start, looks_of(arguments))
-    with _leaving_on_signals(app):
-        app.run()
+    show(app)
     if app.failure:
         raise app.failure
     if pipe is not None and _has_writer(pipe):  # the shell waits for it, and would seem to hang
@@ -68,7 +72,8 @@ def _leaving_on_signals(app: Shell) -> Iterator[None]:
 
     def leave(number: int, _: object) -> None:
         received.append(number)
-        if number == signal.SIGHUP:  # Textual's writer thread would die of the first failed write
+        # Textual's writer thread would die of its first write to a terminal that has hung up.
+        if not os.isatty(2):
             nowhere = os.open(os.devnull, os.O_WRONLY)
             for descriptor in (1, 2):
                 os.dup2(nowhere, descriptor)

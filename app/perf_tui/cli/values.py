@@ -1,6 +1,7 @@
 """The values of options. Each raises `ValueError` with a message for the user."""
 
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -78,3 +79,10 @@ def readable_file(text: str) -> Path:
     except OSError as error:
         raise ValueError(f"{text!r}: {error.strerror}") from error
     raise ValueError(f"{text!r} is not a file")
+
+
+def frequency(text: str) -> int:
+    if text == "max":
+        with suppress(OSError), open("/proc/sys/kernel/perf_event_max_sample_rate") as limit:
+            text = limit.read().strip()
+    return count(text)

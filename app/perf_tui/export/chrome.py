@@ -12,18 +12,22 @@ from perf_tui.index.snapshot import Snapshot
 from perf_tui.index.states import IDLE, Edge, State
 
 _RECYCLED_TID_STEP = 10_000_000  # above any real tid
+# Microseconds in a double lose their nanoseconds after weeks of uptime, so times start anew
+# after each million seconds.
+_EPOCH_NS = 10**15
 
 
 def chrome_lines(snapshot: Snapshot, selection: Selection) -> Iterator[str]:
-    yield '{"displayTimeUnit": "ns", "traceEvents": ['
+    origin = snapshot.start - snapshot.start % _EPOCH_NS
+    yield f'{{"displayTimeUnit": "ns", "otherData": {{"origin_ns": {origin}}}, "traceEvents": ['
     separator = " "
-    for event in _events(snapshot, selection):
+    for event in _events(snapshot, selection, origin):
         yield separator + json.dumps(event)
         separator = ","
     yield "]}"
 
 
-def _events(snapshot: Snapshot, selection: Selection) -> Iterator[dict[str, Any]]:
+def _events(snapshot: Snapshot, selection: Selection, origin: int) -> Iterator[dict[str, Any]]:
     tracks: dict[int, dict[str, int]] = {}
     lives: dict[int, int] = {}
     for number in LatencyTable(snapshot, selection).thread.tolist():
@@ -46,9 +50,10 @@ def _events(snapshot: Snapshot, selection: Selection) -> Iterator[dict[str, Any]
                 cpu = interval.end_cpu if interval.is_runnable else interval.cpu
                 if end <= start or (selection.cpus and cpu not in selection.cpus):
                     continue
+                ts = (start - origin) / 1000
                 yield {
                     **{"ph": "X", "cat": "state", "name": State.NAMES[interval.state], **track},
-                    **{"ts": start / 1000, "dur": (end - start) / 1000, "args": {"cpu": cpu}},
+                    **{"ts": ts, "dur": (end - start) / 1000, "args": {"cpu": cpu}},
                 }
                 if (
                     start == interval.start > first
@@ -57,8 +62,9 @@ def _events(snapshot: Snapshot, selection: Selection) -> Iterator[dict[str, Any]
                 ):
                     # A viewer binds each end to the slice around it, so it has to lie inside.
                     flow = {"cat": "wakeup", "name": "wakeup", "id": next(flow_ids)}
-                    yield {"ph": "s", **flow, **tracks[interval.peer], "ts": start / 1000}
-                    yield {"ph": "f", "bp": "e", **flow, **track, "ts": min(start + 2, end) / 1000}
+                    yield {"ph": "s", **flow, **tracks[interval.peer], "ts": ts}
+                    inside = (min(start + 2, end) - origin) / 1000
+                    yield {"ph": "f", "bp": "e", **flow, **track, "ts": inside}
 
 
 def _has_waker(history: History, interval: Interval, cpus: tuple[int, ...]) -> bool:

@@ -38,6 +38,7 @@ class Capabilities(NamedTuple):
     cgroups: bool
     branches: bool
     memory: bool
+    thinned: tuple[str, ...]  # tracepoints that kept only some of their hits, and go unused
 
     @property
     def switches(self) -> bool:
@@ -59,7 +60,9 @@ class Capabilities(NamedTuple):
 def capabilities_of(recording: Recording, switch_bit: str | None) -> Capabilities:
     """`switch_bit` is the user's word on what the flag of a switch record means."""
     events = recording.events
-    by_kind = {sched_kind(recording, event): event for event in reversed(events)}
+    kinds = [(sched_kind(recording, event), event) for event in reversed(events)]
+    by_kind = {kind: event for kind, event in kinds if not event.attr.is_thinned}
+    thinned = {event.tracepoint for kind, event in kinds if kind not in (None, *by_kind)}
     tracepoint, waking = by_kind.get(Kind.SWITCH_RUNNABLE), by_kind.get(Kind.WAKE)
     recorder = next((event for event in events if "context_switch" in event.attr.flags), None)
     event: Event | None
@@ -72,7 +75,9 @@ def capabilities_of(recording: Recording, switch_bit: str | None) -> Capabilitie
     else:
         source, event = (Source.TASK_TRACEPOINT, tracepoint) if tracepoint else (Source.NONE, None)
 
-    if switch_bit is None and (recording.kernel_version or (9,)) >= _FIRST_KERNEL_WITH_PREEMPT_BIT:
+    is_backported = recording.is_distribution_kernel and recording.has_flagged_switches
+    is_recent = (recording.kernel_version or (9,)) >= _FIRST_KERNEL_WITH_PREEMPT_BIT
+    if switch_bit is None and (is_recent or is_backported):
         switch_bit = "preempt"
     whole_cpus = source in (Source.TRACEPOINT, Source.CPU_RECORDS)
     some_cpus_only = bool(event and _leaves_out_cpus(recording, event, whole_cpus))
@@ -90,7 +95,8 @@ def capabilities_of(recording: Recording, switch_bit: str | None) -> Capabilitie
         wakeups=bool(waking),
         all_wakeups=bool(waking and _covers_cpus(recording, waking)) and not some_cpus_only,
         migrations=Kind.MIGRATE in by_kind,
-        interrupts=Kind.IRQ_ENTRY in by_kind or Kind.SOFTIRQ_ENTRY in by_kind,
+        interrupts=(Kind.IRQ_ENTRY in by_kind or Kind.SOFTIRQ_ENTRY in by_kind)
+        and not any(name.startswith("irq") for name in thinned),
         switch_stacks=any(
             event.marks_switch_out and event.attr.has(Sample.CALLCHAIN | Sample.STACK_USER)
             for event in events
@@ -108,6 +114,7 @@ def capabilities_of(recording: Recording, switch_bit: str | None) -> Capabilitie
             )
             for event in events
         ),
+        thinned=tuple(sorted(thinned)),
     )
 
 

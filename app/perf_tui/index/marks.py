@@ -87,10 +87,13 @@ def _mark_table(can: Capabilities) -> Column:
     table = np.full(Kind.COUNT + 1, Mark.NOTHING, np.uint8)
     if not can.switches:
         return table
-    table[[Kind.WAKE, Kind.WAKE_NEW]] = Edge.WAKE
+    table[Kind.WAKE_NEW] = Edge.WAKE
+    table[Kind.WAKE] = Edge.WAKE if can.wakeups else Mark.NOTHING
     table[Kind.OUT_STACK] = Mark.NOTE + Edge.OUT
     traced = [Kind.SWITCH_RUNNABLE, Kind.SWITCH_SLEEP, Kind.SWITCH_BLOCK, Kind.SWITCH_DEAD]
     table[traced] = [Edge.PREEMPT, Edge.SLEEP, Edge.BLOCK, Edge.DEATH]
+    if not can.tells_blocked:  # if there are any, they are thinned, and give only their stacks
+        table[traced] = Edge.OUT
     if not can.from_tracepoint:
         table[traced] += np.uint8(Mark.NOTE)
         table[Kind.RECORD_IN] = Edge.IN

@@ -26,7 +26,7 @@ def number_threads(tasks: Tasks, batch: Batch, can: Capabilities) -> tuple[Sched
         from_records = (sched.kind >= Kind.RECORD_IN) & Kind.is_switch(sched.kind)
         is_global = ~(from_records | (sched.kind == Kind.OUT_STACK))
     others = sched.other
-    if can.migrations and (is_move := sched.kind == Kind.MIGRATE).any():
+    if (can.migrations or can.thinned) and (is_move := sched.kind == Kind.MIGRATE).any():
         others = blend(is_move, NO_TASK, others)
     keys = [
         tasks.keys(sched.tid, is_global),

@@ -56,8 +56,8 @@ class Feed:
 
 def note_end(reader: Reader, stream: int, error: FormatError | None) -> None:
     """Records why a stream stopped, unless it stopped where it should."""
-    recording, rest = reader.recording, reader.streams[stream].unread()[:256]
-    if recording.is_pipe and rest and all(32 <= byte < 127 or byte in b"\t\n\r" for byte in rest):
+    recording = reader.recording
+    if reader.ends_in_text(stream):
         recording.warn("The text at the end of the recording, from perf itself, was skipped.")
     else:
         recording.damage = recording.damage or (str(error) if error else reader.cut_short(stream))

@@ -21,7 +21,7 @@ from perf_tui.loading.options import Detail, Listener, LoadOptions, Phase, Statu
 from perf_tui.loading.pipeline import Pipeline
 from perf_tui.loading.stream_feed import StreamFeed
 from perf_tui.loading.two_processes import DecodingChild, Outbox, can_fork
-from perf_tui.sources.files import File, cannot_open
+from perf_tui.sources.files import File, ScratchError, cannot_open
 from perf_tui.sources.streams import Pipe, unpacked
 
 if TYPE_CHECKING:
@@ -121,7 +121,9 @@ class Loader:
         try:
             self._loop(listener, snapshots)
         except (OSError, FormatError) as error:
-            if feed.pipeline is None:
+            if feed.pipeline is None or (
+                isinstance(error, ScratchError) and not feed.pipeline.recording.first_time
+            ):
                 raise self._explain(error) from error
             feed.pipeline.recording.damage = str(error)
         feed.end()
@@ -239,6 +241,8 @@ class Loader:
         return FileFeed(self.options, self.path, file)
 
     def _explain(self, error: OSError | FormatError) -> UserError:
+        if isinstance(error, ScratchError):
+            return UserError(f"Loading stopped: {error}.")
         if isinstance(error, FormatError):
             return UserError(f"Cannot read {self.name}: {error}.")
         if isinstance(error, FileNotFoundError) and self.path and self.path.is_dir():

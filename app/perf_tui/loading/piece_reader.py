@@ -17,6 +17,7 @@ _PRESUMED_GONE_SECONDS = 10
 _SEEN_GONE_SECONDS = 1
 # One ring buffer of a live directory does not hold the others back for longer than this.
 _MOST_LAG_NS = 2_000_000_000
+_TRUNCATED = "The file was truncated. The figures stand, but its records can no longer be shown."
 
 
 @dataclass(eq=False, repr=False)
@@ -57,6 +58,8 @@ class PieceReader:
                 self._is_growing = False
                 continue
             if is_replaced:
+                if self._piece.file.size() < self._piece.read_until:
+                    pipeline.recording.warn(_TRUNCATED)
                 break
             if self._clock() == time.CLOCK_MONOTONIC:
                 feed.complete_until = promised

@@ -66,6 +66,9 @@ class RawStore:
                 last_size = extent.file.read_at(offset + span + 6, 2)
                 length += int.from_bytes(last_size, "little" if order == "<" else "big")
                 data = extent.file.read_at(offset, length)
+                if len(data) < length:  # the file was truncated, and half a record is of no use
+                    offsets = wanted[first:stop] - begin
+                    data = data[: offsets[offsets <= len(data)].max()]
             pieces.append(data.ljust(length, b"\0"))
             starts[by_address[first:stop]] = wanted[first:stop] - begin + size
             size += length

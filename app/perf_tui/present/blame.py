@@ -243,7 +243,13 @@ class Wording:
             Obstacle.REAL_TIME_LIMIT: "; that code cannot be preempted, or else the real-time "
             "limit (sched_rt_runtime_us) was reached",
         }
+        if self._is_in_root(delay):
+            doubts[Obstacle.QUOTA] = ""
         return self._holders(delay) + (doubts[delay.or_else] if delay.or_else else "")
+
+    def _is_in_root(self, delay: Delay) -> bool:
+        """The root cgroup can have no quota."""
+        return self.snapshot.cgroup_of(delay.interval.thread) == "/"
 
     def _quota(self, delay: Delay) -> str:
         cgroup = self.snapshot.cgroup_of(delay.interval.thread)
@@ -252,6 +258,7 @@ class Wording:
         )
         story = f"{quota} (cpu.max) throttled it"
         if not delay.is_certain:
+            story = "something throttled it" if self._is_in_root(delay) else story
             story = f"the CPU went idle while it was queued, so most likely {story}"
         if (top := delay.top) and 100 * top.time >= NOTABLE_PERCENT * delay.time:
             if delay.or_else:
@@ -266,10 +273,12 @@ class Wording:
         limit = "a cgroup quota (cpu.max) throttled it"
         if delay.or_else is Obstacle.REAL_TIME_LIMIT:
             limit = "the real-time limit (sched_rt_runtime_us) throttled it"
-        if delay.interval.length <= _LONGEST_WAKE_NS:
-            return f"{story}the CPU was slow to wake, or else {limit}"
-        if self.snapshot.cgroup_of(delay.interval.thread) == "/" or "real-time" in limit:
-            return f"{story}a hypervisor had paused the CPU, or else {limit}"
+        is_brief = delay.interval.length <= _LONGEST_WAKE_NS
+        slow = "the CPU was slow to wake" if is_brief else "a hypervisor had paused the CPU"
+        if self._is_in_root(delay) and delay.or_else is Obstacle.QUOTA:
+            return story + slow
+        if is_brief or delay.or_else is Obstacle.REAL_TIME_LIMIT:
+            return f"{story}{slow}, or else {limit}"
         return f"{story}{limit}, or else the CPU was slow to wake"
 
     def _holders(self, delay: Delay) -> str:

@@ -18,6 +18,11 @@ from perf_tui.present.units import DASH, duration, percent
 _MOST_ROWS = 24
 _MOST_IN_LINE = 2
 _NAME_CELLS = 40
+_CONFIRM_QUOTA = "To confirm a quota, see nr_throttled in the cgroup's cpu.stat."
+_OTHER_HIERARCHY = (
+    "perf saw it in the root cgroup, which is never throttled. Under cgroup v1 or in a container, "
+    "the cpu controller can have it in another: see /proc/PID/cgroup."
+)
 
 
 def functions_text(functions: list[tuple[str, float]], most: int = 3) -> str:
@@ -151,7 +156,8 @@ def _delay_notes(snapshot: Snapshot, evidence: Evidence) -> list[str]:
             "been paused by a hypervisor, or had interrupts off."
         )
     if Obstacle.QUOTA in (delay.obstacle, delay.or_else) and not delay.is_certain:
-        notes.append("To confirm a quota, see nr_throttled in the cgroup's cpu.stat.")
+        is_in_root = snapshot.cgroup_of(delay.interval.thread) == "/"
+        notes.append(_OTHER_HIERARCHY if is_in_root else _CONFIRM_QUOTA)
     if delay.obstacle is Obstacle.OTHERS and evidence.idle_cpus:
         idle = listed([f"CPU {n} for {duration(time)}" for n, time in evidence.idle_cpus], 4)
         notes.append(f"Idle meanwhile: {idle}. Check the thread's CPU affinity.")

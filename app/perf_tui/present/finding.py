@@ -193,6 +193,8 @@ def _scheduler_advice(snapshot: Snapshot, blame: Blame) -> str:
         return "Let the real-time threads sleep sometimes, or raise kernel.sched_rt_runtime_us."
     if obstacle is Obstacle.DEADLINE_BUDGET:
         return "Raise its sched_runtime, or do less in each period."
+    if blame.cause is Cause.THROTTLED and snapshot.cgroup_of(blame.hop.thread) == "/":
+        return "Find its cpu controller's cgroup in /proc/PID/cgroup, and raise the limit there."
     if blame.cause is Cause.THROTTLED:
         return "Raise the cgroup's cpu.max or shorten its period; watch nr_throttled."
     if blame.culprit is None:

@@ -51,6 +51,13 @@ def cut_rows(tally: Tally, cut: Cut, limit: int | None = None) -> list[dict[str,
     return rows
 
 
+def cut_columns(tally: Tally, cut: Cut) -> list[str]:
+    """The keys of `cut_rows`."""
+    mean = "latency" if "latency" in tally.sums else "cycles"
+    sums = [name for name in tally.sums if name not in (mean, "timed", "judged")]
+    return [*cut.labels, *cut.hidden, *sums, f"mean_{mean}"]
+
+
 def cut_sheet(tally: Tally, cut: Cut, rows: list[dict[str, Any]]) -> Sheet:
     def mean(value: float | None) -> str:
         return DASH if value is None else f"{value:.1f}"

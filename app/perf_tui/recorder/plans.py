@@ -1,9 +1,9 @@
 """The perf commands to try, from the one that fills every view to the one that anyone may run."""
 
 import os
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from enum import Enum
 from pathlib import Path
 from typing import NamedTuple
 
@@ -26,10 +26,8 @@ _DEFAULT_ROTATED_BYTES = 256 << 20
 _BUFFERS_MIB, _LEAST_BUFFER_MIB, _MOST_BUFFER_MIB = 256, 8, 32
 _UNPRIVILEGED_CLOCK = Clock(199, 8192)  # its buffers are only 512 KiB
 _STOP_SIGNALS = "sig >= 19 && sig <= 22"  # SIGSTOP, SIGTSTP, SIGTTIN and SIGTTOU
-_ALLOW_TRACEPOINTS = (
-    "Run as root, or allow it with: sudo sysctl kernel.perf_event_paranoid=-1 && "
-    "sudo mount -o remount,mode=755 /sys/kernel/tracing"
-)
+# A recording can do without these, which older perfs and some builds lack.
+OPTIONAL = ("--buildid-mmap", "--all-cgroups", "--control", "--max-size", "--no-bpf-event")
 
 
 @dataclass(frozen=True)
@@ -42,67 +40,88 @@ class Request:
     rotate: bool = False
     flight: bool = False
     extra: tuple[str, ...] = ()
+    clock_rate: str = ""  # a term of the event, as in freq=99
+
+
+class Sight(Enum):
+    ALL = "the scheduler's tracepoints on whole CPUs"
+    SWITCHES = "switch records of whole CPUs"
+    OWN_TASKS = "switch records of the target"
 
 
 class Plan(NamedTuple):
     options: list[str]
-    missing: str = ""  # what it cannot record, and the setting that would allow it
+    sight: Sight = Sight.ALL
     clock: Clock | None = None  # None unless the plan chose the stacks
     tiers: tuple[Tier, ...] = ()
 
 
-def paranoid_level() -> str:
-    with suppress(OSError):
-        return Path("/proc/sys/kernel/perf_event_paranoid").read_text().strip()
-    return "unknown"
+def plans(
+    request: Request, family: Sequence[int] = (), unknown: Collection[str] = ()
+) -> Iterator[Plan]:
+    """`family` has the requested processes with their descendants.
+
+    `unknown` has the options that this perf lacks.
+    """
+    for plan in _plans(request, family, can_step_down(unknown) and not request.flight):
+        options = [word for word in plan.options if word.partition("=")[0] not in unknown]
+        yield plan._replace(options=options)
 
 
-def plans(request: Request, family: Sequence[int] = ()) -> Iterator[Plan]:
-    """`family` has the requested processes with their descendants."""
+def can_step_down(unknown: Collection[str]) -> bool:
+    """`ping` and turning single events off came in perf 5.12, along with --buildid-mmap."""
+    return "--buildid-mmap" not in unknown and "--control" not in unknown
+
+
+def _plans(request: Request, family: Sequence[int], is_governed: bool) -> Iterator[Plan]:
     # An explicit --call-graph among the extra options applies to every event.
     has_own_stacks = any(word.startswith("--call-graph") for word in request.extra)
     cpus, clock = os.cpu_count() or 1, None
     if not request.light and not has_own_stacks:
         # Copies would leave a flight recorder's buffers a fraction of their reach.
         copies = not request.flight and needs_copies(request.pids, request.command)
-        clock = copying_clock(cpus) if copies else BY_FRAME_POINTERS
+        clock = _at_rate(request, copying_clock(cpus) if copies else BY_FRAME_POINTERS)
     newer = ["--buildid-mmap"]  # kernels before 5.12 refuse it
     common = ["-k", "mono", "--no-bpf-event", *_storage(request), *request.extra]
 
     # Other tasks do the waking and the preempting, so whole CPUs are recorded for any target.
-    events, tiers = _scheduler_events(clock, is_governed=not request.flight)
+    events, tiers = _scheduler_events(request, clock, is_governed)
     buffers = ["-m", f"{_buffer_mib(cpus) if COPIES in tiers else _LEAST_BUFFER_MIB}M"]
     signals = ["-e", "signal:signal_generate", "--filter", _STOP_SIGNALS]
     best = ["-a", *buffers, *newer, "--all-cgroups", *events, *signals, *common]
-    yield Plan(best, "", clock, tiers)
-    yield Plan(["-a", *buffers, *events, *common], "", clock, tiers)
+    yield Plan(best, Sight.ALL, clock, tiers)
+    yield Plan(["-a", *buffers, *events, *common], Sight.ALL, clock, tiers)
     # Small buffers would overflow before the governor could turn copies off.
-    modest = clock and BY_FRAME_POINTERS
-    events, tiers = _scheduler_events(modest, is_governed=not request.flight)
-    yield Plan(["-a", *events, *common], "", modest, tiers)
+    modest = clock and _at_rate(request, BY_FRAME_POINTERS)
+    events, tiers = _scheduler_events(request, modest, is_governed)
+    yield Plan(["-a", *events, *common], Sight.ALL, modest, tiers)
 
     if clock and clock.copy_bytes > _UNPRIVILEGED_CLOCK.copy_bytes:
-        clock = _UNPRIVILEGED_CLOCK
+        clock = _at_rate(request, _UNPRIVILEGED_CLOCK)
     switches = ["--switch-events", "--sample-cpu"]
     yield Plan(
-        ["-a", *switches, "-e", _clock_event(clock), *common],
-        "Tracepoints are not permitted, so wake-ups and wait reasons are missing. "
-        + _ALLOW_TRACEPOINTS,
-        clock,
+        ["-a", *switches, "-e", _clock_event(request, clock), *common], Sight.SWITCHES, clock
     )
     if request.pids or request.command:
         target = ["-p", ",".join(map(str, family or request.pids))] if request.pids else []
-        user_only = ["-e", "cpu-clock:u", "-F", str((clock or BY_FRAME_POINTERS).hertz)]
+        user_only = ["-e", f"cpu-clock/{_rate(request, clock)}/u"]
         if clock:
             kind = f"dwarf,{clock.copy_bytes}" if clock.copy_bytes else "fp"
             user_only += ["--call-graph", kind, "--user-callchains"]
-        missing = (
-            f"Tracepoints and whole CPUs are not permitted (kernel.perf_event_paranoid is "
-            f"{paranoid_level()}), so wake-ups, wait reasons and the threads to blame are "
-            f"missing. {_ALLOW_TRACEPOINTS}"
-        )
         for options in (newer, []):
-            yield Plan([*target, *options, *switches, *user_only, *common], missing, clock)
+            yield Plan([*target, *options, *switches, *user_only, *common], Sight.OWN_TASKS, clock)
+
+
+def _at_rate(request: Request, clock: Clock) -> Clock:
+    term, _, number = request.clock_rate.partition("=")
+    if not term:
+        return clock
+    return clock._replace(hertz=int(number) if term == "freq" else 10**9 // int(number))
+
+
+def _rate(request: Request, clock: Clock | None) -> str:
+    """On the clock alone: perf's own -F and -c would thin out the tracepoints too."""
+    return request.clock_rate or f"freq={(clock or BY_FRAME_POINTERS).hertz}"
 
 
 def cost_text(plan: Plan) -> str:
@@ -124,10 +143,12 @@ def cost_text(plan: Plan) -> str:
     )
 
 
-def _scheduler_events(clock: Clock | None, is_governed: bool) -> tuple[list[str], tuple[Tier, ...]]:
+def _scheduler_events(
+    request: Request, clock: Clock | None, is_governed: bool
+) -> tuple[list[str], tuple[Tier, ...]]:
     chain = "/call-graph=fp/" if clock and not is_governed else ""
     events = [f"sched:sched_switch{chain}", f"sched:sched_waking{chain}"]
-    events += ["sched:sched_wakeup_new", "sched:sched_migrate_task", _clock_event(clock)]
+    events += ["sched:sched_wakeup_new", "sched:sched_migrate_task", _clock_event(request, clock)]
     tiers: list[Tier] = []
     if clock and is_governed:
         # Stacks have events of their own, so that turning them off loses no switch or wake-up.
@@ -142,10 +163,9 @@ def _scheduler_events(clock: Clock | None, is_governed: bool) -> tuple[list[str]
     return [word for event in events for word in ("-e", event)], tuple(tiers)
 
 
-def _clock_event(clock: Clock | None) -> str:
-    if clock is None:
-        return f"cpu-clock/freq={BY_FRAME_POINTERS.hertz}/I"
-    return f"cpu-clock/freq={clock.hertz},{_call_graph(clock.copy_bytes)}/I"
+def _clock_event(request: Request, clock: Clock | None) -> str:
+    stacks = f",{_call_graph(clock.copy_bytes)}" if clock else ""
+    return f"cpu-clock/{_rate(request, clock)}{stacks}/I"
 
 
 def _call_graph(copy_bytes: int) -> str:

@@ -120,6 +120,7 @@ def _write_steps(
     priorities: dict[tuple[int, int], int],
 ) -> None:
     steps, asleep, priority = script.steps, life[0].start - origin if life else 0, None
+    leaving = 0  # the place after its last run
     for interval in life:
         if interval.edge == Edge.WAKE and (link := links.get((interval.start, task))):
             steps.append(link)
@@ -134,7 +135,8 @@ def _write_steps(
             asleep = 0
         if (wanted := priorities.get((interval.thread, interval.end), priority)) != priority:
             priority = wanted
-            steps.append(Step(Action.PRIORITY, wanted or 0))
+            # Its priority decides how soon it gets a CPU, so it has to have it when it wakes.
+            steps.insert(leaving, Step(Action.PRIORITY, wanted or 0))
         script.cpus.update({interval.cpu} - {-1})
         while wakeups and wakeups[-1][0] <= interval.end:
             time, woken = wakeups.pop()
@@ -144,3 +146,4 @@ def _write_steps(
             ]
         script.cpu_time += interval.length
         steps.append(Step(Action.RUN, script.cpu_time))
+        leaving = len(steps)

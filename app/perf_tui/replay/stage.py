@@ -10,11 +10,10 @@ from dataclasses import dataclass
 from typing import NamedTuple, NoReturn
 
 from perf_tui.errors import UserError
-from perf_tui.lifetime import die_with, libc
+from perf_tui.lifetime import die_with, set_thread_name
 from perf_tui.replay.cpu_clock import Calibration, open_cpu_clock
 from perf_tui.replay.script import Action, Script
 
-_PR_SET_NAME = 15
 _WAKEUPS_MADE, _CPU_TIME, _FINISHED, _WAS_REFUSED, _SLOTS = range(5)
 _SPIN = range(200)  # between looks at the clock, so that most of a run is spent in user space
 
@@ -78,7 +77,7 @@ class Stage:
             try:
                 die_with(parent, signal.SIGKILL)
                 signal.signal(signal.SIGINT, signal.SIG_DFL)
-                libc.prctl(_PR_SET_NAME, f":{script.comm}".encode(errors="replace")[:15])
+                set_thread_name(f":{script.comm}")
                 if self.keeps_cpus and script.cpus:
                     allowed = sorted(os.sched_getaffinity(0))
                     with suppress(OSError):
@@ -86,6 +85,9 @@ class Stage:
                             0, {allowed[cpu % len(allowed)] for cpu in script.cpus}
                         )
                 cpu_time = open_cpu_clock().read
+                for action, amount, _ in script.steps[:1]:  # the curtain is its first wake-up
+                    if action is Action.PRIORITY and self.keeps_priorities:
+                        _set_priority(amount)
             finally:
                 os.eventfd_write(ready, 1)
             os.eventfd_read(curtain)

@@ -6,7 +6,8 @@ import re
 import resource
 import shlex
 import weakref
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Self
 
@@ -24,6 +25,22 @@ def cannot_open(path: Path, error: OSError) -> UserError:
             f'Run: sudo chown -R "$USER" -- {shlex.quote(str(path))}'
         )
     return UserError(f"{path}: {error.strerror or error}")
+
+
+class ScratchError(OSError):
+    """The temporary folder failed us, and the recording is not to blame."""
+
+
+@contextmanager
+def _in_scratch_folder() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        folder = os.environ.get("TMPDIR") or "/tmp"
+        raise ScratchError(
+            f"a temporary copy cannot be written in {folder} ({error.strerror}); "
+            "set TMPDIR to a folder with more room"
+        ) from error
 
 
 class File:
@@ -52,7 +69,7 @@ class File:
     def scratch(cls) -> Self:
         import tempfile  # slow to import, and seldom needed
 
-        with tempfile.TemporaryFile(prefix="perf-tui-") as file:
+        with _in_scratch_folder(), tempfile.TemporaryFile(prefix="perf-tui-") as file:
             return cls(os.dup(file.fileno()))
 
     def stat(self) -> os.stat_result:
@@ -68,8 +85,10 @@ class File:
         return os.preadv(self.descriptor, [buffer], offset)
 
     def append(self, data: memoryview) -> None:
-        while data:
-            data = data[os.write(self.descriptor, data) :]
+        """Only for a scratch file."""
+        with _in_scratch_folder():
+            while data:
+                data = data[os.write(self.descriptor, data) :]
 
     def is_same(self, other: Self) -> bool:
         return os.path.samestat(self.stat(), other.stat())

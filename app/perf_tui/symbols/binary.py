@@ -23,6 +23,7 @@ class SymbolOptions:
     symfs: Path | None = None
     kallsyms: Path | None = None
     pack: Path | None = None
+    recording: Path | None = None
 
     def recorded_by(self) -> float:
         """When the recording, which lies beside its pack, was last written."""
@@ -30,6 +31,10 @@ class SymbolOptions:
             if self.pack:
                 return self.pack.with_suffix("").stat().st_mtime
         return math.inf
+
+
+def owners_of(*paths: Path | str | None) -> set[int]:
+    return {os.stat(path).st_uid for path in paths if path and os.path.exists(path)}
 
 
 class Standing(Enum):

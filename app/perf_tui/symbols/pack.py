@@ -3,8 +3,11 @@
 import gzip
 import hashlib
 import json
+import os
+import tempfile
 import zlib
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,6 +20,8 @@ from perf_tui.symbols.binary import Binary, Standing, Symbol, open_regular
 FORMAT = "perf-tui symbols"
 VERSION = 1
 _SUFFIX = ".symbols"
+_SMALL_PACK_BYTES = 4096
+_MOST_TEXT_PER_BYTE, _MOST_VALUES_PER_BYTE = 300, 24
 
 
 def pack_path(recording: Path) -> Path:
@@ -25,6 +30,31 @@ def pack_path(recording: Path) -> Path:
     for compressed in (".gz", ".xz", ".zst"):
         name = name.removesuffix(compressed)
     return recording.absolute().with_name(name + _SUFFIX)
+
+
+def is_pack(path: Path) -> bool:
+    if not path.is_symlink() and (file := open_regular(path)):
+        with suppress(*_DAMAGE), file, gzip.open(file) as plain:
+            return FORMAT.encode() in plain.read(64)
+    return False
+
+
+def save_pack(path: Path, packed: bytes, recording: os.stat_result) -> None:
+    """Readable by those who can read the recording. A link at `path` is replaced, not followed."""
+    descriptor, draft = tempfile.mkstemp(prefix=f".{path.name}.", dir=path.parent)
+    try:
+        with open(descriptor, "wb") as file:
+            file.write(packed)
+            with suppress(PermissionError):
+                os.fchown(descriptor, -1, recording.st_gid)
+                os.fchown(descriptor, recording.st_uid, -1)
+            has_group = os.fstat(descriptor).st_gid == recording.st_gid
+            with suppress(PermissionError):  # some file systems have no modes
+                os.fchmod(descriptor, 0o600 | recording.st_mode & (0o044 if has_group else 0o004))
+        os.replace(draft, path)
+    except BaseException:
+        os.unlink(draft)
+        raise
 
 
 def fingerprint(recording: Recording) -> str:
@@ -62,7 +92,7 @@ class Pack:
         if path and (file := open_regular(path)):
             try:
                 with file, gzip.open(file) as plain:
-                    self._read(json.loads(plain.read(MAX_SECTION_BYTES)), recording)
+                    self._read(_parse(plain, os.fstat(file.fileno()).st_size), recording)
             except _DAMAGE:
                 self.problem = f"{path} is damaged, and was ignored. Run `perf-tui pack` again."
 
@@ -99,6 +129,15 @@ _DAMAGE = (
     *(OSError, EOFError, zlib.error, RecursionError),
     *(ValueError, LookupError, TypeError, AttributeError, OverflowError),
 )
+
+
+def _parse(plain: gzip.GzipFile, packed_size: int) -> Any:
+    """A real pack takes some bytes for each address, so it cannot expand like a bomb."""
+    budget = packed_size + _SMALL_PACK_BYTES
+    text = plain.read(min(_MOST_TEXT_PER_BYTE * budget, MAX_SECTION_BYTES))
+    if sum(map(text.count, b",[{")) > _MOST_VALUES_PER_BYTE * budget:
+        raise ValueError("it expands past the limit")
+    return json.loads(text)
 
 
 def _binary(entry: Any) -> _Entry:

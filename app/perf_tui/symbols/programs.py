@@ -22,6 +22,7 @@ from perf_tui.symbols.binary import (
     SymbolOptions,
     cache_entry,
     open_regular,
+    owners_of,
     read_text,
     same_build,
 )
@@ -61,6 +62,7 @@ class Program(Binary):
         self.keeps_frame_pointer = path == _VDSO
         self._path, self._root = path, options.symfs
         self._process_root = Path(f"/proc/{mapping.pid}/root")
+        self.owners = owners_of(options.recording)  # of all that has a say in its source paths
         self._recorded_by = options.recorded_by()
         complaints: list[tuple[Standing, str]] = []
         for origin, is_given in self._places():
@@ -73,6 +75,7 @@ class Program(Binary):
             else:
                 if not doubt:
                     self._load(elf, str(origin))
+                    self.owners |= owners_of(origin, self.origin)
                     return
                 standing = Standing.MISMATCHED
             # Whoever passes --symfs knows that this machine's files are not the recorded ones.

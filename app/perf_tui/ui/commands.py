@@ -3,7 +3,7 @@
 from functools import partial
 
 from perf_tui.analysis import hints
-from perf_tui.analysis.headline import OffCpu, measure_of
+from perf_tui.analysis.headline import OffCpu, measure_of, measured_name
 from perf_tui.analysis.history import Interval
 from perf_tui.analysis.selection import Selection
 from perf_tui.analysis.totals import totals
@@ -227,7 +227,7 @@ class Commands:
         is_plain = default.event is not None and (
             default.off_cpu is not OffCpu.SWITCHES or default.shares_running_time
         )
-        skipped = session.snapshot.recording.events[default.event or 0].name if is_plain else None
+        skipped = measured_name(session.snapshot, default) if is_plain else None
         choices = [None, *(name for name in dict.fromkeys(names) if name != skipped)]
         place = choices.index(session.event) if session.event in choices else 0
         session.event = choices[(place + 1) % len(choices)]

@@ -81,7 +81,7 @@ def activity_lines(session: Session, cells: int, is_tall: bool) -> list[Line]:
         return []
     measure, has_states = session.measure, snapshot.can.states
     found = session.later(
-        "activity", (selection, measure.event), lambda s: activity(s, selection, measure), False
+        "activity", (selection, measure.events), lambda s: activity(s, selection, measure), False
     )
     parts = parts_text(off_cpu_parts(session.headline, snapshot))
     side = parts or ("on-CPU and waiting" if has_states else "samples over time")

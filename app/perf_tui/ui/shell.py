@@ -12,6 +12,7 @@ from textual.app import App, ComposeResult, SystemCommand
 from textual.binding import Binding, BindingType
 from textual.filter import LineFilter, NoColor
 from textual.screen import Screen
+from textual.theme import BUILTIN_THEMES
 
 from perf_tui.errors import UserError
 from perf_tui.ui.keys import Key
@@ -19,6 +20,13 @@ from perf_tui.ui.line import Line
 from perf_tui.ui.looks import AsciiOnly, Looks
 from perf_tui.ui.panel import Panel
 from perf_tui.ui.prompt import Prompt
+
+
+def theme_named(wanted: str) -> str:
+    name = wanted if wanted in BUILTIN_THEMES else f"textual-{wanted}"
+    if name not in BUILTIN_THEMES:
+        raise UserError(f"There is no theme {wanted!r}. Choose from: {', '.join(BUILTIN_THEMES)}")
+    return name
 
 
 class Shell(App[None]):
@@ -33,11 +41,7 @@ class Shell(App[None]):
         if self.no_color:  # Textual would only turn the colours into greys
             self._extra_filters.append(NoColor())
         if looks.theme:
-            name = looks.theme if looks.theme in self.available_themes else f"textual-{looks.theme}"
-            if name not in self.available_themes:
-                known = ", ".join(self.available_themes)
-                raise UserError(f"There is no theme {looks.theme!r}. Choose from: {known}")
-            self.theme = name
+            self.theme = theme_named(looks.theme)
         self.panels = {name: Panel(name, partial(self.wheel, name)) for name in self.PANELS}
         self._prompt: Prompt | None = None
 

@@ -29,7 +29,7 @@ def run(arguments: Namespace) -> None:
     found = annotate(
         given.symbolizer, _choose(given.symbolizer, hits, wanted), hits, arguments.source
     )
-    lines = [
+    lines: list[dict[str, object]] = [
         {
             "path": line.place.path,
             "line": line.place.line,
@@ -41,7 +41,7 @@ def run(arguments: Namespace) -> None:
         }
         for line in found.lines
     ]
-    instructions = [
+    instructions: list[dict[str, object]] = [
         {
             **{"address": each.address, "instruction": each.text or None},
             **{"path": each.place and each.place.path, "line": each.place and each.place.line},
@@ -53,9 +53,8 @@ def run(arguments: Namespace) -> None:
         **{"complete": given.snapshot.recording.complete, "symbol": found.symbol, "dso": found.dso},
         **{"samples": found.samples, "lines": lines, "instructions": instructions},
     }
-    emit(
-        arguments, values, given.hints() + found.hints, lambda: _table(found), lines or instructions
-    )
+    rows = lines or instructions  # a sampled function has at least an address
+    emit(arguments, values, given.hints() + found.hints, lambda: _table(found), rows, [*rows[0]])
 
 
 def _choose(symbolizer: Symbolizer, hits: Hits, wanted: str | None) -> int:

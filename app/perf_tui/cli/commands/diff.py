@@ -7,15 +7,17 @@ import numpy as np
 
 from perf_tui.analysis.diff import FIGURES, TIME_FIGURES, Limit, Pair, Side, breaches, compare
 from perf_tui.analysis.headline import Headline, Measure, OffCpu, headline
-from perf_tui.analysis.hints import schedule_hints
+from perf_tui.analysis.hints import NO_WAKEUPS, schedule_hints, warnings
+from perf_tui.analysis.latency import LatencyTable
 from perf_tui.cli.inputs import Input, open_input
 from perf_tui.cli.latency_table import latency_rows
-from perf_tui.cli.output import emit, print_hints
+from perf_tui.cli.output import emit, print_hints, reader_may_leave
 from perf_tui.errors import UserError
+from perf_tui.index.states import State
 from perf_tui.loading.options import Detail
 from perf_tui.present.diff import HEADINGS, breach_text, rise_text, side_text
 from perf_tui.present.sheet import Sheet
-from perf_tui.present.text import shown_name
+from perf_tui.present.text import listed, shown_name
 from perf_tui.present.title import off_cpu_parts, parts_text
 from perf_tui.present.units import duration, parse_duration
 
@@ -28,11 +30,9 @@ def run(arguments: Namespace) -> int:
         open_input(arguments, Detail.STATES, path) for path in (arguments.old, arguments.new)
     )
     sides = {"old": old, "new": new}
-    for given in sides.values():
-        if limits and not (given.snapshot.can.states and given.snapshot.can.tells_kinds):
-            problem = schedule_hints(given.snapshot, given.selection)
-            raise UserError(f"The limits cannot be checked on {given.path}. {' '.join(problem)}")
     pairs = compare((old.snapshot, old.selection), (new.snapshot, new.selection))
+    if limits:
+        _refuse_blind_gate(old, new, pairs)
     broken = breaches(pairs, limits)
     hints = [
         f"{given.path}: {hint}"
@@ -44,32 +44,56 @@ def run(arguments: Namespace) -> int:
     titles = {name: _headline(given) for name, given in sides.items()}
     summaries = [f"{name}: {_summary(given, titles[name])}" for name, given in sides.items()]
     if sys.stdout.isatty() and not (limits or arguments.table or arguments.json or arguments.csv):
-        from perf_tui.cli.terminal import looks_of, take_keyboard
+        from perf_tui.cli.terminal import looks_of, show, take_keyboard
         from perf_tui.ui.diff_app import DiffApp
 
         take_keyboard()
-        DiffApp(pairs, summaries, looks_of(arguments)).run()
+        show(DiffApp(pairs, summaries, looks_of(arguments)))
         print_hints(hints)
         return 0
 
-    rows = [{"comm": pair.comm, "old": _side(pair.old), "new": _side(pair.new)} for pair in pairs]
+    rows = ({"comm": pair.comm, "old": _side(pair.old), "new": _side(pair.new)} for pair in pairs)
     values = {
         "complete": old.snapshot.recording.complete and new.snapshot.recording.complete,
         **{name: _overall(given, titles[name]) for name, given in sides.items()},
         "threads": rows,
         "failures": [breach_text(breach) for breach in broken],
     }
-    emit(
-        arguments,
-        values,
-        hints,
-        lambda: [*summaries, "", _sheet(pairs)],
-        _csv_rows(pairs),
-        ("comm",),
-    )
-    for breach in broken:
-        print(f"Worse: {breach_text(breach)}", file=sys.stderr)
+    columns = ("comm", *(f"{name}.{figure}" for name in sides for figure in FIGURES))
+    with reader_may_leave():
+        table = [*summaries, ""]
+        emit(arguments, values, hints, lambda: [*table, _sheet(pairs)], _csv_rows(pairs), columns)
+    with reader_may_leave():
+        for breach in broken:
+            print(f"Worse: {breach_text(breach)}", file=sys.stderr)
     return int(bool(broken))
+
+
+def _refuse_blind_gate(old: Input, new: Input, pairs: list[Pair]) -> None:
+    """A gate that has nothing to compare must not pass."""
+    for given in (old, new):
+        if reason := _why_blind(given):
+            raise UserError(f"The limits cannot be checked on {given.path}. {reason}")
+    if old.snapshot.can.wakeups and not new.snapshot.can.wakeups:
+        raise UserError(f"The limits cannot be checked on {new.path}. {NO_WAKEUPS}")
+    if not any(pair.old and pair.new for pair in pairs):
+        names = listed([shown_name(pair.comm) for pair in pairs if pair.old], 4)
+        raise UserError(
+            f"The limits cannot be checked: no selected thread of {old.path} ({names}) "
+            f"is in {new.path} under the same name."
+        )
+
+
+def _why_blind(given: Input) -> str:
+    snapshot, selection = given.snapshot, given.selection
+    if not snapshot.recording.complete:
+        return " ".join(warnings(snapshot))
+    if not (snapshot.can.states and snapshot.can.tells_kinds):
+        return " ".join(schedule_hints(snapshot, selection))
+    if problems := given.selection_problems():
+        return " ".join(problems)
+    is_known = LatencyTable(snapshot, selection).states[:, : State.UNKNOWN].any()
+    return "" if is_known else "The recording does not show what any selected thread did."
 
 
 def _limit(text: str) -> Limit:

@@ -47,7 +47,18 @@ def run(arguments: Namespace) -> None:
             {**_values(given, row), "fields": " ".join(f"{n}={v}" for n, v in row.fields.items())}
             for row in rows
         ),
-        ("time_ns", "cpu", "tid", "comm", "event"),
+        (
+            "time_ns",
+            "cpu",
+            "tid",
+            "comm",
+            "event",
+            "switch",
+            "wait_ns",
+            "delay_ns",
+            "run_ns",
+            "fields",
+        ),
     )
 
 

@@ -8,6 +8,7 @@ from perf_parsers.batch import INTERRUPT
 from perf_tui.analysis.explain import Explanation, explain
 from perf_tui.analysis.hints import schedule_hints
 from perf_tui.analysis.history import History, Interval
+from perf_tui.analysis.latency import listed_threads
 from perf_tui.analysis.stalls import KINDS, stalls
 from perf_tui.cli.findings import evidence_lines
 from perf_tui.cli.inputs import Input, open_input
@@ -17,7 +18,7 @@ from perf_tui.index.snapshot import Snapshot
 from perf_tui.index.states import IDLE, State
 from perf_tui.loading.options import Detail
 from perf_tui.present.blame import INTERRUPTS
-from perf_tui.present.evidence import evidence_notes
+from perf_tui.present.evidence import evidence_notes, shown_holders
 from perf_tui.present.threads import thread_name
 from perf_tui.present.units import parse_moment, seconds
 from perf_tui.present.verdict import verdict
@@ -37,8 +38,7 @@ def run(arguments: Namespace) -> None:
             notes.append("At that time the thread was running, or was not in the recording.")
     else:
         kinds = _KINDS.get(arguments.kind, (arguments.kind,))
-        per_thread = 2 if arguments.kind == "all" and not selection.has_threads else None
-        found = stalls(snapshot, selection, kinds, arguments.limit or _DEFAULT_LIMIT, per_thread)
+        found = stalls(snapshot, selection, kinds, arguments.limit or _DEFAULT_LIMIT)
         absences = [stall.absence for stall in found]
         if snapshot.can.states and not found:
             notes.append("The selection has no such stall.")
@@ -49,8 +49,8 @@ def run(arguments: Namespace) -> None:
         {"complete": snapshot.recording.complete, "stalls": rows},
         given.hints() + notes + schedule_hints(snapshot, selection),
         lambda: (line for each in explained for line in _story(given, each)),
-        ({key: value for key, value in row.items() if not isinstance(value, list)} for row in rows),
-        ("tid", "comm", "start_ns", "duration_ns", "verdict"),
+        rows,
+        ("tid", "comm", "start_ns", "duration_ns", "state", "open", "verdict", "cpu_wait_ns"),
     )
 
 
@@ -63,7 +63,7 @@ def _absences_at(given: Input, moment: str) -> list[list[Interval]]:
     if not snapshot.start <= time <= snapshot.end:
         span = f"{seconds(snapshot.start)} to {seconds(snapshot.end)}"
         raise UserError(f"--at {moment} is outside the recording, which runs from {span}.")
-    threads = np.flatnonzero(given.selection.thread_mask(snapshot)).tolist()
+    threads = np.flatnonzero(listed_threads(snapshot, given.selection)).tolist()
     absences = filter(None, (History(snapshot).absence(thread, time) for thread in threads))
     return sorted(absences, key=lambda absence: absence[0].start - absence[-1].end)
 
@@ -82,6 +82,7 @@ def _values(given: Input, found: Explanation) -> dict[str, Any]:
         **{"start_ns": found.start, "duration_ns": found.length},
         **{"state": State.NAMES[found.absence[0].state], "open": found.absence[-1].is_open},
         "verdict": verdict(snapshot, found, given.clock),
+        "cpu_wait_ns": delay.time if delay else None,
         "culprits": [
             {
                 **_who(snapshot, each.thread),
@@ -93,7 +94,7 @@ def _values(given: Input, found: Explanation) -> dict[str, Any]:
                     for name, share in evidence.functions.get(each.thread, [])[:5]
                 ],
             }
-            for each in (delay.holders if delay else ())
+            for each in (delay.holders if delay and shown_holders(evidence) else ())
         ],
         "path": [
             {**_who(snapshot, thread), "percent": round(path.percent(time), 3), "time_ns": time}

@@ -3,8 +3,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from perf_tui.analysis.call_tree import flame_tree, with_addresses_merged
-from perf_tui.analysis.headline import headline, measure_of
-from perf_tui.analysis.hints import profile_hints, schedule_hints
+from perf_tui.analysis.headline import Measure, headline, measure_of
+from perf_tui.analysis.hints import other_events, profile_hints, schedule_hints
 from perf_tui.analysis.profile import profile
 from perf_tui.analysis.wait_reasons import without_plumbing
 from perf_tui.cli.inputs import Input, open_input
@@ -26,7 +26,12 @@ def run(arguments: Namespace) -> None:
         refuse_to_overwrite_recording(output, arguments.file)
     given = open_input(arguments, Detail.SCHEDULE if kind == "chrome" else Detail.SAMPLES)
     snapshot, selection = given.snapshot, given.selection
-    lines = chrome_lines(snapshot, selection) if kind == "chrome" else _stack_lines(given, kind)
+    if kind == "chrome":
+        lines, hints = chrome_lines(snapshot, selection), schedule_hints(snapshot, selection)
+    else:
+        measure = measure_of(snapshot, arguments.event, not arguments.no_offcpu)
+        lines = _stack_lines(given, measure, kind)
+        hints = profile_hints(snapshot, selection) + other_events(snapshot, measure)
     if output is None:
         write_lines(lines)
     else:
@@ -35,16 +40,12 @@ def run(arguments: Namespace) -> None:
                 file.writelines(line + "\n" for line in lines)
         except OSError as error:
             raise UserError(f"Cannot write {output}: {error.strerror}.") from error
-    print_hints(
-        given.hints() + (schedule_hints if kind == "chrome" else profile_hints)(snapshot, selection)
-    )
+    print_hints(given.hints() + hints)
 
 
-def _stack_lines(given: Input, kind: str) -> Iterator[str]:
+def _stack_lines(given: Input, measure: Measure, kind: str) -> Iterator[str]:
     snapshot, arguments = given.snapshot, given.arguments
-    title = headline(
-        snapshot, given.selection, measure_of(snapshot, arguments.event, not arguments.no_offcpu)
-    )
+    title = headline(snapshot, given.selection, measure)
     stacks = profile(snapshot, given.selection, title, given.symbolizer)
     if arguments.only:
         stacks = stacks.where(stacks.is_off_cpu == (arguments.only == "off"))

@@ -16,5 +16,6 @@ def run(arguments: Namespace) -> None:
         {"complete": snapshot.recording.complete, **values},
         given.hints() + info_hints(snapshot, given.path),
         lambda: info_sheets(snapshot, values),
-        ({key: event[key] for key in event if key != "attr"} for event in values["events"]),
+        values["events"],
+        ("name", "samples", "sig_data", "sigtrap"),
     )

@@ -31,7 +31,7 @@ def run(arguments: Namespace) -> None:
         hints + [_NO_CPUS] * (snapshot.can.switches and not len(snapshot.cpus)),
         lambda: _lines(rows, cpus),
         ({**row, "lanes": " ".join(name or "?" for name in row["lanes"])} for row in rows),
-        ("time_ns", "cpu", "tid", "comm"),
+        ("time_ns", "cpu", "tid", "comm", "name", "lanes"),
     )
 
 

@@ -1,16 +1,14 @@
 from argparse import Namespace
-from collections import defaultdict
 from pathlib import Path
 
-from perf_tui.analysis.code_sites import resolve_every_stack
 from perf_tui.cli.inputs import open_input
 from perf_tui.cli.output import emit, refuse_to_overwrite_recording
+from perf_tui.cli.packing import write_pack
 from perf_tui.errors import UserError
 from perf_tui.loading.options import Detail
 from perf_tui.present.sheet import Sheet
 from perf_tui.present.units import size
-from perf_tui.symbols.binary import Binary, Symbol
-from perf_tui.symbols.pack import encode_pack, pack_path
+from perf_tui.symbols.pack import pack_path
 
 
 def run(arguments: Namespace) -> None:
@@ -19,25 +17,10 @@ def run(arguments: Namespace) -> None:
     path = pack_path(Path(arguments.file))
     refuse_to_overwrite_recording(path, arguments.file)
     given = open_input(arguments, Detail.RECORDS)
-    symbolizer = given.symbolizer
-    resolve_every_stack(given.snapshot, symbolizer)
-    used: dict[Binary, set[Symbol]] = defaultdict(set)
-    for number, symbols in symbolizer.extents.items():
-        used[symbolizer.functions[number].binary] |= symbols
-    binaries = symbolizer.catalogue.binaries
-    entries = [
-        (key, each, used[each])
-        for key, each in binaries.items()
-        if used[each] or any(each.rules.values())
-    ]
-    packed = encode_pack(given.snapshot.recording, entries)
-    try:
-        path.write_bytes(packed)
-    except OSError as error:
-        raise UserError(f"Cannot write {path}: {error.strerror}.") from error
+    packed = write_pack(Path(arguments.file), given.snapshot, given.symbolizer)
     rows = [
-        {"path": b.path, "status": b.standing.value, "functions": len(used[b])}
-        for b in binaries.values()
+        {"path": binary.path, "status": binary.standing.value, "functions": count}
+        for binary, count in packed.functions.items()
     ]
     cells = [[str(row[key]) for key in ("functions", "status", "path")] for row in rows]
     emit(
@@ -45,13 +28,13 @@ def run(arguments: Namespace) -> None:
         {
             "complete": given.snapshot.recording.complete,
             "path": str(path),
-            "bytes": len(packed),
+            "bytes": packed.size,
             "binaries": rows,
         },
         given.hints(),
         lambda: [
             Sheet([">Functions", "Status", "Binary"], cells),
-            f"Wrote {path} ({size(len(packed))}).",
+            f"Wrote {path} ({size(packed.size)}).",
         ],
         rows,
         ("path", "status", "functions"),

@@ -1,4 +1,3 @@
-import shlex
 import signal
 import sys
 import time
@@ -8,26 +7,24 @@ from functools import partial
 from pathlib import Path
 
 from perf_tui.analysis.code import Code
-from perf_tui.analysis.diagnosis.findings import Finding, diagnose
+from perf_tui.analysis.diagnosis.findings import Finding
 from perf_tui.analysis.explain import explain
-from perf_tui.analysis.hints import warnings
 from perf_tui.analysis.history import History, Interval
 from perf_tui.analysis.selection import Selection
 from perf_tui.analysis.trigger import StallWatch, long_wait
+from perf_tui.cli.after_recording import read_back, wrap_up
 from perf_tui.cli.findings import finding_lines
 from perf_tui.cli.inputs import make_symbolizer
 from perf_tui.cli.keyboard import single_keys
-from perf_tui.cli.load import start_loading
-from perf_tui.cli.output import write_lines
+from perf_tui.cli.output import say, write_lines
 from perf_tui.errors import UserError
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.loading.loader import Loader
 from perf_tui.loading.options import Detail, Follow, LoadOptions, Phase, Status
-from perf_tui.present.finding import nothing_found
 from perf_tui.present.text import safe
 from perf_tui.present.units import duration, size
 from perf_tui.present.verdict import verdict
-from perf_tui.recorder.outputs import size_of
+from perf_tui.recorder.outputs import give_to_sudo_user
 from perf_tui.recorder.perf import Perf
 from perf_tui.recorder.plans import LEAST_ROTATED_BYTES, Request, cost_text
 from perf_tui.sources.files import rotated_pieces
@@ -37,9 +34,6 @@ _LONGEST_STALL_SECONDS = 10.0  # for which one that goes on is recorded, to see 
 _AFTERMATH_PIECES = 2  # any more, and perf might delete the piece that holds the wait
 _WATCHED_NS = 20_000_000_000
 _POLL_SECONDS = 0.1
-_LOG_LINES = 10
-_FINDINGS_SHOWN = 3
-_MOST_DIAGNOSED_BYTES = 1 << 30  # more would keep the user waiting, or a loaded server
 
 
 def run(arguments: Namespace) -> int:
@@ -62,39 +56,49 @@ def run(arguments: Namespace) -> int:
         rotate=is_waiting,
         flight=arguments.flight,
         extra=tuple(arguments.perf_options),
+        clock_rate=_clock_rate(arguments),
     )
     has_screen = sys.stdout.isatty() and not arguments.no_tui
     if has_screen:
         # Before perf starts, so that the import does not compete with the workload.
         from perf_tui.cli.terminal import take_keyboard
+        from perf_tui.ui.shell import theme_named
 
+        if arguments.theme:
+            theme_named(arguments.theme)
         take_keyboard()
     earlier = set(rotated_pieces(request.output))
     for name in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(name, signal.default_int_handler)
     status = 0
     with Perf(request, owns_terminal=not has_screen) as perf:
-        _say(f"Running: {perf.command_line}", cost_text(perf.plan), perf.plan.missing)
-        if arguments.duration:
-            perf.stop_in(arguments.duration / 1e9)
         recording = _Recording(perf, arguments)
-        try:
+        with suppress(KeyboardInterrupt):
+            give_to_sudo_user(request.output, perf.log.path)
+            say(f"Running: {perf.command_line}", cost_text(perf.plan), perf.missing)
+            if arguments.duration:
+                perf.stop_in(arguments.duration / 1e9)
             if arguments.flight:
                 recording.fly(has_screen, earlier)
             elif has_screen:
                 status = recording.browse(arguments.output, Follow.ALWAYS)
             else:
                 recording.wait()
-                status = perf.status
-        except KeyboardInterrupt:
-            pass
+            status = status if has_screen else perf.status
+    say(*recording.untold_notices())
     pieces = [path for path in rotated_pieces(request.output) if path not in earlier]
-    _say(*recording.untold_notices())
-    opened, total = _say_what_was_kept(perf, pieces, recording.selection)
-    if not has_screen and not is_waiting and total <= _MOST_DIAGNOSED_BYTES:
-        with suppress(KeyboardInterrupt):
-            recording.print_findings(str(opened))
+    kept = wrap_up(perf, pieces, recording.last_dump, recording.selection)
+    with suppress(KeyboardInterrupt):
+        read_back(perf, kept, recording.selection, with_findings=not (has_screen or is_waiting))
+    if kept.problem:
+        raise UserError(kept.problem)
     return status
+
+
+def _clock_rate(arguments: Namespace) -> str:
+    if arguments.freq:
+        return f"freq={arguments.freq}"
+    return f"period={arguments.count}" if arguments.count else ""
 
 
 class _Recording:
@@ -109,6 +113,7 @@ class _Recording:
         )
         self._caught: Interval | Finding | None = None
         self._told = 0
+        self.last_dump: Path | None = None  # that was asked for
 
     def untold_notices(self) -> list[str]:
         notices = self._perf.notices
@@ -145,7 +150,7 @@ class _Recording:
             lambda _: self.selection,
             new_symbolizer=partial(make_symbolizer, path),
             recorded_with=f"Recorded with: {self._perf.command_line}",
-            missing=self._perf.plan.missing,
+            missing=self._perf.missing,
             notices=lambda: self._perf.notices,
             watch=partial(self._watch, loader),
         )
@@ -155,17 +160,17 @@ class _Recording:
         if self._least:
             self._wait_for_catch(self._least)
         while self._perf.is_running:
-            _say(*self.untold_notices())
+            say(*self.untold_notices())
             time.sleep(_POLL_SECONDS)
 
     def _wait_for_catch(self, least: int) -> None:
         path, is_for_delay = self._arguments.output, self._arguments.stop_on_delay
         noun, verb = ("delay", "waited") if is_for_delay else ("stall", "stalled")
-        _say(f"Waiting for a {noun} of {duration(least)}. Ctrl-C stops.")
+        say(f"Waiting for a {noun} of {duration(least)}. Ctrl-C stops.")
         loader = self._loader(path, Follow.UNTIL_FINISHED, Detail.SAMPLES)
 
         def listener(status: Status, snapshot: Snapshot | None) -> None:
-            _say(*self.untold_notices())
+            say(*self.untold_notices())
             if snapshot:
                 self._watch(loader, snapshot, status.phase is not Phase.LIVE)
 
@@ -176,37 +181,23 @@ class _Recording:
             wait = History(snapshot).at(caught.thread, caught.start) or caught
             print(safe(verdict(snapshot, explain(snapshot, make_symbolizer(path), [wait]))))
         else:
-            _say(f"No selected thread {verb} for {duration(least)}.")
-
-    def print_findings(self, path: str) -> None:
-        try:
-            snapshot = start_loading(path, LoadOptions(Detail.SAMPLES))()
-        except UserError as error:  # the recording is there all the same, and the status stands
-            _say(str(error))
-            return
-        code = Code(snapshot, make_symbolizer(path))
-        found = diagnose(snapshot, self.selection, code.symbolizer)
-        lines = list(finding_lines(code, found.findings[:_FINDINGS_SHOWN], with_evidence=False))
-        # A command's output may be on its way to another program, and is left as it is.
-        if lines and (sys.stdout.isatty() or not self._perf.request.command):
-            with suppress(OSError):
-                write_lines(["", *lines])
-        else:
-            _say(*lines or [nothing_found(snapshot, self.selection, found)])
-        _say(*warnings(snapshot))
+            say(f"No selected thread {verb} for {duration(least)}.")
 
     def fly(self, has_screen: bool, seen: set[Path]) -> None:
         """Events stay in the kernel's ring buffers, and perf sleeps, until a dump."""
         perf, seen = self._perf, set(seen)
         signal.signal(signal.SIGUSR2, lambda *_: perf.dump())
         keys = "Press Enter to dump and look, or q to stop. " if has_screen else ""
-        _say(f"Flight recorder is on. {keys}To dump from elsewhere: kill -USR2 {perf.pid}")
+        say(f"Flight recorder is on. {keys}To dump from elsewhere: kill -USR2 {perf.pid}")
         while dumps := self._await_dumps(has_screen, seen):
             seen.update(dumps)
-            _say(*(f"Dumped {dump}" for dump in dumps))
+            give_to_sudo_user(*dumps)
+            if perf.is_running:  # it dumps once more as it ends
+                self.last_dump = dumps[-1]
+            say(*(f"Dumped {dump}" for dump in dumps))
             if has_screen:
                 self.browse(str(dumps[-1]), Follow.NO)
-                _say(f"Still recording. {keys}" * perf.is_running)
+                say(f"Still recording. {keys}" * perf.is_running)
 
     def _await_dumps(self, has_keys: bool, seen: set[Path]) -> list[Path]:
         """Empty if it is time to stop."""
@@ -230,34 +221,3 @@ def _pieces_since(output: Path, moment: int) -> int:
         with suppress(FileNotFoundError):
             count += piece.stat().st_mtime_ns >= then
     return count
-
-
-def _say(*lines: str) -> None:
-    for line in filter(None, lines):
-        with suppress(OSError):  # the terminal has gone, but the recording has to be finished
-            # In one write, or the workload's own output can land before the line's end.
-            print(safe(line) + "\n", end="", file=sys.stderr, flush=True)
-
-
-def _say_what_was_kept(perf: Perf, pieces: list[Path], selection: Selection) -> tuple[Path, int]:
-    """Returns what to open, and its size."""
-    output = perf.request.output
-    lines = perf.log.read_text(errors="replace").splitlines() if perf.log.exists() else []
-    said = [line for line in lines if line.strip() and not line.startswith("[ perf record:")]
-    if len(said) > _LOG_LINES:
-        _say(f"The last of the output, all of which is in {perf.log}:")
-    else:
-        perf.log.unlink(missing_ok=True)
-    _say(*said[-_LOG_LINES:])
-    kept = pieces or [path for path in [output] if path.exists()]
-    if not kept:
-        raise UserError("perf left no recording.")
-    total = sum(map(size_of, kept))
-    opened = kept[-1] if perf.request.flight else output
-    count = f" in {len(kept)} files" if len(kept) > 1 else ""
-    is_whole = not (perf.request.flight or perf.request.rotate) and perf.seconds >= 1
-    rate = f", {size(total / perf.seconds)} a second" if is_whole else ""
-    tree = ["--tree", ",".join(map(str, selection.trees))] * bool(selection.trees)
-    command = shlex.join(["perf-tui", str(opened), *tree])
-    _say(f"Recorded {size(total)}{count}{rate}. Open it with: {command}")
-    return opened, total

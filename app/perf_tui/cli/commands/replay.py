@@ -85,4 +85,4 @@ def run(arguments: Namespace) -> None:
         **{"recorded_wall_ns": end - start, "runs": [{"wall_ns": each.wall_ns} for each in runs]},
         **{"wakeup_links": links, "timer_sleeps": sleeps, "threads": rows},
     }
-    emit(arguments, values, hints, table, rows)
+    emit(arguments, values, hints, table, rows, [*rows[0]])

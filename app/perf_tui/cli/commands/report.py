@@ -3,7 +3,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from perf_tui.analysis.headline import Headline, headline, measure_of
-from perf_tui.analysis.hints import profile_hints
+from perf_tui.analysis.hints import other_events, profile_hints
 from perf_tui.analysis.histogram import SORT_KEYS, Histogram, Row
 from perf_tui.analysis.profile import profile
 from perf_tui.analysis.wait_reasons import WaitSites
@@ -46,10 +46,10 @@ def run(arguments: Namespace) -> None:
     emit(
         arguments,
         values,
-        given.hints() + profile_hints(snapshot, selection),
+        given.hints() + profile_hints(snapshot, selection) + other_events(snapshot, title.measure),
         table,
         rows,
-        SORT_KEYS,
+        (*SORT_KEYS, "offcpu", "samples", "period", "self_percent", "children_percent", "waits_on"),
     )
 
 

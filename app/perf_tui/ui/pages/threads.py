@@ -173,7 +173,7 @@ class ThreadsPage(Page):
             return share_bar(table.states[row].tolist(), STATE_GLYPHS, State.NAMES, cells)
 
         names = {row: shown_name(table.name(row)) for row in rows}
-        is_single, runtime = table.grouping == "thread", table.states[:, State.RUNNING]
+        is_single = table.grouping == "thread"
         widest = min(max(map(text_width, names.values()), default=0), 40)
         fields: list[Field[int] | bool] = [
             Field(table.grouping.capitalize(), 15, lambda row, _: names[row], 10, "comm", widest),
@@ -186,7 +186,7 @@ class ThreadsPage(Page):
             Field(
                 ">Runtime",
                 8,
-                lambda row, _: duration(runtime[row] if can.states else None),
+                lambda row, _: duration(table.runtime(row)),
                 8,
                 "runtime",
             ),

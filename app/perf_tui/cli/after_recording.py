@@ -1,0 +1,107 @@
+"""What `record` does once perf has ended: says what was kept, diagnoses it, and packs its names."""
+
+import os
+import shlex
+import signal
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from perf_parsers.header import has_data_size
+from perf_tui.analysis.code import Code
+from perf_tui.analysis.diagnosis.findings import diagnose
+from perf_tui.analysis.hints import warnings
+from perf_tui.analysis.selection import Selection
+from perf_tui.cli.findings import finding_lines
+from perf_tui.cli.inputs import make_symbolizer
+from perf_tui.cli.load import start_loading
+from perf_tui.cli.output import say, write_lines
+from perf_tui.cli.packing import write_pack
+from perf_tui.errors import UserError
+from perf_tui.loading.options import Detail, LoadOptions
+from perf_tui.present.finding import nothing_found
+from perf_tui.present.units import size
+from perf_tui.recorder.outputs import full_disk_text, give_to_sudo_user, header_file, size_of
+from perf_tui.recorder.perf import Perf
+from perf_tui.sources.files import File
+from perf_tui.symbols.pack import is_pack, pack_path
+
+_LOG_LINES = 10
+_FINDINGS_SHOWN = 3
+_MOST_READ_BYTES = 1 << 30  # more would keep the user waiting, or a loaded server
+_SLOW_BYTES = 32 << 20
+
+
+class Kept(NamedTuple):
+    opened: Path
+    others: list[Path]  # a flight recorder's other dumps
+    size: int
+    problem: str  # why perf did not finish it
+
+
+def wrap_up(perf: Perf, pieces: list[Path], last_dump: Path | None, selection: Selection) -> Kept:
+    request, output = perf.request, perf.request.output
+    _show_log(perf)
+    give_to_sudo_user(output, *pieces)
+    files = pieces or [output]
+    if not (total := sum(map(size_of, files))):
+        raise UserError(full_disk_text(output) or "perf left no recording.")
+    problem = ""
+    if not has_data_size(File.open(header_file(files[-1])).read_at):
+        problem = f"perf did not finish the recording. {full_disk_text(output)}".strip()
+    elif request.command and perf.status - 128 in signal.valid_signals():
+        say(f"The command ended with status {perf.status}: {signal.strsignal(perf.status - 128)}.")
+    opened = (last_dump or files[-1]) if request.flight else output
+    count = f" in {len(files)} files" if len(files) > 1 else ""
+    is_whole = not (request.flight or request.rotate) and perf.seconds >= 1
+    rate = f", {size(total / perf.seconds)} a second" if is_whole else ""
+    tree = ["--tree", ",".join(map(str, selection.trees))] * bool(selection.trees)
+    command = shlex.join(["perf-tui", str(opened), *tree])
+    say(f"Recorded {size(total)}{count}{rate}. Open it with: {command}")
+    return Kept(opened, [each for each in files if each != opened] * request.flight, total, problem)
+
+
+def _show_log(perf: Perf) -> None:
+    lines = perf.log.text().splitlines()
+    said = [line for line in lines if line.strip() and not line.startswith("[ perf record:")]
+    perf.log.close(keep=len(said) > _LOG_LINES)
+    if len(said) > _LOG_LINES:
+        say(f"The last of the output, all of which is in {perf.log.path}:")
+    say(*said[-_LOG_LINES:])
+
+
+def read_back(perf: Perf, kept: Kept, selection: Selection, with_findings: bool) -> None:
+    """perf copies no binary to its build-id cache, so a rebuild would take the names with it."""
+    if kept.size > _MOST_READ_BYTES:
+        command = shlex.join(["perf-tui", "pack", str(kept.opened)])
+        say(f"Before you rebuild or upgrade a recorded program, save its names with: {command}")
+        return
+    for path in (kept.opened, *kept.others):
+        try:
+            snapshot = start_loading(str(path), LoadOptions(Detail.RECORDS))()
+            code = Code(snapshot, make_symbolizer(str(path)))
+            if with_findings and path == kept.opened:
+                _print_findings(code, selection, bool(perf.request.command))
+            pack = pack_path(path)
+            if os.path.lexists(pack) and not is_pack(pack):
+                raise UserError(f"{pack} is no pack, so the function names are not saved in it.")
+            if kept.size > _SLOW_BYTES and path == kept.opened:
+                say(f"Saving the function names in {pack.name}, for after a rebuild. Ctrl-C skips.")
+            write_pack(path, snapshot, code.symbolizer)
+        except UserError as error:  # the recording is there all the same, and the status stands
+            say(str(error))
+
+
+def _print_findings(code: Code, selection: Selection, has_command: bool) -> None:
+    snapshot = code.snapshot
+    found = diagnose(snapshot, selection, code.symbolizer)
+    lines = list(finding_lines(code, found.findings[:_FINDINGS_SHOWN], with_evidence=False))
+    # A command's output may be on its way to another program, and is left as it is.
+    if lines and (sys.stdout.isatty() or not has_command):
+        with suppress(OSError):
+            write_lines(["", *lines])
+            sys.stdout.flush()
+    else:
+        say(*lines or [nothing_found(snapshot, selection, found)])
+    say(*warnings(snapshot))

@@ -1,0 +1,71 @@
+"""What /proc says of processes."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+
+class Process(NamedTuple):
+    """Its start tells it from a later one with the same pid."""
+
+    pid: int
+    session: int
+    started: int
+
+
+def _stat_fields(process: int | str) -> list[bytes]:
+    """Those of /proc/PID/stat after the name, or none."""
+    with suppress(OSError):
+        return Path(f"/proc/{process}/stat").read_bytes().rpartition(b")")[2].split()
+    return []
+
+
+def living(pid: int) -> Process | None:
+    """A process whose main thread has ended is a zombie with more than one thread."""
+    fields = _stat_fields(pid)
+    if fields and (fields[0] != b"Z" or int(fields[17]) > 1):
+        return Process(pid, session=int(fields[3]), started=int(fields[19]))
+    return None
+
+
+def with_descendants(pids: Sequence[int]) -> tuple[int, ...]:
+    """Each comes before its children."""
+    has_lists = os.path.exists("/proc/thread-self/children")  # an option of the kernel
+    by_parent = None if has_lists else _children_by_parent()
+    family = dict.fromkeys(pids)
+    waiting = list(family)
+    for pid in waiting:
+        children = _listed_children(pid) if by_parent is None else by_parent[pid]
+        waiting += (new := [child for child in children if child not in family])
+        family.update(dict.fromkeys(new))
+    return tuple(family)
+
+
+def _listed_children(pid: int) -> list[int]:
+    found: list[int] = []
+    with suppress(OSError):
+        for thread in os.listdir(f"/proc/{pid}/task"):
+            with suppress(OSError):
+                found += map(int, Path(f"/proc/{pid}/task/{thread}/children").read_bytes().split())
+    return found
+
+
+def _children_by_parent() -> dict[int, list[int]]:
+    children = defaultdict(list)
+    for process in filter(str.isdigit, os.listdir("/proc")):
+        if fields := _stat_fields(process):
+            children[int(fields[1])].append(int(process))
+    return children
+
+
+def first_with_open(pids: Iterable[int], path: Path) -> int | None:
+    with suppress(OSError):
+        wanted = path.stat()
+        for pid in pids:
+            with suppress(OSError), os.scandir(f"/proc/{pid}/fd") as links:
+                if any(os.path.samestat(link.stat(), wanted) for link in links):
+                    return pid
+    return None
