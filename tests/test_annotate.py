@@ -1,5 +1,8 @@
+import os
 import sys
+import tempfile
 from collections import Counter
+from pathlib import Path
 
 import pytest
 
@@ -114,3 +117,27 @@ def test_an_unknown_function_lists_the_hottest():
     outcome = run("annotate", SHOP, "absent")
     assert outcome.status != 0
     assert "The hottest are" in outcome.err
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can read more than another user")
+@pytest.mark.parametrize("theirs", ["perf.data", "program"])
+@pytest.mark.parametrize("mode", [0o644, 0o640, 0o600])
+def test_root_reads_sources_only_where_their_owner_could(theirs, mode):
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        folder.chmod(0o755)
+        path, _ = every_byte(folder, C, "work", "-g")
+        (folder / "program.c").chmod(mode)
+        os.chown(folder / theirs, 65534, 65534)
+        found = result("annotate", path)
+        assert any(line["source"] for line in found["lines"]) == (mode == 0o644)
+        assert any("may not read it" in hint for hint in found["hints"]) == (mode != 0o644)
+        assert any(line["source"] for line in result("annotate", path, "--source", name)["lines"])
+        assert (folder / "program.c").read_text() == C  # so root is root again
+
+
+def test_a_source_path_cannot_lead_out_of_the_given_folder(tmp_path):
+    (tmp_path / "copies").mkdir()
+    path, _ = every_byte(tmp_path, C, "work", "-g", f"-fdebug-prefix-map={tmp_path}=..")
+    found = result("annotate", path, "--source", tmp_path / "copies")
+    assert found["lines"] and not any(line["source"] for line in found["lines"])

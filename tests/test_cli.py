@@ -1,9 +1,11 @@
 """The command line as a whole."""
 
 import csv
+import gzip
 import io
 import subprocess
 import sys
+import tempfile
 
 import pytest
 
@@ -132,3 +134,28 @@ def test_bash_completes_commands_options_and_choices():
     assert complete("lat") == ["latency"]
     assert complete("record", "--fl") == ["--flight"]
     assert complete("export", "--format", "s") == ["svg"]
+
+
+@pytest.mark.parametrize(
+    ("command", "path"),
+    [
+        *((name, SHOP) for name in ("latency", "report", "explain", "diagnose", "events", "map")),
+        ("diff", SHOP),
+        ("branches", DATA / "made-branches-big-endian.data"),
+    ],
+)
+def test_csv_has_the_same_columns_without_rows(command, path):
+    words = [command, *[path] * (1 + (command == "diff")), "--csv"]
+    heading, *rows = run(*words).out.splitlines()
+    assert rows and run(*words, "--comm", "nosuch").out.splitlines() == [heading]
+
+
+@pytest.mark.parametrize("pack", [gzip.compress, None], ids=["compressed", "zstd records"])
+def test_a_full_temporary_folder_is_not_blamed_on_the_recording(tmp_path, monkeypatch, pack):
+    path = DATA / "shop-pipe-zstd.data"
+    if pack:
+        (path := tmp_path / "perf.data.gz").write_bytes(pack(SHOP.read_bytes()))
+    monkeypatch.setattr(tempfile, "TemporaryFile", lambda **_: open("/dev/full", "r+b"))  # noqa: SIM115
+    outcome = run("events", path)
+    assert "No space left on device" in outcome.err and "set TMPDIR" in outcome.err
+    assert path.name not in outcome.err

@@ -109,3 +109,14 @@ def test_a_recording_is_never_overwritten(tmp_path):
     path = shutil.copy(NAMES, tmp_path)
     assert "will not be overwritten" in run("export", path, "-o", path).err
     assert (tmp_path / NAMES.name).read_bytes() == NAMES.read_bytes()
+
+
+def test_slices_keep_their_nanoseconds_after_a_year_of_uptime(tmp_path):
+    writer, start = Writer(), 400 * 86_400 * 10**9 + 123_456_789
+    for turn in range(200):
+        writer.switch(start + 1001 * turn, 0, 10 + turn % 2, "R", 11 - turn % 2)
+    trace = json.loads(exported(writer.save(tmp_path / "perf.data"), "--format", "chrome"))
+    slices = [e for e in trace["traceEvents"] if e["ph"] == "X" and e["tid"] == 10]
+    starts = [trace["otherData"]["origin_ns"] + round(e["ts"] * 1000) for e in slices]
+    assert starts == [start + 1001 * turn for turn in range(199)]
+    assert {round(e["dur"] * 1000) for e in slices} == {1001}

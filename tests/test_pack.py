@@ -1,5 +1,7 @@
 import gzip
 import json
+import os
+import tracemalloc
 
 import pytest
 
@@ -81,3 +83,43 @@ def test_an_unusable_pack_is_ignored_with_a_reason(tmp_path, change, complaint):
     pack.write_bytes(gzip.compress(json.dumps(document).encode()))
     assert functions(path) == set()
     assert any(complaint in hint for hint in result("report", path)["hints"])
+
+
+def test_a_link_in_the_packs_place_is_replaced_and_not_followed(tmp_path):
+    (tmp_path / "precious").write_text("mine")
+    (tmp_path / "perf.data.symbols").symlink_to("precious")
+    path, pack = packed(tmp_path)
+    assert (tmp_path / "precious").read_text() == "mine" and not pack.is_symlink()
+    assert functions(path) == {"used"}
+
+
+@pytest.mark.parametrize("mode", [0o600, 0o640, 0o644])
+def test_a_pack_has_the_readers_and_the_owner_of_its_recording(tmp_path, mode):
+    path, pack = packed(tmp_path)
+    path.chmod(mode)
+    if os.geteuid() == 0:
+        os.chown(path, 65534, 65534)
+    assert run("pack", path).status == 0
+    assert (pack.stat().st_mode & 0o777, pack.stat().st_uid) == (mode, path.stat().st_uid)
+
+
+@pytest.mark.parametrize("filler", [b"[],", b"0,", b'"ab",', b" "])
+def test_a_small_pack_cannot_take_much_memory(tmp_path, filler):
+    path, pack = packed(tmp_path)
+    pack.write_bytes(gzip.compress(b"[" + filler * (50_000_000 // len(filler)) + b"0]"))
+    tracemalloc.start()
+    try:
+        hints, peak = result("report", path)["hints"], tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert any("damaged" in hint for hint in hints) and peak < 100 << 20
+
+
+def test_long_names_that_compress_well_are_no_bomb(tmp_path):
+    name = "Table<" + "std::pair<unsigned long, std::allocator<char>>, " * 10
+    symbols = [(f"{name}{n}>", TEXT + n, 1) for n in range(4000)]
+    program = put(tmp_path / "app", elf_file(symbols))
+    path = sampled(tmp_path, sampler(program), [BASE + TEXT + n for n in range(4000)])
+    assert run("pack", path).status == 0
+    program.unlink()
+    assert functions(path) == {symbol[0] for symbol in symbols}

@@ -161,3 +161,31 @@ def test_closing_the_terminal_finishes_the_recording(terminal, perf, tmp_path):
     terminal.tmux("kill-server")
     until(lambda: has_ended(viewer) and has_ended(recorder))
     assert load(str(tmp_path / "perf.data"), LoadOptions()).recording.complete
+
+
+@pytest.mark.parametrize("command", ["{0}", "diff {0} {0}", "record -a --light --flight"])
+def test_a_hangup_signal_restores_a_terminal_that_is_still_there(terminal, command, request):
+    if command.startswith("record"):
+        request.getfixturevalue("perf")
+    terminal.type(f"{TUI} {command.format(shlex.quote(str(SHOP)))}; echo status $?")
+    terminal.see("audio|Flight recorder is on")
+    os.kill(*children(terminal.shell), signal.SIGHUP)
+    terminal.see(r"^status \d")
+    terminal.assert_restored()
+
+
+def test_a_bad_theme_is_refused_before_perf_starts(terminal, tmp_path):
+    terminal.type(f"{TUI} record --theme nosuch -a; echo status $?")
+    assert "There is no theme" in terminal.see("^status 2") and os.listdir(tmp_path) == []
+
+
+def test_a_flight_recorder_names_the_dump_that_was_looked_at(terminal, perf):
+    terminal.type(f"{TUI} record -a --light --flight")
+    terminal.see("Flight recorder is on")
+    terminal.press("Enter")
+    terminal.see("q quit")
+    terminal.press("q")
+    terminal.see("Still recording")
+    terminal.press("q")
+    screen = terminal.see("Open it with")
+    assert re.search(r"Dumped (\S+)", screen)[1] == re.search(r"with: perf-tui (\S+)", screen)[1]

@@ -19,8 +19,10 @@ TRACEPOINTS = {
     "softirq_entry": "vec:i",
     "softirq_exit": "vec:i",
     "signal_generate": "sig:i comm:16s pid:i",
+    "local_timer_entry": "vector:i",
+    "local_timer_exit": "vector:i",
 }
-IDS = dict(zip(TRACEPOINTS, (310, 311, 312, 313, 309, 100, 99, 98), strict=True))
+IDS = dict(zip(TRACEPOINTS, (310, 311, 312, 313, 309, 100, 99, 98, 50, 49), strict=True))
 _SAMPLE_ID_ALL = 18
 
 
@@ -33,7 +35,8 @@ def terminated(text):
 
 
 def system_of(name):
-    return "irq" if name.startswith("softirq") else name.partition("_")[0]
+    first = name.partition("_")[0]
+    return {"softirq": "irq", "local": "irq_vectors"}.get(first, first)
 
 
 def format_text(name):
@@ -67,7 +70,10 @@ class Writer:
         kernel="6.12.0",
         stacks=False,
         cgroups=False,
+        command=(),
+        **attr,
     ):
+        """`attr` is for the tracepoints."""
         self.order, self.task = order, task
         self.recorded_cpus = list(recorded_cpus or range(cpus))
         self.events, self.records, self.names, self.pids = [], [], {}, {}
@@ -77,10 +83,14 @@ class Writer:
             6: self.text("x86_64"),
             7: self.pack("II", cpus, cpus),
         }
+        if command:
+            self.features[11] = self.pack("I", len(command)) + b"".join(map(self.text, command))
         self.cgroups, self.tracepoints = {}, {}
         fields = PLAIN | Sample.RAW | Sample.CALLCHAIN * stacks | Sample.CGROUP * cgroups
         for name in tracepoints:
-            self.tracepoints[name] = self.event(f"{system_of(name)}:{name}", 2, IDS[name], fields)
+            self.tracepoints[name] = self.event(
+                f"{system_of(name)}:{name}", 2, IDS[name], **{"fields": fields, **attr}
+            )
 
     def pack(self, layout, *values):
         return struct.pack(self.order + layout, *values)
@@ -102,6 +112,7 @@ class Writer:
         branches=0,
         registers=0,
         sig_data=0,
+        period=1,
     ):
         """Returns the event's number. `flags` are the numbers of attr bits."""
         bits = sum(
@@ -112,7 +123,7 @@ class Writer:
             kind,
             size,
             config,
-            1,
+            period,
             fields,
             read_format,
             bits,

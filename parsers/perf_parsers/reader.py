@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+from perf_parsers.abi import Record
 from perf_parsers.block import SLACK, Block
 from perf_parsers.columns import Column
 from perf_parsers.decoder import Decoder
@@ -117,12 +118,15 @@ class Reader:
             reached = (self._latest[stream] for stream in self._open_buffers)
             recording.every_cpu_until, recording.has_rounds = min(reached, default=MAX_TIME), True
             return
-        recording.has_rounds, recording.is_mid_round = rounds.has_ended_one, rounds.is_mid_round
+        # Other writers mark no rounds, and `perf inject` can drop them from a pipe.
+        is_perfs_own = bool(recording.records[Record.THREAD_MAP]) and not recording.is_pipe
+        recording.has_rounds = rounds.has_ended_one or is_perfs_own
+        recording.is_mid_round = recording.has_rounds and rounds.has_open_runs
         cpus = {place.cpu for place in recording.placements.values()}
         is_known = all(0 <= cpu < MAX_CPUS for cpu in cpus)
         recording.every_cpu_until = rounds.complete_until(sorted(cpus) * is_known)
         if recording.written_backward:  # a dump is one round, and is whole or of no use
-            is_whole = rounds.has_ended_one and not rounds.is_mid_round
+            is_whole = rounds.has_ended_one and not rounds.has_open_runs
             recording.every_cpu_until = MAX_TIME * is_whole
 
     def ends_in_text(self, stream: int) -> bool:

@@ -65,6 +65,13 @@ class Placement(NamedTuple):
     tid: int
 
 
+class Ending(NamedTuple):
+    """How far silence at the end of a recording is evidence."""
+
+    blind_after: int | None = None  # some CPUs' events may be missing from then on
+    is_cut: bool = False  # more was recorded than we have
+
+
 class AuxBuffer(NamedTuple):
     """A piece of hardware trace."""
 
@@ -124,16 +131,17 @@ class Recording:
     def complete(self) -> bool:
         return self.finished and not self.damage and not self.memory_limit
 
-    def blind_after(self, is_live: bool = False) -> int | None:
-        """The time after which silence is no evidence, unless that is the recording's end."""
+    def ending(self, is_live: bool = False) -> Ending:
         if is_live:
-            is_cut = self.is_mid_round
-        else:
-            was_killed = not self.finished and (self.has_rounds or self.is_mid_record)
-            is_cut = was_killed or bool(self.damage or self.memory_limit)
-        if is_cut and self.has_times:
-            return self.every_cpu_until
-        return self.enabled_until or None
+            return Ending(self.every_cpu_until if self.is_mid_round else None)
+        if not self.has_times:
+            return Ending()
+        is_torn = not self.finished and (self.is_mid_round or self.is_mid_record)
+        if is_torn or self.damage or self.memory_limit:
+            return Ending(self.every_cpu_until, is_cut=True)
+        if not self.finished and self.has_rounds:
+            return Ending(self.every_cpu_until)
+        return Ending(self.enabled_until or None)
 
     def option(self, *names: str) -> str | None:
         """The value that `perf record` was given for an option. An unfinished file has none."""

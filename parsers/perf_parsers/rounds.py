@@ -46,8 +46,8 @@ class Rounds:
         self._has_revisited = False
 
     @property
-    def is_mid_round(self) -> bool:
-        return self.has_ended_one and bool(self._run_latest.any())
+    def has_open_runs(self) -> bool:
+        return bool(self._run_latest.any())
 
     def complete_until(self, cpus: list[int]) -> int:
         """Every event of these CPUs up to this time has been read, or reported as lost."""

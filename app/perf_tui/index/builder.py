@@ -21,7 +21,7 @@ from perf_parsers.batch import (
 )
 from perf_parsers.columns import Column, distinct, run_lasts
 from perf_parsers.limits import MAX_CPUS, MAX_TIME
-from perf_parsers.recording import Recording
+from perf_parsers.recording import Ending, Recording
 from perf_parsers.stacks import StackTable
 from perf_tui.errors import IntervalsNeeded
 from perf_tui.index.blind_spots import ANY_CPU, Blindness, Gap, hide_unseen
@@ -35,6 +35,7 @@ from perf_tui.index.states import IDLE, Edge
 from perf_tui.index.tasks import UNSEEN, Tasks
 from perf_tui.index.timed_lookup import TimedLookup
 
+_WHOLE = Ending()
 _BATCH_EVENTS = 150_000
 _EVENTS_PER_CARRIED_MARK = 12
 _RANGE_MARGIN_NS = 500_000_000  # so that a wait which crosses into the range can be explained
@@ -111,12 +112,11 @@ class IndexBuilder:
         stacks: StackTable,
         raw: RawRecords | None = None,
         now: int = 0,
-        blind_after: int | None = None,
+        ending: Ending = _WHOLE,
     ) -> Snapshot:
         """`tail` is all that was read but not added, and is shown without being kept.
 
         None ends the snapshot at the last event added. `now` carries open intervals on to then.
-        Some CPUs' events may be missing from `blind_after` on.
         """
         twin = self._fork()
         can, end = twin._learn(recording), self.latest or 0
@@ -125,10 +125,10 @@ class IndexBuilder:
             end = max(twin.latest or 0, recording.last_time or 0, now)
             if recording.lost_by_total > recording.lost_in_buffers:  # at the very end
                 twin._add_gaps([Gap(end, end - 1, ANY_CPU)], can)
-        blind_after = end if blind_after is None else max(blind_after, now)
+        blind_after = end if ending.blind_after is None else max(ending.blind_after, now)
         if blind_after < end:
             twin._add_gaps([Gap(MAX_TIME, blind_after, ANY_CPU, Blindness.CUT)], can)
-        twin._close(end, blind_after, can)
+        twin._close(end, ending._replace(blind_after=blind_after), can)
         first = recording.first_time or (end if recording.has_times else 0)
         start = max(first, end - (self._window or end), self._range[0])
         end = min(end, self._range[1])
@@ -261,11 +261,11 @@ class IndexBuilder:
             return
         self._has_attached, tids = True, attached_tids(recording)
         start = recording.first_time or int(sched.time[0])
-        threads = [
-            number
-            for number, thread in enumerate(tasks.threads)
-            if thread.tid in tids and thread.pid is not None and tasks.exited[number] >= start
-        ]
+        first_lives: dict[int, int] = {}
+        for number, thread in enumerate(tasks.threads):
+            if thread.tid in tids and thread.pid is not None:
+                first_lives.setdefault(thread.tid, number)
+        threads = [number for number in first_lives.values() if tasks.exited[number] >= start]
         tasks.traced.update(threads)
         marks = Marks.build(len(threads), time=start, thread=np.array(threads), mark=Edge.NONE)
         self._carry = Marks.joined([marks, self._carry])
@@ -286,8 +286,8 @@ class IndexBuilder:
     def _holders(self) -> Column:
         return self._on_cpu[: self._cpus_seen().max(initial=-1) + 1].clip(NO_TASK)
 
-    def _close(self, end: int, blind_after: int, can: Capabilities) -> None:
-        marks = closing_marks(self._carry, end, blind_after, self._on_cpu, self._tasks, can)
+    def _close(self, end: int, ending: Ending, can: Capabilities) -> None:
+        marks = closing_marks(self._carry, end, ending, self._on_cpu, self._tasks, can)
         folded = fold(marks, None, len(self._tasks.threads), True)
         self._seal(Segment(end, end, *folded[:3], holders=self._holders(), is_open=True), can)
 

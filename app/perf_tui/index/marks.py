@@ -8,6 +8,7 @@ import numpy as np
 from perf_parsers.batch import NO_TASK, Kind, Samples, SchedEvents
 from perf_parsers.columns import Column, blend, constant, distinct, translate
 from perf_parsers.limits import MAX_TIME
+from perf_parsers.recording import Ending
 from perf_tui.index.capabilities import Capabilities, Source
 from perf_tui.index.machine import Mark, Marks
 from perf_tui.index.numbering import outlived
@@ -50,7 +51,7 @@ def _silent(moments: list[tuple[int, int]], mark: int) -> Marks:
 
 
 def closing_marks(
-    carry: Marks, end: int, blind_after: int, on_cpu: Column, tasks: Tasks, can: Capabilities
+    carry: Marks, end: int, ending: Ending, on_cpu: Column, tasks: Tasks, can: Capabilities
 ) -> Marks:
     """The carry, and what ends each thread's open intervals."""
     carry = with_burials(carry, MAX_TIME, tasks, can)
@@ -62,6 +63,12 @@ def closing_marks(
     elif can.whole_cpus:
         replaced = is_running & (on_cpu[carry.cpu] != carry.thread) & (carry.cpu >= 0)
         ends.mark[np.isin(threads, carry.thread[replaced])] = Mark.BLIND_END
+    if ending.is_cut:
+        # Only its end shows that a wait is no switch that the kernel dropped, and that is cut off.
+        is_waiting = (carry.mark == Edge.PREEMPT) | (carry.mark == Edge.WAKE)
+        waiting = np.setdiff1d(carry.thread[is_waiting], carry.thread[is_running])
+        ends.mark[np.isin(threads, waiting)] = Mark.BLIND_END
+    blind_after = end if ending.blind_after is None else ending.blind_after
     latest = np.zeros(len(threads), np.int64)
     np.maximum.at(latest, threads.searchsorted(carry.thread), carry.time)
     # Its last switch-out is missing, but it did not live on.

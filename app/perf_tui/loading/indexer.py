@@ -8,7 +8,7 @@ import numpy as np
 
 from perf_parsers.batch import Batch
 from perf_parsers.ordering import Stretch
-from perf_parsers.recording import Recording
+from perf_parsers.recording import Ending, Recording
 from perf_tui.loading.options import Detail, LoadOptions, Phase
 from perf_tui.loading.pipeline import Pipeline
 
@@ -59,15 +59,15 @@ class Indexer:
         """Until it has caught up with its input, only what is in its final order is shown."""
         self._await_folding()
         tail, reader, raw = None, pipeline.reader, pipeline.raw
-        blind_after = None
+        ending = Ending()
         if phase is not Phase.LOADING or self.builder.latest is None:
             reader.take_stock()
             tail = reader.order.peek()
-            blind_after = pipeline.recording.blind_after(is_live=phase is Phase.LIVE)
+            ending = pipeline.recording.ending(is_live=phase is Phase.LIVE)
             if phase is Phase.LOADING:
-                blind_after = pipeline.recording.every_cpu_until
+                ending = Ending(pipeline.recording.every_cpu_until, is_cut=True)
         recording = pipeline.recording.frozen()
-        snapshot = self.builder.snapshot(tail, recording, reader.stacks, raw, now, blind_after)
+        snapshot = self.builder.snapshot(tail, recording, reader.stacks, raw, now, ending)
         if self._options.window and snapshot.sealed and len(oldest := snapshot.segments[0].samples):
             stale = int(oldest.address.min()) - self._options.chunk_bytes * 16
             raw.forget_before(stale)

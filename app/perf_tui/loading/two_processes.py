@@ -119,9 +119,7 @@ class DecodingChild:
             raise UserError("The process that decodes the recording was killed.")
         if tail is None:
             recording.damage = "the process that decodes it was killed"
-        return indexer.builder.snapshot(
-            tail, recording, StackTable(), blind_after=recording.blind_after()
-        )
+        return indexer.builder.snapshot(tail, recording, StackTable(), ending=recording.ending())
 
 
 def _stop(child: int, channel: Channel[_Message]) -> None:
