@@ -10,7 +10,7 @@ from code_support import (
     sampler,
 )
 from perf_parsers.abi import Record, Sample
-from support import DATA, SAMPLES, result
+from support import DATA, SAMPLES, result, run
 from writer import MS, Writer
 
 SYMBOLS = [("caller", TEXT, 0x10), ("callee", TEXT + 0x10, 0x10)]
@@ -115,3 +115,12 @@ def test_what_each_aux_buffer_covers(tmp_path):
     covered = [(b["cpus"], [t["tid"] for t in b["threads"]]) for b in found["aux_buffers"]]
     assert covered == [([0], [10, 11]), ([0], [11, 12]), ([1, 2], [20])]
     assert any("perf script --itrace" in hint for hint in found["hints"])
+
+
+def test_the_level_below_l1_has_its_name(tmp_path):
+    writer = sampler(put(tmp_path / "app", elf_file(SYMBOLS)), fields=Sample.DATA_SRC)
+    writer.sample(0, 1000, PID, ip=CALLER, rest=writer.pack("Q", 2 | 2 << 5 | 7 << 33))
+    path = writer.save(tmp_path / "perf.data")
+    (row,) = result("mem", path)["levels"]
+    assert row["level"] == "L0 hit"
+    assert run("mem", path, "--csv", "--comm", "nosuch").out == ",".join(row) + "\n"

@@ -108,3 +108,12 @@ def test_what_a_finished_workload_left_running_is_left_alone(tmp_path):
     pid = int((tmp_path / "pid").read_text())
     assert not has_ended(pid)
     os.kill(pid, signal.SIGKILL)
+
+
+def test_the_pieces_of_an_earlier_run_keep_their_names(tmp_path):
+    program = build(tmp_path, BUSY.replace("NAME", "first_build"))
+    assert record(tmp_path, "--stop-on-delay", "99s", "--", program).returncode == 0
+    program.unlink()
+    piece = max(tmp_path.glob("perf.data.2*"))
+    assert record(tmp_path, "--light", "--", "true").returncode == 0
+    assert "first_build" in functions(piece)

@@ -223,9 +223,10 @@ def test_an_unusable_kallsyms_gives_no_names(tmp_path, text, complaint):
     assert any(complaint in hint for hint in result("report", *arguments)["hints"])
 
 
-def test_a_later_line_of_a_jit_map_replaces_an_earlier(tmp_path):
-    lines = f"{BASE:x} 100 old\n0x{BASE + 0x80:x} 0x20 JS:*new one a.js:1\r\n{BASE + 0x200:x} 8 b"
-    put(tmp_path / f"root/tmp/perf-{PID}.map", lines)
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
+def test_a_later_line_of_a_jit_map_replaces_an_earlier(tmp_path, newline):
+    lines = f"{BASE:x} 100 old\n0x{BASE + 0x80:x} 0x20 JS:*new one a.js:1\n{BASE + 0x200:x} 8 b"
+    put(tmp_path / f"root/tmp/perf-{PID}.map", lines.replace("\n", newline))
     writer = sampler()
     writer.mmap(PID, BASE, 0x1000, 0, "//anon")
     path = sampled(tmp_path, writer, [BASE, BASE + 0x90, BASE + 0x200])

@@ -8,8 +8,7 @@ from perf_parsers.columns import Column
 from perf_tui.analysis.hints import NO_CGROUPS, schedule_hints
 from perf_tui.analysis.latency import SORT_KEYS, LatencyTable
 from perf_tui.cli.inputs import Input, selection_of
-from perf_tui.cli.output import emit
-from perf_tui.errors import UserError
+from perf_tui.cli.output import emit, sort_keys
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.index.states import State
 from perf_tui.present.sheet import Sheet
@@ -26,9 +25,7 @@ _CSV_COLUMNS = (
 
 
 def print_latency(arguments: Namespace, finish_loading: Callable[[], Snapshot]) -> None:
-    keys = [_ALIASES.get(key.strip(), key.strip()) for key in arguments.sort]
-    if unknown := [key for key in keys if key not in SORT_KEYS]:
-        raise UserError(f"Cannot sort by {unknown[0]!r}. Choose from: {', '.join(SORT_KEYS)}")
+    keys = sort_keys(arguments.sort, SORT_KEYS, _ALIASES, "sort")
     snapshot = finish_loading()
     given = Input(arguments.file, snapshot, selection_of(arguments, snapshot), arguments)
     table = LatencyTable(snapshot, given.selection, arguments.group)

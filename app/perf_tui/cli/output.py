@@ -52,6 +52,15 @@ def reader_may_leave() -> Iterator[None]:
                 os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
+def sort_keys(
+    words: Iterable[str], known: Sequence[str], aliases: Mapping[str, str], verb: str
+) -> list[str]:
+    keys = list(dict.fromkeys(aliases.get(word.strip(), word.strip()) for word in words))
+    if unknown := [key for key in keys if key not in known]:
+        raise UserError(f"Cannot {verb} by {unknown[0]!r}. Choose from: {', '.join(known)}")
+    return keys
+
+
 def refuse_to_overwrite_recording(output: Path, recording: str) -> None:
     if output.is_file():
         with output.open("rb") as file:

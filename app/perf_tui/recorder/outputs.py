@@ -14,7 +14,7 @@ from typing import BinaryIO
 
 from perf_tui.errors import UserError
 from perf_tui.present.units import size
-from perf_tui.sources.files import File
+from perf_tui.sources.files import File, rotated_pieces
 from perf_tui.symbols.pack import is_pack, pack_path
 
 LEAST_FREE_BYTES = 256 << 10
@@ -67,7 +67,10 @@ def replacing(output: Path) -> Iterator[None]:
     old = output.with_name(output.name + ".old")
     with _own_turn_in(output.parent):
         if not os.path.lexists(output):
+            earlier_pieces = rotated_pieces(output)
             yield
+            if earlier_pieces:  # their names stay with them
+                _move_pack(output, earlier_pieces[-1])
             return
         _refuse_to_move(output, old)
         aside = output.rename(old.with_name(f"{old.name}.{os.getpid()}"))
@@ -81,8 +84,12 @@ def replacing(output: Path) -> Iterator[None]:
         aside.rename(old)
         if is_pack(pack_path(old)):
             pack_path(old).unlink()
-        if is_pack(pack_path(output)) and not os.path.lexists(pack_path(old)):
-            pack_path(output).rename(pack_path(old))
+        _move_pack(output, old)
+
+
+def _move_pack(recording: Path, new_name: Path) -> None:
+    if is_pack(pack_path(recording)) and not os.path.lexists(pack_path(new_name)):
+        pack_path(recording).rename(pack_path(new_name))
 
 
 def _refuse_to_move(*paths: Path) -> None:

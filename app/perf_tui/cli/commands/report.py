@@ -8,8 +8,7 @@ from perf_tui.analysis.histogram import SORT_KEYS, Histogram, Row
 from perf_tui.analysis.profile import profile
 from perf_tui.analysis.wait_reasons import WaitSites
 from perf_tui.cli.inputs import Input, open_input
-from perf_tui.cli.output import emit
-from perf_tui.errors import UserError
+from perf_tui.cli.output import emit, sort_keys
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.loading.options import Detail
 from perf_tui.present.sheet import Sheet
@@ -22,9 +21,7 @@ _HEADINGS = {"comm": "Thread", "dso": "Binary", "symbol": "Function"}
 
 
 def run(arguments: Namespace) -> None:
-    keys = list(dict.fromkeys(_ALIASES.get(key.strip(), key.strip()) for key in arguments.sort))
-    if unknown := [key for key in keys if key not in SORT_KEYS]:
-        raise UserError(f"Cannot group by {unknown[0]!r}. Choose from: {', '.join(SORT_KEYS)}")
+    keys = sort_keys(arguments.sort, SORT_KEYS, _ALIASES, "group")
     given = open_input(arguments, Detail.SAMPLES)
     snapshot, selection = given.snapshot, given.selection
     title = headline(
