@@ -57,38 +57,42 @@ class Rounds:
         return max(self._complete_until, int(switched[cpus].min()) if cpus else 0)
 
     def note(self, block: Block, times: Column, untimed: Column, switches: Switches) -> None:
-        starts_run = self._run_starts(times, switches)
+        run_starts = self._run_starts(times, switches)
         times = np.where(untimed, 0, times) if untimed.any() else times
         ends = round_ends(block, 2)  # the last round and the rest are all that count
         for place, (first, stop) in enumerate(pairwise([0, *ends, len(times)])):
             if first < stop:
-                rows = slice(first, stop)
-                self._add_runs(block.sizes[rows], times[rows], starts_run[rows])
+                inside = run_starts[slice(*run_starts.searchsorted([first, stop]))]
+                goes_on = not len(inside) or inside[0] != first
+                firsts = np.append(first, inside) if goes_on else inside
+                end = block.starts[stop - 1] + block.sizes[stop - 1]
+                sizes = np.diff(block.starts[firsts], append=end)
+                self._add_runs(sizes, np.maximum.reduceat(times[:stop], firsts), goes_on)
             if place < len(ends):
                 self._end_round()
 
     def _run_starts(self, times: Column, switches: Switches) -> Column:
-        """Time goes back where a run starts, or else the next switch is another CPU's."""
-        mask: Column = np.diff(times, prepend=self._last_time) < -_NESTING_NS
-        self._last_time = int(times[-1]) if len(times) else self._last_time
+        """The rows at which time goes back, or at which the switches are another CPU's."""
+        rows = np.flatnonzero(times[1:] < times[:-1]) + 1
+        found = [rows[times[rows - 1] - times[rows] > _NESTING_NS]]
+        if len(times):
+            found.append(np.flatnonzero(self._last_time - times[:1] > _NESTING_NS))
+            self._last_time = int(times[-1])
         if len(switches):
             lasts = run_lasts(switches.cpu)
             firsts = np.append(0, lasts[:-1] + 1)[int(switches.cpu[0] == self._last_cpu) :]
-            mask[switches.row[firsts]] = True
+            found.append(switches.row[firsts])
             if not (self._has_revisited or self.has_ended_one):
                 cpus = switches.cpu[firsts]
                 is_repeat = self._last_switch[cpus].any() or len(distinct(cpus)) < len(cpus)
                 self._has_revisited = bool(is_repeat and cpus.min() >= 0)
             self._last_switch[switches.cpu[lasts]] = switches.time[lasts]
             self._last_cpu = int(switches.cpu[-1])
-        return mask
+        return distinct(np.concatenate(found))
 
-    def _add_runs(self, sizes: Column, times: Column, starts_run: Column) -> None:
-        firsts = np.append(0, np.flatnonzero(starts_run[1:]) + 1)
-        run_bytes = np.add.reduceat(sizes, firsts, dtype=np.int64)
-        run_latest = np.maximum.reduceat(times, firsts)
+    def _add_runs(self, run_bytes: Column, run_latest: Column, last_goes_on: bool) -> None:
         kept = len(self._run_bytes)
-        if kept and not starts_run[0]:  # the last run goes on
+        if kept and last_goes_on:
             kept -= 1
             run_bytes[0] += self._run_bytes[kept]
             run_latest[0] = max(run_latest[0], self._run_latest[kept])
