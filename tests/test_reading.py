@@ -6,6 +6,7 @@ import os
 import re
 import struct
 import subprocess
+from operator import itemgetter
 
 import pytest
 
@@ -139,9 +140,16 @@ def test_a_killed_recorders_tracepoints_are_recognised(path, direction, monkeypa
         monkeypatch.setitem(IDS, name, 9000 + direction * (number - 310))
     w = write(simulate(3))
     expected = threads(w.save(path))
-    path.write_bytes(w.file(finished=False) + w.records[0][:20])
+    path.write_bytes(w.file(finished=False))
     assert threads(path) == expected
     assert "known layouts" in result("info", path)["formats_from"]
+
+    # After a torn record, other CPUs' events may be missing: only open waits are then in doubt.
+    path.write_bytes(w.file(finished=False) + w.records[0][:20])
+    closed = itemgetter("switches", "yields", "preempts", "delays", "delay_total_ns", "migrations")
+    assert [*map(closed, sorted(threads(path).values(), key=itemgetter("tid")))] == [
+        closed(expected[tid]) for tid in sorted(expected)
+    ]
 
 
 @pytest.mark.parametrize(

@@ -140,7 +140,9 @@ def test_without_whole_cpus_it_records_switches_and_says_what_is_missing(tmp_pat
     environment = with_perf(tmp_path, f'{refuse}; exec {shutil.which("perf")} "$@"')
     done = record(tmp_path, "--", "sleep", "0.05", env=environment)
     assert "--switch-events" in done.stderr and "perf_event_paranoid=-1" in done.stderr
-    assert "Permission denied" not in done.stderr
+    is_root = os.geteuid() == 0  # whom privileges cannot help, so perf's own reason is given
+    assert ("perf said: Permission denied" in done.stderr) == is_root
+    assert ("Run as root" in done.stderr) != is_root
     assert [row["comm"] for row in threads(tmp_path / "perf.data").values()] == ["sleep"]
 
 
