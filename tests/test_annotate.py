@@ -1,4 +1,5 @@
 import os
+import subprocess
 import sys
 import tempfile
 from collections import Counter
@@ -14,7 +15,7 @@ from code_support import (
     sampled_program,
     tool,
 )
-from support import SHOP, result, run
+from support import PERF_TUI, SHOP, result, run
 
 C = """volatile int sink;
 static inline int square(int x) {
@@ -134,6 +135,9 @@ def test_root_reads_sources_only_where_their_owner_could(theirs, mode):
         assert any("may not read it" in hint for hint in found["hints"]) == (mode != 0o644)
         assert any(line["source"] for line in result("annotate", path, "--source", name)["lines"])
         assert (folder / "program.c").read_text() == C  # so root is root again
+        # A new process has modules still to import, from where that user may have no access.
+        fresh = subprocess.run([*PERF_TUI, "annotate", path], capture_output=True, text=True)
+        assert fresh.returncode == 0, fresh.stderr
 
 
 def test_a_source_path_cannot_lead_out_of_the_given_folder(tmp_path):

@@ -582,7 +582,8 @@ def test_lost_events_make_no_finding_and_no_all_clear(scene):
     stalled(scene, lambda victim: victim.runs(1).waits(300, f"{MUTEX} get"))
     scene.more.append((250, lambda time: scene.writer.lost(time, 0)))
     assert scene.findings() == []
-    assert run("diagnose", *scene.arguments).out.startswith("No stall found: as far as")
+    said = " ".join(run("diagnose", *scene.arguments).out.split())
+    assert said.startswith("No stall found, but 59% of the threads' time is unknown. In the rest,")
 
 
 def test_kernel_threads_are_victims_only_when_selected(scene):

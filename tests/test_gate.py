@@ -69,3 +69,28 @@ def test_a_closed_pipe_keeps_the_status(form, new, status, both):
     os.close(writer)
     assert done.returncode == status
     assert both or (b"Worse: audio" in done.stderr) == bool(status)
+
+
+def test_a_closed_output_keeps_the_status():
+    for new, status in ((SHOP, 1), (CALM, 0)):
+        words = ["sh", "-c", '"$@" >&- 2>&-', "sh", *PERF_TUI, "diff", CALM, new, *LIMIT]
+        assert subprocess.run(words).returncode == status
+
+
+def with_loss(folder, wait):
+    writer = Writer()
+    writer.comm(5, "app")
+    writer.switch(1 * MS, 0, 5, "R", 0)
+    writer.switch((1 + wait) * MS, 0, 0, "R", 5)
+    writer.switch(200 * MS, 0, 5, "R", 6)
+    writer.lost(900 * MS, 0)
+    writer.switch(901 * MS, 0, 6, "R", 5)
+    return writer.save(folder / "lossy.data")
+
+
+def test_lost_events_can_hide_a_wait_but_not_excuse_one(tmp_path):
+    whole = named(tmp_path, "app")
+    assert "events were lost" in refusal(whole, with_loss(tmp_path, 1))
+    assert run("diff", whole, with_loss(tmp_path, 1), "--time", "0,0.1", *LIMIT).status == 0
+    assert run("diff", with_loss(tmp_path, 1), whole, *LIMIT).status == 0
+    assert run("diff", whole, with_loss(tmp_path, 100), *LIMIT).status == 1

@@ -123,3 +123,16 @@ def test_long_names_that_compress_well_are_no_bomb(tmp_path):
     assert run("pack", path).status == 0
     program.unlink()
     assert functions(path) == {symbol[0] for symbol in symbols}
+
+
+def test_a_users_own_file_is_not_packed_over(tmp_path):
+    path, pack = packed(tmp_path)
+    pack.write_text("mine")
+    outcome = run("pack", path)
+    assert (outcome.status, pack.read_text()) == (2, "mine") and "is no pack" in outcome.err
+
+
+def test_the_names_of_a_part_do_not_replace_those_of_the_whole(tmp_path):
+    path, pack = packed(tmp_path)
+    before, outcome = pack.read_bytes(), run("pack", path, "--max-memory", "1M")
+    assert (outcome.status, pack.read_bytes()) == (2, before) and "Only a part" in outcome.err

@@ -3,6 +3,7 @@
 import os
 import signal
 import subprocess
+import sys
 import time
 
 import pytest
@@ -100,6 +101,56 @@ def test_the_workloads_children_end_with_it(tmp_path, ending):
         recorder.send_signal(ending)
         until(lambda: all(map(has_ended, family)))
     assert result("info", tmp_path / "perf.data")["complete"]
+
+
+@pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGTERM])
+def test_an_orphan_ends_with_the_workload_too(tmp_path, ending):
+    work = "(sleep 60 & echo $! >pid); touch ready; sleep 60"
+    with running(tmp_path, *PERF_TUI, "record", "--light", "--", "sh", "-c", work) as recorder:
+        assert recorder.stderr.readline().startswith("Running:")
+        until((tmp_path / "ready").exists)
+        recorder.send_signal(ending)
+        until(lambda: has_ended(int((tmp_path / "pid").read_text())))
+
+
+def slow_to_end(seconds):
+    handler = f"lambda *_: (signal(15, lambda *_: 0), sleep({seconds}), open('saved', 'w'), exit())"
+    program = f"from signal import signal; from time import sleep; signal(15, {handler})"
+    return "--light", "--", sys.executable, "-c", f"{program}; open('ready', 'w'); sleep(60)"
+
+
+@pytest.mark.parametrize("is_patient", [True, False])
+def test_a_workload_gets_time_to_save_its_data_unless_the_user_insists(tmp_path, is_patient):
+    with running(tmp_path, *PERF_TUI, "record", *slow_to_end(4 if is_patient else 60)) as recorder:
+        assert recorder.stderr.readline().startswith("Running:")
+        until((tmp_path / "ready").exists)
+        recorder.send_signal(signal.SIGINT)
+        assert any(line.startswith("Waiting for the command") for line in recorder.stderr)
+        if not is_patient:
+            recorder.send_signal(signal.SIGINT)
+        assert ("was killed" in recorder.stderr.read()) != is_patient
+    assert (tmp_path / "saved").exists() == is_patient
+    assert result("info", tmp_path / "perf.data")["complete"]
+
+
+def test_a_rate_past_the_kernels_limit_is_lowered(tmp_path):
+    done = record(tmp_path, "--light", "-F", "99999999", "--", "true")
+    assert done.returncode == 0 and "kernel.perf_event_max_sample_rate" in done.stderr
+
+
+def test_a_command_that_never_ran_gets_no_verdict(tmp_path):
+    (tmp_path / "script").write_text("#!/no/such/interpreter\n")
+    (tmp_path / "script").chmod(0o755)
+    done = record(tmp_path, "--light", "--", "./script")
+    assert done.returncode == 2 and "No such file" in done.stderr and "stall" not in done.stderr
+
+
+def test_a_pack_is_as_private_as_its_own_run(tmp_path):
+    for _ in range(2):
+        for piece in tmp_path.glob("perf.data.2*"):
+            piece.chmod(0o644)
+        assert record(tmp_path, "--light", "--stop-on-delay", "99s", "--", "true").returncode == 0
+    assert (tmp_path / "perf.data.symbols").stat().st_mode & 0o777 == 0o600
 
 
 def test_what_a_finished_workload_left_running_is_left_alone(tmp_path):

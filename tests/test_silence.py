@@ -2,18 +2,23 @@
 
 import os
 import random
+import re
 from collections import defaultdict
 
 import pytest
 
 from perf_parsers.abi import Record
+from perf_parsers.header import read_header
 from perf_parsers.stream import zstd_module
 from perf_tui.analysis.events import GONE, EventList
 from perf_tui.analysis.selection import Selection
 from perf_tui.errors import UserError
 from perf_tui.loading import loader
+from perf_tui.loading.feed import Step
+from perf_tui.loading.file_feed import FileFeed
 from perf_tui.loading.loader import load
 from perf_tui.loading.options import Detail, Follow, LoadOptions, Phase
+from perf_tui.sources.files import File
 from schedules import simulate, write
 from snapshots import lives_of, rows_of
 from support import DATA, SHOP, result, run, threads
@@ -25,6 +30,7 @@ from writer import MS, Writer
 REPORTS = DATA / "reports"
 REAL = [SHOP, *(DATA / f"{name}.data" for name in ("lost", "shop-cpu-wide", "shop-pipe-zstd"))]
 REAL += [DATA / f"{name}.data" for name in ("killed-6.12", "overwrite", "shop-switch")]
+REAL += [REPORTS / "control-pause.data"]
 ENABLE_ON_EXEC = 12
 
 
@@ -81,6 +87,7 @@ def test_a_cut_file_has_no_stall_with_a_cause_and_says_what_is_unknown(tmp_path)
     assert max(stall["duration_ns"] for stall in result("explain", path)["stalls"]) < 15 * MS
     assert any("may lack some CPUs' events" in hint for hint in explained["hints"])
     assert result("diagnose", path)["findings"] == []
+    assert re.match(r"No stall found, but 9\d% of the threads' time is", run("diagnose", path).out)
 
 
 def starved(writer):
@@ -128,6 +135,10 @@ def test_a_pause_is_no_wait():
     [
         (["--control", "fifo:ctl"], "unknown"),
         (["-D", "0-10,900-999"], "unknown"),
+        (["-agD", "0-10,900-999"], "unknown"),
+        (["-aD0-10,900-999"], "unknown"),
+        (["--del=0-10,900-999"], "unknown"),
+        (["-oD0-10", "--data"], "preempted"),
         (["--control=fifo:/tmp/perf-tui-x/control"], "preempted"),  # which only pings
         (["--", "app", "--control", "x"], "preempted"),
     ],
@@ -144,6 +155,28 @@ def test_only_a_perf_that_could_be_paused_is_taken_to_have_been(
         data = compressed_by_round(w)
     (tmp_path / "perf.data").write_bytes(data)
     assert states(threads(tmp_path / "perf.data")[5])[state] >= 900
+
+
+@pytest.mark.parametrize(
+    ("option", "state"), [(["-D", "0-9,900-999"], "unknown"), ([], "preempted")]
+)
+def test_a_pause_without_rounds_as_under_threads(tmp_path, option, state):
+    header, own = Writer(cpus=1, command=["perf", "record", "--threads", *option]), Writer(cpus=1)
+    header.comm(5, "app")
+    header.save(tmp_path / "data")
+    for time, leaving, entering in ((1, 5, 6), (901, 6, 5), (902, 5, 6), (903, 6, 5)):
+        own.switch(time * MS, 0, leaving, "R", entering)
+    (tmp_path / "data.0").write_bytes(b"".join(own.records))
+    assert states(threads(tmp_path)[5])[state] >= 900
+
+
+def test_a_cut_takes_the_options_away_but_does_not_turn_a_pause_into_a_wait(tmp_path):
+    (path := tmp_path / "perf.data").write_bytes(
+        (REPORTS / "control-pause.data").read_bytes()[:11_173]
+    )
+    found = result("latency", path)
+    assert found["threads"][0]["delay_max_ns"] < 13 * MS
+    assert any("options are cut off" in hint for hint in found["hints"])
 
 
 def compressed_by_round(writer):
@@ -257,6 +290,16 @@ def test_a_followed_file_that_is_emptied_keeps_its_figures_and_shows_no_zeros(tm
     assert listed(follower.snapshot) == [(GONE, "")] * 4
     assert "truncated" in follower.snapshot.recording.warnings[0]
     assert longest_waits(follower.snapshot)[5] == 49 * MS
+
+
+def test_a_finished_file_that_is_truncated_keeps_its_figures_too(tmp_path):
+    path = starved(Writer(cpus=2)).save(tmp_path / "perf.data")
+    feed = FileFeed(LoadOptions(follow=Follow.ALWAYS), path)
+    steps = feed.steps()
+    assert Step.IDLE in steps
+    read = feed.pipeline
+    os.truncate(path, read_header(File.open(path).read_at, path.stat().st_size).data_end - 40)
+    assert [next(steps) for _ in range(3)] == [Step.IDLE] * 3 and feed.pipeline is read
 
 
 def test_half_a_record_is_gone_too(tmp_path):

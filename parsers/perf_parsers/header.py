@@ -87,11 +87,13 @@ def read_header(read_at: ReadAt, file_size: int) -> Header:
     features = _set_bits(bitmap.ljust(32, b"\0"), order)
     if data_end + 16 * len(features) > file_size:
         recording.damage = f"the file is cut short at byte {file_size}"
+        recording.lacks_closing_sections = True
         return Header(recording, data_start, min(data_end, file_size))
     places = struct.iter_unpack(order + "QQ", read_at(data_end, 16 * len(features)))
     for feature, (offset, size) in zip(features, places, strict=False):
         if offset + size > file_size:
             recording.damage = f"the file's closing sections are cut short at byte {file_size}"
+            recording.lacks_closing_sections = True
         else:
             apply_feature(recording, feature, partial(section, offset, size, "it"))
     return Header(recording, data_start, data_end)

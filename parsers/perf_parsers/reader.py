@@ -68,6 +68,7 @@ class Reader:
         self.order.open(stream, is_one_buffer)
         if is_one_buffer:
             self._open_buffers.add(stream)
+            self.recording.has_file_per_buffer = True
 
     def close(self, stream: int) -> None:
         """For a stream of a directory, which has nothing more."""

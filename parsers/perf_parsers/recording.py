@@ -13,6 +13,8 @@ from perf_parsers.limits import MAX_EVENTS
 from perf_parsers.tracing import TraceFormat
 
 OWN_CONTROL_FOLDER = "perf-tui-"  # begins the name of the folder with our recorder's control pipe
+_LONG_OPTION = re.compile(r"(--[\w-]+)(?:=(.*))?", re.DOTALL)
+_SHORT_OPTION = re.compile(r"-[abBdginNPqRsTvW]*(\w)(.*)", re.DOTALL)  # those take no value
 _HEADER_FACTS = (
     *("hostname", "kernel", "perf_version", "arch", "cpu_model", "cpus_online", "command"),
     *("wall_clock_offset", "formats_from"),
@@ -109,6 +111,7 @@ class Recording:
     every_cpu_until: int = 0  # each CPU's events have been read up to this time
     enabled_until: int = 0  # the last event that a pause would have silenced, if there can be one
     has_rounds: bool = False
+    has_file_per_buffer: bool = False  # as with --threads, which marks no rounds
     is_mid_round: bool = False  # some CPUs' part of the last round may be missing
     is_mid_record: bool = False
     has_flagged_switches: bool = False
@@ -123,6 +126,7 @@ class Recording:
     lost_in_hardware: int = 0
     in_pid_namespace: bool | None = None
     finished: bool = True
+    lacks_closing_sections: bool = False  # although perf wrote them
     damage: str = ""  # why reading stopped early
     memory_limit: int = 0  # the one that stopped it, if any did
     warnings: list[str] = field(default_factory=list)
@@ -147,15 +151,24 @@ class Recording:
         """The value that `perf record` was given for an option. An unfinished file has none."""
         words = self.command[: self.command.index("--")] if "--" in self.command else self.command
         for word, following in zip(words, [*words[1:], ""], strict=False):
-            for name in names:
-                prefix = name + "=" * name.startswith("--")
-                if word == name or word.startswith(prefix):
-                    return word[len(prefix) :] or following
+            if found := _LONG_OPTION.fullmatch(word):  # which perf lets users abbreviate
+                if any(name.startswith(found[1]) for name in names):
+                    return found[2] or following
+            elif (found := _SHORT_OPTION.fullmatch(word)) and f"-{found[1]}" in names:
+                return found[2] or following
         return None
 
     @property
     def may_be_paused(self) -> bool:
-        """perf took commands from someone, or had a list of times at which to record."""
+        """perf took commands, or had a list of times, or its options have been cut off."""
+        return self.has_lost_command or self._was_pausable
+
+    @property
+    def has_lost_command(self) -> bool:
+        return self.lacks_closing_sections and not self.command
+
+    @property
+    def _was_pausable(self) -> bool:
         control, delay = self.option("--control"), self.option("-D", "--delay") or ""
         is_controlled = control is not None and f"/{OWN_CONTROL_FOLDER}" not in control
         return is_controlled or bool(re.match(r"\d+-", delay))
@@ -163,7 +176,7 @@ class Recording:
     @property
     def has_unsampled_spells(self) -> bool:
         """Switch records go on while the other events wait for their turn."""
-        return self.may_be_paused or self.option("-D", "--delay") is not None
+        return self._was_pausable or self.option("-D", "--delay") is not None
 
     @property
     def lost_events(self) -> int:

@@ -133,3 +133,10 @@ class PauseFinder:
                     found.append(Pause(self._earliest, self._latest_at_end))
                 self._latest_at_end, self._earliest = self.latest, MAX_TIME
         return found
+
+
+def silences(times: Column, before: int) -> list[Pause]:
+    """Without rounds, any might be a pause. `times` are in order, and follow `before` or 0."""
+    times = np.append(before, times) if before else times
+    rows = np.flatnonzero(np.diff(times) >= _LEAST_PAUSE_NS)
+    return list(map(Pause, times[rows + 1].tolist(), times[rows].tolist()))

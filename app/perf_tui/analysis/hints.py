@@ -47,7 +47,7 @@ def warnings(snapshot: Snapshot) -> list[str]:
     """What is wrong with the recording itself."""
     recording, found = snapshot.recording, []
     if recording.damage:
-        found.append(f"Partial result: {recording.damage}. All before that is shown.")
+        found.append(f"Partial result: {recording.damage}. All before that was read.")
     if recording.memory_limit:
         found.append(
             f"Partial result: loading stopped at the memory limit of {recording.memory_limit >> 20}"
@@ -206,8 +206,11 @@ def _stepped_down(snapshot: Snapshot) -> list[str]:
 def _blind_spells(snapshot: Snapshot) -> list[str]:
     found = []
     if pauses := [gap.until - gap.since for gap in snapshot.gaps if gap.kind is Blindness.PAUSE]:
+        seconds = f"{sum(pauses) / 1e9:.3f} s"
         found.append(
-            f"perf seems to have been paused (by --control or -D) for {sum(pauses) / 1e9:.3f} s. "
+            f"perf's options are cut off, so {seconds} of silence may be pauses, and are unknown."
+            if snapshot.recording.has_lost_command
+            else f"perf seems to have been paused (by --control or -D) for {seconds}. "
             "Nothing was recorded then, so that time is unknown, and is no wait."
         )
     cuts = [gap.since for gap in snapshot.gaps if gap.kind is Blindness.CUT]

@@ -42,6 +42,8 @@ def main(argv: list[str] | None = None) -> int:
 
 
 def run_and_exit() -> NoReturn:
+    for name in ("stdout", "stderr"):  # Python has None for one that the shell has closed
+        setattr(sys, name, getattr(sys, name) or open(os.devnull, "w"))  # noqa: SIM115
     status = main()
     for stream in (sys.stderr, sys.stdout):  # a command that failed may have printed something
         with suppress(OSError):

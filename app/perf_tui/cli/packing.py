@@ -9,7 +9,7 @@ from perf_tui.errors import UserError
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.sources.files import rotated_pieces
 from perf_tui.symbols.binary import Binary, Symbol
-from perf_tui.symbols.pack import encode_pack, pack_path, save_pack
+from perf_tui.symbols.pack import encode_pack, is_pack, pack_path, save_pack
 from perf_tui.symbols.symbolizer import Symbolizer
 
 
@@ -19,6 +19,8 @@ class Packed(NamedTuple):
 
 
 def write_pack(recording: Path, snapshot: Snapshot, symbolizer: Symbolizer) -> Packed:
+    path = pack_path(recording)
+    _refuse_to_lose(path, snapshot)
     resolve_every_stack(snapshot, symbolizer)
     used: dict[Binary, set[Symbol]] = defaultdict(set)
     for number, symbols in symbolizer.extents.items():
@@ -29,11 +31,22 @@ def write_pack(recording: Path, snapshot: Snapshot, symbolizer: Symbolizer) -> P
         for key, each in binaries.items()
         if used[each] or any(each.rules.values())
     ]
-    packed, path = encode_pack(snapshot.recording, entries), pack_path(recording)
+    packed = encode_pack(snapshot.recording, entries)
     # A folder has its header in `data`, and a rotating perf leaves only its pieces.
-    files = [recording / "data", recording, *rotated_pieces(recording)]
+    files = [recording / "data", recording, *reversed(rotated_pieces(recording))]
     try:
         save_pack(path, packed, next(filter(Path.exists, files), recording).stat())
     except OSError as error:
         raise UserError(f"Cannot write {path}: {error.strerror}.") from error
     return Packed(len(packed), {each: len(used[each]) for each in binaries.values()})
+
+
+def _refuse_to_lose(path: Path, snapshot: Snapshot) -> None:
+    if is_pack(path):
+        if snapshot.recording.memory_limit or snapshot.is_trimmed:
+            raise UserError(
+                f"Only a part of the recording was loaded, and {path} may have the only copy of "
+                "other parts' names. Load it whole, or move that file away."
+            )
+    elif path.is_file() and not path.is_symlink() and path.stat().st_size:
+        raise UserError(f"{path} is no pack, and will not be overwritten. Move it away.")

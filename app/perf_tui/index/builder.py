@@ -22,6 +22,7 @@ from perf_parsers.batch import (
 from perf_parsers.columns import Column, distinct, run_lasts
 from perf_parsers.limits import MAX_CPUS, MAX_TIME
 from perf_parsers.recording import Ending, Recording
+from perf_parsers.rounds import silences
 from perf_parsers.stacks import StackTable
 from perf_tui.errors import IntervalsNeeded
 from perf_tui.index.blind_spots import ANY_CPU, Blindness, Gap, hide_unseen
@@ -69,6 +70,7 @@ class IndexBuilder:
         self._carried: dict[object, object] = {}
         self._dropped = 0
         self._has_attached = False
+        self._last_sched_time = 0
 
     @property
     def batch_size(self) -> int:
@@ -204,6 +206,9 @@ class IndexBuilder:
 
         losses = [record for record in batch.rare if isinstance(record, Lost)]
         pauses = [record for record in batch.rare if isinstance(record, Pause)]
+        if recording.has_file_per_buffer and recording.may_be_paused and len(sched):
+            pauses = silences(sched.time, self._last_sched_time)
+            self._last_sched_time = int(sched.time[-1])
         gaps = [Gap(loss.time, loss.since, loss.cpu) for loss in losses]
         gaps += [Gap(pause.time, pause.since, ANY_CPU, Blindness.PAUSE) for pause in pauses]
         self._add_gaps(gaps, can)

@@ -35,9 +35,19 @@ class FileFeed(Feed):
             if not stays or self.path is None:
                 return
             yield Step.CHANGED
-            while not last.is_replaced(self.path):
+            while not last.is_replaced(self.path) or self._is_truncated(last):
                 yield Step.IDLE
             patient = True
+
+    def _is_truncated(self, piece: Piece) -> bool:
+        """The file at the path has less of the same recording than has been read."""
+        assert self.path
+        try:
+            now = Piece.open(self.path)
+        except (OSError, FormatError):
+            return False
+        is_cut = now.header.recording.lacks_closing_sections or not now.header.recording.finished
+        return is_cut and now.is_of_same_run(piece) and now.file.size() < piece.read_until
 
     def _await_piece(self, patient: bool) -> Generator[Step, None, Piece]:
         if self.path is None:

@@ -18,6 +18,7 @@ from perf_tui.present.threads import thread_name, unique_name
 from perf_tui.present.units import duration, seconds
 from perf_tui.present.verdict import Clock
 
+_MUCH_UNKNOWN = 0.25
 _STACK_FRAMES = 6
 _NAME_CELLS = 48
 _ADVICE = {
@@ -131,10 +132,14 @@ def nothing_found(snapshot: Snapshot, selection: Selection, diagnosis: Diagnosis
     can, recording = snapshot.can, snapshot.recording
     if not can.states:
         return "This recording cannot show stalls, as it does not tell when threads ran."
-    if not len(LatencyTable(snapshot, selection)):
+    if not len(table := LatencyTable(snapshot, selection)):
         return "No selected thread has a scheduling event, so there is nothing to diagnose."
     whose = "selected thread" if selection.has_threads else "thread"
     fact = f"no {whose} was held up for {duration(diagnosis.least)} or more"
+    times = table.states.sum(axis=0, dtype=float)
+    if (unknown := times[State.UNKNOWN] / max(times.sum(), 1)) >= _MUCH_UNKNOWN:
+        share = f"{int(100 * unknown)}% of the {whose}s' time is unknown"
+        return f"No stall found, but {share}. In the rest, {fact}."
     is_whole = can.all_wakeups and hints.has_all_wait_stacks(snapshot)
     if not is_whole or snapshot.gaps or recording.damage or diagnosis.unexamined:
         return f"No stall found: as far as this recording shows, {fact}."

@@ -1,7 +1,7 @@
 """A process that ends perf and all that the command started, even if we are killed outright.
 
 perf ends only the command itself. The command's children are then nobody's, so they have to be
-known beforehand.
+known beforehand, or by a mark in their environment.
 """
 
 import os
@@ -11,16 +11,26 @@ import time
 from contextlib import suppress
 
 from perf_tui.lifetime import set_thread_name
-from perf_tui.recorder.processes import Process, living, with_descendants
+from perf_tui.recorder.processes import (
+    Process,
+    ignores_sigterm,
+    in_session_with,
+    living,
+    with_descendants,
+)
 
+MARK = "PERF_TUI_RECORDING"
+GRACE_SECONDS = 30  # a server may save its data as it ends
+_DEAF_GRACE_SECONDS = 2  # if all that are left ignore SIGTERM
 _LOOK_SECONDS, _SLOWEST_LOOK_SECONDS = 0.02, 0.5
-_GRACE_SECONDS = 2
-_END, _RELEASE = b"e", b"r"
+_END, _RELEASE, _KILL = b"e", b"r", b"k"
 
 
 class Guardian:
-    def __init__(self, perf: int) -> None:
-        orders, self._orders = os.pipe()
+    def __init__(self, perf: int, mark: str) -> None:
+        """`mark` is the value of MARK in perf's environment."""
+        orders, ordering = os.pipe()
+        self._orders = open(ordering, "wb", 0)  # noqa: SIM115
         self._done, done = os.pipe()
         with suppress(OSError):  # a machine in trouble may allow no more processes
             if child := os.fork():
@@ -28,7 +38,7 @@ class Guardian:
             else:
                 try:
                     _detach(orders, done)
-                    _guard(perf, orders, done)
+                    _guard(perf, mark, orders, done)
                 finally:
                     os._exit(0)
         os.close(orders)
@@ -36,11 +46,19 @@ class Guardian:
 
     def dismiss(self, ends_all: bool) -> None:
         """Returns once they have all been told to end. Otherwise they are left as they are."""
-        with suppress(BrokenPipeError):
-            os.write(self._orders, _END if ends_all else _RELEASE)
-        select.select([self._done], [], [], _GRACE_SECONDS)
-        os.close(self._orders)
+        self._order(_END if ends_all else _RELEASE)
+        select.select([self._done], [], [], _DEAF_GRACE_SECONDS)
         os.close(self._done)
+
+    def cut_grace_short(self) -> None:
+        self._order(_KILL)
+
+    def close(self) -> None:
+        self._orders.close()
+
+    def _order(self, order: bytes) -> None:
+        with suppress(BrokenPipeError):
+            self._orders.write(order)
 
 
 def _detach(*kept: int) -> None:
@@ -55,7 +73,7 @@ def _detach(*kept: int) -> None:
             os.close(descriptor)
 
 
-def _guard(perf: int, orders: int, done: int) -> None:
+def _guard(perf: int, mark: str, orders: int, done: int) -> None:
     if (head := living(perf)) is None:
         return
     family, pause = _grown({head}, head), _LOOK_SECONDS
@@ -63,13 +81,24 @@ def _guard(perf: int, orders: int, done: int) -> None:
         family, pause = _grown(family, head), min(pause * 1.05, _SLOWEST_LOOK_SECONDS)
     if os.read(orders, 1) == _RELEASE:
         return
-    family = _grown(family, head)
+    family = _grown(family | in_session_with(head.session, f"{MARK}={mark}"), head)
     _signal(sorted(family, key=lambda each: each != head), signal.SIGTERM)
     os.close(done)
-    family, deadline = family - {head}, time.monotonic() + _GRACE_SECONDS  # perf may take its time
-    while (family := _grown(family, head)) and time.monotonic() < deadline:
-        time.sleep(_LOOK_SECONDS)
-    _signal(list(family), signal.SIGKILL)
+    _signal(list(_after_grace(family - {head}, head, orders)), signal.SIGKILL)
+
+
+def _after_grace(family: set[Process], head: Process, orders: int) -> set[Process]:
+    """Those that are left. perf is not among them: it may take its time."""
+    began, pipes = time.monotonic(), [orders]
+    while family := _grown(family, head):
+        are_deaf = all(ignores_sigterm(each.pid) for each in family)
+        if time.monotonic() - began >= (_DEAF_GRACE_SECONDS if are_deaf else GRACE_SECONDS):
+            break
+        if select.select(pipes, [], [], _LOOK_SECONDS)[0]:
+            if os.read(orders, 1) == _KILL:
+                break
+            pipes = []
+    return family
 
 
 def _grown(family: set[Process], head: Process) -> set[Process]:

@@ -8,7 +8,7 @@ import subprocess
 import tempfile
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -20,7 +20,7 @@ from perf_tui.present.units import size
 from perf_tui.recorder import refusals
 from perf_tui.recorder.control import Control
 from perf_tui.recorder.governor import Governor
-from perf_tui.recorder.guardian import Guardian
+from perf_tui.recorder.guardian import GRACE_SECONDS, MARK, Guardian
 from perf_tui.recorder.outputs import Log, full_disk_text, header_file, remove, replacing, size_of
 from perf_tui.recorder.plans import OPTIONAL, Plan, Request, Sight, can_step_down, plans
 from perf_tui.recorder.processes import first_with_open, living, with_descendants
@@ -32,6 +32,9 @@ _START_POLL_SECONDS = 0.005
 _ANSWER_SECONDS, _OLD_PERF_START_SECONDS = 2, 0.2
 _URGENT_NICE = -20  # among hundreds of runnable threads, perf would not get to empty its buffers
 _PERF_STOP_SECONDS = 60  # it may read the whole recording again, for build ids
+_SLOW_END_SECONDS = 2.5
+_SLOW_END = f"Waiting for the command to end. It is killed after {GRACE_SECONDS} s, or by Ctrl-C."
+_KILLED = "The command did not end on SIGTERM, and was killed."
 _OLD_PERF = "This perf is older than 5.12, so it cannot step down when the machine is busy"
 
 
@@ -56,6 +59,9 @@ class Perf:
         self._deadline: float | None = None
         self._was_stopped = False
         self._stopping = threading.Lock()
+        self._stopping_since: float | None = None
+        self._ending_notice = ""
+        self._mark = f"{os.getpid()}.{time.monotonic_ns()}"
         self._governor = Governor(())
         self._out_of_room = ""
 
@@ -95,8 +101,9 @@ class Perf:
 
     @property
     def notices(self) -> list[str]:
-        """What it has had to leave out so far."""
-        return list(filter(None, [*self._governor.notices.values(), self._out_of_room]))
+        """What it has had to leave out so far, and how the command takes being ended."""
+        notices = [*self._governor.notices.values(), self._out_of_room, self._ending_notice]
+        return list(filter(None, notices))
 
     def stop_in(self, seconds: float) -> None:
         """Safe from any thread. The earliest deadline holds."""
@@ -105,25 +112,43 @@ class Perf:
     def dump(self) -> None:
         self._signal(signal.SIGUSR2)
 
-    def stop(self) -> None:
+    def stop(self, tell_notices: Callable[[], None] = lambda: None) -> None:
         """perf finishes its file. The workload ends, with all that it has started."""
-        with self._stopping:
-            if self._process is None:
-                return
-            is_cut_short = self.is_running
-            self._was_stopped |= is_cut_short
-            if guardian := self._guardian:
-                self._guardian = None
-                guardian.dismiss(ends_all=is_cut_short or self._has_reached_max_size())
-            self._signal(signal.SIGTERM)
-            if is_cut_short and not self._shares_terminal:  # so its process group is its own
-                with suppress(ProcessLookupError):
-                    os.killpg(self._process.pid, signal.SIGTERM)
-            try:
-                self._process.wait(_PERF_STOP_SECONDS)
-            except subprocess.TimeoutExpired:
+        if self._process is None:
+            return
+        since = self._ask_to_stop(self._process)
+        while self.is_running:
+            waited = time.monotonic() - since
+            is_slow = waited > _SLOW_END_SECONDS and bool(self.workload and living(self.workload))
+            self._ending_notice = _SLOW_END * is_slow
+            if waited > GRACE_SECONDS + _PERF_STOP_SECONDS:
                 self._process.kill()
-                self._process.wait()
+            try:
+                tell_notices()
+                time.sleep(_START_POLL_SECONDS)
+            except KeyboardInterrupt:  # an early one is no impatience: a hang-up can come twice
+                if is_slow and self._guardian:
+                    self._guardian.cut_grace_short()
+                elif waited > _SLOW_END_SECONDS:
+                    raise
+        was_killed = self._process.returncode in (-signal.SIGKILL, 128 + signal.SIGKILL)
+        self._ending_notice = _KILLED * (was_killed and self._was_stopped and bool(self.workload))
+        if self._guardian:
+            self._guardian.close()
+
+    def _ask_to_stop(self, process: subprocess.Popen[bytes]) -> float:
+        """Asks only once, and returns when that was."""
+        with self._stopping:
+            if self._stopping_since is None:
+                self._stopping_since, is_cut_short = time.monotonic(), self.is_running
+                self._was_stopped |= is_cut_short
+                if self._guardian:
+                    self._guardian.dismiss(ends_all=is_cut_short or self._has_reached_max_size())
+                self._signal(signal.SIGTERM)
+                if is_cut_short and not self._shares_terminal:  # so its process group is its own
+                    with suppress(ProcessLookupError):
+                        os.killpg(process.pid, signal.SIGTERM)
+            return self._stopping_since
 
     def _signal(self, number: int) -> None:
         if self.is_running:
@@ -205,11 +230,13 @@ class Perf:
     def _launch(self, plan: Plan, control: Control) -> None:
         request, shared = self.request, self._shares_terminal
         self.log.clear()
+        self._guardian = self._stopping_since = None
         self._process = subprocess.Popen(
             _words(self._options(plan, control), request.output, request.command),
             stdin=None if shared else subprocess.DEVNULL,
             stdout=None if shared else self.log.file,
             stderr=None if shared else self.log.file,
+            env={**os.environ, MARK: self._mark},
             start_new_session=not shared,
             preexec_fn=partial(die_with, os.getpid(), signal.SIGTERM),
         )
@@ -235,7 +262,7 @@ class Perf:
             output = header_file(self.request.output)
             if (perf := first_with_open(with_descendants([self.pid]), output)) is None:
                 return
-            self.pid, self._guardian = perf, Guardian(perf)
+            self.pid, self._guardian = perf, Guardian(perf, self._mark)
         if self.request.command and self.workload is None:
             self.workload = next(iter(with_descendants([self.pid])[1:]), None)
 

@@ -1,6 +1,7 @@
 """What /proc says of processes."""
 
 import os
+import signal
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -29,6 +30,23 @@ def living(pid: int) -> Process | None:
     if fields and (fields[0] != b"Z" or int(fields[17]) > 1):
         return Process(pid, session=int(fields[3]), started=int(fields[19]))
     return None
+
+
+def ignores_sigterm(pid: int) -> bool:
+    fields = _stat_fields(pid)
+    return bool(fields) and bool(int(fields[30]) >> signal.SIGTERM - 1 & 1)
+
+
+def in_session_with(session: int, variable: str) -> set[Process]:
+    """Those that were started with this NAME=value in their environment."""
+    found = set()
+    for process in map(living, map(int, filter(str.isdigit, os.listdir("/proc")))):
+        if process and process.session == session:
+            with suppress(OSError):
+                environment = Path(f"/proc/{process.pid}/environ").read_bytes().split(b"\0")
+                if variable.encode() in environment:
+                    found.add(process)
+    return found
 
 
 def with_descendants(pids: Sequence[int]) -> tuple[int, ...]:

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from perf_tui.lifetime import libc
-from perf_tui.symbols.binary import read_text
+from perf_tui.symbols.binary import read_bytes
 
 _NOGROUP = 65534
 _groups_lock = threading.Lock()
@@ -17,18 +17,19 @@ _groups_lock = threading.Lock()
 def read_source(path: Path, owners: set[int]) -> str | None:
     """For root, only what each of these users could read. They chose the path."""
     others = owners - {0} if os.geteuid() == 0 else set()
-    text = None if others else read_text(path)
+    data = None if others else read_bytes(path)
     for uid in others:
         try:
             with _file_access_of(uid):
                 # Root's other rights would still open /proc's links, and its files of no size.
                 real = Path(os.path.realpath(path))
-                text = read_text(real) if real.stat().st_size else None
+                data = read_bytes(real) if real.stat().st_size else None
         except (OSError, ValueError):
             return None
-        if text is None:
+        if data is None:
             return None
-    return text
+    # Only now, as that user may not be able to read the codec's module.
+    return None if data is None else data.decode("utf-8-sig", "replace")
 
 
 @contextmanager

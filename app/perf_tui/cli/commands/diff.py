@@ -34,6 +34,9 @@ def run(arguments: Namespace) -> int:
     if limits:
         _refuse_blind_gate(old, new, pairs)
     broken = breaches(pairs, limits)
+    if limits and not broken and _has_losses(new):  # they can hide a wait, but not invent one
+        reason = " ".join(warnings(new.snapshot))
+        raise UserError(f"The limits cannot be checked on {new.path}. {reason}")
     hints = [
         f"{given.path}: {hint}"
         for given in sides.values()
@@ -94,6 +97,12 @@ def _why_blind(given: Input) -> str:
         return " ".join(problems)
     is_known = LatencyTable(snapshot, selection).states[:, : State.UNKNOWN].any()
     return "" if is_known else "The recording does not show what any selected thread did."
+
+
+def _has_losses(given: Input) -> bool:
+    start, end = given.selection.span(given.snapshot)
+    losses = [gap for gap in given.snapshot.gaps if gap.is_loss]
+    return any(gap.since <= end and gap.until >= start for gap in losses)
 
 
 def _limit(text: str) -> Limit:

@@ -34,6 +34,7 @@ _LONGEST_STALL_SECONDS = 10.0  # for which one that goes on is recorded, to see 
 _AFTERMATH_PIECES = 2  # any more, and perf might delete the piece that holds the wait
 _WATCHED_NS = 20_000_000_000
 _POLL_SECONDS = 0.1
+_MAX_SAMPLE_RATE = Path("/proc/sys/kernel/perf_event_max_sample_rate")
 
 
 def run(arguments: Namespace) -> int:
@@ -85,20 +86,27 @@ def run(arguments: Namespace) -> int:
             else:
                 recording.wait()
             status = status if has_screen else perf.status
-    say(*recording.untold_notices())
+        perf.stop(recording.tell_notices)
+    recording.tell_notices()
     pieces = [path for path in rotated_pieces(request.output) if path not in earlier]
     kept = wrap_up(perf, pieces, recording.last_dump, recording.selection)
     with suppress(KeyboardInterrupt):
-        read_back(perf, kept, recording.selection, with_findings=not (has_screen or is_waiting))
+        with_findings = not (has_screen or is_waiting or kept.problem)
+        read_back(perf, kept, recording.selection, with_findings)
     if kept.problem:
         raise UserError(kept.problem)
     return status
 
 
 def _clock_rate(arguments: Namespace) -> str:
-    if arguments.freq:
-        return f"freq={arguments.freq}"
-    return f"period={arguments.count}" if arguments.count else ""
+    if not arguments.freq:
+        return f"period={arguments.count}" if arguments.count else ""
+    # perf lowers its own -F to the limit, but fails on an event's rate with a misleading error.
+    with suppress(OSError):
+        if arguments.freq > (most := int(_MAX_SAMPLE_RATE.read_text())):
+            say(f"Sampling {most} times a second, which is kernel.{_MAX_SAMPLE_RATE.name}.")
+            return f"freq={most}"
+    return f"freq={arguments.freq}"
 
 
 class _Recording:
@@ -112,13 +120,13 @@ class _Recording:
             self.selection, self._least or 0, partial(make_symbolizer, arguments.output)
         )
         self._caught: Interval | Finding | None = None
-        self._told = 0
+        self._told: set[str] = set()
         self.last_dump: Path | None = None  # that was asked for
 
-    def untold_notices(self) -> list[str]:
-        notices = self._perf.notices
-        untold, self._told = notices[self._told :], len(notices)
-        return untold
+    def tell_notices(self) -> None:
+        untold = [notice for notice in self._perf.notices if notice not in self._told]
+        self._told.update(untold)
+        say(*untold)
 
     def _loader(self, path: str, follow: Follow, detail: Detail) -> Loader:
         watched = max(_WATCHED_NS, 4 * self._least) if self._least else None
@@ -160,7 +168,7 @@ class _Recording:
         if self._least:
             self._wait_for_catch(self._least)
         while self._perf.is_running:
-            say(*self.untold_notices())
+            self.tell_notices()
             time.sleep(_POLL_SECONDS)
 
     def _wait_for_catch(self, least: int) -> None:
@@ -170,7 +178,7 @@ class _Recording:
         loader = self._loader(path, Follow.UNTIL_FINISHED, Detail.SAMPLES)
 
         def listener(status: Status, snapshot: Snapshot | None) -> None:
-            say(*self.untold_notices())
+            self.tell_notices()
             if snapshot:
                 self._watch(loader, snapshot, status.phase is not Phase.LIVE)
 
