@@ -21,6 +21,7 @@ from scenes import (
     START,
     TIMER,
     Scene,
+    Thread,
     Wake,
     loopback,
     network_card,
@@ -208,6 +209,24 @@ def test_waits_that_time_out_and_are_retried_are_one_wait(scene):
 
     stalled(scene, retry)
     assert gist(scene.finding()) == ("busy", "holder", "rebuild", 300)
+
+
+@pytest.mark.parametrize(("unseen_ms", "cause"), [(8, "busy"), (1, "unknown"), (50, "unknown")])
+def test_a_try_whose_wake_up_is_missing_timed_out_if_its_length_fits(scene, unseen_ms, cause):
+    busy, turn = holder(scene), f"{CONDITION} take_turn"
+
+    def retry(victim):
+        while victim.now < 320:
+            victim.waits(5, turn).runs(0.02)
+        victim.waits(unseen_ms, turn, wake=None).runs(0.02)
+        while victim.now < 392:
+            victim.waits(5, turn).runs(0.02)
+        victim.waits_until(400, turn, busy)
+
+    stalled(scene, retry)
+    finding = scene.findings("--comm", "victim")[0]
+    assert finding["cause"] == cause
+    assert ("incomplete" in str(finding["notes"])) == (cause == "unknown")
 
 
 @pytest.fixture
@@ -417,6 +436,17 @@ def test_priority_inheritance(scene, priority, is_boosted):
     busy, lock = holder(scene, priority=priority), f"futex_lock_pi {MUTEX} get"
     stalled(scene, lambda victim: victim.waits_until(400, lock, busy), priority=REAL_TIME)
     assert ("inheritance boosted" in scene.finding()["verdict"]) == is_boosted
+
+
+def test_a_holder_is_boosted_while_its_waiter_still_spins(scene):
+    before = scene.thread("holder").runs(101).leaves("R")
+    boosted = Thread(scene, before.tid, before.cpu + 5, REAL_TIME, 101.5)
+    boosted.runs(299, "| | rebuild").leaves()
+    lock = f"futex_lock_pi {MUTEX} get"
+    stalled(
+        scene, lambda victim: victim.runs(3).waits_until(400, lock, boosted), priority=REAL_TIME
+    )
+    assert "inheritance boosted" in scene.findings("--comm", "victim")[0]["verdict"]
 
 
 def displaced(scene, stack, *, own=120, other=120):

@@ -15,6 +15,7 @@ from perf_tui.analysis.diagnosis.meanings import LOCKS, STOPS, Role, Source
 from perf_tui.analysis.diagnosis.queueing import Delay, Obstacle, delay_of
 from perf_tui.analysis.diagnosis.stops import Stop, stop_of
 from perf_tui.analysis.diagnosis.work import Place, Work, place_of, work_of
+from perf_tui.analysis.history import History, Interval
 from perf_tui.analysis.occupancy import priority_at
 from perf_tui.analysis.selection import kernel_threads
 from perf_tui.index.snapshot import Snapshot
@@ -234,12 +235,19 @@ def _add_priorities(snapshot: Snapshot, found: Blame) -> None:
         urgency = priority_at(snapshot, waiter.thread, waiter.interval.start)
         if urgency is None:
             continue
-        if waiter.site.role is Role.PI_LOCK and urgency < 0:
-            before = priority_at(snapshot, holder.thread, waiter.interval.start - 1)
-            if before is not None and before > urgency:
-                found.boosted_by = found.boosted_by or waiter
+        is_lending = waiter.site.role is Role.PI_LOCK and urgency < 0
+        if is_lending and _was_less_urgent(snapshot, holder.thread, waiter.interval, urgency):
+            found.boosted_by = found.boosted_by or waiter
         # The waiter could have had the CPU, but the thread that it needs cannot.
         if taker and delay and delay.priority is not None and taker.priority is not None:
             is_inverted = delay.priority > urgency and taker.priority >= urgency
             if is_inverted and (found.inverted_by is None or waiter.site.role in LOCKS):
                 found.inverted_by = waiter
+
+
+def _was_less_urgent(snapshot: Snapshot, holder: int, wait: Interval, urgency: int) -> bool:
+    """A waiter lends its priority and may spin before it sleeps, so look before its run too."""
+    run = History(snapshot, rows_around=1).at(wait.thread, wait.start - 1)
+    times = (wait.start - 1, run.start) if run else (wait.start - 1,)
+    priorities = (priority_at(snapshot, holder, time) for time in times)
+    return any(priority is not None and priority > urgency for priority in priorities)

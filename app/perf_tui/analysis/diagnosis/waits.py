@@ -26,6 +26,7 @@ from perf_tui.index.states import IDLE, Edge, State
 
 _LEAST_UNKNOWN_NS = 5_000_000  # a shorter blind spot is not taken to hide a rest
 _RETRY_WORK_NS = 500_000
+_LIKE_THE_LAST_TRY = 0.8, 4  # with no wake-up, a wait's length includes its wait for a CPU
 _MOST_ON_IDLE = 0.05
 
 
@@ -153,6 +154,7 @@ def read_waits(snapshot: Snapshot, meanings: Meanings, waits: Waits) -> ReadWait
     )
     if timed_out[stacked].any():
         found = replace(found, series_start=waits.start.copy(), ender=waits.waker.copy())
+        timed_out[_unseen_timeouts(found, timed_out)] = True
         # A signal or a thaw cuts a sleep short, but is not what the sleeper was trying for.
         is_plain_sleep = np.array([each.reason == "timer" for each in meanings.sites])[site]
         is_try = timed_out | ~(is_plain_sleep | (source == Source.THAW))
@@ -160,6 +162,22 @@ def read_waits(snapshot: Snapshot, meanings: Meanings, waits: Waits) -> ReadWait
         _join_retries(found, timed_out, np.flatnonzero(is_try))
         _join_across_captures(found, meanings.sites, timed_out, is_try)
     return found
+
+
+def _unseen_timeouts(waits: ReadWaits, timed_out: Column) -> Column:
+    """Tries amid others, and about as long, whose wake-ups are missing. Kernels drop a few."""
+    rows = np.flatnonzero(timed_out[:-2] & (waits.waker[1:-1] == NO_TASK)) + 1
+    before, after = rows - 1, rows + 1
+    shortest, longest = (factor * waits.length[before] for factor in _LIKE_THE_LAST_TRY)
+    return np.asarray(
+        rows[
+            (waits.thread[before] == waits.thread[after])
+            & (waits.site[before] == waits.site[rows])
+            & (waits.site[after] == waits.site[rows])
+            & (waits.length[rows] >= shortest)
+            & (waits.length[rows] <= longest)
+        ]
+    )
 
 
 def _follows_ticks(waits: ReadWaits, sites: list[Site], timed_out: Column) -> Column:
