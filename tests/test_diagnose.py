@@ -211,14 +211,25 @@ def test_waits_that_time_out_and_are_retried_are_one_wait(scene):
     assert gist(scene.finding()) == ("busy", "holder", "rebuild", 300)
 
 
-@pytest.mark.parametrize(("unseen_ms", "cause"), [(8, "busy"), (1, "unknown"), (50, "unknown")])
+@pytest.mark.parametrize(
+    ("unseen_ms", "cause"),
+    [
+        ([8], "busy"),
+        ([5, 6, 5], "busy"),
+        ([1], "unknown"),
+        ([50], "unknown"),
+        ([15, 45], "unknown"),
+        ([5, 5, 5, 5], "unknown"),
+    ],
+)
 def test_a_try_whose_wake_up_is_missing_timed_out_if_its_length_fits(scene, unseen_ms, cause):
     busy, turn = holder(scene), f"{CONDITION} take_turn"
 
     def retry(victim):
         while victim.now < 320:
             victim.waits(5, turn).runs(0.02)
-        victim.waits(unseen_ms, turn, wake=None).runs(0.02)
+        for length in unseen_ms:
+            victim.waits(length, turn, wake=None).runs(0.02)
         while victim.now < 392:
             victim.waits(5, turn).runs(0.02)
         victim.waits_until(400, turn, busy)

@@ -27,6 +27,7 @@ from perf_tui.index.states import IDLE, Edge, State
 _LEAST_UNKNOWN_NS = 5_000_000  # a shorter blind spot is not taken to hide a rest
 _RETRY_WORK_NS = 500_000
 _LIKE_THE_LAST_TRY = 0.8, 4  # with no wake-up, a wait's length includes its wait for a CPU
+_MOST_UNSEEN_TRIES = 3  # more in a row suggest a waker that was not traced
 _MOST_ON_IDLE = 0.05
 
 
@@ -166,12 +167,15 @@ def read_waits(snapshot: Snapshot, meanings: Meanings, waits: Waits) -> ReadWait
 
 def _unseen_timeouts(waits: ReadWaits, timed_out: Column) -> Column:
     """Tries amid others, and about as long, whose wake-ups are missing. Kernels drop a few."""
-    rows = np.flatnonzero(timed_out[:-2] & (waits.waker[1:-1] == NO_TASK)) + 1
-    before, after = rows - 1, rows + 1
+    rows = np.flatnonzero(waits.waker[1:-1] == NO_TASK) + 1
+    begins_run = np.diff(rows, prepend=-1) > 1
+    before, after = np.maximum.accumulate(rows * begins_run) - 1, rows + 1
     shortest, longest = (factor * waits.length[before] for factor in _LIKE_THE_LAST_TRY)
     return np.asarray(
         rows[
-            (waits.thread[before] == waits.thread[after])
+            timed_out[before]
+            & (rows - before <= _MOST_UNSEEN_TRIES)
+            & (waits.thread[before] == waits.thread[after])
             & (waits.site[before] == waits.site[rows])
             & (waits.site[after] == waits.site[rows])
             & (waits.length[rows] >= shortest)
