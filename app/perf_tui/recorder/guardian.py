@@ -22,6 +22,7 @@ from perf_tui.recorder.processes import (
 MARK = "PERF_TUI_RECORDING"
 GRACE_SECONDS = 30  # a server may save its data as it ends
 _DEAF_GRACE_SECONDS = 2  # if all that are left ignore SIGTERM
+_ANSWER_SECONDS = 2
 _LOOK_SECONDS, _SLOWEST_LOOK_SECONDS = 0.02, 0.5
 _END, _RELEASE, _KILL = b"e", b"r", b"k"
 
@@ -47,7 +48,7 @@ class Guardian:
     def dismiss(self, ends_all: bool) -> None:
         """Returns once they have all been told to end. Otherwise they are left as they are."""
         self._order(_END if ends_all else _RELEASE)
-        select.select([self._done], [], [], _DEAF_GRACE_SECONDS)
+        select.select([self._done], [], [], _ANSWER_SECONDS)
         os.close(self._done)
 
     def cut_grace_short(self) -> None:

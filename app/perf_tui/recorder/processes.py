@@ -17,10 +17,14 @@ class Process(NamedTuple):
     started: int
 
 
-def _stat_fields(process: int | str) -> list[bytes]:
+def _all_pids() -> list[int]:
+    return [int(name) for name in os.listdir("/proc") if name.isdigit()]
+
+
+def _stat_fields(pid: int) -> list[bytes]:
     """Those of /proc/PID/stat after the name, or none."""
     with suppress(OSError):
-        return Path(f"/proc/{process}/stat").read_bytes().rpartition(b")")[2].split()
+        return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
     return []
 
 
@@ -40,7 +44,7 @@ def ignores_sigterm(pid: int) -> bool:
 def in_session_with(session: int, variable: str) -> set[Process]:
     """Those that were started with this NAME=value in their environment."""
     found = set()
-    for process in map(living, map(int, filter(str.isdigit, os.listdir("/proc")))):
+    for process in map(living, _all_pids()):
         if process and process.session == session:
             with suppress(OSError):
                 environment = Path(f"/proc/{process.pid}/environ").read_bytes().split(b"\0")
@@ -73,9 +77,9 @@ def _listed_children(pid: int) -> list[int]:
 
 def _children_by_parent() -> dict[int, list[int]]:
     children = defaultdict(list)
-    for process in filter(str.isdigit, os.listdir("/proc")):
-        if fields := _stat_fields(process):
-            children[int(fields[1])].append(int(process))
+    for pid in _all_pids():
+        if fields := _stat_fields(pid):
+            children[int(fields[1])].append(pid)
     return children
 
 

@@ -35,8 +35,7 @@ def run(arguments: Namespace) -> int:
         _refuse_blind_gate(old, new, pairs)
     broken = breaches(pairs, limits)
     if limits and not broken and _has_losses(new):  # they can hide a wait, but not invent one
-        reason = " ".join(warnings(new.snapshot))
-        raise UserError(f"The limits cannot be checked on {new.path}. {reason}")
+        raise _refusal(new, " ".join(warnings(new.snapshot)))
     hints = [
         f"{given.path}: {hint}"
         for given in sides.values()
@@ -76,15 +75,19 @@ def _refuse_blind_gate(old: Input, new: Input, pairs: list[Pair]) -> None:
     """A gate that has nothing to compare must not pass."""
     for given in (old, new):
         if reason := _why_blind(given):
-            raise UserError(f"The limits cannot be checked on {given.path}. {reason}")
+            raise _refusal(given, reason)
     if old.snapshot.can.wakeups and not new.snapshot.can.wakeups:
-        raise UserError(f"The limits cannot be checked on {new.path}. {NO_WAKEUPS}")
+        raise _refusal(new, NO_WAKEUPS)
     if not any(pair.old and pair.new for pair in pairs):
         names = listed([shown_name(pair.comm) for pair in pairs if pair.old], 4)
         raise UserError(
             f"The limits cannot be checked: no selected thread of {old.path} ({names}) "
             f"is in {new.path} under the same name."
         )
+
+
+def _refusal(given: Input, reason: str) -> UserError:
+    return UserError(f"The limits cannot be checked on {given.path}. {reason}")
 
 
 def _why_blind(given: Input) -> str:
