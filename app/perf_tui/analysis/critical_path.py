@@ -18,6 +18,7 @@ from perf_tui.analysis.diagnosis.meanings import (
     Site,
     Source,
 )
+from perf_tui.analysis.diagnosis.retries import with_retries
 from perf_tui.analysis.diagnosis.waits import ReadWaits, read_waits, waits_among
 from perf_tui.analysis.history import History, Interval, interval_at, pieces
 from perf_tui.analysis.sampling import unseen_runs
@@ -159,7 +160,7 @@ def _hops(
         life = replace(life, state=life.state.copy())
         life.state[runs] = State.RUNNING
     unread, wait_rows = waits_among(life, threads, is_open)
-    waits = read_waits(snapshot, meanings, unread)
+    waits = with_retries(snapshot, meanings, read_waits(snapshot, meanings, unread))
     wait_of, sites = np.full(len(life), -1), np.full(len(life), UNSTACKED_SLEEP)
     wait_of[wait_rows], sites[wait_rows] = np.arange(len(waits)), waits.site
     enders = np.zeros(len(life), np.int64)

@@ -14,6 +14,7 @@ from perf_parsers.interning import group_rows
 from perf_tui.analysis.accumulate import MANY_ROWS, at_once
 from perf_tui.analysis.critical_path import Hop
 from perf_tui.analysis.diagnosis.meanings import Capture, Meanings, Role, Site, are_akin
+from perf_tui.analysis.diagnosis.retries import with_retries
 from perf_tui.analysis.diagnosis.waits import ReadWaits, Waits, read_waits, rows_of
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.index.states import IDLE, State
@@ -93,7 +94,8 @@ def quantiles(groups: Column, lengths: Column, count: int, *shares: float) -> li
 
 
 def rhythm_of(snapshot: Snapshot, meanings: Meanings, unread: Waits) -> Rhythm:
-    waits, count = read_waits(snapshot, meanings, unread), len(snapshot.threads)
+    waits = with_retries(snapshot, meanings, read_waits(snapshot, meanings, unread))
+    count = len(snapshot.threads)
     is_blind = waits.state == State.UNKNOWN
     # The habits of the program before an exec say nothing of this one.
     counts = ~is_blind & (waits.start >= _exec_times(snapshot)[waits.thread])

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from perf_parsers.batch import INTERRUPT, NO_STACK, NO_TASK, Remark
-from perf_parsers.columns import Column, Table, bounds_of, column, run_starts, shifted, spans
+from perf_parsers.columns import Column, Table, bounds_of, column, run_starts, spans
 from perf_tui.analysis.accumulate import MANY_ROWS, on_both_cores
 from perf_tui.analysis.diagnosis.meanings import (
     UNSTACKED_BLOCK,
@@ -14,10 +14,7 @@ from perf_tui.analysis.diagnosis.meanings import (
     UNSTACKED_STOP,
     UNSTACKED_TIMEOUT,
     Meanings,
-    Role,
-    Site,
     Source,
-    are_one_place,
 )
 from perf_tui.analysis.sampling import unseen_runs
 from perf_tui.index.segment import Intervals, Remarks, Segment
@@ -25,9 +22,6 @@ from perf_tui.index.snapshot import Snapshot
 from perf_tui.index.states import IDLE, Edge, State
 
 _LEAST_UNKNOWN_NS = 5_000_000  # a shorter blind spot is not taken to hide a rest
-_RETRY_WORK_NS = 500_000
-_LIKE_THE_LAST_TRY = 0.8, 4  # with no wake-up, a wait's length includes its wait for a CPU
-_MOST_UNSEEN_TRIES = 3  # more in a row suggest a waker that was not traced
 _MOST_ON_IDLE = 0.05
 
 
@@ -54,7 +48,7 @@ class ReadWaits(Waits):
 
     site: Column = column("i4")
     source: Column = column("u1")
-    # Waits at one place that time out and are retried form a series.
+    # Waits that time out and are retried form a series, once `with_retries` has joined them.
     series_start: Column = column("i8")
     ends_series: Column = column("?")
     ender: Column = column("i4")  # the waker of the series' last wait
@@ -133,7 +127,7 @@ def _first_wakeups(snapshot: Snapshot) -> Waits:
 
 def read_waits(snapshot: Snapshot, meanings: Meanings, waits: Waits) -> ReadWaits:
     waits, source = _with_senders(snapshot, meanings, waits)
-    timed_out = (waits.waker == INTERRUPT) & (source <= Source.TIMER)
+    timed_out = are_timeouts(waits.waker, source)
     site = np.where(timed_out, np.int32(UNSTACKED_TIMEOUT), np.int32(UNSTACKED_SLEEP))
     site[waits.state == State.BLOCKED] = UNSTACKED_BLOCK
     if len(stops := _remarks(snapshot, Remark.STOPPED)):
@@ -145,7 +139,7 @@ def read_waits(snapshot: Snapshot, meanings: Meanings, waits: Waits) -> ReadWait
     if (is_empty := read == UNSTACKED_SLEEP).any():
         stacked, read = stacked[~is_empty], read[~is_empty]
     site[stacked] = read
-    found = ReadWaits(
+    return ReadWaits(
         **vars(waits),
         site=site,
         source=source,
@@ -153,96 +147,10 @@ def read_waits(snapshot: Snapshot, meanings: Meanings, waits: Waits) -> ReadWait
         ends_series=np.ones(len(waits), bool),
         ender=waits.waker,
     )
-    if timed_out[stacked].any():
-        found = replace(found, series_start=waits.start.copy(), ender=waits.waker.copy())
-        timed_out[_unseen_timeouts(found, timed_out)] = True
-        # A signal or a thaw cuts a sleep short, but is not what the sleeper was trying for.
-        is_plain_sleep = np.array([each.reason == "timer" for each in meanings.sites])[site]
-        is_try = timed_out | ~(is_plain_sleep | (source == Source.THAW))
-        is_try &= found.has_stack & ~_follows_ticks(found, meanings.sites, timed_out)
-        _join_retries(found, timed_out, np.flatnonzero(is_try))
-        _join_across_captures(found, meanings.sites, timed_out, is_try)
-    return found
 
 
-def _unseen_timeouts(waits: ReadWaits, timed_out: Column) -> Column:
-    """Tries amid others, and about as long, whose wake-ups are missing. Kernels drop a few."""
-    rows = np.flatnonzero(waits.waker[1:-1] == NO_TASK) + 1
-    begins_run = np.diff(rows, prepend=-1) > 1
-    before, after = np.maximum.accumulate(rows * begins_run) - 1, rows + 1
-    shortest, longest = (factor * waits.length[before] for factor in _LIKE_THE_LAST_TRY)
-    return np.asarray(
-        rows[
-            timed_out[before]
-            & (rows - before <= _MOST_UNSEEN_TRIES)
-            & (waits.thread[before] == waits.thread[after])
-            & (waits.site[before] == waits.site[rows])
-            & (waits.site[after] == waits.site[rows])
-            & (waits.length[rows] >= shortest)
-            & (waits.length[rows] <= longest)
-        ]
-    )
-
-
-def _follows_ticks(waits: ReadWaits, sites: list[Site], timed_out: Column) -> Column:
-    """A stack without callers cannot tell tries from ticks, but ticks go on afterwards."""
-    is_vague = np.array([site.role is Role.PLAIN and not site.callers for site in sites])
-    found = is_vague[waits.site] & waits.has_stack & ~timed_out
-    found[-1] = False
-    rows, calls = np.flatnonzero(found), np.array([hash(site.call) for site in sites])
-    found[rows] = (
-        timed_out[rows + 1]
-        & (waits.thread[rows] == waits.thread[rows + 1])
-        & (calls[waits.site[rows]] == calls[waits.site[rows + 1]])
-    )
-    return np.asarray(found)
-
-
-def _join_retries(waits: ReadWaits, timed_out: Column, rows: Column) -> None:
-    """Brief waits elsewhere may come between two tries, as at a JVM's safepoints."""
-    if not len(rows):
-        return
-    rows = rows[np.argsort(waits.site[rows], kind="stable")]
-    this, following = rows[:-1], rows[1:]
-    between = waits.start[following] - waits.end[this] - waits.delay[this]
-    is_retried = (
-        timed_out[this]
-        & (waits.site[this] == waits.site[following])
-        & (waits.thread[this] == waits.thread[following])
-        & (between <= np.maximum(waits.length[this] // 2, _RETRY_WORK_NS))
-    )
-    ends = np.append(~is_retried, True)
-    starts = shifted(ends, -1)
-    starts[0] = True
-    series = np.cumsum(starts) - 1
-    waits.ends_series[rows] = ends
-    waits.series_start[rows] = waits.start[rows[starts]][series]
-    waits.ender[rows] = waits.waker[rows[ends]][series]
-
-
-def _join_across_captures(
-    waits: ReadWaits, sites: list[Site], timed_out: Column, is_try: Column
-) -> None:
-    """A recorder that steps down or up between two tries makes one place look like two."""
-    this = np.flatnonzero((timed_out & is_try & waits.ends_series)[:-1])
-    captures = np.array([site.capture.value for site in sites])
-    this = this[
-        (captures[waits.site[this]] != captures[waits.site[this + 1]])
-        & (waits.thread[this] == waits.thread[this + 1])
-        & (waits.start[this + 1] - waits[this].end - waits.delay[this] <= _RETRY_WORK_NS)
-        & (waits.series_start[this + 1] == waits.start[this + 1])
-        & is_try[this + 1]
-    ]
-    for row in this.tolist():
-        if are_one_place(sites[waits.site[row]], sites[waits.site[row + 1]]):
-            own = rows_of(waits.thread, int(waits.thread[row]))
-            starts = waits.series_start[own]
-            is_joined = np.isin(starts, waits.series_start[row : row + 2])
-            starts[is_joined] = waits.series_start[row]
-            waits.ender[own][is_joined] = waits.ender[row + 1]
-            waits.ends_series[row] = False
-            if waits.ender[row] > IDLE:
-                waits.site[own][is_joined] = waits.site[row]
+def are_timeouts(wakers: Column, sources: Column) -> Column:
+    return np.asarray((wakers == INTERRUPT) & (sources <= Source.TIMER))
 
 
 def rows_of(threads: Column, thread: int) -> slice:

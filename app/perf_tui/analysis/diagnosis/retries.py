@@ -1,0 +1,110 @@
+"""Joins waits that time out and are retried into one, which the last try's waker ends."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from perf_parsers.batch import NO_TASK
+from perf_parsers.columns import Column, shifted
+from perf_tui.analysis.diagnosis.meanings import Meanings, Role, Site, Source, are_one_place
+from perf_tui.analysis.diagnosis.waits import ReadWaits, are_timeouts, rows_of
+from perf_tui.index.snapshot import Snapshot
+from perf_tui.index.states import IDLE
+
+_RETRY_WORK_NS = 500_000
+_LIKE_THE_LAST_TRY = 0.8, 4  # with no wake-up, a wait's length includes its wait for a CPU
+_MOST_UNSEEN_TRIES = 3  # more in a row suggest a waker that was not traced
+
+
+def with_retries(snapshot: Snapshot, meanings: Meanings, waits: ReadWaits) -> ReadWaits:
+    timed_out, sites = are_timeouts(waits.waker, waits.source), meanings.sites
+    if (timed_out & waits.has_stack).any():
+        waits = replace(waits, series_start=waits.start.copy(), ender=waits.waker.copy())
+        timed_out[_unseen_timeouts(waits, timed_out)] = True
+        # A signal or a thaw cuts a sleep short, but is not what the sleeper was trying for.
+        is_plain_sleep = np.array([each.reason == "timer" for each in sites])[waits.site]
+        is_try = timed_out | ~(is_plain_sleep | (waits.source == Source.THAW))
+        is_try &= waits.has_stack & ~_follows_ticks(waits, sites, timed_out)
+        _join_retries(waits, timed_out, np.flatnonzero(is_try))
+        _join_across_captures(waits, sites, timed_out, is_try)
+    return waits
+
+
+def _unseen_timeouts(waits: ReadWaits, timed_out: Column) -> Column:
+    """Tries amid others, and about as long, whose wake-ups are missing. Kernels drop a few."""
+    rows = np.flatnonzero(waits.waker[1:-1] == NO_TASK) + 1
+    begins_run = np.diff(rows, prepend=-1) > 1
+    before, after = np.maximum.accumulate(rows * begins_run) - 1, rows + 1
+    shortest, longest = (factor * waits.length[before] for factor in _LIKE_THE_LAST_TRY)
+    return np.asarray(
+        rows[
+            timed_out[before]
+            & (rows - before <= _MOST_UNSEEN_TRIES)
+            & (waits.thread[before] == waits.thread[after])
+            & (waits.site[before] == waits.site[rows])
+            & (waits.site[after] == waits.site[rows])
+            & (waits.length[rows] >= shortest)
+            & (waits.length[rows] <= longest)
+        ]
+    )
+
+
+def _follows_ticks(waits: ReadWaits, sites: list[Site], timed_out: Column) -> Column:
+    """A stack without callers cannot tell tries from ticks, but ticks go on afterwards."""
+    is_vague = np.array([site.role is Role.PLAIN and not site.callers for site in sites])
+    found = is_vague[waits.site] & waits.has_stack & ~timed_out
+    found[-1] = False
+    rows, calls = np.flatnonzero(found), np.array([hash(site.call) for site in sites])
+    found[rows] = (
+        timed_out[rows + 1]
+        & (waits.thread[rows] == waits.thread[rows + 1])
+        & (calls[waits.site[rows]] == calls[waits.site[rows + 1]])
+    )
+    return np.asarray(found)
+
+
+def _join_retries(waits: ReadWaits, timed_out: Column, rows: Column) -> None:
+    """Brief waits elsewhere may come between two tries, as at a JVM's safepoints."""
+    if not len(rows):
+        return
+    rows = rows[np.argsort(waits.site[rows], kind="stable")]
+    this, following = rows[:-1], rows[1:]
+    between = waits.start[following] - waits.end[this] - waits.delay[this]
+    is_retried = (
+        timed_out[this]
+        & (waits.site[this] == waits.site[following])
+        & (waits.thread[this] == waits.thread[following])
+        & (between <= np.maximum(waits.length[this] // 2, _RETRY_WORK_NS))
+    )
+    ends = np.append(~is_retried, True)
+    starts = shifted(ends, -1)
+    starts[0] = True
+    series = np.cumsum(starts) - 1
+    waits.ends_series[rows] = ends
+    waits.series_start[rows] = waits.start[rows[starts]][series]
+    waits.ender[rows] = waits.waker[rows[ends]][series]
+
+
+def _join_across_captures(
+    waits: ReadWaits, sites: list[Site], timed_out: Column, is_try: Column
+) -> None:
+    """A recorder that steps down or up between two tries makes one place look like two."""
+    this = np.flatnonzero((timed_out & is_try & waits.ends_series)[:-1])
+    captures = np.array([site.capture.value for site in sites])
+    this = this[
+        (captures[waits.site[this]] != captures[waits.site[this + 1]])
+        & (waits.thread[this] == waits.thread[this + 1])
+        & (waits.start[this + 1] - waits[this].end - waits.delay[this] <= _RETRY_WORK_NS)
+        & (waits.series_start[this + 1] == waits.start[this + 1])
+        & is_try[this + 1]
+    ]
+    for row in this.tolist():
+        if are_one_place(sites[waits.site[row]], sites[waits.site[row + 1]]):
+            own = rows_of(waits.thread, int(waits.thread[row]))
+            starts = waits.series_start[own]
+            is_joined = np.isin(starts, waits.series_start[row : row + 2])
+            starts[is_joined] = waits.series_start[row]
+            waits.ender[own][is_joined] = waits.ender[row + 1]
+            waits.ends_series[row] = False
+            if waits.ender[row] > IDLE:
+                waits.site[own][is_joined] = waits.site[row]
