@@ -295,6 +295,56 @@ def test_clock_samples_show_a_run_whose_switch_in_is_missing(scene, is_sampled, 
     assert gist(scene.finding()) == ("busy", "victim", "rebuild", length)
 
 
+@pytest.mark.parametrize(("hole", "length"), [(15, 620), (60, 400)])
+def test_a_hole_does_not_hide_the_rest_of_a_step(scene, hole, length):
+    def rebuild(victim):
+        victim.runs(205, "| | rebuild")
+        stolen = partial(scene.writer.switch, cpu=0, leaving=victim.tid, state="R", entering=999)
+        scene.more.append((victim.now, stolen))
+        victim.runs(hole, is_sampled=False).is_preempted(0.1).runs(400, "| | rebuild")
+
+    stalled(scene, rebuild)
+    assert gist(scene.finding()) == ("busy", "victim", "rebuild", length)
+
+
+def converse(scene, tries, *, wake=TIMER, server_rests=False, then_ticks=False):
+    """A client asks all the time, but for its timeouts and 20 ms more, in which the server runs."""
+    client, server = scene.thread("client"), scene.thread("server")
+    for request in range(300):
+        server.waits_until(client.now + 0.5, f"{EPOLL} serve", loopback(client))
+        client.runs(0.6)
+        for length in tries if request == 200 else ():
+            client.waits(length, f"{EPOLL} ask", wake).runs(0.3)
+            server.runs(length, "| | scan")
+            if server_rests:
+                server.waits(0.1, f"{EPOLL} serve", network_card())
+        server.runs(*((20, "| | scan") if request == 200 else (1, "| | serve"))).runs(0.2)
+        client.waits_until(server.now - 0.1, f"{EPOLL} ask", loopback(server)).runs(0.2)
+        if then_ticks and request == 200:
+            client.waits(5, f"{NAP} loop")
+    return max((gist(each)[-1] for each in scene.findings("--comm", "client")), default=0)
+
+
+@pytest.mark.parametrize("wake", [TIMER, None])
+def test_without_stacks_tries_are_joined_if_they_span_one_step_of_their_waker(tmp_path, wake):
+    scene = Scene(tmp_path, stacks=False)
+    converse(scene, [50, 250, 250], wake=wake)
+    assert gist(scene.finding("--comm", "client")) == ("busy", "server", "scan", 570)
+
+
+@pytest.mark.parametrize(
+    ("tries", "traits"),
+    [
+        ([550], {}),
+        ([50, 250, 250], {"server_rests": True}),
+        ([50, 250, 250], {"then_ticks": True}),
+        ([50, 250, 250], {"wake": network_card()}),
+    ],
+)
+def test_without_stacks_a_pause_ticks_and_other_work_are_no_tries(tmp_path, tries, traits):
+    assert converse(Scene(tmp_path, stacks=False), tries, **traits) <= 20
+
+
 def test_without_stacks_it_does_not_say_that_nothing_stalled(tmp_path):
     scene = Scene(tmp_path, stacks=False)
     scene.thread("calm").ticks_until(200)

@@ -6,14 +6,24 @@ import numpy as np
 
 from perf_parsers.batch import NO_TASK
 from perf_parsers.columns import Column, shifted
-from perf_tui.analysis.diagnosis.meanings import Meanings, Role, Site, Source, are_one_place
-from perf_tui.analysis.diagnosis.waits import ReadWaits, are_timeouts, rows_of
+from perf_tui.analysis.diagnosis.meanings import (
+    UNSTACKED_SLEEP,
+    Meanings,
+    Role,
+    Site,
+    Source,
+    are_one_place,
+)
+from perf_tui.analysis.diagnosis.waits import ReadWaits, are_timeouts, is_from_softirq, rows_of
+from perf_tui.analysis.history import pieces
 from perf_tui.index.snapshot import Snapshot
-from perf_tui.index.states import IDLE
+from perf_tui.index.states import IDLE, State
 
 _RETRY_WORK_NS = 500_000
 _LIKE_THE_LAST_TRY = 0.8, 4  # with no wake-up, a wait's length includes its wait for a CPU
 _MOST_UNSEEN_TRIES = 3  # more in a row suggest a waker that was not traced
+_LEAST_UNSTACKED_TIMEOUTS = 2  # one alone is as likely a pause before a request
+_LEAST_UNSTACKED_NS, _MOST_UNSTACKED_SERIES = 20_000_000, 200
 
 
 def with_retries(snapshot: Snapshot, meanings: Meanings, waits: ReadWaits) -> ReadWaits:
@@ -27,7 +37,7 @@ def with_retries(snapshot: Snapshot, meanings: Meanings, waits: ReadWaits) -> Re
         is_try &= waits.has_stack & ~_follows_ticks(waits, sites, timed_out)
         _join_retries(waits, timed_out, np.flatnonzero(is_try))
         _join_across_captures(waits, sites, timed_out, is_try)
-    return waits
+    return _with_unstacked_retries(snapshot, waits, timed_out)
 
 
 def _unseen_timeouts(waits: ReadWaits, timed_out: Column) -> Column:
@@ -69,12 +79,10 @@ def _join_retries(waits: ReadWaits, timed_out: Column, rows: Column) -> None:
         return
     rows = rows[np.argsort(waits.site[rows], kind="stable")]
     this, following = rows[:-1], rows[1:]
-    between = waits.start[following] - waits.end[this] - waits.delay[this]
     is_retried = (
         timed_out[this]
         & (waits.site[this] == waits.site[following])
-        & (waits.thread[this] == waits.thread[following])
-        & (between <= np.maximum(waits.length[this] // 2, _RETRY_WORK_NS))
+        & _follows_at_once(waits, this, following)
     )
     ends = np.append(~is_retried, True)
     starts = shifted(ends, -1)
@@ -83,6 +91,13 @@ def _join_retries(waits: ReadWaits, timed_out: Column, rows: Column) -> None:
     waits.ends_series[rows] = ends
     waits.series_start[rows] = waits.start[rows[starts]][series]
     waits.ender[rows] = waits.waker[rows[ends]][series]
+
+
+def _follows_at_once(waits: ReadWaits, this: Column, following: Column) -> Column:
+    length = waits.length[this]
+    between = waits.start[following] - waits.start[this] - length - waits.delay[this]
+    is_soon = between <= np.maximum(length // 2, _RETRY_WORK_NS)
+    return np.asarray(is_soon & (waits.thread[this] == waits.thread[following]))
 
 
 def _join_across_captures(
@@ -108,3 +123,53 @@ def _join_across_captures(
             waits.ends_series[row] = False
             if waits.ender[row] > IDLE:
                 waits.site[own][is_joined] = waits.site[row]
+
+
+def _with_unstacked_retries(snapshot: Snapshot, waits: ReadWaits, timed_out: Column) -> ReadWaits:
+    """Without stacks, tries look like ticks. They count if their waker was busy for just them."""
+    series = [
+        rows
+        for rows in _unstacked_series(waits, timed_out)
+        if _is_one_step_of_waker(snapshot, waits[rows])
+        and not is_from_softirq(snapshot, waits[rows][:-1]).any()  # packets bring other work
+    ]
+    if series:
+        waits = replace(waits, series_start=waits.series_start.copy(), ender=waits.ender.copy())
+    for rows in series:
+        last = rows.stop - 1
+        waits.series_start[rows], waits.ender[rows] = waits.start[rows.start], waits.waker[last]
+        waits.site[rows], waits.ends_series[rows.start : last] = UNSTACKED_SLEEP, False
+    return waits
+
+
+def _unstacked_series(waits: ReadWaits, timed_out: Column) -> list[slice]:
+    """The longest runs of timeouts that lead to a wait which a thread ends, and to no more."""
+    tries = np.flatnonzero((timed_out | (waits.waker == NO_TASK))[:-1])
+    tries = tries[
+        (waits.state[tries] == State.SLEEPING) & _follows_at_once(waits, tries, tries + 1)
+    ]
+    firsts = tries[np.diff(tries, prepend=-2) > 1]
+    lasts = tries[np.diff(tries, append=len(waits) + 1) > 1] + 1
+    after = np.minimum(lasts + 1, len(waits) - 1)
+    length = waits[lasts].end - waits.start[firsts]
+    found = np.flatnonzero(
+        (lasts - firsts >= _LEAST_UNSTACKED_TIMEOUTS)
+        & (length >= _LEAST_UNSTACKED_NS)
+        & (waits.waker[lasts] > IDLE)
+        & (waits.state[lasts] == State.SLEEPING)
+        & ~(timed_out[after] & (waits.thread[after] == waits.thread[lasts]))
+    )
+    found = found[np.argsort(-length[found])[:_MOST_UNSTACKED_SERIES]]
+    runs = map(slice, firsts[found].tolist(), (lasts[found] + 1).tolist())
+    return [rows for rows in runs if not waits[rows].has_stack.all()]
+
+
+def _is_one_step_of_waker(snapshot: Snapshot, series: ReadWaits) -> bool:
+    """Whether the last waker's latest sleep ended shortly before the series began."""
+    start, end, awake_since = int(series.start[0]), int(series.end[-1]), -1
+    earliest = max(start - (end - start) // 2, 0)
+    for segment, rows in pieces(snapshot, int(series.waker[-1]), earliest, end):
+        own = segment.intervals[rows]
+        own = own[slice(*(own.start.searchsorted([earliest, end]) - [1, 0]).clip(0))]
+        awake_since = int(own.end[own.state == State.SLEEPING].max(initial=awake_since))
+    return earliest <= awake_since <= start

@@ -24,6 +24,8 @@ LEAST_VISITS = 3  # for a site to be a habit
 _SECOND_REST_SHARE = 1 / 10
 _LEAST_AROUND_RETRIES = 1 / 10
 _SLOW_FACTOR = 4  # times what three in four of a thread's steps stay within
+_LONGEST_HOLE_NS = 20_000_000  # over a longer one, the clock's samples tell whether it ran
+_MOST_IN_HOLE = 1 / 10
 _SLOTS = 16
 _NEARLY_ALL = 0.95
 _RESTFUL = {Role.PLAIN, Role.ACCEPT, Role.FULL}
@@ -96,9 +98,9 @@ def quantiles(groups: Column, lengths: Column, count: int, *shares: float) -> li
 def rhythm_of(snapshot: Snapshot, meanings: Meanings, unread: Waits) -> Rhythm:
     waits = with_retries(snapshot, meanings, read_waits(snapshot, meanings, unread))
     count = len(snapshot.threads)
-    is_blind = waits.state == State.UNKNOWN
+    is_blind = _hides_a_rest(waits)
     # The habits of the program before an exec say nothing of this one.
-    counts = ~is_blind & (waits.start >= _exec_times(snapshot)[waits.thread])
+    counts = (waits.state != State.UNKNOWN) & (waits.start >= _exec_times(snapshot)[waits.thread])
     habits, habit_of = _habits(waits, counts)
     by_thread = groupby(sorted(habits), lambda habit: habit.thread)
     rests = {n: _rests([h for h in own if h.waits], meanings.sites) for n, own in by_thread}
@@ -260,13 +262,13 @@ def _is_episode(habit: Habit, others: list[Habit]) -> bool:
 
 
 def _steps(snapshot: Snapshot, waits: ReadWaits, is_rest: Column, is_blind: Column) -> Steps:
-    """Unknown time may hide a rest, so it ends a step and begins none."""
+    """Unknown time may hide a rest, so it cuts a step in two, each of which is a lower bound."""
     rows = np.flatnonzero(is_rest | is_blind)
     thread, is_last = waits.thread[rows], np.zeros(len(rows), bool)
     end = np.roll(waits.start[rows], -1)
     lasts = run_lasts(thread)
     is_last[lasts], end[lasts] = True, snapshot.end
-    wanted = is_rest[rows] & ~waits.is_open[rows]
+    wanted = _has_rested(thread, is_rest[rows]) & ~waits.is_open[rows]
     # What a thread does on its way to exit is no step.
     wanted[lasts] &= snapshot.tasks.exited[thread[lasts]] > snapshot.end
     wanted[lasts] &= snapshot.tasks.ended[thread[lasts]] > snapshot.end
@@ -279,6 +281,26 @@ def _steps(snapshot: Snapshot, waits: ReadWaits, is_rest: Column, is_blind: Colu
     length, count = end - start, len(snapshot.threads)
     usual, long = quantiles(thread[~is_last], length[~is_last], count, 0.5, 0.75)
     return Steps(thread, start, end, is_last, usual[thread], length >= _SLOW_FACTOR * long[thread])
+
+
+def _has_rested(threads: Column, is_rest: Column) -> Column:
+    """Whether each wait is a rest or comes after one. Before the first, a thread is starting up."""
+    if is_rest.all():
+        return is_rest
+    return np.asarray(np.maximum.accumulate(np.where(is_rest, threads, -1)) == threads)
+
+
+def _hides_a_rest(waits: ReadWaits) -> Column:
+    """Unknown time may, unless it is a brief hole in a long run, as a dropped switch leaves."""
+    is_blind = waits.state == State.UNKNOWN
+    rows = np.flatnonzero(is_blind[1:-1]) + 1
+    before, hole, after = waits[rows - 1], waits[rows], waits[rows + 1]
+    is_blind[rows] = (
+        (before.thread != after.thread)
+        | (hole.length >= _LONGEST_HOLE_NS)
+        | (hole.length > _MOST_IN_HOLE * (after.start - before.end))
+    )
+    return np.asarray(is_blind)
 
 
 class Rhythms:
