@@ -9,7 +9,7 @@ from perf_tui.analysis.headline import measure_of
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.index.states import State
 
-_LEAST_TELLING_NS, _LEAST_DUE = 20_000_000, 4
+LEAST_TELLING_NS, _LEAST_DUE = 20_000_000, 4
 _LEAST_MISSED = 5
 _NEARLY_ALL = 0.85
 
@@ -28,14 +28,14 @@ def samples_of(snapshot: Snapshot, thread: int, start: int, end: int) -> Samples
 
 def time_unsampled(snapshot: Snapshot, sample_times: Column, starts: Column, ends: Column) -> int:
     """How much of these runs passed without the clock samples that were due."""
-    rows = np.flatnonzero(ends - starts >= _LEAST_TELLING_NS)
+    rows = np.flatnonzero(ends - starts >= LEAST_TELLING_NS)
     if not len(rows) or (clock := _clock(snapshot)) is None:
         return 0
     (since, period), missed = clock, 0
     for start, end in zip(starts[rows].tolist(), ends[rows].tolist(), strict=True):
         inside = sample_times[slice(*sample_times.searchsorted([start, end]))]
         gaps = np.diff(np.concatenate([[start], inside, [end]]).clip(since))
-        missed += int(gaps[gaps >= max(_LEAST_TELLING_NS, _LEAST_MISSED * period)].sum())
+        missed += int(gaps[gaps >= max(LEAST_TELLING_NS, _LEAST_MISSED * period)].sum())
     return missed
 
 
@@ -50,7 +50,7 @@ def unseen_runs(
     if not len(rows) or (clock := _clock(snapshot)) is None:
         return []
     found, period = [], clock[1]
-    for row in rows[lengths[rows] >= max(_LEAST_TELLING_NS, _LEAST_DUE * period)].tolist():
+    for row in rows[lengths[rows] >= max(LEAST_TELLING_NS, _LEAST_DUE * period)].tolist():
         start, length = int(starts[row]), int(lengths[row])
         samples = samples_of(snapshot, int(threads[row]), start, start + length)
         if samples.period.sum() >= _NEARLY_ALL * length:

@@ -16,6 +16,7 @@ from perf_tui.analysis.critical_path import Hop
 from perf_tui.analysis.diagnosis.meanings import Capture, Meanings, Role, Site, are_akin
 from perf_tui.analysis.diagnosis.retries import with_retries
 from perf_tui.analysis.diagnosis.waits import ReadWaits, Waits, read_waits, rows_of
+from perf_tui.analysis.sampling import LEAST_TELLING_NS
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.index.states import IDLE, State
 
@@ -24,7 +25,6 @@ LEAST_VISITS = 3  # for a site to be a habit
 _SECOND_REST_SHARE = 1 / 10
 _LEAST_AROUND_RETRIES = 1 / 10
 _SLOW_FACTOR = 4  # times what three in four of a thread's steps stay within
-_LONGEST_HOLE_NS = 20_000_000  # over a longer one, the clock's samples tell whether it ran
 _MOST_IN_HOLE = 1 / 10
 _SLOTS = 16
 _NEARLY_ALL = 0.95
@@ -297,7 +297,7 @@ def _hides_a_rest(waits: ReadWaits) -> Column:
     before, hole, after = waits[rows - 1], waits[rows], waits[rows + 1]
     is_blind[rows] = (
         (before.thread != after.thread)
-        | (hole.length >= _LONGEST_HOLE_NS)
+        | (hole.length >= LEAST_TELLING_NS)  # there, the clock tells whether it ran
         | (hole.length > _MOST_IN_HOLE * (after.start - before.end))
     )
     return np.asarray(is_blind)
