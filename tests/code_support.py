@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import pytest
 
-from perf_parsers.abi import Sample
-from perf_parsers.batch import Samples
-from perf_tui.analysis.profile import located
+from perf_parsers.model.details import Samples
+from perf_parsers.perf import abi
+from perf_tui.analysis.profile.stacks import located
 from perf_tui.cli.arguments import parse_arguments
 from perf_tui.cli.inputs import open_input
 from perf_tui.loading.options import Detail
@@ -86,7 +86,7 @@ def put(path, data):
 def sampler(program=None, build_id=BUILD_ID, *, fields=0, pid=PID, length=0x1000, **event):
     """A recording of one process, which has mapped this file's code."""
     writer = Writer((), order=event.pop("order", "<"))
-    writer.event(fields=PLAIN | Sample.CALLCHAIN | fields, **event)
+    writer.event(fields=PLAIN | abi.PERF_SAMPLE_CALLCHAIN | fields, **event)
     writer.comm(pid, "app")
     if program:
         writer.mmap(pid, BASE + TEXT, length, TEXT, str(program), build_id=build_id)

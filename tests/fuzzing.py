@@ -13,21 +13,20 @@ import warnings
 from functools import cache
 from pathlib import Path
 
-from perf_parsers import format_finder
-from perf_parsers.abi import Record
-from perf_tui.analysis.activity import activity
-from perf_tui.analysis.branches import branches
-from perf_tui.analysis.cpus import cpu_tracks
+from perf_parsers.perf import abi, format_finder
 from perf_tui.analysis.diagnosis.findings import diagnose
-from perf_tui.analysis.events import EventList
-from perf_tui.analysis.explain import explain
-from perf_tui.analysis.headline import headline, measure_of
-from perf_tui.analysis.histogram import Histogram
-from perf_tui.analysis.latency import LatencyTable
-from perf_tui.analysis.memory import memory_accesses
-from perf_tui.analysis.profile import profile
+from perf_tui.analysis.events.listing import EventList
+from perf_tui.analysis.explain.explanation import explain
+from perf_tui.analysis.explain.stalls import stalls
+from perf_tui.analysis.hardware.branches import branches
+from perf_tui.analysis.hardware.memory import memory_accesses
+from perf_tui.analysis.profile.headline import headline, measure_of
+from perf_tui.analysis.profile.histogram import Histogram
+from perf_tui.analysis.profile.stacks import profile
+from perf_tui.analysis.sched.activity import activity
+from perf_tui.analysis.sched.cpus import cpu_tracks
+from perf_tui.analysis.sched.latency import LatencyTable
 from perf_tui.analysis.selection import Selection
-from perf_tui.analysis.stalls import stalls
 from perf_tui.cli.inputs import make_symbolizer
 from perf_tui.errors import UserError
 from perf_tui.loading.loader import load
@@ -77,7 +76,7 @@ def originals():
         plain.file(),
         plain.pipe(),
         plain.file(finished=False),
-        plain.file(compression=Record.COMPRESSED2),
+        plain.file(compression=abi.PERF_RECORD_COMPRESSED2),
         write(events, order=">").file(),
         rich.file(),
         rich.pipe(),

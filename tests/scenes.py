@@ -8,7 +8,7 @@ from functools import partial
 from typing import NamedTuple
 
 from code_support import BASE, TEXT, elf_file, put
-from perf_parsers.abi import Sample
+from perf_parsers.perf import abi
 from support import result
 from writer import KERNEL, MS, PLAIN, USER, Writer
 
@@ -100,7 +100,7 @@ class Scene:
         self.folder, self.arguments = folder, None
         events = (*_TRACEPOINTS, "signal_generate") if wakeups else _TRACEPOINTS[:1]
         self.writer = Writer(events, cpus=32, stacks=stacks, cgroups=cgroups)
-        self._clock = self.writer.event(fields=PLAIN | Sample.CALLCHAIN)
+        self._clock = self.writer.event(fields=PLAIN | abi.PERF_SAMPLE_CALLCHAIN)
         self.runs, self.wakes, self.samples = defaultdict(list), [], []
         self.more = []  # of (time, a function of that time in nanoseconds)
         self._has_wakeups, self._threads, self._names = wakeups, [], [{}, {}, {}]

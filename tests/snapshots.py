@@ -1,8 +1,8 @@
 """A snapshot as plain values, to compare with another."""
 
 from perf_parsers.limits import MAX_TIME
-from perf_tui.analysis.history import intervals_in, pieces
-from perf_tui.analysis.latency import LatencyTable
+from perf_tui.analysis.sched.history import intervals_in, pieces
+from perf_tui.analysis.sched.latency import LatencyTable
 from perf_tui.analysis.selection import Selection
 from perf_tui.cli.latency_table import latency_rows
 from perf_tui.index.states import State

@@ -19,21 +19,20 @@ from pathlib import Path
 
 import numpy as np
 
+from analysis.test_annotate import C
 from code_support import ADDRESS, TEXT, build, elf_file, extents
-from perf_parsers import unwind
-from perf_parsers.cfi import FrameTable
-from perf_parsers.demangle import demangle
-from perf_parsers.elf import Elf
+from perf_parsers.elf import unwind
+from perf_parsers.elf.cfi import FrameTable
+from perf_parsers.elf.demangle import demangle
+from perf_parsers.elf.file import Elf
+from perf_parsers.elf.source_lines import SourceLines
+from perf_parsers.elf.symbol_text import Kallsyms, parse_jit_map
 from perf_parsers.errors import FormatError
-from perf_parsers.recording import Recording
-from perf_parsers.source_lines import SourceLines
-from perf_parsers.symbol_text import Kallsyms, parse_jit_map
 from perf_tui.present.text import short_symbol, width
 from perf_tui.symbols.binary import Binary, Symbol
 from perf_tui.symbols.pack import Pack, encode_pack
-from test_annotate import C
-from test_symbols import KERNEL_TEXT, kallsyms_text
-from test_unwind import ARM64, SYMBOLS, X86_64, frame_section
+from symbols.test_symbols import KERNEL_TEXT, kallsyms_text
+from symbols.test_unwind import ARM64, SYMBOLS, X86_64, frame_section
 
 _EXTREMES = (b"\0" * 8, b"\xff" * 8, b"\xff\xff\xff\x7f", b"\0\0\0\x80", b"\x80", b"\1")
 _ODD_VALUES = (-1, 2**63, 2**64, 10**40, 1e400, None, "", "\ud800", [], {}, [[]], True)

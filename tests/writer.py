@@ -2,13 +2,20 @@
 
 import struct
 
-from perf_parsers.abi import Record, Sample
-from perf_parsers.stream import zstd_module
+from perf_parsers.perf import abi
+from perf_parsers.perf.stream import zstd_module
 
 MS = 1_000_000
 STATES = {"R": 0, "S": 1, "D": 2, "T": 4, "X": 16, "Z": 32, "I": 128, "R+": 256}
 KERNEL, USER, DEFERRED = (marker % 2**64 for marker in (-128, -512, -640))
-PLAIN = Sample.IDENTIFIER | Sample.IP | Sample.TID | Sample.TIME | Sample.CPU | Sample.PERIOD
+PLAIN = (
+    abi.PERF_SAMPLE_IDENTIFIER
+    | abi.PERF_SAMPLE_IP
+    | abi.PERF_SAMPLE_TID
+    | abi.PERF_SAMPLE_TIME
+    | abi.PERF_SAMPLE_CPU
+    | abi.PERF_SAMPLE_PERIOD
+)
 TRACEPOINTS = {
     "sched_switch": "prev_comm:16s prev_pid:i prev_prio:i prev_state:q "
     "next_comm:16s next_pid:i next_prio:i",
@@ -86,7 +93,12 @@ class Writer:
         if command:
             self.features[11] = self.pack("I", len(command)) + b"".join(map(self.text, command))
         self.cgroups, self.tracepoints = {}, {}
-        fields = PLAIN | Sample.RAW | Sample.CALLCHAIN * stacks | Sample.CGROUP * cgroups
+        fields = (
+            PLAIN
+            | abi.PERF_SAMPLE_RAW
+            | abi.PERF_SAMPLE_CALLCHAIN * stacks
+            | abi.PERF_SAMPLE_CGROUP * cgroups
+        )
         for name in tracepoints:
             self.tracepoints[name] = self.event(
                 f"{system_of(name)}:{name}", 2, IDS[name], **{"fields": fields, **attr}
@@ -157,29 +169,31 @@ class Writer:
         """`before` is the read block, and `rest` all that follows the call chain."""
         _, _, ids, fields = self.events[event]
         parts = (
-            (Sample.IDENTIFIER, self.pack("Q", ids[0])),
-            (Sample.IP, self.pack("Q", ip)),
-            (Sample.TID, self.pack("ii", self.pids.get(tid, tid), tid)),
-            (Sample.TIME, self.pack("Q", time)),
-            (Sample.CPU, self.pack("II", cpu, reserved)),
-            (Sample.PERIOD, self.pack("Q", period)),
-            (Sample.READ, before),
-            (Sample.CALLCHAIN, self.pack(f"{1 + len(chain)}Q", len(chain), *chain)),
+            (abi.PERF_SAMPLE_IDENTIFIER, self.pack("Q", ids[0])),
+            (abi.PERF_SAMPLE_IP, self.pack("Q", ip)),
+            (abi.PERF_SAMPLE_TID, self.pack("ii", self.pids.get(tid, tid), tid)),
+            (abi.PERF_SAMPLE_TIME, self.pack("Q", time)),
+            (abi.PERF_SAMPLE_CPU, self.pack("II", cpu, reserved)),
+            (abi.PERF_SAMPLE_PERIOD, self.pack("Q", period)),
+            (abi.PERF_SAMPLE_READ, before),
+            (abi.PERF_SAMPLE_CALLCHAIN, self.pack(f"{1 + len(chain)}Q", len(chain), *chain)),
         )
-        self.record(Record.SAMPLE, b"".join(raw for bit, raw in parts if fields & bit) + rest, misc)
+        self.record(
+            abi.PERF_RECORD_SAMPLE, b"".join(raw for bit, raw in parts if fields & bit) + rest, misc
+        )
 
     def side(self, kind, body, time, tid=0, cpu=0, misc=0):
         _, _, ids, fields = self.events[0]
         trailer = self.pack("ii", self.pids.get(tid, tid), tid)
-        trailer += self.pack("Q", time) if fields & Sample.TIME else b""
-        trailer += self.pack("II", cpu, 0) if fields & Sample.CPU else b""
+        trailer += self.pack("Q", time) if fields & abi.PERF_SAMPLE_TIME else b""
+        trailer += self.pack("II", cpu, 0) if fields & abi.PERF_SAMPLE_CPU else b""
         self.record(kind, body + trailer + self.pack("Q", ids[0]), misc)
 
     def tracepoint(self, name, time, cpu, running, *values, flags=0, chain=(), seen_as=None):
         layout = "HBBi" + "".join(field.split(":")[1] for field in TRACEPOINTS[name].split())
         raw = padded(bytes(4) + self.pack(layout, IDS[name], flags, 0, running, *values))[4:]
         event, rest = self.tracepoints[name], self.pack("I", len(raw)) + raw
-        if self.events[event][3] & Sample.CGROUP:
+        if self.events[event][3] & abi.PERF_SAMPLE_CGROUP:
             rest += self.pack("Q", self.cgroups.get(running, 1))
         ip = next((entry for entry in chain if entry < DEFERRED), 0)
         tid = running if seen_as is None else seen_as
@@ -233,16 +247,16 @@ class Writer:
     def switch_record(self, time, cpu, tid, *, out, flag=False, other=None):
         """With `other`, the CPU-wide kind."""
         kind, body = (
-            (Record.SWITCH, b"")
+            (abi.PERF_RECORD_SWITCH, b"")
             if other is None
-            else (Record.SWITCH_CPU_WIDE, self.pack("ii", other, other))
+            else (abi.PERF_RECORD_SWITCH_CPU_WIDE, self.pack("ii", other, other))
         )
         self.side(kind, body, time, tid, cpu, out << 13 | flag << 14)
 
     def comm(self, tid, name, time=0, pid=None, is_exec=False):
         self.pids[tid] = pid or self.pids.get(tid, tid)
         self.side(
-            Record.COMM,
+            abi.PERF_RECORD_COMM,
             self.pack("ii", self.pids[tid], tid) + terminated(name),
             time,
             tid,
@@ -252,11 +266,14 @@ class Writer:
     def fork(self, time, parent, tid, pid=None, synthesized=False):
         self.pids[tid] = pid or tid
         body = self.pack("iiiiQ", self.pids[tid], self.pids.get(parent, parent), tid, parent, time)
-        self.side(Record.FORK, body, time, parent, misc=synthesized << 13)
+        self.side(abi.PERF_RECORD_FORK, body, time, parent, misc=synthesized << 13)
 
     def exit(self, time, tid):
         self.side(
-            Record.EXIT, self.pack("iiiiQ", self.pids.get(tid, tid), 1, tid, 1, time), time, tid
+            abi.PERF_RECORD_EXIT,
+            self.pack("iiiiQ", self.pids.get(tid, tid), 1, tid, 1, time),
+            time,
+            tid,
         )
 
     def mmap(self, pid, start, length, offset, path, time=0, build_id=b""):
@@ -264,17 +281,17 @@ class Writer:
             "iiQQQB3x20sII", pid, pid, start, length, offset, len(build_id), build_id, 5, 2
         )
         misc = (1 if pid == -1 else 2) | bool(build_id) << 14
-        self.side(Record.MMAP2, body + terminated(path), time, max(pid, 0), misc=misc)
+        self.side(abi.PERF_RECORD_MMAP2, body + terminated(path), time, max(pid, 0), misc=misc)
 
     def cgroup(self, number, path, *tids):
         self.cgroups.update(dict.fromkeys(tids, number))
-        self.side(Record.CGROUP, self.pack("Q", number) + terminated(path), 0)
+        self.side(abi.PERF_RECORD_CGROUP, self.pack("Q", number) + terminated(path), 0)
 
     def lost(self, time, cpu, count=1):
-        self.side(Record.LOST, self.pack("QQ", 1, count), time, 0, cpu)
+        self.side(abi.PERF_RECORD_LOST, self.pack("QQ", 1, count), time, 0, cpu)
 
     def round(self):
-        self.record(Record.FINISHED_ROUND, b"")
+        self.record(abi.PERF_RECORD_FINISHED_ROUND, b"")
 
     def _own_record(self, kind, body):
         return self.pack("IHH", kind, 0, 8 + len(body)) + body
@@ -312,13 +329,13 @@ class Writer:
         index = self.pack("Q", len(places)) + b"".join(
             self.pack("QQqq", *place) for place in places
         )
-        index, plain = self._own_record(Record.ID_INDEX, index), b"".join(self.records)
+        index, plain = self._own_record(abi.PERF_RECORD_ID_INDEX, index), b"".join(self.records)
         if compression is None:
             return index + plain
         compressor, pieces = zstd_module().ZstdCompressor(), [index]
         for at in range(0, len(plain), 1001):  # so that records straddle pieces
             piece = compressor.compress(plain[at : at + 1001], compressor.FLUSH_BLOCK)
-            if compression == Record.COMPRESSED2:
+            if compression == abi.PERF_RECORD_COMPRESSED2:
                 piece = self.pack("Q", len(piece)) + padded(piece)
             pieces.append(self._own_record(compression, piece))
         return b"".join(pieces)
@@ -347,13 +364,18 @@ class Writer:
     def pipe(self, *, compression=None):
         parts = [self.pack("QQ", 0x32454C4946524550, 16)]
         parts += [
-            self._own_record(Record.ATTR, attr + self.pack(f"{len(ids)}Q", *ids))
+            self._own_record(abi.PERF_RECORD_HEADER_ATTR, attr + self.pack(f"{len(ids)}Q", *ids))
             for _, attr, ids, _ in self.events
         ]
         for feature, body in {12: self._descriptions(), **self.features}.items():
-            parts.append(self._own_record(Record.FEATURE, self.pack("Q", feature) + body))
+            parts.append(
+                self._own_record(abi.PERF_RECORD_HEADER_FEATURE, self.pack("Q", feature) + body)
+            )
         tracing = padded(self._tracing_data())
-        parts += [self._own_record(Record.TRACING_DATA, self.pack("II", len(tracing), 0)), tracing]
+        parts += [
+            self._own_record(abi.PERF_RECORD_HEADER_TRACING_DATA, self.pack("II", len(tracing), 0)),
+            tracing,
+        ]
         return b"".join([*parts, self.data(compression)])
 
     def save(self, path, **options):

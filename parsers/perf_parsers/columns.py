@@ -1,16 +1,19 @@
 """Tables of parallel numpy columns, and the array idioms that they share."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import Field, dataclass, field
-from itertools import pairwise
-from typing import Any, ClassVar, Self, TypeAlias, cast, dataclass_transform
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias, cast, dataclass_transform
 
 import numpy as np
+
+from perf_parsers.native import LOW_HALF
+from perf_parsers.native.packing import Packed
+from perf_parsers.native.rows import Rows
 
 Column: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 
 
-_EMPTY: dict[type, "Table"] = {}  # asked for many times for each block
+_EMPTY: dict[type, "Table"] = {}
 
 
 def column(dtype: str, missing: int = 0) -> Column:
@@ -20,7 +23,10 @@ def column(dtype: str, missing: int = 0) -> Column:
 
 @dataclass_transform(frozen_default=True, field_specifiers=())
 class Table:
-    """Columns of equal length. Indexing picks rows, as it does in a single array."""
+    """Columns of equal length. Indexing picks rows, as it does in a single array.
+
+    One that is `stored` unpacks a column, and only its own rows of it, when that is first used.
+    """
 
     __dataclass_fields__: ClassVar[dict[str, Field[Any]]]
 
@@ -29,21 +35,54 @@ class Table:
         cls.__doc__ = cls.__doc__ or Table.__doc__
         dataclass(eq=False, repr=False)(cls)
 
+    @classmethod
+    def stored(cls, packed: Mapping[str, Packed], rows: range | None = None) -> Self:
+        """A column that is not there has its missing value."""
+        table = cls.__new__(cls)
+        if rows is None:
+            rows = range(next(iter(packed.values())).count if packed else 0)
+        vars(table)["_stored"] = packed, rows
+        return table
+
+    if not TYPE_CHECKING:  # or it would take any name for a column
+
+        def __getattr__(self, name: str) -> Column:
+            if name not in self.__dataclass_fields__:
+                raise AttributeError(name)
+            values = vars(self)[name] = self._unpack(name, vars(self)["_stored"][1])
+            return values
+
+    def _unpack(self, name: str, rows: range | Column) -> Column:
+        declared = self.__dataclass_fields__[name].metadata
+        packed = vars(self)["_stored"][0].get(name) or Packed(0, declared["missing"])
+        return _unpacked(packed, declared["dtype"], rows)
+
+    def columns(self) -> dict[str, Column]:
+        return {name: getattr(self, name) for name in self.__dataclass_fields__}
+
+    def take(self, name: str, rows: Column) -> Column:
+        """Some rows of one column. They are not negative."""
+        own = vars(self)
+        if name in own:
+            return cast(Column, own[name][rows])
+        return self._unpack(
+            name, rows + own["_stored"][1].start if own["_stored"][1].start else rows
+        )
+
     def __len__(self) -> int:
-        return len(next(iter(self.__dict__.values())))
+        first = next(iter(vars(self).values()))
+        return len(first[1] if isinstance(first, tuple) else first)
 
     def __getitem__(self, rows: slice | Column) -> Self:
+        stored = vars(self).get("_stored")
         if isinstance(rows, slice):
-            return type(self)(*[values[rows] for values in vars(self).values()])
+            if stored and rows.step is None:
+                return self.stored(stored[0], stored[1][rows])
+            return type(self)(*[values[rows] for values in self.columns().values()])
         places = rows.nonzero()[0] if rows.dtype == bool else rows
-        return type(self)(*[pick(values, places) for values in vars(self).values()])
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        """numpy would spell a constant column out."""
-        if not len(self):
-            return type(self).build, ()
-        columns = [each[:1].copy() if _is_constant(each) else each for each in vars(self).values()]
-        return _restored, (type(self), len(self), columns)
+        if stored and places.min(initial=0) >= 0:
+            return type(self)(*[self.take(name, places) for name in self.__dataclass_fields__])
+        return type(self)(*[pick(values, places) for values in self.columns().values()])
 
     @classmethod
     def build(cls, count: int = 0, /, **given: Column | int) -> Self:
@@ -71,41 +110,38 @@ class Table:
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
-        """Always a copy, but for constant columns."""
-        by_column = zip(*(vars(part).values() for part in parts), strict=True)
-        return cls(*map(_join, by_column))
+        """Always a copy."""
+        by_column = zip(*(part.columns().values() for part in parts), strict=True)
+        return cls(*map(np.concatenate, by_column))
 
 
-def constant(value: int, dtype: str | np.dtype[Any], count: int) -> Column:
-    """A read-only column of one value. It takes no memory, and tables keep it so."""
-    values = np.ndarray((count,), dtype, np.array([value], dtype), 0, (0,))
-    values.flags.writeable = False
+def _unpacked(packed: Packed, dtype: np.dtype[Any], rows: range | Column) -> Column:
+    if packed.offsets is None:
+        return np.full(len(rows), packed.base, dtype)
+    offsets = np.asarray(packed.offsets)
+    offsets = offsets[rows.start : rows.stop] if isinstance(rows, range) else offsets.take(rows)
+    if not packed.base and offsets.itemsize == dtype.itemsize:
+        return offsets.view(dtype)
+    values: Column = np.add(offsets, packed.base, dtype=dtype, casting="unsafe")
+    if packed.outliers:
+        places, outliers = np.asarray(packed.outlier_rows), np.asarray(packed.outliers)
+        if isinstance(rows, range):
+            own = slice(*places.searchsorted([rows.start, rows.stop]))
+            values[places[own] - rows.start] = outliers[own]
+        else:
+            hits = np.flatnonzero(offsets == LOW_HALF)
+            values[hits] = outliers[places.searchsorted(rows[hits])]
     return values
 
 
-def _restored(kind: type[Table], count: int, columns: list[Column]) -> Table:
-    return kind(*(c if len(c) == count else constant(c[0], c.dtype, count) for c in columns))
-
-
-def _is_constant(values: Column) -> bool:
-    return values.strides == (0,) and len(values) > 1
+def arrays_of(rows: Rows) -> dict[str, Column]:
+    """Views, which can be written to."""
+    return {name: np.asarray(values) for name, values in rows.columns().items()}
 
 
 def pick(values: Column, rows: Column) -> Column:
-    if _is_constant(values):
-        return constant(values[0], values.dtype, len(rows))
-    return (
-        values.take(rows, axis=0) if values.flags.c_contiguous else values[rows]
-    )  # take is quicker
-
-
-def _join(pieces: Sequence[Column]) -> Column:
-    longest = max(pieces, key=len)
-    if _is_constant(longest):
-        values = (piece[:1] if _is_constant(piece) else piece for piece in pieces)
-        if all((each == longest[0]).all() for each in values):
-            return constant(longest[0], longest.dtype, sum(map(len, pieces)))
-    return np.concatenate(pieces)
+    """`values[rows]`, but quicker where it can be."""
+    return values.take(rows, axis=0) if values.flags.c_contiguous else values[rows]
 
 
 def bounds_of(lengths: Column) -> Column:
@@ -166,14 +202,6 @@ def shifted(values: Column, by: int) -> Column:
     return moved
 
 
-def blend(mask: Column, chosen: Column | int, other: Column) -> Column:
-    """`np.where` for integers. With no branch for each row it is several times as fast."""
-    mixed: Column = other ^ chosen
-    mixed *= mask
-    mixed ^= other
-    return mixed
-
-
 def split_by(keys: Column, rows: Column) -> Iterator[tuple[int, Column]]:
     """Each distinct key, with those of `rows` that have it."""
     order = np.argsort(keys, kind="stable")
@@ -190,34 +218,3 @@ def stable_order(keys: Column, limit: int) -> Column:
         return keys.astype(np.min_scalar_type(limit - 1), copy=False).argsort(kind="stable")
     shifts = range(16, (limit - 1).bit_length(), 16)
     return np.lexsort([digit.astype(np.uint16) for digit in (keys, *(keys >> n for n in shifts))])
-
-
-def first_rows(keys: Column) -> Column:
-    """The row in which each distinct key first stands. Keys are small, and not negative."""
-    rows, first = np.arange(len(keys)), np.empty(int(keys.max(initial=0)) + 1, np.int64)
-    first[keys[::-1]] = rows[::-1]
-    return np.flatnonzero(first.take(keys) == rows)
-
-
-def without_rows(columns: Sequence[Column], kept: Column) -> list[Column]:
-    """Copying the stretches between a few dropped rows is far quicker than going by the mask."""
-    dropped = (~kept).nonzero()[0]
-    if len(dropped) * 1000 > len(kept):
-        rows = kept.nonzero()[0]
-        return [values.take(rows) for values in columns]
-    stretches = [slice(a + 1, b) for a, b in pairwise([-1, *dropped.tolist(), len(kept)])]
-    return [np.concatenate([values[stretch] for stretch in stretches]) for values in columns]
-
-
-def translate(codes: Column, table: Column) -> Column:
-    """`table[codes]` for bytes. numpy would first widen every code to 64 bits."""
-    return np.frombuffer(bytearray(codes.data).translate(table.tobytes().ljust(256)), np.uint8)
-
-
-def grown(values: Column, size: int, missing: int = 0) -> Column:
-    """`values`, or a longer copy if it has fewer than `size` rows. Growth is amortised."""
-    if len(values) >= size:
-        return values
-    longer = np.full((max(size, len(values) * 3 // 2), *values.shape[1:]), missing, values.dtype)
-    longer[: len(values)] = values
-    return longer

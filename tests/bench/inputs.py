@@ -1,13 +1,15 @@
 """The benchmark's recordings. Each is made once, and kept in the given folder."""
 
+import shlex
 import subprocess
 
 import numpy as np
 
-from perf_parsers.abi import Sample
+from perf_parsers.perf import abi
 from writer import PLAIN, USER, Writer
 
 PIPE = "taskset -c 0 perf bench sched pipe -l 1000000"
+LOOP = "sh -c 'i=0; while [ $((i += 1)) -le {} ]; do {}; done'"
 RECORDED = {
     "pipe": f"sched record -- {PIPE}",
     "pipe-zstd": f"sched record -z -- {PIPE}",
@@ -15,6 +17,15 @@ RECORDED = {
     "messaging-long": "sched record -- perf bench sched messaging -g 10 -l 20000",
     "pipe-stacks": "record -a -g -m 64M -e sched:sched_switch -e sched:sched_waking "
     "-e cpu-clock -- taskset -c 0 perf bench sched pipe -l 1600000",
+    "pipe-short": "sched record -- taskset -c 0 perf bench sched pipe -l 100000",
+    # The events of `perf-tui record --call-graph fp`.
+    "pipe-chains": "record -a -m 64M -k mono --no-bpf-event --buildid-mmap --all-cgroups "
+    "-e sched:sched_switch/call-graph=fp/ -e sched:sched_waking/call-graph=fp/ "
+    "-e sched:sched_wakeup_new -e sched:sched_migrate_task -e cpu-clock/freq=499,call-graph=fp/I "
+    "-- taskset -c 0 perf bench sched pipe -l 500000",
+    "forks": f"sched record -- {LOOP.format(20_000, '/bin/true')}",
+    "dwarf-forks": "record -e cpu-clock -F 4000 -m 64M --call-graph dwarf -- "
+    + LOOP.format(1500, "sort /etc/services >/dev/null"),
     # By size, as the kernel may drop most samples at this rate. One takes about 175 bytes.
     "stacks": "record -g -e cpu-clock -c 25000 -m 8M --realtime 1 --max-size 170M -- "
     "timeout 120 perf bench sched messaging -g 10 -l 1000000",
@@ -37,7 +48,8 @@ def recording(folder, name):
     elif name in RECORDED:
         options, _, command = RECORDED[name].partition(" -- ")
         subprocess.run(
-            ["perf", *options.split(), "-o", path, "--", *command.split()], capture_output=True
+            ["perf", *options.split(), "-o", path, "--", *shlex.split(command)],
+            capture_output=True,
         )
     else:
         kind, *numbers = name.split("-")
@@ -94,7 +106,7 @@ def wide(events, threads):
 def deep(samples, stacks):
     """Samples of so many distinct stacks, each twelve frames deep."""
     writer, rng = Writer(()), np.random.default_rng(1)
-    event = writer.event(fields=PLAIN | Sample.CALLCHAIN)
+    event = writer.event(fields=PLAIN | abi.PERF_SAMPLE_CALLCHAIN)
     writer.comm(5, "deep")
     writer.mmap(5, 0x1000, 0x100000, 0, "/nowhere/deep")
     frames = 0x1000 + 64 * rng.integers(0, 2000, (12, stacks))

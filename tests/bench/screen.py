@@ -19,10 +19,10 @@ import numpy as np
 sys.path.insert(0, str(Path(__file__).parent.parent))
 
 from bench.inputs import recording
-from perf_tui.analysis.explain import explain
-from perf_tui.analysis.history import History
+from perf_tui.analysis.explain.explanation import explain
+from perf_tui.analysis.explain.stalls import stalls
+from perf_tui.analysis.sched.history import History
 from perf_tui.analysis.selection import Selection
-from perf_tui.analysis.stalls import stalls
 from perf_tui.cli.inputs import make_symbolizer
 from perf_tui.loading.loader import load
 from perf_tui.loading.options import LoadOptions

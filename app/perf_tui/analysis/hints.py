@@ -4,13 +4,12 @@ from collections import Counter
 
 import numpy as np
 
-from perf_parsers.abi import Sample
-from perf_parsers.format_finder import FROM_PAYLOADS
-from perf_tui.analysis.headline import Measure, OffCpu
+from perf_parsers.model.capabilities import Source
+from perf_parsers.model.events import Blindness
+from perf_parsers.model.info import GUESSED_FORMATS
+from perf_tui.analysis.profile.headline import Measure, OffCpu
+from perf_tui.analysis.sched.totals import totals
 from perf_tui.analysis.selection import Selection
-from perf_tui.analysis.totals import totals
-from perf_tui.index.blind_spots import Blindness
-from perf_tui.index.capabilities import Source, attached_tids
 from perf_tui.index.snapshot import Snapshot
 
 RECORD_DEFAULT = "sudo perf-tui record -- COMMAND"
@@ -45,29 +44,29 @@ _MOST_NAMED = 5
 
 def warnings(snapshot: Snapshot) -> list[str]:
     """What is wrong with the recording itself."""
-    recording, found = snapshot.recording, []
-    if recording.damage:
-        found.append(f"Partial result: {recording.damage}. All before that was read.")
-    if recording.memory_limit:
-        found.append(
-            f"Partial result: loading stopped at the memory limit of {recording.memory_limit >> 20}"
-            " MiB. Pick a part with --time START,END, or raise --max-memory."
-        )
-    if not recording.finished:
+    wrong, found = snapshot.recording.diagnostics, []
+    if wrong.damage:
+        found.append(f"Partial result: {wrong.damage}. All before that was read.")
+    if not wrong.finished:
         found.append("perf has not finished this file: it is still recording, or was killed.")
-    if recording.lost_events:
+    if wrong.lost_events:
         found.append(
-            f"{recording.lost_events} events were lost, and time that they may hide is unknown. "
+            f"{wrong.lost_events} events were lost, and time that they may hide is unknown. "
             "Record with larger buffers: perf record -m 64M"
         )
-    if recording.late_events:
+    if wrong.late_events:
         found.append(
-            f"{recording.late_events} events came too late to be put in order. "
+            f"{wrong.late_events} events came too late to be put in order. "
             "Open the finished file, which is sorted as a whole."
         )
-    if recording.malformed_records:
-        found.append(f"{recording.malformed_records} malformed records were skipped.")
-    return found + recording.warnings
+    if wrong.malformed_records:
+        found.append(f"{wrong.malformed_records} malformed records were skipped.")
+    if snapshot.stopped_after_range:
+        found.append(
+            "Reading stopped soon after the selected time. A sleep that was still going on then "
+            "shows as open, and counts of records are of that part alone."
+        )
+    return [*found, *wrong.warnings]
 
 
 def schedule_hints(snapshot: Snapshot, selection: Selection) -> list[str]:
@@ -75,11 +74,13 @@ def schedule_hints(snapshot: Snapshot, selection: Selection) -> list[str]:
     recording, can, found = snapshot.recording, snapshot.can, []
     if selection.cgroups and not can.cgroups:
         found.append(NO_CGROUPS)
-    if not recording.finished and any(event.attr.is_tracepoint for event in recording.events):
+    if not recording.diagnostics.finished and any(
+        event.is_tracepoint for event in recording.events
+    ):
         origin = recording.formats_from
         found.append(
             f"Tracepoint formats come from {origin}."
-            + (" Pass --formats DIR to be certain." if origin == FROM_PAYLOADS else "")
+            + (" Pass --formats DIR to be certain." if origin == GUESSED_FORMATS else "")
             if origin
             else "Tracepoints cannot be decoded yet. Pass --formats with a copy of events/."
         )
@@ -120,8 +121,7 @@ def schedule_hints(snapshot: Snapshot, selection: Selection) -> list[str]:
         found.append(
             "With --overwrite each CPU reaches back a different way, so the start is patchy."
         )
-    is_known_wrong = recording.may_have_wrong_states and not recording.is_distribution_kernel
-    if can.from_tracepoint and (recording.has_impossible_states or is_known_wrong):
+    if can.from_tracepoint and recording.diagnostics.has_wrong_states:
         found.append(f"Linux {recording.kernel} stores wrong task states, so kinds may be wrong.")
     return found
 
@@ -140,7 +140,7 @@ def profile_hints(snapshot: Snapshot, selection: Selection) -> list[str]:
                 "`perf inject -s` kept only the sleep times. For delays and running time, open "
                 "the recording that it was made from."
             )
-        elif not any(event.attr.is_clock for event in events) and not can.states:
+        elif not any(event.is_clock for event in events) and not can.states:
             found.append(
                 "Off-CPU time cannot be set against cycles. See it with --event offcpu-time, "
                 "or record with: perf record --off-cpu -e cpu-clock"
@@ -182,7 +182,7 @@ def nothing_sampled(snapshot: Snapshot, selection: Selection) -> str:
 
 def has_code_samples(snapshot: Snapshot) -> bool:
     return any(
-        event.samples and not event.attr.is_tracepoint and not event.marks_switch_out
+        event.samples and not event.is_tracepoint and not event.marks_switch_out
         for event in snapshot.recording.events
     )
 
@@ -194,7 +194,7 @@ def has_all_wait_stacks(snapshot: Snapshot) -> bool:
 def _stepped_down(snapshot: Snapshot) -> list[str]:
     events = [event for event in snapshot.recording.events if event.marks_switch_out]
     switches = max(event.samples for event in events)
-    stacks = max(e.samples for e in events if e.attr.has(Sample.CALLCHAIN | Sample.STACK_USER))
+    stacks = max(e.samples for e in events if e.has_stacks)
     if stacks >= _NEARLY_ALL * switches:
         return []
     return [
@@ -209,7 +209,7 @@ def _blind_spells(snapshot: Snapshot) -> list[str]:
         seconds = f"{sum(pauses) / 1e9:.3f} s"
         found.append(
             f"perf's options are cut off, so {seconds} of silence may be pauses, and are unknown."
-            if snapshot.recording.has_lost_command
+            if snapshot.recording.diagnostics.has_lost_command
             else f"perf seems to have been paused (by --control or -D) for {seconds}. "
             "Nothing was recorded then, so that time is unknown, and is no wait."
         )
@@ -225,8 +225,8 @@ def _silent_threads(snapshot: Snapshot, selection: Selection) -> list[str]:
         return []
     every = totals(snapshot, Selection())
     has_row = every.states.any(axis=1) | every.edges.any(axis=1)
-    is_alive = snapshot.tasks.exited[: len(snapshot.threads)] > snapshot.start
-    is_covered = snapshot.is_traced | np.isin(snapshot.tids, [*attached_tids(snapshot.recording)])
+    is_alive = snapshot.tasks.exited > snapshot.start
+    is_covered = snapshot.is_traced | np.isin(snapshot.tids, [*snapshot.recording.attached_tids])
     wanted = selection.thread_mask(snapshot)[:-2] & is_covered & is_alive & (snapshot.pids > 0)
     if not (silent := [snapshot.threads[n] for n in np.flatnonzero(wanted & ~has_row).tolist()]):
         return []

@@ -6,12 +6,13 @@ from fnmatch import fnmatchcase
 
 import numpy as np
 
-from perf_parsers.batch import Flag, Samples
 from perf_parsers.columns import Column
 from perf_parsers.limits import MAX_TIME
+from perf_parsers.model.details import Samples
+from perf_parsers.model.events import Flag
 from perf_tui.index.segment import Segment
 from perf_tui.index.snapshot import Snapshot
-from perf_tui.index.tasks import NO_SPACE
+from perf_tui.index.task_tables import NO_SPACE
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,7 @@ class Selection:
         return snapshot.memo(self.only_threads(), lambda: self._thread_mask(snapshot))
 
     def _thread_mask(self, snapshot: Snapshot) -> Column:
-        count = len(snapshot.threads)
+        count = snapshot.tasks.count
         mask = np.ones(count, bool)
         if self.pids:
             mask &= np.isin(snapshot.pids, self.pids)

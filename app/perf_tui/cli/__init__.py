@@ -13,12 +13,13 @@ from perf_tui.cli.arguments import parse_arguments
 from perf_tui.errors import UserError
 
 _BLAS_THREADS = "OPENBLAS_NUM_THREADS"
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+# The loading threads need the interpreter lock only between chunks, but must not wait long for it.
+_SWITCH_SECONDS = 0.0002
 
 
 def main(argv: list[str] | None = None) -> int:
     arguments = parse_arguments(sys.argv[1:] if argv is None else argv)
-    _keep_freed_memory()
+    sys.setswitchinterval(_SWITCH_SECONDS)
     # Imports and loading make many objects and no garbage, so early collections find nothing.
     gc.set_threshold(500_000)
     try:
@@ -60,12 +61,3 @@ def _import_command(name: str) -> ModuleType:
     finally:
         if not was_set:
             del os.environ[_BLAS_THREADS]
-
-
-def _keep_freed_memory() -> None:
-    """glibc would return each batch's scratch arrays to the kernel, only to fault them in again."""
-    import ctypes
-
-    mallopt = getattr(ctypes.CDLL(None), "mallopt", lambda *_: None)
-    mallopt(_M_MMAP_THRESHOLD, 32 << 20)
-    mallopt(_M_TRIM_THRESHOLD, 64 << 20)

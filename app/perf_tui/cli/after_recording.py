@@ -8,9 +8,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from perf_parsers.header import has_data_size
-from perf_tui.analysis.code import Code
+from perf_parsers.perf.header import has_data_size
 from perf_tui.analysis.diagnosis.findings import diagnose
+from perf_tui.analysis.explain.code import Code
 from perf_tui.analysis.hints import warnings
 from perf_tui.analysis.selection import Selection
 from perf_tui.cli.findings import finding_lines

@@ -4,9 +4,9 @@ import textwrap
 from collections.abc import Iterator
 from typing import Any
 
-from perf_tui.analysis.code import Code
 from perf_tui.analysis.diagnosis.findings import Finding
-from perf_tui.analysis.explain import Evidence, gather_evidence
+from perf_tui.analysis.explain.code import Code
+from perf_tui.analysis.explain.explanation import Evidence, gather_evidence
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.present.evidence import evidence_notes, holder_sheet, path_sheet
 from perf_tui.present.finding import advice, finding_verdict, stack_text, usual_text

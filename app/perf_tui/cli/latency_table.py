@@ -6,7 +6,7 @@ from typing import Any
 
 from perf_parsers.columns import Column
 from perf_tui.analysis.hints import NO_CGROUPS, schedule_hints
-from perf_tui.analysis.latency import SORT_KEYS, LatencyTable
+from perf_tui.analysis.sched.latency import SORT_KEYS, LatencyTable
 from perf_tui.cli.inputs import Input, selection_of
 from perf_tui.cli.output import emit, sort_keys
 from perf_tui.index.snapshot import Snapshot

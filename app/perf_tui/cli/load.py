@@ -1,23 +1,21 @@
 """Loads a recording as the arguments say. It imports little, so that decoding starts soon."""
 
-import os
 import sys
+import threading
 import time
 from argparse import Namespace
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import partial
 from typing import TYPE_CHECKING
 
 from perf_parsers.limits import MAX_TIME
-from perf_tui.errors import IntervalsNeeded
 from perf_tui.loading.loader import Loader
 from perf_tui.loading.options import Detail, Follow, Listener, LoadOptions, Phase, Status
 from perf_tui.present.text import safe
 from perf_tui.present.units import size
 
 if TYPE_CHECKING:
-    from perf_tui.index.segment import Segment
     from perf_tui.index.snapshot import Snapshot
 
 _QUIET_SECONDS = 0.5
@@ -36,42 +34,32 @@ def load_options(arguments: Namespace, detail: Detail) -> LoadOptions:
         if is_known_ahead
         else None,
         max_memory=arguments.max_memory,
-        prepare=partial(_sum_up, cpus=arguments.cpu),
     )
 
 
-def _sum_up(segment: "Segment", cpus: tuple[int, ...]) -> None:
-    from perf_tui.analysis.totals import whole_segment
-
-    whole_segment(segment, cpus)
-
-
 def start_loading(path: str, options: LoadOptions) -> Callable[[], "Snapshot"]:
-    """Returns the function that finishes it."""
-    loader = Loader(path, options, may_fork=True)
+    """It goes on beside whatever this thread imports. Returns the function that finishes it."""
+    loader, failures = Loader(path, options), list[BaseException]()
+
+    def read() -> None:
+        try:
+            with _progress_bar(loader.name) as listener:
+                loader.read(listener)
+        except BaseException as error:
+            failures.append(error)
+
+    (reading := threading.Thread(target=read, daemon=True)).start()
 
     def finish() -> "Snapshot":
-        with _progress_bar(loader.name) as listener:
-            snapshot = loader.run(listener, snapshots=False)
+        try:
+            reading.join()
+        finally:
+            loader.cancel()  # as on Ctrl-C
+        if failures:
+            raise failures[0]
+        snapshot = loader.snapshot()
         assert snapshot
         return snapshot
-
-    return finish
-
-
-def start_loading_totals(arguments: Namespace) -> Callable[[], "Snapshot"]:
-    """For the latency table alone, which needs no intervals unless it has to cut them."""
-    options, path = load_options(arguments, Detail.STATES), arguments.file
-    can_read_again = path != "-" and (os.path.isfile(path) or os.path.isdir(path))
-    is_cut = arguments.time or arguments.cpu or arguments.window
-    if is_cut or arguments.follow or not can_read_again:
-        return start_loading(path, options)
-    finish_hollow = start_loading(path, options._replace(drops_intervals=True))
-
-    def finish() -> "Snapshot":
-        with suppress(IntervalsNeeded):
-            return finish_hollow()
-        return start_loading(path, options)()
 
     return finish
 

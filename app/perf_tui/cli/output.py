@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from perf_parsers.header import MAGICS
+from perf_parsers.perf.header import MAGICS
 from perf_tui.errors import UserError
 from perf_tui.present.sheet import Sheet, sheet_lines
 from perf_tui.present.text import safe

@@ -4,7 +4,7 @@ from collections import defaultdict
 from pathlib import Path
 from typing import NamedTuple
 
-from perf_tui.analysis.code_sites import resolve_every_stack
+from perf_tui.analysis.profile.code_sites import resolve_every_stack
 from perf_tui.errors import UserError
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.sources.files import rotated_pieces
@@ -43,7 +43,7 @@ def write_pack(recording: Path, snapshot: Snapshot, symbolizer: Symbolizer) -> P
 
 def _refuse_to_lose(path: Path, snapshot: Snapshot) -> None:
     if is_pack(path):
-        if snapshot.recording.memory_limit or snapshot.is_trimmed:
+        if snapshot.recording.diagnostics.is_abandoned or snapshot.is_trimmed:
             raise UserError(
                 f"Only a part of the recording was loaded, and {path} may have the only copy of "
                 "other parts' names. Load it whole, or move that file away."

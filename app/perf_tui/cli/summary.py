@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from perf_tui.analysis.diagnosis.findings import diagnose
-from perf_tui.analysis.headline import headline, measure_of
 from perf_tui.analysis.hints import profile_hints, schedule_hints
-from perf_tui.analysis.latency import LatencyTable
+from perf_tui.analysis.profile.headline import headline, measure_of
+from perf_tui.analysis.sched.latency import LatencyTable
 from perf_tui.cli.commands.report import report_rows, report_sheet, title_lines
 from perf_tui.cli.inputs import Input
 from perf_tui.cli.latency_table import latency_rows, latency_sheet

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from perf_tui.analysis.tally import Tally
+from perf_tui.analysis.hardware.tally import Tally
 from perf_tui.cli.inputs import Input
 from perf_tui.cli.output import emit
 from perf_tui.present.hardware import Cut, cut_columns, cut_rows, cut_sheet, tally_summary

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from itertools import count
 from typing import Any
 
-from perf_tui.analysis.history import History, Interval, intervals_in, pieces
-from perf_tui.analysis.latency import LatencyTable
+from perf_tui.analysis.sched.history import History, Interval, intervals_in, pieces
+from perf_tui.analysis.sched.latency import LatencyTable
 from perf_tui.analysis.selection import Selection
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.index.states import IDLE, Edge, State

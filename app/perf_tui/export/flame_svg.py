@@ -7,7 +7,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from html import escape
 
-from perf_tui.analysis.call_tree import Node
+from perf_tui.analysis.profile.call_tree import Node
 from perf_tui.present.text import cut, shown_name
 from perf_tui.present.title import STATE_WORDS
 

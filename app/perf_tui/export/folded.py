@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from functools import cache
 
-from perf_tui.analysis.profile import Profile
+from perf_tui.analysis.profile.stacks import Profile
 from perf_tui.present.text import shown_name
 
 _STATE_FRAMES = ("", ";[preempted]", ";[woken]", ";[sleeping]", ";[blocked]", ";[off-cpu]")

@@ -1,53 +1,29 @@
 """Turns into `unknown` whatever could have happened where the recording is blind."""
 
 from collections.abc import Sequence
-from dataclasses import replace
-from enum import IntEnum
-from typing import NamedTuple
 
 import numpy as np
 
 from perf_parsers.columns import Column
 from perf_parsers.limits import MAX_TIME
-from perf_tui.index.capabilities import Capabilities
+from perf_parsers.model.capabilities import Capabilities
+from perf_parsers.model.events import ANY_CPU, Blindness, Gap
 from perf_tui.index.segment import Handovers, Intervals, Moves, Segment
 from perf_tui.index.states import IDLE, Edge, State
 from perf_tui.index.timed_lookup import TimedLookup
 
-ANY_CPU = -1
 
-
-class Blindness(IntEnum):
-    LOSS = 0
-    OVERWRITTEN = 1  # the ring buffer of --overwrite does not reach so far back
-    PAUSE = 2  # perf may have had its events turned off
-    CUT = 3  # the recording ends before it has this time for every CPU
-
-
-class Gap(NamedTuple):
-    """A stretch in which a CPU's events are missing."""
-
-    until: int
-    since: int
-    cpu: int
-    kind: Blindness = Blindness.LOSS
-
-    @property
-    def is_loss(self) -> bool:
-        return self.kind is Blindness.LOSS
-
-
-def hide_unseen(
+def states_in_doubt(
     segment: Segment,
     history: Sequence[Segment],
     gaps: list[Gap],
     can: Capabilities,
     cpus_seen: Column,
-) -> Segment:
-    """`history` has the segments up to this one; `gaps` is sorted."""
+) -> Column | None:
+    """The states that its intervals should show; None if their own stand. `gaps` is sorted."""
     spans = segment.intervals
     if not len(spans) or not (gaps or can.some_cpus_only or can.wakeups > can.all_wakeups):
-        return segment
+        return None
     state, end = spans.state.copy(), spans.end
 
     # With a wake-up missing, one from before the yield would pass for the one that ended it.
@@ -77,9 +53,7 @@ def hide_unseen(
             segment.owners(waits), spans[waits], segment.is_open, history, cpus_seen
         )
         state[waits[unseen]] = State.UNKNOWN
-    if np.array_equal(state, spans.state):
-        return segment
-    return replace(segment, intervals=replace(spans, state=state))
+    return None if np.array_equal(state, spans.state) else state
 
 
 def _overlap(start: Column, end: Column, gaps: list[Gap]) -> Column:

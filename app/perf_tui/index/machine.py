@@ -1,229 +1,249 @@
-"""The state machine, run on whole columns: marks in time order in, intervals by thread out.
+"""What a batch's events mean for threads and CPUs, given where the switches come from."""
 
-An interval's state depends on the mark that opens it and the switch that closes it. So each
-thread's last switch, and a wake-up after that, are carried over to lead the next batch.
-"""
+from typing import TYPE_CHECKING
 
-from typing import NamedTuple
+from perf_parsers.limits import MAX_CPUS
+from perf_parsers.model.batch import EventBatch
+from perf_parsers.model.capabilities import Capabilities, Source
+from perf_parsers.model.events import INTERRUPT, NO_SAMPLE, NO_STACK, NO_TASK, Kind, Remark
+from perf_parsers.native import zeros
+from perf_parsers.native.rows import Numbers
+from perf_tui.index.lives import Lives
+from perf_tui.index.states import IDLE, Closer, Edge
+from perf_tui.index.task_tables import NO_PID, Threads
 
-import numpy as np
+if TYPE_CHECKING:
+    import cython
+else:
+    from perf_parsers.native import uncompiled as cython
 
-from perf_parsers.batch import NO_STACK, NO_TASK
-from perf_parsers.columns import (
-    Column,
-    Table,
-    blend,
-    column,
-    constant,
-    pick,
-    run_starts,
-    shifted,
-    stable_order,
-    translate,
-    without_rows,
-)
-from perf_tui.index.segment import Intervals
-from perf_tui.index.states import IDLE, Edge, State
-
-_TWINS_APART_NS = 100_000
-
-
-class Mark(Edge):
-    """Besides edges, marks that open no interval."""
-
-    EXIT = 9  # where the recording has no last switch-out
-    END = 10  # of the recording
-    BLIND_END = 11  # the same, but the thread may have switched unseen
-    NOTHING = 12
-    NOTE = 16  # added to the edge that a sample gives to a nearby switch-out, with its stack
+UNSEEN = -3
+_SURELY_DEAD_NS = 60_000_000_000
+_TRACED_EDGES = {
+    Remark.NONE: Edge.PREEMPT,
+    Remark.SLEEPS: Edge.SLEEP,
+    Remark.STOPPED: Edge.SLEEP,
+    Remark.BLOCKS: Edge.BLOCK,
+    Remark.DIES: Edge.DEATH,
+}
+# A switch record's edge without its flag, and with it.
+RECORD_EDGES = {
+    "preempt": (Edge.SLEEP, Edge.PREEMPT),
+    "yield": (Edge.PREEMPT, Edge.SLEEP),
+    None: (Edge.OUT, Edge.OUT),
+}
 
 
-class Marks(Table):
-    time: Column = column("i8")
-    thread: Column = column("i4")
-    mark: Column = column("u1")
-    cpu: Column = column("i2", -1)
-    peer: Column = column("i4", NO_TASK)
-    stack: Column = column("i4", NO_STACK)
-    woken_early: Column = column("?")  # a wake-up came before this yield
+class Machine:
+    """Besides the intervals that it settles, it lists the batch's rows for each other table."""
+
+    def __init__(self, threads: Threads, lives: Lives, with_causes: bool) -> None:
+        self.threads = threads
+        self.lives = lives
+        self.on_cpu = zeros("i", MAX_CPUS + 1)  # by CPU plus one; the thread less UNSEEN
+        self.cpu_count = 0
+        self.handovers = Numbers()  # `other` takes `cpu`
+        self.moves = Numbers()
+        self.remarks = Numbers()
+        self.readings = Numbers()
+        self.samples = Numbers()
+        self._with_causes = with_causes
+        self._traced_edges = zeros("b", Remark.COUNT)
+
+    def learn(self, can: Capabilities) -> None:
+        self._has_switches, self._has_wakeups = can.switches, can.wakeups
+        self._has_migrations = can.migrations
+        self._whole_cpus, self._from_tracepoint = can.whole_cpus, can.from_tracepoint
+        self._from_cpu_records = can.source is Source.CPU_RECORDS
+        self._misses_switch_ins = can.source is Source.TASK_TRACEPOINT
+        self._plain_edge, self._flagged_edge = RECORD_EDGES[can.switch_bit]
+        for remark, edge in _TRACED_EDGES.items():
+            # If they do not tell, they are thinned, and give only their stacks.
+            self._traced_edges[remark] = edge if can.tells_blocked else Edge.OUT
+        self.lives.cover(self.threads.count)
+        self.lives.settled.count = self.handovers.count = self.moves.count = 0
+        self.remarks.count = self.readings.count = self.samples.count = 0
+
+    def holders(self) -> list[int]:
+        """By CPU; UNSEEN for one that has had no switch."""
+        return [held + UNSEEN for held in memoryview(self.on_cpu)[1 : self.cpu_count + 1]]
+
+    def attach(self, tids: frozenset[int], start: int) -> None:
+        """These were traced from the start. perf also describes tasks that it does not trace."""
+        seen = set()
+        for thread in range(1, self.threads.count):
+            tid = self.threads.tid[thread]
+            if tid in tids and tid not in seen and self.threads.pid[thread] != NO_PID:
+                seen.add(tid)
+                if self.threads.exited[thread] >= start:
+                    self.threads.is_traced[thread] = True
+                    self.lives.open(thread, start, Edge.NONE, -1)
+
+    def fold(self, batch: EventBatch, silent_ends: Numbers) -> None:
+        """Its tids have been numbered."""
+        with cython.nogil:
+            self._bury_exited(batch.time[0] - _SURELY_DEAD_NS)
+            for row in range(batch.count):
+                is_sample = batch.with_samples and batch.event[row] != NO_SAMPLE
+                if is_sample and batch.sampled_tid[row] == NO_TASK and self._whole_cpus:
+                    batch.sampled_tid[row] = self._reaped_task(batch.sampled_cpu[row])
+                if batch.kind[row] == Kind.SWITCH:
+                    self._switch(batch, row)
+                elif batch.kind[row] != Kind.NONE:
+                    self._other(batch, row)
+                if is_sample:
+                    self._sample(batch, row)
+            for place in range(silent_ends.count):
+                thread = silent_ends.values[place]
+                self.lives.settle(thread, self.threads.ended[thread], Closer.SWITCH_OUT, -1)
+                self.lives.clear(thread)
+
+    def _switch(self, batch: EventBatch, row: int) -> None:
+        time, cpu, leaving, entering = (
+            batch.time[row],
+            batch.cpu[row],
+            batch.tid[row],
+            batch.other[row],
+        )
+        edge, stack = self._traced_edges[batch.remark[row]], _stack_of(batch, row)
+        if batch.remark[row] == Remark.STOPPED and self._with_causes:
+            self.remarks.append(row)
+        self._note_traced(leaving)
+        if self._from_tracepoint:
+            if self._is_living(leaving, time):
+                self.lives.switch_out(leaving, time, edge, cpu, entering, stack)
+            if self._is_living(entering, time):
+                self.lives.switch_in(entering, time, cpu)
+            self._hand_over(batch, row, entering)
+        elif self._is_living(leaving, time):
+            self.lives.tell_of_next_switch_out(leaving, edge, stack)
+
+    def _other(self, batch: EventBatch, row: int) -> None:
+        kind, thread = batch.kind[row], batch.tid[row]
+        if kind in (Kind.WAKE, Kind.WAKE_NEW):
+            self._wake(batch, row)
+        elif kind in (Kind.SWITCH_IN, Kind.SWITCH_OUT):
+            self._note_traced(thread)
+            if not self._from_tracepoint:
+                self._switch_record(batch, row)
+        elif kind == Kind.OUT_STACK and self._is_living(thread, batch.time[row]):
+            if self._from_tracepoint:
+                self.lives.tell_of_last_switch_out(thread, _stack_of(batch, row))
+            else:
+                self.lives.tell_of_next_switch_out(thread, Edge.OUT, _stack_of(batch, row))
+        elif kind == Kind.MIGRATE and self._has_migrations:
+            self.moves.append(row)
+        elif kind == Kind.READING:
+            self.readings.append(row)
+        elif kind == Kind.TAKE_OVER and self._has_switches:
+            self.lives.switch_in(thread, batch.time[row], -1)
+
+    def _wake(self, batch: EventBatch, row: int) -> None:
+        time, thread, waker = batch.time[row], batch.tid[row], batch.other[row]
+        if batch.remark[row] == Remark.IN_SOFTIRQ:
+            waker = INTERRUPT  # only a stack can tell whether it is its host's doing
+            if self._with_causes:
+                self.remarks.append(row)
+        if (self._has_wakeups or batch.kind[row] == Kind.WAKE_NEW) and self._is_living(
+            thread, time
+        ):
+            self.lives.wake(thread, time, batch.cpu[row], waker, _stack_of(batch, row))
+
+    def _switch_record(self, batch: EventBatch, row: int) -> None:
+        time, cpu, thread = batch.time[row], batch.cpu[row], batch.tid[row]
+        if batch.kind[row] == Kind.SWITCH_IN:
+            if self._is_living(thread, time):
+                self.lives.switch_in(thread, time, cpu)
+            self._hand_over(batch, row, thread)
+        else:
+            if thread == NO_TASK and self._from_cpu_records:
+                thread = self._reaped_task(cpu)
+            if self._is_living(thread, time):
+                edge = (
+                    self._flagged_edge if batch.remark[row] == Remark.FLAGGED else self._plain_edge
+                )
+                self.lives.switch_out(thread, time, edge, cpu, NO_TASK, NO_STACK)
+            if not self._whole_cpus:  # nobody that we know has the CPU now
+                self._hand_over(batch, row, NO_TASK)
+
+    def _sample(self, batch: EventBatch, row: int) -> None:
+        thread = batch.sampled_tid[row]
+        if batch.sampled_cpu[row] < 0 and thread > IDLE:
+            batch.sampled_cpu[row] = self.lives.cpu[thread]
+        self.samples.append(row)
+
+    def _is_living(self, thread: int, time: int) -> bool:
+        return self._has_switches and thread > IDLE and time <= self.threads.ended[thread]
+
+    def _note_traced(self, thread: int) -> None:
+        if not self._whole_cpus and thread >= IDLE:
+            self.threads.is_traced[thread] = True
+
+    def _reaped_task(self, cpu: int) -> int:
+        """Its tid reads -1. It is whoever has the CPU."""
+        return max(self.on_cpu[cpu + 1] + UNSEEN, NO_TASK) if cpu >= 0 else NO_TASK
+
+    def _hand_over(self, batch: EventBatch, row: int, thread: int) -> None:
+        cpu = batch.cpu[row]
+        batch.other[row], self.on_cpu[cpu + 1] = thread, thread - UNSEEN
+        self.cpu_count = max(self.cpu_count, cpu + 1)
+        if self._with_causes or thread == IDLE:  # blind spots are judged by when CPUs idled
+            self.handovers.append(row)
+
+    def _bury_exited(self, before: int) -> None:
+        """Switch records do not say which switch-out after EXIT is the last. Only time does."""
+        for thread in range(self.lives.count if self._from_cpu_records else 0):
+            since = self.lives.since[thread]
+            if self.lives.is_out(thread) and self.threads.exited[thread] <= since < before:
+                self.lives.bury(thread)
+
+    def close(self, end: int, blind_after: int, is_cut: bool) -> None:
+        """Settles all that is open."""
+        with cython.nogil:
+            self._bury_exited(end + 1)
+            for thread in range(self.lives.count):
+                if self.lives.is_open(thread):
+                    self._close(thread, end, blind_after, is_cut)
+
+    def _close(self, thread: int, end: int, blind_after: int, is_cut: bool) -> None:
+        latest = (
+            self.lives.woken_at[thread] if self.lives.wakeups[thread] else self.lives.since[thread]
+        )
+        if self._may_have_switched(thread, is_cut):
+            if self.threads.exited[thread] < end:  # its last switch-out is missing
+                end = max(self.threads.exited[thread], latest)
+            self.lives.settle(thread, end, Closer.BLINDNESS, -1)
+        else:
+            if latest <= blind_after < end:
+                self.lives.settle(thread, blind_after, Closer.SILENCE, -1)
+                self.lives.open(thread, blind_after, Edge.NONE, -1)
+            self.lives.settle(thread, end, Closer.SILENCE, -1)
+
+    def _may_have_switched(self, thread: int, is_cut: bool) -> bool:
+        if self.lives.is_running(thread):
+            cpu = self.lives.cpu[thread]
+            return self._whole_cpus and cpu >= 0 and self.on_cpu[cpu + 1] + UNSEEN != thread
+        if self._misses_switch_ins:  # other tasks' switches bring it back unseen
+            return True
+        # Only its end shows that a wait is no switch that the kernel dropped, and that is cut off.
+        return is_cut and (
+            self.lives.edge[thread] == Edge.PREEMPT or self.lives.wakeups[thread] > 0
+        )
 
 
-class Folded(NamedTuple):
-    threads: Column
-    bounds: Column
-    intervals: Intervals
-    carry: Marks
+def _stack_of(batch: EventBatch, row: int) -> int:
+    return batch.stack[row] if batch.with_samples and batch.has_callers[row] else NO_STACK
 
 
-def _state_table() -> Column:
-    table = np.full((16, 16), State.UNKNOWN, np.uint8)  # by opening mark, then closing mark
-    table[Edge.IN : Edge.PREEMPT, Edge.PREEMPT : Mark.BLIND_END] = State.RUNNING
-    for edge, state in (
-        (Edge.PREEMPT, State.PREEMPTED),
-        (Edge.SLEEP, State.SLEEPING),
-        (Edge.BLOCK, State.BLOCKED),
-        (Edge.WAKE, State.WOKEN),
-    ):
-        table[edge, [Edge.IN, Edge.MIGRATED_IN, Edge.NONE, Mark.END]] = state
-    return table.ravel()
-
-
-_STATES = _state_table()
-
-
-class _ByThread:
-    """Marks grouped by thread. `row` leads back to their other columns, which move only once."""
-
-    def __init__(self, thread: Column, mark: Column, row: Column) -> None:
-        self.thread, self.mark, self.row = thread, mark, row
-        self.firsts = run_starts(thread).nonzero()[0]
-
-    def keep(self, wanted: Column) -> "_ByThread":
-        if wanted.all():
-            return self
-        columns = [self.thread, self.mark, self.row]
-        return _ByThread(*without_rows(columns, wanted))
-
-    def before(self) -> Column:
-        marks = shifted(self.mark, -1)
-        marks[self.firsts] = Mark.NOTHING
-        return marks
-
-    def after(self, marks: Column | None = None) -> Column:
-        following = shifted(self.mark if marks is None else marks, 1)
-        following[self.firsts - 1] = Mark.NOTHING
-        return following
-
-
-def fold(marks: Marks, incoming: Column | None, thread_count: int, notes_lead: bool) -> Folded:
-    """`incoming` has, for each mark, a thread that switches in at the same moment.
-
-    `marks` is used as scratch space.
-    """
-    grouped, notes = _attach_notes(marks, _group(marks, incoming, thread_count), notes_lead)
-    grouped = _settle_wakeups(marks, grouped)
-    thread, mark, row = grouped.thread, grouped.mark, grouped.row
-    cpu = marks.cpu.take(row)
-
-    after = grouped.after()
-    wakes_next = after == Edge.WAKE
-    closer = blend(wakes_next, grouped.after(after), after)
-    end_cpu = blend(wakes_next, shifted(cpu, 2), shifted(cpu, 1))
-    state = translate(mark * np.uint8(16) + closer, _STATES)
-    moved = ((cpu != end_cpu) & ((cpu | end_cpu) >= 0) & (mark != Edge.WAKE)).nonzero()[0]
-    state[moved[state[moved] == State.RUNNING]] = State.UNKNOWN  # so switches are missing
-    if marks.woken_early.any():
-        is_early = marks.woken_early.take(row) & (after == Edge.IN) & Edge.is_yield(mark)
-        state = blend(is_early, State.WOKEN, state)
-    migrations = moved[closer[moved] == Edge.IN]
-    mark[migrations + 1 + wakes_next[migrations]] = Edge.MIGRATED_IN
-
-    is_death, opens = mark == Edge.DEATH, mark < Edge.COUNT
-    settled = opens & ((closer != Mark.NOTHING) | is_death)
-    unsettled = (~settled).nonzero()[0]
-    held = unsettled[opens[unsettled]]
-    carry = marks[row[held]]
-    carry.thread[:], carry.mark[:] = thread[held], mark[held]
-
-    bounds = np.append(grouped.firsts, len(row))
-    bounds -= unsettled.searchsorted(bounds)
-    has_rows = bounds[1:] > bounds[:-1]
-    kept, *columns = without_rows([row, state, mark, cpu, end_cpu], settled)
-    start = marks.time.take(kept)
-    length = np.empty_like(start)
-    np.subtract(start[1:], start[:-1], out=length[:-1])
-    # Where the next mark was left out, it still ends the interval.
-    cut = unsettled[settled[unsettled - 1] & (unsettled > 0)]
-    lasts = cut - unsettled.searchsorted(cut) - 1
-    length[lasts] = marks.time[row[cut]] - start[lasts]
-    if is_death.any():
-        length[columns[1] == Edge.DEATH] = 0
-
-    def optional(values: Column, missing: int) -> Column:
-        if (values[: None if values.strides[0] else 1] == missing).all():
-            return constant(missing, values.dtype, len(kept))
-        return pick(values, kept)
-
-    peer, stack = optional(marks.peer, NO_TASK), optional(marks.stack, NO_STACK)
-    return Folded(
-        thread[grouped.firsts[has_rows]].astype(np.int64),
-        np.append(bounds[:-1][has_rows], bounds[-1]),
-        Intervals(*[start, length, *columns, peer, stack]),
-        Marks.concat([carry, notes]),
-    )
-
-
-def _group(marks: Marks, incoming: Column | None, thread_count: int) -> _ByThread:
-    sides = [marks.thread] if incoming is None else [marks.thread, incoming]
-    threads = np.empty((len(marks), len(sides)), np.min_scalar_type(thread_count))
-    edges = np.full(threads.shape, Edge.IN, np.uint8)
-    edges[:, 0] = marks.mark
-    for side, numbers in enumerate(sides):
-        threads[:, side] = np.maximum(numbers, IDLE)
-    order = stable_order(threads.ravel(), thread_count)[threads.size - np.count_nonzero(threads) :]
-    thread, mark = threads.take(order), edges.take(order)
-    order >>= len(sides) - 1
-    return _ByThread(thread, mark, order)
-
-
-def _attach_notes(marks: Marks, grouped: _ByThread, notes_lead: bool) -> tuple[_ByThread, Marks]:
-    """Gives each note to its switch-out. Returns the rest, and the notes that are still to give."""
-    is_note = grouped.mark >= Mark.NOTE
-    if not is_note.any():
-        return grouped, Marks.build()
-    notes = np.flatnonzero(is_note)
-    switches = np.flatnonzero(~is_note & (grouped.mark != Edge.WAKE))
-    place = np.searchsorted(switches, notes) - (not notes_lead)
-    target = np.append(switches, -1)[place]
-    has_switch = (target >= 0) & (grouped.thread[target] == grouped.thread[notes])
-    found = has_switch & Edge.is_out(grouped.mark[target])
-    source, target = notes[found], target[found]
-
-    edges, stacks = grouped.mark[source] - Mark.NOTE, marks.stack[grouped.row[source]]
-    grouped.mark[target[edges != Edge.OUT]] = edges[edges != Edge.OUT]
-    if (has_stack := stacks != NO_STACK).any():
-        marks.stack[grouped.row[target[has_stack]]] = stacks[has_stack]
-
-    waiting = notes[~has_switch & notes_lead]
-    # A switch-out has at most two: a sched_switch and a context-switches sample.
-    threads = np.append(grouped.thread[waiting], [IDLE, IDLE])
-    return grouped.keep(~is_note), marks[grouped.row[waiting[threads[2:] != threads[:-2]]]]
-
-
-def _join_twin_wakeups(marks: Marks, grouped: _ByThread, repeats: Column) -> _ByThread:
-    """One event can record a wake-up, and another its stack. The kernel fires either first."""
-    before, after = grouped.row[repeats - 1], grouped.row[repeats]
-    leads, follows = marks.stack[before] != NO_STACK, marks.stack[after] != NO_STACK
-    is_twin = (leads != follows) & (marks.time[after] - marks.time[before] < _TWINS_APART_NS)
-    if not is_twin.any():
-        return grouped
-    with_stack, plain = (repeats - leads)[is_twin], (repeats - follows)[is_twin]
-    marks.stack[grouped.row[plain]] = marks.stack[grouped.row[with_stack]]
-    kept = np.ones(len(grouped.row), bool)
-    kept[with_stack] = False
-    return grouped.keep(kept)
-
-
-def _settle_wakeups(marks: Marks, grouped: _ByThread) -> _ByThread:
-    """Leaves only the wake-ups that open an interval, and those that it is too soon to judge."""
-    is_wake = grouped.mark == Edge.WAKE
-    if not is_wake.any():
-        return grouped
-    before = grouped.before()
-    if (repeated := is_wake & (before == Edge.WAKE)).any():
-        grouped = _join_twin_wakeups(marks, grouped, repeated.nonzero()[0])
-        is_wake, before = grouped.mark == Edge.WAKE, grouped.before()
-    if (repeated := is_wake & (before == Edge.WAKE)).any():
-        # It must have run in between, so the CPU that the first one names says nothing.
-        marks.cpu[grouped.row[np.flatnonzero(repeated) - 1]] = -1
-        grouped = grouped.keep(~repeated)
-        is_wake, before = grouped.mark == Edge.WAKE, grouped.before()
-    after = grouped.after()
-    running = is_wake & (before <= Edge.MIGRATED_IN)
-    is_first = is_wake & ((before == Mark.NOTHING) | (before == Edge.NONE))
-    early = ((running | is_first) & Edge.is_yield(after)).nonzero()[0]
-    marks.woken_early[grouped.row[early + 1]] = True
-    if marks.peer.flags.writeable:
-        marks.peer[grouped.row[early + 1]] = marks.peer[grouped.row[early]]
-    pointless = is_wake & Edge.is_out(before) & ~Edge.is_yield(before)
-    return grouped.keep(~(pointless | (running & (after != Mark.NOTHING))))
+def first_switch_time(batch: EventBatch) -> int | None:
+    """Or that of any other event of the scheduler's."""
+    for row in range(batch.count):
+        if batch.kind[row] in (
+            Kind.SWITCH,
+            Kind.SWITCH_IN,
+            Kind.SWITCH_OUT,
+            Kind.WAKE,
+            Kind.WAKE_NEW,
+        ):
+            return batch.time[row]
+    return None

@@ -1,118 +1,297 @@
 """Replaces a batch's tids with the numbers of the threads that had them at the time."""
 
-from collections.abc import Callable
-from dataclasses import replace
-from functools import partial
-from operator import itemgetter
+from typing import TYPE_CHECKING
 
-import numpy as np
-
-from perf_parsers.batch import NO_TASK, Batch, Kind, Samples, SchedEvents
-from perf_parsers.columns import Column, blend, first_rows
-from perf_tui.index.capabilities import Capabilities, Source
+from perf_parsers.limits import MAX_TID, MAX_TIME
+from perf_parsers.model.batch import EventBatch
+from perf_parsers.model.capabilities import Capabilities, Source
+from perf_parsers.model.events import NO_SAMPLE, Kind, Remark
+from perf_parsers.native import LOW_HALF, Allocate
+from perf_parsers.native.rows import Numbers
 from perf_tui.index.states import IDLE
-from perf_tui.index.tasks import UNSEEN, Tasks
-from perf_tui.index.timed_lookup import TimedLookup
+from perf_tui.index.task_tables import (
+    KERNEL_SPACE,
+    NO_NAME,
+    NO_PARENT,
+    NO_PID,
+    NO_SPACE,
+    SWAPPER,
+    Contexts,
+    Spaces,
+    Threads,
+    TidTable,
+)
 
-_FEW_THREADS = 8  # so many comparisons cost less than one look-up
-_Step = tuple[int, Callable[[], object]]
+if TYPE_CHECKING:
+    import cython
+else:
+    from perf_parsers.native import uncompiled as cython
 
-
-def number_threads(tasks: Tasks, batch: Batch, can: Capabilities) -> tuple[SchedEvents, Samples]:
-    """Also applies the batch's rare records to `tasks`. A migration loses its `other`."""
-    sched, samples = batch.sched, batch.samples
-    is_global: Column | bool = False
-    if tasks.in_namespace:
-        from_records = (sched.kind >= Kind.RECORD_IN) & Kind.is_switch(sched.kind)
-        is_global = ~(from_records | (sched.kind == Kind.OUT_STACK))
-    others = sched.other
-    if (can.migrations or can.thinned) and (is_move := sched.kind == Kind.MIGRATE).any():
-        others = blend(is_move, NO_TASK, others)
-    keys = [
-        tasks.keys(sched.tid, is_global),
-        tasks.keys(others, True),
-        tasks.keys(samples.tid, False),
-    ]
-    times = [sched.time, sched.time, samples.time]
-    threads = [tasks.current(column) for column in keys]
-
-    # The sort is stable, so this is also the order of steps that have the same time.
-    steps: list[_Step] = [(record.time, partial(tasks.apply, record)) for record in batch.rare]
-    steps += _steps(tasks.start, sched.kind == Kind.WAKE_NEW, sched.time, keys[0], keys[1])
-    for key, time, thread in zip(keys, times, threads, strict=True):
-        if thread.min(initial=IDLE) == UNSEEN:
-            unseen = np.flatnonzero(thread == UNSEEN)
-            steps += _steps(tasks.appear, unseen[first_rows(key[unseen])], time, key)
-    if can.source is Source.TRACEPOINT:
-        deaths = np.flatnonzero(sched.kind == Kind.SWITCH_DEAD)
-        steps += _steps(tasks.die, deaths[keys[0][deaths] > 0], sched.time, keys[0])
-    for _, step in sorted(steps, key=itemgetter(0)):
-        step()
-
-    if tasks.changes:
-        _apply_changes(tasks, keys, times, threads)
-    sched = replace(sched, tid=threads[0], other=threads[1])
-    if can.source is Source.TRACEPOINT:
-        _revive(tasks, sched, keys[0], keys[1])
-    tasks.changes.clear()
-    return sched, replace(samples, tid=threads[2])
+UNSEEN = -3
 
 
-def _apply_changes(
-    tasks: Tasks, keys: list[Column], times: list[Column], threads: list[Column]
-) -> None:
-    """Corrects `threads`, which were looked up before this batch's births, in place."""
-    change_times, changed_keys, new_threads = np.array(tasks.changes).T
-    changes = TimedLookup(change_times, changed_keys, new_threads)
-    last_change = np.empty(changed_keys.max() + 1, np.int64)
-    last_change[changed_keys] = change_times
-    for key, time, thread in zip(keys, times, threads, strict=True):
-        current = tasks.current(key)
-        rows = np.flatnonzero(current != thread)
-        early = rows[time.take(rows) < last_change.take(key.take(rows))]
-        current[early] = changes.at(key[early], time[early], thread[early])
-        thread[:] = current
+class Numbering:
+    """A tid is looked up by a key: twice itself, plus one for a global tid in a pid namespace."""
 
+    def __init__(self, allocate: Allocate) -> None:
+        self.threads = Threads(allocate)
+        self.contexts = Contexts(allocate)
+        self.spaces = Spaces(allocate)
+        self.by_key = TidTable(2 * MAX_TID + 2)
+        self.space_of = TidTable(MAX_TID + 1)
+        self.free_threads = Numbers()  # the numbers of those that have been forgotten
+        # Of the last batch: threads that ended with no switch to tell of it, and the rows of notes.
+        self.silent_ends = Numbers()
+        self.note_rows = Numbers()
+        self._child_of_unseen = 0
+        self._global = 0
+        self._has_whole_switches = self._exit_ends_thread = self._switches_are_global = False
 
-def _steps(action: Callable[..., object], rows: Column, *columns: Column) -> list[_Step]:
-    """A call of `action` for each of these rows. The first column is the time."""
-    calls = zip(*(column[rows].tolist() for column in columns), strict=True)
-    return [(call[0], partial(action, *call)) for call in calls]
+    def begin(self) -> None:
+        """With the idle task, and the kernel's address space."""
+        self._create(0, 0)
+        self.threads.pid[IDLE], self.threads.is_named_by_record[IDLE] = 0, True
+        self.threads.name[IDLE] = self.contexts.name[IDLE] = SWAPPER
+        self._new_space(-1, NO_SPACE, 0)
 
+    def fork(self) -> "Numbering":
+        """A copy to go on with for a while. This one cannot be used until that one's `rewind`."""
+        twin = Numbering(self.threads.allocate)
+        twin.threads.replace(self.threads.columns())
+        twin.contexts.replace(self.contexts.columns())
+        twin.spaces.replace(self.spaces.columns())
+        twin.free_threads.replace(self.free_threads.columns())
+        twin.by_key, twin.space_of = self.by_key, self.space_of
+        twin._child_of_unseen = self._child_of_unseen
+        self.by_key.mark()
+        self.space_of.mark()
+        return twin
 
-def outlived(tasks: Tasks, threads: Column, times: Column) -> Column:
-    """The rows that come after their thread's end."""
-    if not len(times):
-        return np.zeros(0, np.int64)
-    has_ended = tasks.ended < times[-1]
-    ended = has_ended.nonzero()[0].tolist()
-    if len(ended) > _FEW_THREADS:
-        is_of_ended = has_ended.take(threads, mode="clip")
-    else:
-        is_of_ended = np.zeros(len(threads), bool)
-        for thread in ended:
-            is_of_ended |= threads == thread
-    rows = is_of_ended.nonzero()[0]
-    return np.asarray(rows[tasks.ended[threads[rows]] < times[rows]])
+    def rewind(self) -> None:
+        self.by_key.rewind()
+        self.space_of.rewind()
 
+    def number(self, batch: EventBatch, can: Capabilities, in_pid_namespace: bool) -> None:
+        """In place. A MAPPING gets its address space as `other`."""
+        self._global = 1 if in_pid_namespace else 0
+        self._has_whole_switches = can.source is Source.TRACEPOINT
+        self._exit_ends_thread = can.switches and not can.whole_cpus
+        self._switches_are_global = can.from_tracepoint
+        self.silent_ends.count = self.note_rows.count = 0
+        with cython.nogil:
+            for row in range(batch.count):
+                if batch.kind[row] == Kind.SWITCH:
+                    self._switch(batch, row)
+                elif batch.kind[row] != Kind.NONE:
+                    self._other(batch, row)
+                if batch.with_samples and batch.event[row] != NO_SAMPLE:
+                    batch.sampled_tid[row] = self._thread(
+                        batch.time[row], batch.sampled_tid[row], 0
+                    )
 
-def _revive(tasks: Tasks, sched: SchedEvents, keys: Column, other_keys: Column) -> None:
-    """A dead thread's tid that switches again has gone to a task whose birth is not recorded."""
-    while True:
-        found = []
-        for threads, key in ((sched.tid, keys), (sched.other, other_keys)):
-            rows = outlived(tasks, threads, sched.time)
-            rows = rows[(sched.kind[rows] <= Kind.SWITCH_DEAD) & (threads[rows] > IDLE)]
-            found += [(row, int(threads[row]), int(key[row])) for row in rows[:1].tolist()]
-        if not found:
-            return
-        row, dead, reused = min(found)
-        time, current = int(sched.time[row]), int(tasks.current(np.array([reused]))[0])
-        heir = tasks.create(time, reused)
-        if current != dead:
-            tasks.point(time, reused, current)
-        for threads in (sched.tid[row:], sched.other[row:]):
-            threads[threads == dead] = heir
-        deaths = (sched.tid == heir) & (sched.kind == Kind.SWITCH_DEAD)
-        for time in sched.time[deaths][:1].tolist():
-            tasks.end(time, heir)
+    def _switch(self, batch: EventBatch, row: int) -> None:
+        time = batch.time[row]
+        leaving = self._switching(time, batch.tid[row])
+        batch.tid[row], batch.other[row] = leaving, self._switching(time, batch.other[row])
+        if self._has_whole_switches and batch.remark[row] == Remark.DIES and leaving > IDLE:
+            self.threads.ended[leaving] = time
+
+    def _switching(self, time: int, global_tid: int) -> int:
+        """A dead thread's tid that switches again has gone to a task that was born unseen."""
+        thread = self._thread(time, global_tid, self._global)
+        if self._has_whole_switches and thread > IDLE and self.threads.ended[thread] < time:
+            return self._create(time, 2 * global_tid + self._global)
+        return thread
+
+    def _other(self, batch: EventBatch, row: int) -> None:
+        kind, time, tid, other = batch.kind[row], batch.time[row], batch.tid[row], batch.other[row]
+        if kind in (Kind.WAKE, Kind.WAKE_NEW):
+            if kind == Kind.WAKE_NEW and tid > 0:
+                self._start(time, tid, other)
+            batch.tid[row] = self._thread(time, tid, self._global)
+            batch.other[row] = self._thread(time, other, self._global)
+        elif kind in (Kind.SWITCH_IN, Kind.SWITCH_OUT, Kind.OUT_STACK, Kind.READING):
+            batch.tid[row] = self._thread(time, tid, 0)
+        elif kind == Kind.MIGRATE:
+            batch.tid[row] = self._thread(time, tid, self._global)
+        elif kind == Kind.IN_PROCESS:
+            self._join(time, self._thread(time, tid, 0), batch.value[row])
+        elif kind == Kind.IN_CGROUP:
+            thread = self._thread(time, tid, 0)
+            self.threads.cgroup[thread] = batch.value[row]
+        elif kind == Kind.TRACED_NAME:
+            self._name_by_tracepoint(time, self._thread(time, tid, self._global), other)
+        elif kind == Kind.SAME_TASK:
+            self._link(time, tid, other)
+        elif kind == Kind.COMM:
+            self._comm(batch, row)
+        elif kind == Kind.FORK:
+            self._fork(batch, row)
+        elif kind == Kind.EXIT:
+            self._exit(time, self._thread(time, tid, 0), batch.value[row])
+        elif kind == Kind.MAPPING:
+            batch.other[row] = self._space(other)
+            self.note_rows.append(row)
+        elif kind == Kind.NOTE:
+            batch.tid[row] = self._thread(time, tid, 0)
+            self.note_rows.append(row)
+
+    def _find(self, tid: int, is_global: int) -> int:
+        """The idle task, and the numbers for no task, stay what they are."""
+        if tid <= 0:
+            return tid
+        thread = self.by_key.values[2 * tid + is_global]
+        return thread if thread else UNSEEN
+
+    def _thread(self, time: int, tid: int, is_global: int) -> int:
+        """It is made if there is none."""
+        thread = self._find(tid, is_global)
+        return self._create(time, 2 * tid + is_global) if thread == UNSEEN else thread
+
+    def _create(self, time: int, key: int) -> int:
+        if self.free_threads.count:
+            self.free_threads.count -= 1
+            thread = self.free_threads.values[self.free_threads.count]
+        else:
+            thread = self.threads.add()
+        self.threads.tid[thread], self.threads.pid[thread] = key >> 1, NO_PID
+        self.threads.parent_pid[thread] = NO_PARENT
+        self.threads.name[thread], self.threads.is_named_by_record[thread] = NO_NAME, False
+        self.threads.space[thread], self.threads.cgroup[thread] = NO_SPACE, 0
+        self.threads.exited[thread] = self.threads.ended[thread] = MAX_TIME
+        self.threads.is_traced[thread], self.threads.unstarted_child[thread] = False, 0
+        self._new_context(time, thread)
+        self.by_key.set(key, thread)
+        return thread
+
+    def _new_context(self, time: int, thread: int) -> None:
+        context = self.contexts.add()
+        self.contexts.time[context], self.contexts.thread[context] = time, thread
+        self.contexts.name[context] = self.threads.name[thread]
+        self.contexts.space[context] = self.threads.space[thread]
+        self.threads.context[thread] = context
+
+    def _change(self, time: int, thread: int, name: int, space: int) -> None:
+        old_name, old_space = self.threads.name[thread], self.threads.space[thread]
+        self.threads.name[thread], self.threads.space[thread] = name, space
+        if old_name in (NO_NAME, name) and old_space in (NO_SPACE, space):
+            # Nothing changed: we only learned what had been so from the start.
+            context = self.threads.context[thread]
+            self.contexts.name[context], self.contexts.space[context] = name, space
+        else:
+            self._new_context(time, thread)
+
+    def _space(self, pid: int) -> int:
+        if pid < 0:
+            return KERNEL_SPACE
+        space = self.space_of.values[pid]
+        return space if space else self._new_space(pid, NO_SPACE, 0)
+
+    def _new_space(self, pid: int, parent: int, born: int) -> int:
+        space = self.spaces.add()
+        self.spaces.pid[space], self.spaces.parent[space] = pid, parent
+        self.spaces.born[space] = born
+        if pid >= 0:
+            self.space_of.set(pid, space)
+        return space
+
+    def _join(self, time: int, thread: int, pid: int) -> None:
+        if self.threads.pid[thread] == NO_PID and pid > 0:
+            self.threads.pid[thread] = pid
+            self._change(time, thread, self.threads.name[thread], self._space(pid))
+
+    def _name_by_tracepoint(self, time: int, thread: int, name: int) -> None:
+        is_over = self.threads.ended[thread] < time and self.threads.name[thread] != NO_NAME
+        if not self.threads.is_named_by_record[thread] and not is_over:
+            self._change(time, thread, name, self.threads.space[thread])
+
+    def _fork(self, batch: EventBatch, row: int) -> None:
+        time, tid = batch.time[row], batch.tid[row]
+        pid, parent_pid = batch.value[row] & LOW_HALF, batch.value[row] >> 32
+        if batch.remark[row] == Remark.SYNTHESIZED:
+            child = self._thread(time, tid, 0)
+        else:
+            parent = self._find(batch.other[row], 0)
+            if pid == tid:
+                inherited = self.space_of.values[parent_pid] if parent_pid >= 0 else 0
+                self._new_space(pid, inherited if inherited else NO_SPACE, time)
+            child = self._create(time, 2 * tid)
+            self.threads.is_traced[child] = True
+            self._inherit(time, child, parent)
+        self._join(time, child, pid)
+        if pid == tid:
+            self.threads.parent_pid[child] = parent_pid
+
+    def _inherit(self, time: int, child: int, parent: int) -> None:
+        if parent >= IDLE:
+            self._change(time, child, self.threads.name[parent], NO_SPACE)
+            self.threads.is_named_by_record[child] = self.threads.is_named_by_record[parent]
+            self.threads.cgroup[child] = self.threads.cgroup[parent]
+            self.threads.unstarted_child[parent] = child
+        elif parent == UNSEEN:
+            self._child_of_unseen = child
+
+    def _start(self, time: int, global_tid: int, parent_tid: int) -> None:
+        """A first wake-up. It is all that tells of a birth where there is no FORK record."""
+        parent, child = self._find(parent_tid, self._global), 0
+        if parent >= IDLE:
+            child, self.threads.unstarted_child[parent] = self.threads.unstarted_child[parent], 0
+        elif parent == UNSEEN:
+            child, self._child_of_unseen = self._child_of_unseen, 0
+        known = self._find(global_tid, self._global)
+        if child and self._global:
+            self.by_key.set(2 * global_tid + 1, child)
+        elif known > IDLE and self.threads.ended[known] < time:
+            self._create(time, 2 * global_tid + self._global)
+
+    def _comm(self, batch: EventBatch, row: int) -> None:
+        time, tid, pid = batch.time[row], batch.tid[row], batch.value[row]
+        thread = self._thread(time, tid, 0)
+        if batch.remark[row] == Remark.EXEC and self.threads.exited[thread] < time:
+            # A thread that execs kills the others, and goes on under its leader's tid.
+            self._end_process(time, pid)
+            thread = self._create(time, 2 * tid)
+            self.threads.is_traced[thread] = True
+            batch.kind[row], batch.tid[row] = Kind.TAKE_OVER, thread
+        elif self.threads.ended[thread] < time:
+            thread = self._create(time, 2 * tid)
+        self._join(time, thread, pid)
+        space = self.threads.space[thread]
+        if batch.remark[row] == Remark.EXEC and pid > 0:
+            # perf lays the new program's maps over the old ones, which the kernel is still leaving.
+            space = self._new_space(pid, space, time)
+        self.threads.is_named_by_record[thread] = True
+        self._change(time, thread, batch.other[row], space)
+
+    def _end_process(self, time: int, pid: int) -> None:
+        for thread in range(self.threads.count if pid > 0 else 0):
+            if self.threads.pid[thread] == pid and self.threads.exited[thread] == MAX_TIME:
+                self._end_silently(time, thread)
+
+    def _exit(self, time: int, thread: int, pid: int) -> None:
+        self._join(time, thread, pid)
+        self.threads.exited[thread] = min(self.threads.exited[thread], time)
+        if self._exit_ends_thread:
+            self._end_silently(time, thread)
+
+    def _end_silently(self, time: int, thread: int) -> None:
+        if self.threads.ended[thread] == MAX_TIME:
+            self.threads.ended[thread] = time
+            self.silent_ends.append(thread)
+
+    def _link(self, time: int, tid: int, global_tid: int) -> None:
+        local, traced = self._thread(time, tid, 0), self._find(global_tid, 1)
+        if (
+            self._switches_are_global
+            and IDLE < traced != local
+            and self.threads.pid[traced] == NO_PID
+            and self.threads.ended[traced] == MAX_TIME
+        ):
+            # It has switched under its global number already, so that thread lives on.
+            self.threads.tid[traced], self.threads.pid[traced] = tid, self.threads.pid[local]
+            self.threads.is_named_by_record[traced] = self.threads.is_named_by_record[local]
+            self.threads.cgroup[traced] = self.threads.cgroup[local]
+            self._change(time, traced, self.threads.name[local], self.threads.space[local])
+            self.by_key.set(2 * tid, traced)
+        else:
+            self.by_key.set(2 * global_tid + 1, local)

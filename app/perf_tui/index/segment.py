@@ -2,13 +2,15 @@
 
 from bisect import bisect_left
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field, replace
-from typing import Any, TypeVar, cast
+from typing import TypeVar
 
 import numpy as np
 
-from perf_parsers.batch import NO_PRIORITY, NO_STACK, NO_TASK, Samples
-from perf_parsers.columns import Column, Table, column, run_starts
+from perf_parsers.columns import Column, Table, column
+from perf_parsers.model.details import Samples
+from perf_parsers.model.events import NO_PRIORITY, NO_STACK, NO_TASK
+from perf_tui.index.builder import Sealed
+from perf_tui.index.memos import Budget, Memos
 
 _Value = TypeVar("_Value")
 
@@ -45,10 +47,15 @@ class Moves(Table):
     cpu: Column = column("i2")
 
 
-class Interrupts(Table):
+class Readings(Table):
+    """The fields that families want of their tracepoints, a row for each."""
+
     time: Column = column("i8")
     cpu: Column = column("i2")
-    kind: Column = column("u1")
+    thread: Column = column("i4")
+    event: Column = column("i2")
+    field: Column = column("u1")  # a place among the wanted ones
+    value: Column = column("i8")
 
 
 class Remarks(Table):
@@ -60,40 +67,56 @@ class Remarks(Table):
     host: Column = column("i4", NO_TASK)
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class Segment:
     """The events from `begin` to `end`, and the intervals that those events settled.
 
     So a thread's first two intervals here can start before `begin`: an absence settles as a
     whole, at the next switch. The last segment of a snapshot holds the intervals still open.
+
+    Its tables are packed. Each use of one unpacks the columns that it needs, for as long as the
+    table is held, so pick rows before columns.
     """
 
-    begin: int
-    end: int
-    threads: Column  # those that have intervals, ascending
-    bounds: Column  # of each thread's rows in `intervals`
-    intervals: Intervals
-    handovers: Handovers = field(default_factory=Handovers.build)
-    moves: Moves = field(default_factory=Moves.build)
-    interrupts: Interrupts = field(default_factory=Interrupts.build)
-    samples: Samples = field(default_factory=Samples.build)  # `tid` holds thread numbers here
-    holders: Column = field(default_factory=lambda: np.zeros(0, np.int32))  # by CPU, at `begin`
-    remarks: Remarks = field(default_factory=Remarks.build)
-    is_open: bool = False
-    _memos: dict[Hashable, tuple[Hashable, Any]] = field(default_factory=dict, init=False)
+    def __init__(self, sealed: Sealed, budget: Budget) -> None:
+        self.sealed = sealed
+        self.begin, self.end, self.is_open = sealed.begin, sealed.end, sealed.is_open
+        self.threads: Column = np.asarray(sealed.threads)  # those that have intervals, ascending
+        self.bounds: Column = np.asarray(sealed.bounds)  # of each thread's rows in `intervals`
+        self._memos = Memos(budget)
+
+    @property
+    def intervals(self) -> Intervals:
+        return Intervals.stored(self.sealed.tables["intervals"])
+
+    @property
+    def handovers(self) -> Handovers:
+        return Handovers.stored(self.sealed.tables.get("handovers", {}))
+
+    @property
+    def moves(self) -> Moves:
+        return Moves.stored(self.sealed.tables.get("moves", {}))
+
+    @property
+    def remarks(self) -> Remarks:
+        return Remarks.stored(self.sealed.tables.get("remarks", {}))
+
+    @property
+    def readings(self) -> Readings:
+        return Readings.stored(self.sealed.tables.get("readings", {}))
+
+    @property
+    def samples(self) -> Samples:
+        """`tid` holds thread numbers here."""
+        return Samples.stored(self.sealed.tables.get("samples", {}))
+
+    @property
+    def holders(self) -> Column:
+        """By CPU, at `begin`."""
+        return np.array(self.sealed.holders, np.int32).clip(NO_TASK)
 
     def memo(self, name: Hashable, compute: Callable[[], _Value], key: Hashable = None) -> _Value:
-        """A derived value. One is kept for each name, until it is asked for with another key."""
-        kept = self._memos.get(name)
-        if kept is None or kept[0] != key:
-            kept = self._memos[name] = (key, compute())
-        return cast(_Value, kept[1])
-
-    def hollowed(self) -> "Segment":
-        """Without its intervals. Only what has been derived from them can still be asked for."""
-        hollow = replace(self, intervals=Intervals.build())
-        hollow._memos.update(self._memos)
-        return hollow
+        """A derived value. One is kept for each name, while there is room, with its key."""
+        return self._memos.get(name, compute, key)
 
     def place_of(self, thread: int) -> int | None:
         threads = self.threads.data  # for one value, numpy's own search is several times slower
@@ -109,11 +132,3 @@ class Segment:
         if rows is None:
             return np.repeat(self.threads, np.diff(self.bounds))
         return self.threads[np.searchsorted(self.bounds, rows, "right") - 1]
-
-    def starting_by(self, time: int) -> "Segment":
-        """Only the intervals that had begun by then."""
-        rows = np.flatnonzero(self.intervals.start <= time)
-        owners = self.owners(rows)
-        starts = np.flatnonzero(run_starts(owners))
-        kept = owners[starts], np.append(starts, len(rows)), self.intervals[rows]
-        return Segment(self.begin, self.end, *kept, is_open=self.is_open)

@@ -5,32 +5,28 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from operator import attrgetter
-from typing import Protocol, TypeVar, cast
+from typing import TypeVar, cast
 
 import numpy as np
 
-from perf_parsers.block import Block
 from perf_parsers.columns import Column
-from perf_parsers.recording import Recording
-from perf_parsers.stacks import StackTable
-from perf_tui.index.blind_spots import Gap
-from perf_tui.index.capabilities import Capabilities
+from perf_parsers.model.capabilities import Capabilities
+from perf_parsers.model.details import Details
+from perf_parsers.model.events import Gap
+from perf_parsers.model.info import TraceInfo
+from perf_parsers.model.stacks import Stacks
+from perf_tui.index.memos import Memos
 from perf_tui.index.segment import Segment
+from perf_tui.index.store import Store
 from perf_tui.index.tasks import Tasks, Thread
 from perf_tui.index.timed_lookup import TimedLookup
 
 _Value = TypeVar("_Value")
 
 
-class RawRecords(Protocol):
-    def read(self, addresses: Column, order: str) -> Block:
-        """A block whose rows are the records at these addresses."""
-
-
 @dataclass(frozen=True, eq=False, repr=False)
 class Snapshot:
-    recording: Recording
-    can: Capabilities
+    recording: TraceInfo
     tasks: Tasks
     segments: tuple[Segment, ...]
     sealed: int  # so many of the segments will be in the next snapshot too
@@ -39,11 +35,18 @@ class Snapshot:
     start: int
     end: int
     is_trimmed: bool  # so its segments reach beyond `start` and `end`
-    stacks: StackTable
-    raw: RawRecords | None
+    stopped_after_range: bool  # so the recording goes on, and what is open may end in it
+    stacks: Stacks
+    details: Details
+    store: Store
+    large_memos: Memos  # for values that can be worked out again, if room is short
     # Shared by all snapshots of one load, so that analyses can build on their last result.
     carried: dict[object, object] = field(repr=False)
     _memos: dict[Hashable, object] = field(default_factory=dict, init=False, repr=False)
+
+    @property
+    def can(self) -> Capabilities:
+        return self.recording.can
 
     @property
     def threads(self) -> Sequence[Thread]:
@@ -51,19 +54,19 @@ class Snapshot:
 
     @cached_property
     def tids(self) -> Column:
-        return np.array([thread.tid for thread in self.threads])
+        return self.tasks.columns["tid"].astype(np.int64)
 
     @cached_property
     def pids(self) -> Column:
         """-1 where unknown."""
-        return np.array([-1 if thread.pid is None else thread.pid for thread in self.threads])
+        return self.tasks.columns["pid"].astype(np.int64)
 
     @cached_property
     def is_traced(self) -> Column:
         """By thread. Tracepoints also name tasks whose own switches are not recorded."""
         if self.can.whole_cpus:
-            return np.ones(len(self.threads), bool)
-        return np.asarray(np.isin(np.arange(len(self.threads)), list(self.tasks.traced)))
+            return np.ones(self.tasks.count, bool)
+        return self.tasks.columns["is_traced"].astype(bool)
 
     def memo(self, name: Hashable, compute: Callable[[], _Value]) -> _Value:
         if name not in self._memos:
@@ -84,9 +87,9 @@ class Snapshot:
 
     @cached_property
     def _contexts(self) -> tuple[Column, Column, TimedLookup]:
-        times, threads = np.array([context[:2] for context in self.tasks.contexts]).T
+        times, threads = (self.tasks.context_columns[name] for name in ("time", "thread"))
         rows = np.arange(len(times))
-        first = np.full(len(self.threads) + 2, -1)  # with room for the negative thread numbers
+        first = np.full(self.tasks.count + 2, -1)  # with room for the negative thread numbers
         first[threads[::-1]] = rows[::-1]
         later = np.flatnonzero(first[threads] != rows)
         later = later[np.argsort(times[later], kind="stable")]

@@ -1,31 +1,48 @@
-"""The vocabulary of a thread's life."""
+"""The vocabulary of a thread's life. The numbers only tell one from another."""
 
-from perf_parsers.columns import Column
+from typing import TYPE_CHECKING
+
+from perf_parsers.native import Constants
+
+if TYPE_CHECKING:
+    from perf_parsers.columns import Column
 
 IDLE = 0  # the thread number of every CPU's idle task
 
 
-class State:
+def is_any(codes: "Column", wanted: list[int]) -> "Column":
+    """For a few values this is many times as fast as `np.isin`."""
+    found: Column = codes == wanted[0]
+    for code in wanted[1:]:
+        found |= codes == code
+    return found
+
+
+class State(Constants):
     RUNNING = 0
     PREEMPTED = 1
     WOKEN = 2
     SLEEPING = 3
     BLOCKED = 4
     UNKNOWN = 5
-    NAMES = ("running", "preempted", "woken", "sleeping", "blocked", "unknown")
     COUNT = 6
+    NAMES = ("running", "preempted", "woken", "sleeping", "blocked", "unknown")
+
+    RUNNABLE = [PREEMPTED, WOKEN]  # waiting for a CPU
+    ASLEEP = [SLEEPING, BLOCKED]
+    OFF_CPU = [*RUNNABLE, *ASLEEP]
+    KNOWN = [RUNNING, *OFF_CPU]
 
     @staticmethod
-    def is_runnable(states: Column) -> Column:
-        """Waiting for a CPU."""
-        return (states >= State.PREEMPTED) & (states <= State.WOKEN)
+    def is_runnable(states: "Column") -> "Column":
+        return is_any(states, State.RUNNABLE)
 
     @staticmethod
-    def is_off_cpu(states: Column) -> Column:
-        return (states >= State.PREEMPTED) & (states <= State.BLOCKED)
+    def is_off_cpu(states: "Column") -> "Column":
+        return ~is_any(states, [State.RUNNING, State.UNKNOWN])
 
 
-class Edge:
+class Edge(Constants):
     """What began an interval."""
 
     IN = 0
@@ -39,10 +56,25 @@ class Edge:
     NONE = 8  # no event: the recording began to cover the thread, or ceased to
     COUNT = 9
 
-    @staticmethod
-    def is_out(edges: Column) -> Column:
-        return (edges >= Edge.PREEMPT) & (edges <= Edge.DEATH)
+    INS = [IN, MIGRATED_IN]
+    YIELDS = [SLEEP, BLOCK]
+    LIVING_OUTS = [PREEMPT, *YIELDS, OUT]
+    OUTS = [*LIVING_OUTS, DEATH]
+    SWITCHES = [*INS, *OUTS]
 
     @staticmethod
-    def is_yield(edges: Column) -> Column:
-        return (edges >= Edge.SLEEP) & (edges <= Edge.BLOCK)
+    def is_out(edges: "Column") -> "Column":
+        return is_any(edges, Edge.OUTS)
+
+    @staticmethod
+    def is_yield(edges: "Column") -> "Column":
+        return is_any(edges, Edge.YIELDS)
+
+
+class Closer(Constants):
+    """What ends a thread's open intervals."""
+
+    SWITCH_IN = 0
+    SWITCH_OUT = 1  # or its exit
+    SILENCE = 2  # the recording's end, with nothing unseen before it
+    BLINDNESS = 3  # the same, but the thread may have switched unseen

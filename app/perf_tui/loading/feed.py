@@ -4,14 +4,12 @@ from collections.abc import Callable, Generator
 from enum import Enum
 from pathlib import Path
 
-from perf_parsers.errors import FormatError
-from perf_parsers.reader import Reader
-from perf_parsers.recording import Recording
+from perf_parsers.perf.header import Header
 from perf_tui.loading.options import LoadOptions, Phase
 from perf_tui.loading.pipeline import Pipeline
 
 POLL_SECONDS = 0.05
-PROBE_BYTES = 1 << 18
+PROBE_BYTES = 1 << 18  # few, so that a screen has something to show soon
 
 
 class Step(Enum):
@@ -33,7 +31,6 @@ class Feed:
         self.phase = Phase.WAITING
         self.progress: float | None = None
         self.generation = 0
-        self.first_chunk_bytes = PROBE_BYTES  # few, so that a screen has something to show soon
         self.is_rereading = False
         self.path: Path | None = None
         # Returns the time, on CLOCK_MONOTONIC, up to which the recorder has written all; or 0.
@@ -43,8 +40,8 @@ class Feed:
     def steps(self) -> Steps:
         raise NotImplementedError
 
-    def begin(self, recording: Recording) -> Pipeline:
-        self.pipeline = Pipeline(recording, self.options, trust_rounds=not self.is_rereading)
+    def begin(self, header: Header) -> Pipeline:
+        self.pipeline = Pipeline(header, self.options, trusts_rounds=not self.is_rereading)
         if not self.is_rereading:
             self.phase, self.complete_until = Phase.LOADING, 0
             self.generation += 1
@@ -52,12 +49,3 @@ class Feed:
 
     def end(self) -> None:
         self.phase = Phase.ENDED if self.phase in (Phase.LIVE, Phase.ENDED) else Phase.LOADED
-
-
-def note_end(reader: Reader, stream: int, error: FormatError | None) -> None:
-    """Records why a stream stopped, unless it stopped where it should."""
-    recording = reader.recording
-    if reader.ends_in_text(stream):
-        recording.warn("The text at the end of the recording, from perf itself, was skipped.")
-    else:
-        recording.damage = recording.damage or (str(error) if error else reader.cut_short(stream))

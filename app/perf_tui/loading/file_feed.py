@@ -5,7 +5,7 @@ from collections.abc import Generator
 from pathlib import Path
 
 from perf_parsers.errors import FormatError
-from perf_parsers.header import HeaderMissing
+from perf_parsers.perf.header import HeaderMissing
 from perf_tui.loading.feed import Feed, Step, Steps
 from perf_tui.loading.options import Follow, LoadOptions, Phase
 from perf_tui.loading.piece_reader import PieceReader
@@ -46,7 +46,7 @@ class FileFeed(Feed):
             now = Piece.open(self.path)
         except (OSError, FormatError):
             return False
-        is_cut = now.header.recording.lacks_closing_sections or not now.header.recording.finished
+        is_cut = now.header.is_cut_short or not now.header.is_finished
         return is_cut and now.is_of_same_run(piece) and now.file.size() < piece.read_until
 
     def _await_piece(self, patient: bool) -> Generator[Step, None, Piece]:
@@ -82,14 +82,14 @@ class FileFeed(Feed):
     def _read_run(self, first: Piece) -> Generator[Step, None, Piece]:
         """Reads all that one `perf record` wrote, and returns its last piece."""
         queue = [*(pieces_before(self.path, first) if self.path else []), first]
-        pipeline = self.begin(queue[0].header.recording)
+        pipeline = self.begin(queue[0].header)
         done: list[Piece] = []
         was_guessed_wrong = False
         while queue:
             piece = queue.pop(0)
             was_live = self._is_growing(piece)
             if done:
-                pipeline.adopt(piece.header.recording)
+                pipeline.reader.adopt(piece.header)
             reader = PieceReader(self, pipeline, piece, was_live)
             yield from reader.steps()
             was_guessed_wrong |= reader.was_guessed_wrong
@@ -97,7 +97,7 @@ class FileFeed(Feed):
             done = [piece] if self.options.window else [*done, piece]
             if not queue and (was_live or self.phase is Phase.LIVE):
                 queue = yield from self._await_rotation(piece)
-        if (was_guessed_wrong or pipeline.recording.late_events) and not self.options.window:
+        if (was_guessed_wrong or pipeline.reader.has_late_events) and not self.options.window:
             yield from self._read_again(done)
         return done[-1]
 
@@ -126,9 +126,9 @@ class FileFeed(Feed):
         except FormatError:  # it has been overwritten since
             return
         self.is_rereading = True
-        pipeline = self.begin(fresh[0].header.recording)
+        pipeline = self.begin(fresh[0].header)
         for piece in fresh:
             if piece is not fresh[0]:
-                pipeline.adopt(piece.header.recording)
+                pipeline.reader.adopt(piece.header)
             yield from PieceReader(self, pipeline, piece, is_growing=False).steps()
         self.is_rereading = False

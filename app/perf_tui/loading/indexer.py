@@ -1,88 +1,90 @@
-"""Folds one recording's events into its index, beside the thread that decodes them."""
+"""The sink that makes the index, and its snapshots."""
 
-from collections import deque
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-import numpy as np
-
-from perf_parsers.batch import Batch
-from perf_parsers.ordering import Stretch
-from perf_parsers.recording import Ending, Recording
-from perf_tui.loading.options import Detail, LoadOptions, Phase
+from perf_parsers.model.batch import EventBatch
+from perf_parsers.model.events import Ending
+from perf_parsers.model.info import TraceInfo
+from perf_tui.index.builder import IndexBuilder
+from perf_tui.loading.options import LoadOptions, Phase
 from perf_tui.loading.pipeline import Pipeline
 
 if TYPE_CHECKING:
-    from concurrent.futures import Executor, Future
-
-    from perf_tui.index.builder import IndexBuilder
     from perf_tui.index.snapshot import Snapshot
+    from perf_tui.index.snapshots import Snapshots
 
-_BATCHES_IN_FLIGHT = 3
+_RAW_MARGIN_BYTES = 64 << 20  # records lie out of order by a round, and sleepers' stacks longer
 
 
 class Indexer:
-    def __init__(self, options: LoadOptions) -> None:
-        self._options = options
-        self._folding: deque[Future[None]] = deque()
+    """Only snapshots and a window need numpy, so it is imported no sooner."""
 
-    @cached_property
-    def builder(self) -> "IndexBuilder":
-        """A process that only decodes does not wait for its import."""
-        from perf_tui.index.builder import IndexBuilder
-
-        options = self._options
-        return IndexBuilder(
-            options.switch_bit, options.window, options.time_range, options.detail > Detail.STATES
+    def __init__(self, pipeline: Pipeline, options: LoadOptions) -> None:
+        self._pipeline = pipeline
+        self._builder = IndexBuilder(
+            pipeline.store.allocate, options.window, options.time_range, options.detail.has_causes
         )
+        self._stops_after_range = options.stops_after_range
+        self._has_stopped = False
+        self._forgot_at: int | None = None
 
-    def add(self, stretch: Stretch, recording: Recording) -> None:
-        """Returns before it is done, unless the folding thread is far behind."""
-        frozen = recording.frozen()
-        self._folding.append(self._folder.submit(lambda: self.fold(stretch.in_order(), frozen)))
-        self._await_folding(_BATCHES_IN_FLIGHT)
+    @property
+    def batch_size(self) -> int:
+        return self._builder.batch_size
 
-    def finish(self, stretch: Stretch, recording: Recording) -> None:
-        self._await_folding()
-        if stretch.batches:
-            self.fold(stretch.in_order(), recording)
+    def add(self, batch: EventBatch, info: TraceInfo) -> None:
+        self._builder.add(batch, info)
 
-    def fold(self, batch: Batch, recording: Recording) -> None:
-        segments, prepare = self.builder.add(batch, recording), self._options.prepare
-        if prepare:
-            for segment in segments:
-                prepare(segment)
-            if self._options.drops_intervals:
-                self.builder.hollow_out(prepare)
+    def wants_more(self) -> bool:
+        """Asked between chunks, on the thread that decodes."""
+        builder = self._builder
+        if builder.window and builder.latest is not None:
+            self._forgot_at = self._forgot_at or builder.latest
+            if builder.latest - self._forgot_at > builder.window:
+                self._forget(builder.window)
+        is_in_order = not self._pipeline.reader.has_late_events
+        self._has_stopped = self._stops_after_range and builder.has_settled_range and is_in_order
+        return not self._has_stopped
 
-    def snapshot(self, pipeline: Pipeline, phase: Phase, now: int = 0) -> "Snapshot":
+    def snapshot(self, phase: Phase, now: int = 0) -> "Snapshot":
         """Until it has caught up with its input, only what is in its final order is shown."""
-        self._await_folding()
-        tail, reader, raw = None, pipeline.reader, pipeline.raw
-        ending = Ending()
-        if phase is not Phase.LOADING or self.builder.latest is None:
-            reader.take_stock()
-            tail = reader.order.peek()
-            ending = pipeline.recording.ending(is_live=phase is Phase.LIVE)
-            if phase is Phase.LOADING:
-                ending = Ending(pipeline.recording.every_cpu_until, is_cut=True)
-        recording = pipeline.recording.frozen()
-        snapshot = self.builder.snapshot(tail, recording, reader.stacks, raw, now, ending)
-        if self._options.window and snapshot.sealed and len(oldest := snapshot.segments[0].samples):
-            stale = int(oldest.address.min()) - self._options.chunk_bytes * 16
-            raw.forget_before(stale)
-            if reader.stacks.copies.is_mostly_before(stale):
-                in_use = np.concatenate([each.intervals.stack for each in snapshot.segments])
-                reader.stacks.copies.forget_before(stale, in_use)
-        return snapshot
+        from dataclasses import replace
+
+        from perf_parsers.model.stacks import Stacks
+
+        pipeline, reader = self._pipeline, self._pipeline.reader
+        pipeline.await_sink()
+        tail, ending = None, Ending()
+        is_loading = phase is Phase.LOADING
+        if not self._has_stopped and (not is_loading or self._builder.latest is None):
+            reader.peek(tail := pipeline.new_batch())
+            ending = reader.ending(is_live=phase is Phase.LIVE, is_cut=is_loading)
+        stacks, details = Stacks(reader.stacks), reader.details(pipeline.raw.read_into)
+        snapshot = self._snapshots.take(tail, reader.info(), ending, now, stacks, details)
+        return replace(snapshot, stopped_after_range=True) if self._has_stopped else snapshot
 
     @cached_property
-    def _folder(self) -> "Executor":
-        """A small recording never needs it, nor the time that its import takes."""
-        from concurrent.futures import ThreadPoolExecutor
+    def _snapshots(self) -> "Snapshots":
+        from perf_tui.index.snapshots import Snapshots
 
-        return ThreadPoolExecutor(1, "fold")
+        return Snapshots(self._builder, self._pipeline.store)
 
-    def _await_folding(self, most_left: int = 0) -> None:
-        while len(self._folding) > most_left:
-            self._folding.popleft().result()
+    def _forget(self, window: int) -> None:
+        """Once a window, which keeps its cost in proportion."""
+        import numpy as np
+
+        from perf_parsers.model.details import Samples
+        from perf_parsers.model.stacks import forget_stacks_except
+        from perf_tui.index.forgetting import forget_threads_dead_before, stacks_in_use
+
+        self._pipeline.await_sink()
+        builder, reader = self._builder, self._pipeline.reader
+        self._forgot_at = builder.latest or 0
+        if forget_threads_dead_before(builder, self._forgot_at - window):
+            self._snapshots.forget_memos()
+        held = np.unique(np.asarray(reader.order.ring.stack))
+        forget_stacks_except(reader.stacks, np.append(stacks_in_use(builder), held))
+        if builder.sealed and (oldest := builder.sealed[0].tables.get("samples")):
+            first_address = int(Samples.stored(oldest).address.min())
+            self._pipeline.raw.forget_before(first_address - _RAW_MARGIN_BYTES)

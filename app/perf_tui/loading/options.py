@@ -1,22 +1,33 @@
 """How to load a recording, and how a load is going."""
 
 from collections.abc import Callable
-from enum import Enum, IntEnum
+from enum import Enum
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
-    from perf_tui.index.segment import Segment
     from perf_tui.index.snapshot import Snapshot
 
 
-class Detail(IntEnum):
-    """How much is kept. Each level costs more time and memory than the one before."""
+class Detail(Enum):
+    """How much is kept. Each costs more time and memory than the one before."""
 
-    STATES = 0  # enough for the latency table
-    SCHEDULE = 1  # who woke whom, and who held each CPU
-    SAMPLES = 2
-    RECORDS = 3  # where each raw record lies; pipes and zstd are spooled to a temporary file
+    STATES = "enough for the latency table"
+    SCHEDULE = "also who woke whom, and who held each CPU"
+    SAMPLES = "also samples, with their stacks"
+    RECORDS = "also where each raw record lies; pipes and zstd are spooled to a temporary file"
+
+    @property
+    def has_causes(self) -> bool:
+        return self is not Detail.STATES
+
+    @property
+    def has_samples(self) -> bool:
+        return self in (Detail.SAMPLES, Detail.RECORDS)
+
+    @property
+    def has_records(self) -> bool:
+        return self is Detail.RECORDS
 
 
 class Follow(Enum):
@@ -35,10 +46,7 @@ class LoadOptions(NamedTuple):
     time_range: tuple[int, int] | None = None
     max_memory: int | None = None
     chunk_bytes: int = 4 << 20
-    # Works ahead on each new segment, while it is in the cache and a core is free.
-    prepare: Callable[["Segment"], object] | None = None
-    # Keeps only what `prepare` derives from the intervals. The load may raise `IntervalsNeeded`.
-    drops_intervals: bool = False
+    stops_after_range: bool = True  # once nothing later can change the figures of `time_range`
 
 
 class Phase(Enum):

@@ -2,11 +2,10 @@
 
 import time
 from contextlib import suppress
-from dataclasses import dataclass
 
 from perf_parsers.errors import FormatError
-from perf_parsers.header import has_data_size, read_header
-from perf_tui.loading.feed import PROBE_BYTES, Feed, Step, Steps, note_end
+from perf_parsers.perf.header import has_data_size, read_header
+from perf_tui.loading.feed import PROBE_BYTES, Feed, Step, Steps
 from perf_tui.loading.options import Follow, Phase
 from perf_tui.loading.pieces import Piece
 from perf_tui.loading.pipeline import Pipeline
@@ -20,17 +19,17 @@ _MOST_LAG_NS = 2_000_000_000
 _TRUNCATED = "The file was truncated. The figures stand, but its records can no longer be shown."
 
 
-@dataclass(eq=False, repr=False)
 class _Track:
     """One file of a recording, and how far it has been read."""
 
-    file: File
-    offset: int
-    end: int | None  # of its records, where the header says
-    goal: int = 0  # where this pass ends
-    is_open: bool = False
-    error: FormatError | None = None
-    is_ruined: bool = False  # reading the same bytes again cannot help
+    def __init__(self, file: File, offset: int, end: int | None) -> None:
+        self.file = file
+        self.offset = offset
+        self.end = end  # of its records, where the header says
+        self.goal = 0  # where this pass ends
+        self.is_open = False
+        self.error: FormatError | None = None
+        self.is_ruined = False  # reading the same bytes again cannot help
 
 
 class PieceReader:
@@ -59,9 +58,9 @@ class PieceReader:
                 continue
             if is_replaced:
                 if self._piece.file.size() < self._piece.read_until:
-                    pipeline.recording.warn(_TRUNCATED)
+                    pipeline.reader.warn(_TRUNCATED)
                 break
-            if self._clock() == time.CLOCK_MONOTONIC:
+            if pipeline.reader.clock == time.CLOCK_MONOTONIC:
                 feed.complete_until = promised
             feed.phase = Phase.LIVE if self._is_recorder_there() else Phase.ENDED
             if feed.phase is Phase.ENDED and feed.options.follow is Follow.UNTIL_FINISHED:
@@ -69,7 +68,7 @@ class PieceReader:
             if pipeline.bytes_read - read_before < feed.options.chunk_bytes:
                 yield Step.IDLE
         for stream, track in self._tracks.items():
-            note_end(pipeline.reader, stream, track.error)
+            pipeline.reader.end(stream, track.error)
 
     def _begin_pass(self) -> None:
         pipeline, directory = self._pipeline, self._piece.directory
@@ -101,7 +100,7 @@ class PieceReader:
                 continue
             waiting.remove(stream)
             if self._piece.directory and self._is_growing:
-                reader.order.promise(stream, max(map(reader.latest, self._tracks)) - _MOST_LAG_NS)
+                reader.promise(stream, max(map(reader.latest, self._tracks)) - _MOST_LAG_NS)
             elif self._piece.directory:
                 reader.close(stream)
         self._piece.read_until = self._tracks[0].offset
@@ -112,7 +111,7 @@ class PieceReader:
         pipeline = self._pipeline
         size = min(track.goal - track.offset, self._feed.options.chunk_bytes)
         if track.error or not pipeline.bytes_read:
-            size = min(size, PROBE_BYTES if track.error else self._feed.first_chunk_bytes)
+            size = min(size, PROBE_BYTES)
         records = pipeline.reader.streams[stream]
         position = records.position
         count = track.file.read_into(records.space(size), track.offset) if size > 0 else 0
@@ -128,7 +127,7 @@ class PieceReader:
 
     def _has_finished(self) -> bool:
         piece, track = self._piece, self._tracks[0]
-        if piece.header.recording.is_pipe:
+        if piece.header.is_pipe:
             return not piece.file.has_writer(search=False)
         if not has_data_size(piece.file.read_at):
             return False
@@ -139,7 +138,7 @@ class PieceReader:
         if not piece.is_of_same_run(Piece(piece.file, header)):
             return False
         piece.header = header
-        self.was_guessed_wrong = not self._pipeline.adopt(header.recording)
+        self.was_guessed_wrong = not self._pipeline.reader.adopt(header)
         track.end = header.data_end
         track.offset = self._pipeline.reader.streams[0].forget_unread()
         return True
@@ -150,14 +149,10 @@ class PieceReader:
         silence = time.time() - max(track.file.stat().st_mtime for track in self._tracks.values())
         return silence < (_SEEN_GONE_SECONDS if self._has_seen_writer else _PRESUMED_GONE_SECONDS)
 
-    def _clock(self) -> int | None:
-        attrs = [event.attr for event in self._pipeline.recording.events[:1]]
-        return next((attr.clockid for attr in attrs if "use_clockid" in attr.flags), None)
-
     def _guess_time_of_day(self) -> None:
         """perf writes its clock data last. While it runs here, our clocks are its clocks."""
-        recording, clock = self._pipeline.recording, self._clock()
+        reader = self._pipeline.reader
         is_local = self._piece.file.writer_name().startswith("perf")
-        if is_local and clock is not None and recording.wall_clock_offset is None:
+        if is_local and reader.clock is not None:
             with suppress(OSError):
-                recording.wall_clock_offset = time.time_ns() - time.clock_gettime_ns(clock)
+                reader.tie_to_time_of_day(time.time_ns() - time.clock_gettime_ns(reader.clock))

@@ -2,23 +2,22 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
 from perf_parsers.errors import FormatError
-from perf_parsers.header import FILE_HEADER_SIZE, Header, HeaderMissing, read_header
+from perf_parsers.perf.header import FILE_HEADER_SIZE, Header, HeaderMissing, read_header
 from perf_tui.sources.files import File, rotated_pieces
 
 
-@dataclass(eq=False, repr=False)
 class Piece:
     """A perf.data file, or a directory of them."""
 
-    file: File
-    header: Header
-    directory: Path | None = None
-    read_until: int = 0
+    def __init__(self, file: File, header: Header, directory: Path | None = None) -> None:
+        self.file = file
+        self.header = header
+        self.directory = directory
+        self.read_until = 0
 
     @classmethod
     def of(cls, file: File, directory: Path | None = None) -> Self:
@@ -35,17 +34,14 @@ class Piece:
 
     def is_unfinished(self) -> bool:
         """The pipe format has no mark at its end, so only a writer shows that more will come."""
-        recording = self.header.recording
-        return self.file.has_writer() if recording.is_pipe else not recording.finished
+        return self.file.has_writer() if self.header.is_pipe else not self.header.is_finished
 
     def is_replaced(self, path: Path) -> bool:
         path = path / "data" if path.is_dir() else path
         return path.exists() and (not self.file.is_at(path) or self.file.size() < self.read_until)
 
     def is_of_same_run(self, other: Self) -> bool:
-        """The kernel never gives an id twice in one boot."""
-        mine, theirs = self.header.recording.events, other.header.recording.events
-        return [(e.attr, e.ids) for e in mine] == [(e.attr, e.ids) for e in theirs]
+        return self.header.is_of_same_run(other.header)
 
 
 def newest_piece(path: Path) -> Piece:
@@ -56,7 +52,7 @@ def newest_piece(path: Path) -> Piece:
 
 def pieces_before(path: Path, piece: Piece) -> list[Piece]:
     """Oldest first."""
-    if piece.header.recording.written_backward:  # dumps have gaps between them
+    if piece.header.is_dump:
         return []
     paths = rotated_pieces(path)
     return _of_same_run(piece, paths[: _place_among(paths, piece)])
@@ -64,13 +60,12 @@ def pieces_before(path: Path, piece: Piece) -> list[Piece]:
 
 def pieces_after(path: Path, piece: Piece) -> list[Piece] | None:
     """Oldest first. None if there is none yet, but perf may be about to start one."""
-    recording = piece.header.recording
-    if recording.written_backward:
+    if piece.header.is_dump:
         return []
     # In this order, so that no piece can be moved aside unseen between the two looks.
     current = _of_same_run(piece, [path])
     paths = rotated_pieces(path)
-    if not paths and not any(word.startswith("--switch-output") for word in recording.command):
+    if not paths and not piece.header.rotates:
         return []
     if (place := _place_among(paths, piece)) is not None:
         paths = paths[place + 1 :]
@@ -84,11 +79,11 @@ def _inherited_header(file: File) -> Header | None:
     """After a rotation perf leaves a hole for the header, and fills it only at the next."""
     for earlier in rotated_pieces(file.path)[-1:] if file.path else []:
         with suppress(FileNotFoundError, PermissionError, FormatError):
-            recording, start, _ = Piece.open(earlier).header
+            header = Piece.open(earlier).header
+            start = header.data_start
             is_hole = file.size() > start and not any(file.read_at(0, start))
-            if is_hole and not recording.written_backward:
-                recording.finished = False
-                return Header(recording, start, None)
+            if is_hole and not header.is_dump:
+                return header.unfinished()
     return None
 
 

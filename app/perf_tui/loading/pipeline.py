@@ -1,67 +1,124 @@
-"""One recording on its way from bytes to stretches of events that are ready to index."""
+"""One recording on its way from bytes to a sink, which takes its events on another thread."""
 
-from perf_parsers.abi import Sample
-from perf_parsers.block import Block
-from perf_parsers.ordering import Stretch
-from perf_parsers.reader import Reader
-from perf_parsers.recording import Recording
-from perf_tui.index.capabilities import capabilities_of
-from perf_tui.loading.options import Detail, LoadOptions
+import threading
+from queue import SimpleQueue
+from typing import Protocol
+
+from perf_parsers.limits import MAX_TIME
+from perf_parsers.model.batch import EventBatch
+from perf_parsers.model.info import TraceInfo
+from perf_parsers.perf.header import Header
+from perf_parsers.perf.reader import Reader, ReadOptions
+from perf_parsers.perf.stream import Block
+from perf_tui.families import wanted_fields
+from perf_tui.index.store import Store
+from perf_tui.loading.options import LoadOptions
 from perf_tui.loading.raw_store import RawStore
 from perf_tui.sources.files import File
 
 _OVERDUE_NS = 1_000_000_000
 _LIVE_BATCH_SHARE = 8  # all that is not sealed is folded again for every update
+_BATCHES = 3
+
+
+class Sink(Protocol):
+    @property
+    def batch_size(self) -> int: ...
+
+    def add(self, batch: EventBatch, info: TraceInfo) -> None:
+        """The batch is used again afterwards."""
 
 
 class Pipeline:
-    def __init__(self, recording: Recording, options: LoadOptions, trust_rounds: bool) -> None:
-        self.recording = recording
+    def __init__(self, header: Header, options: LoadOptions, trusts_rounds: bool) -> None:
+        self.store = Store(options.max_memory, forgets=options.window is not None)
         self.reader = Reader(
-            recording,
-            with_samples=options.detail >= Detail.SAMPLES,
-            with_causes=options.detail > Detail.STATES,
-            keep_block=self._keep_block,
-            formats=options.formats,
-            trust_rounds=trust_rounds,
+            header,
+            ReadOptions(
+                with_samples=options.detail.has_samples,
+                wanted_fields=wanted_fields,
+                keep_block=self._keep_block,
+                formats=options.formats,
+                switch_bit=options.switch_bit,
+                trusts_rounds=trusts_rounds,
+                allocate=self.store.allocate,
+            ),
         )
         self.raw = RawStore(forgets=options.window is not None)
         self.homes: dict[int, File] = {}  # the file that each stream is in, unless it is a pipe
         self.bytes_read = 0
-        self._options = options
+        self._detail = options.detail
         self._held_after_release = 0
-        self._released_before = 0
+        self._spare = [self.new_batch() for _ in range(_BATCHES)]
+        self._done: SimpleQueue[tuple[EventBatch, BaseException | None]] = SimpleQueue()
+        self._waiting: SimpleQueue[tuple[Sink, EventBatch, TraceInfo] | None] | None = None
+
+    def new_batch(self) -> EventBatch:
+        return EventBatch(self._detail.has_samples, self.store.allocate)
 
     def wrote(self, stream: int, size: int) -> None:
         self.bytes_read += size
         self.reader.wrote(stream, size)
 
-    def release(self, batch_size: int, is_live: bool) -> Stretch | None:
+    def pass_on(self, sink: Sink, is_live: bool) -> None:
         """The events whose order is final, once there are enough of them."""
-        order = self.reader.order
-        enough = batch_size // (_LIVE_BATCH_SHARE if is_live else 1)
+        order, final_before = self.reader.order, self.reader.final_before
+        enough = sink.batch_size // (_LIVE_BATCH_SHARE if is_live else 1)
         # After a burst, what is held must not wait for as many events again.
-        is_overdue = is_live and order.final_before > self._released_before + _OVERDUE_NS
+        is_overdue = is_live and final_before > order.released_before + _OVERDUE_NS
         is_due = order.held - (0 if is_overdue else self._held_after_release) >= enough
-        if not is_due or order.final_before <= self._released_before:
-            return None
-        self._released_before = order.final_before
-        stretch = self.reader.release()
-        self._held_after_release = order.held
-        return stretch if stretch.batches else None
+        if is_due and final_before > order.released_before:
+            self._release(sink, final_before)
+            self._held_after_release = order.held
 
-    def adopt(self, finished: Recording) -> bool:
-        """Takes in a header that perf has now completed. False if it proves a guess wrong."""
-        recording, switch_bit = self.recording, self._options.switch_bit
-        before = capabilities_of(recording, switch_bit)
-        formats_held = recording.adopt_header(finished)
-        return formats_held and before == capabilities_of(recording, switch_bit)
+    def finish(self, sink: Sink) -> None:
+        """Passes on all that is left, and waits for the sink."""
+        self.reader.settle()
+        self._release(sink, MAX_TIME)
+        self.await_sink()
+
+    def await_sink(self) -> None:
+        while len(self._spare) < _BATCHES:
+            self._take_back()
+
+    def close(self) -> None:
+        """Ends the sink's thread, and frees the batches."""
+        if self._waiting:
+            self._waiting.put(None)
+        self._waiting, self._spare = None, [self.new_batch() for _ in self._spare]
+
+    def _release(self, sink: Sink, before: int) -> None:
+        while self.reader.order.released_before < before:
+            while not self._spare or not self._done.empty():
+                self._take_back()
+            batch = self._spare.pop()  # the one that was used last has its pages already
+            self.reader.release(batch, before, sink.batch_size * 3 // 2)
+            if self._waiting is None:
+                self._waiting = SimpleQueue()
+                threading.Thread(target=self._feed, args=[self._waiting], daemon=True).start()
+            self._waiting.put((sink, batch, self.reader.info()))
+
+    def _take_back(self) -> None:
+        batch, error = self._done.get()
+        self._spare.append(batch)
+        if error:
+            raise error
+
+    def _feed(self, waiting: "SimpleQueue[tuple[Sink, EventBatch, TraceInfo] | None]") -> None:
+        while job := waiting.get():
+            sink, batch, info = job
+            try:
+                sink.add(batch, info)
+            except Exception as error:
+                self._done.put((batch, error))
+            else:
+                self._done.put((batch, None))
 
     def _keep_block(self, stream: int, block: Block) -> int | None:
-        detail, recording = self._options.detail, self.recording
         # Copies of stacks and the targets of signals are read only when an answer needs them.
-        is_needed = any(event.attr.has(Sample.STACK_USER) for event in recording.events)
-        is_needed |= recording.tracepoint("signal:signal_generate") is not None
-        if detail == Detail.RECORDS or (detail == Detail.SAMPLES and is_needed):
+        is_needed = self._detail.has_samples and (
+            self.reader.has_stack_copies or self.reader.has_tracepoint("signal:signal_generate")
+        )
+        if is_needed or self._detail.has_records:
             return self.raw.keep(block, self.homes.get(stream))
         return None

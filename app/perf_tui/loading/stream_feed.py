@@ -4,10 +4,11 @@ import time
 from collections.abc import Generator
 
 from perf_parsers.errors import FormatError
-from perf_parsers.header import PIPE_HEADER_SIZE, SNIFF_SIZE, Header, pipe_header
-from perf_tui.loading.feed import POLL_SECONDS, Feed, Step, Steps, note_end
+from perf_parsers.perf.header import PIPE_HEADER_SIZE, SNIFF_SIZE, Header, pipe_header
+from perf_tui.loading.feed import POLL_SECONDS, Feed, Step, Steps
 from perf_tui.loading.file_feed import FileFeed
 from perf_tui.loading.options import Follow, LoadOptions, Phase
+from perf_tui.loading.pipeline import Pipeline
 from perf_tui.sources.files import File
 from perf_tui.sources.streams import Stream
 
@@ -40,11 +41,12 @@ class StreamFeed(Feed):
         return bytes(buffer[:filled])
 
     def _read_records(self, header: Header, first: bytes) -> Steps:
-        pipeline = self.begin(header.recording)
+        pipeline = self.begin(header)
         pipeline.reader.open(0, header.data_start)
         records, damage = pipeline.reader.streams[0], None
         try:
-            pipeline.reader.feed(0, first)
+            records.space(len(first))[:] = first
+            pipeline.wrote(0, len(first))
             size, began = self.options.chunk_bytes, time.monotonic()
             while (count := self._stream.read_into(records.space(size), POLL_SECONDS)) != 0:
                 if count is None:
@@ -55,12 +57,12 @@ class StreamFeed(Feed):
                     self.progress = self._stream.progress()
                     seconds = time.monotonic() - began
                     is_drained = count < size and seconds > _SETTLING_SECONDS
-                    if self.progress is None and (is_drained or _keeps_pace(header, seconds)):
+                    if self.progress is None and (is_drained or _keeps_pace(pipeline, seconds)):
                         self.phase = Phase.LIVE
                     yield Step.READ
         except FormatError as error:
             damage = error
-        note_end(pipeline.reader, 0, damage)
+        pipeline.reader.end(0, damage)
 
     def _read_as_file(self, start: bytes) -> Steps:
         """The file format keeps its formats at the end, so all of it has to arrive first."""
@@ -81,11 +83,11 @@ class StreamFeed(Feed):
             yield step
         self.pipeline, self.is_rereading = feed.pipeline, False
         if damage and self.pipeline:
-            self.pipeline.recording.damage = damage
+            self.pipeline.reader.damage = damage
 
 
-def _keeps_pace(header: Header, seconds_read: float) -> bool:
+def _keeps_pace(pipeline: Pipeline, seconds_read: float) -> bool:
     """A pipe may never pause. A stored recording soon outruns the clock, and a live one cannot."""
-    recording = header.recording
-    recorded = ((recording.last_time or 0) - (recording.first_time or 0)) / 1e9
+    first, last = pipeline.reader.times
+    recorded = ((last or 0) - (first or 0)) / 1e9
     return seconds_read > _SETTLING_SECONDS and recorded < seconds_read + _HEAD_START_SECONDS

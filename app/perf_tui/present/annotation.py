@@ -2,8 +2,8 @@
 
 from os.path import basename
 
-from perf_parsers.source_lines import Place
-from perf_tui.analysis.annotate import Annotation, Line
+from perf_parsers.elf.source_lines import Place
+from perf_tui.analysis.profile.annotate import Annotation, Line
 from perf_tui.present.sheet import Sheet
 from perf_tui.present.text import short_symbol
 from perf_tui.present.units import percent

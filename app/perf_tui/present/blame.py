@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from enum import Enum
 from itertools import takewhile
 
-from perf_parsers.batch import INTERRUPT
-from perf_tui.analysis.critical_path import Hop, Path
+from perf_parsers.model.events import INTERRUPT
 from perf_tui.analysis.diagnosis.blame import Blame, Cause
 from perf_tui.analysis.diagnosis.meanings import LOCKS, Role, Source
 from perf_tui.analysis.diagnosis.queueing import Delay, Holder, Obstacle
 from perf_tui.analysis.diagnosis.work import Place, is_own_code
+from perf_tui.analysis.explain.critical_path import Hop, Path
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.index.states import IDLE, State
 from perf_tui.present.text import listed, plural, short_symbol, shown_name

@@ -1,6 +1,6 @@
 """A comparison of two recordings, in cells."""
 
-from perf_tui.analysis.diff import TIME_FIGURES, Breach, Pair, Side
+from perf_tui.analysis.sched.diff import TIME_FIGURES, Breach, Pair, Side
 from perf_tui.present.text import shown_name
 from perf_tui.present.units import DASH, duration
 

@@ -1,6 +1,6 @@
 """An event's details on one line."""
 
-from perf_tui.analysis.events import EventRow
+from perf_tui.analysis.events.listing import EventRow
 from perf_tui.present.text import safe
 
 

@@ -1,12 +1,12 @@
 """What stands behind a verdict, as tables and notes."""
 
-from perf_parsers.batch import INTERRUPT, NO_TASK
+from perf_parsers.model.events import INTERRUPT, NO_TASK
 from perf_tui.analysis import hints
-from perf_tui.analysis.critical_path import Hop
 from perf_tui.analysis.diagnosis.meanings import STOPS, Source
 from perf_tui.analysis.diagnosis.queueing import Holder, Obstacle
 from perf_tui.analysis.diagnosis.work import is_telling
-from perf_tui.analysis.explain import Evidence
+from perf_tui.analysis.explain.critical_path import Hop
+from perf_tui.analysis.explain.explanation import Evidence
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.index.states import IDLE, State
 from perf_tui.present.blame import INTERRUPTS, NOTABLE_PERCENT

@@ -8,7 +8,7 @@ from perf_tui.analysis.diagnosis.findings import Diagnosis, Finding
 from perf_tui.analysis.diagnosis.meanings import LOCKS, Role, Source
 from perf_tui.analysis.diagnosis.queueing import Obstacle
 from perf_tui.analysis.diagnosis.suspects import Kind
-from perf_tui.analysis.latency import LatencyTable
+from perf_tui.analysis.sched.latency import LatencyTable
 from perf_tui.analysis.selection import Selection
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.index.states import State
@@ -141,7 +141,7 @@ def nothing_found(snapshot: Snapshot, selection: Selection, diagnosis: Diagnosis
         share = f"{int(100 * unknown)}% of the {whose}s' time is unknown"
         return f"No stall found, but {share}. In the rest, {fact}."
     is_whole = can.all_wakeups and hints.has_all_wait_stacks(snapshot)
-    if not is_whole or snapshot.gaps or recording.damage or diagnosis.unexamined:
+    if not is_whole or snapshot.gaps or recording.diagnostics.damage or diagnosis.unexamined:
         return f"No stall found: as far as this recording shows, {fact}."
     return f"Nothing stalled: {fact}."
 
@@ -213,7 +213,7 @@ def _scheduler_advice(snapshot: Snapshot, blame: Blame) -> str:
 def _better_recording(snapshot: Snapshot, blame: Blame) -> str:
     """What to record to see the cause; empty if that would not help."""
     hop, can = blame.hop, snapshot.can
-    if hop.interval.state == State.UNKNOWN and snapshot.recording.lost_events:
+    if hop.interval.state == State.UNKNOWN and snapshot.recording.diagnostics.lost_events:
         return "Events were lost: record again with larger buffers (-m 64M)."
     is_open = hop.interval.is_open or hop.source is Source.PROCESS_EXIT
     has_all = can.all_wakeups and (can.switch_stacks or hop.site.role is not Role.PLAIN)

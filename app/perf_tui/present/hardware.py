@@ -2,8 +2,8 @@
 
 from typing import Any, NamedTuple
 
-from perf_tui.analysis.tally import Tally
-from perf_tui.index.capabilities import Capabilities
+from perf_parsers.model.capabilities import Capabilities
+from perf_tui.analysis.hardware.tally import Tally
 from perf_tui.present.sheet import Sheet
 from perf_tui.present.text import plural
 from perf_tui.present.units import DASH, percent

@@ -4,11 +4,10 @@ import re
 import shlex
 from typing import Any
 
-from perf_parsers import abi
-from perf_parsers.recording import Event, Recording
+from perf_parsers.model.info import EventInfo, TraceInfo
+from perf_parsers.native.hash_table import IS_COMPILED
 from perf_tui.analysis import hints
-from perf_tui.analysis.aux_trace import aux_coverage
-from perf_tui.analysis.events import RECORD_NAMES
+from perf_tui.analysis.hardware.aux_trace import aux_coverage
 from perf_tui.analysis.selection import Selection
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.present.sheet import Sheet
@@ -16,9 +15,6 @@ from perf_tui.present.text import listed, shown_name
 from perf_tui.present.units import DASH, duration, percent, seconds, size, time_of_day
 from perf_tui.symbols.binary import Binary
 
-_SAMPLE_FIELDS = {
-    bit: name for name, bit in vars(abi.Sample).items() if name.isupper() and name != "KNOWN"
-}
 _HEXADECIMAL = ("config", "sample_regs", "branch_sample_type", "read_format", "sig_data")
 _THIRTY_TWO_BIT = re.compile(r"i\d86|arm(v\w+)?|ppc|mips(el)?|riscv32|s390|sh\d?|m68k")
 _MOST_BUFFERS_SHOWN = 200
@@ -32,40 +28,31 @@ def is_32_bit(snapshot: Snapshot) -> bool:
     return len(own) > 1 and all(mapping.end <= 1 << 32 for mapping in own)
 
 
-def attr_values(event: Event) -> dict[str, Any]:
-    values: dict[str, Any] = event.attr._asdict()
-    if "freq" in event.attr.flags:
-        values["sample_freq"] = values.pop("sample_period")
-    values["flags"] = sorted(event.attr.flags)
-    values["sample_fields"] = [name for bit, name in _SAMPLE_FIELDS.items() if event.attr.has(bit)]
-    return values
-
-
-def _event_values(event: Event) -> dict[str, Any]:
+def _event_values(event: EventInfo) -> dict[str, Any]:
     return {
-        **{"name": event.name, "samples": event.samples, "sig_data": event.attr.sig_data},
-        **{"sigtrap": "sigtrap" in event.attr.flags, "attr": attr_values(event)},
+        **{"name": event.name, "samples": event.samples, "sig_data": event.sig_data},
+        **{"sigtrap": event.sends_sigtrap, "attr": dict(event.settings)},
     }
 
 
-def shown_events(recording: Recording) -> list[Event]:
+def shown_events(recording: TraceInfo) -> list[EventInfo]:
     """A dummy event only carries the other records, unless there is nothing else."""
-    real = [event for event in recording.events if not event.attr.is_software(abi.Software.DUMMY)]
-    return real or recording.events
+    real = [event for event in recording.events if not event.is_dummy]
+    return real or list(recording.events)
 
 
 def info_hints(snapshot: Snapshot, path: str) -> list[str]:
     recording = snapshot.recording
     found = hints.schedule_hints(snapshot, Selection()) + hints.profile_hints(snapshot, Selection())
-    if recording.records[abi.Record.STAT]:
+    if "stat" in recording.record_counts:
         found = [
             "This file is from `perf stat record`, and has only counts. Use `perf stat report`."
         ]
     for event in recording.events:
-        if event.attr.sig_data >> 32 and is_32_bit(snapshot):
+        if event.sig_data >> 32 and is_32_bit(snapshot):
             found.append(
                 f"The sig_data of {event.name} does not fit 32 bits, so the signal handler of this "
-                f"32-bit recording sees it truncated, as {event.attr.sig_data & 0xFFFFFFFF:#x}."
+                f"32-bit recording sees it truncated, as {event.sig_data & 0xFFFFFFFF:#x}."
             )
     if recording.aux_buffers:
         found.append(
@@ -80,8 +67,8 @@ def info_values(snapshot: Snapshot, binaries: list[tuple[Binary, float]]) -> dic
     is_timed = recording.has_times and recording.first_time is not None
     shown = shown_events(recording)
     return {
-        "sample_records": recording.records[abi.Record.SAMPLE],
-        "lost_events": recording.lost_events,
+        "sample_records": recording.record_counts.get("sample", 0),
+        "lost_events": recording.diagnostics.lost_events,
         "events": [_event_values(event) for event in shown],
         "dummy_events": [
             _event_values(event)
@@ -89,7 +76,7 @@ def info_values(snapshot: Snapshot, binaries: list[tuple[Binary, float]]) -> dic
             if not any(event is each for each in shown)
         ],
         "format": "pipe" if recording.is_pipe else "file",
-        "byte_order": "little" if recording.order == "<" else "big",
+        "byte_order": recording.byte_order,
         **{
             n: getattr(recording, n) or None for n in ("hostname", "kernel", "arch", "perf_version")
         },
@@ -97,17 +84,14 @@ def info_values(snapshot: Snapshot, binaries: list[tuple[Binary, float]]) -> dic
         "command": list(recording.command),
         "start_ns": snapshot.start if is_timed else None,
         "end_ns": snapshot.end if is_timed else None,
-        "thread_count": len(snapshot.threads) - 1,
+        "thread_count": snapshot.tasks.known_count,
         "switch_source": can.source.value if can.switches else None,
         "formats_from": recording.formats_from or None,
-        "records": {
-            RECORD_NAMES.get(kind, str(kind)): n
-            for kind, n in sorted(recording.records.items())
-            if n
-        },
-        "unknown_records": recording.unknown_records,
-        "unknown_features": recording.unknown_features,
-        "malformed_records": recording.malformed_records,
+        "records": dict(recording.record_counts),
+        "unknown_records": recording.diagnostics.unknown_records,
+        "unknown_features": recording.diagnostics.unknown_features,
+        "malformed_records": recording.diagnostics.malformed_records,
+        "core": "compiled" if IS_COMPILED else "uncompiled",
         "binaries": [
             {
                 **{"path": binary.path, "build_id": binary.build_id.hex() or None},
@@ -141,8 +125,8 @@ def info_sheets(snapshot: Snapshot, values: dict[str, Any]) -> list[Sheet]:
         span += f" (began at {time_of_day(start, recording.wall_clock_offset, 3)})"
     cpus = values["cpus"] and f"{values['cpus']} CPUs"
     skipped = {
-        "unknown records": recording.unknown_records,
-        "unknown features": recording.unknown_features,
+        "unknown records": recording.diagnostics.unknown_records,
+        "unknown features": recording.diagnostics.unknown_features,
     }
     facts = {
         "Command": shlex.join(recording.command),
@@ -157,10 +141,11 @@ def info_sheets(snapshot: Snapshot, values: dict[str, Any]) -> list[Sheet]:
         "Threads": str(values["thread_count"]),
         "Switches": values["switch_source"],
         "Formats from": values["formats_from"],
-        "Lost events": str(recording.lost_events),
+        "Lost events": str(recording.diagnostics.lost_events),
         "Records": ", ".join(f"{count} {name}" for name, count in values["records"].items()),
         "Skipped": ", ".join(f"{count} {what}" for what, count in skipped.items() if count)
         or "nothing",
+        "Core": values["core"],
     }
     events = [
         [e["name"], str(e["samples"]), _attr_text(e["attr"])]

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from perf_parsers.batch import INTERRUPT, NO_TASK
+from perf_parsers.model.events import INTERRUPT, NO_TASK
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.index.states import IDLE
 from perf_tui.present.text import shown_name

@@ -2,7 +2,7 @@
 
 import re
 
-from perf_tui.analysis.headline import Headline, OffCpu
+from perf_tui.analysis.profile.headline import Headline, OffCpu
 from perf_tui.analysis.selection import Selection
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.index.states import State
@@ -33,7 +33,7 @@ def titles(title: Headline) -> list[str]:
 def amount_text(title: Headline, snapshot: Snapshot, weight: float, unit: str = " events") -> str:
     """A profile's weights are times, unless they are the periods of some other event."""
     event = None if title.measure.event is None else snapshot.recording.events[title.measure.event]
-    if event is None or title.measure.off_cpu is not OffCpu.NONE or event.attr.is_clock:
+    if event is None or title.measure.off_cpu is not OffCpu.NONE or event.is_clock:
         return duration(weight)
     return duration(weight) if event.is_off_cpu_time else perf_count(round(weight)) + unit
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 
-from perf_parsers.batch import NO_TASK
+from perf_parsers.model.events import NO_TASK
 from perf_tui.analysis.diagnosis.blame import Cause
 from perf_tui.analysis.diagnosis.queueing import Delay
-from perf_tui.analysis.explain import Explanation
-from perf_tui.analysis.stalls import Stall
+from perf_tui.analysis.explain.explanation import Explanation
+from perf_tui.analysis.explain.stalls import Stall
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.index.states import State
 from perf_tui.present.blame import Wording, priorities_text

@@ -13,7 +13,7 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
-from perf_parsers.recording import OWN_CONTROL_FOLDER
+from perf_parsers.perf.description import OWN_CONTROL_FOLDER
 from perf_tui.errors import UserError
 from perf_tui.lifetime import die_with
 from perf_tui.present.units import size

@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple
 
-from perf_parsers.abi import EventType, Software
+from perf_parsers.perf import abi
 from perf_tui.lifetime import libc
 
 _PERF_EVENT_OPEN = {"x86_64": 298, "aarch64": 241, "riscv64": 241, "ppc64le": 319, "s390x": 331}
@@ -27,7 +27,7 @@ def open_cpu_clock() -> CpuClock:
     if number := _PERF_EVENT_OPEN.get(os.uname().machine):
         # Leaving out the kernel needs no privileges, and a task clock counts its time all the same.
         attr = struct.pack(
-            "=IIQ24xQ16x", EventType.SOFTWARE, 64, Software.TASK_CLOCK, _EXCLUDE_KERNEL
+            "=IIQ24xQ16x", abi.PERF_TYPE_SOFTWARE, 64, abi.PERF_COUNT_SW_TASK_CLOCK, _EXCLUDE_KERNEL
         )
         arguments = (ctypes.c_long(value) for value in (0, -1, -1, 0))
         if (

@@ -12,9 +12,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from perf_tui.analysis.history import Interval, intervals_in, pieces
-from perf_tui.analysis.latency import LatencyTable
-from perf_tui.analysis.occupancy import UNKNOWN_PRIORITY, Stretches, runs_during
+from perf_tui.analysis.sched.history import Interval, intervals_in, pieces
+from perf_tui.analysis.sched.latency import LatencyTable
+from perf_tui.analysis.sched.occupancy import UNKNOWN_PRIORITY, Stretches, runs_during
 from perf_tui.analysis.selection import Selection
 from perf_tui.errors import UserError
 from perf_tui.index.snapshot import Snapshot

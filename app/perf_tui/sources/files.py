@@ -1,6 +1,7 @@
 """Recordings on disk, which may still be growing."""
 
 import errno
+import mmap
 import os
 import re
 import resource
@@ -89,6 +90,12 @@ class File:
         with _in_scratch_folder():
             while data:
                 data = data[os.write(self.descriptor, data) :]
+
+    def map(self, size: int) -> memoryview:
+        """Only for a scratch file. The room is taken now, as a full disk would kill us later."""
+        with _in_scratch_folder():
+            os.posix_fallocate(self.descriptor, 0, size)
+            return memoryview(mmap.mmap(self.descriptor, size))
 
     def is_same(self, other: Self) -> bool:
         return os.path.samestat(self.stat(), other.stat())

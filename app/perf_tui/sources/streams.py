@@ -11,7 +11,7 @@ from typing import Any, Protocol
 
 from perf_parsers.errors import FormatError
 from perf_parsers.limits import is_decompression_bomb
-from perf_parsers.stream import zstd_module
+from perf_parsers.perf.stream import zstd_module
 from perf_tui.sources.files import File
 
 _PIPE_BYTES = 1 << 20

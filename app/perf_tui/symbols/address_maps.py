@@ -6,11 +6,11 @@ from functools import lru_cache
 
 import numpy as np
 
-from perf_parsers.batch import Mmap
 from perf_parsers.columns import Column, run_starts
 from perf_parsers.limits import MAX_TIME
+from perf_parsers.model.events import Mmap
 from perf_tui.index.snapshot import Snapshot
-from perf_tui.index.tasks import NO_SPACE
+from perf_tui.index.task_tables import NO_SPACE
 
 _EPOCH_BITS = 24
 _ANONYMOUS = ("//anon", "/dev/zero", "/anon_hugepage", "[heap]", "[stack", "/SYSV", "[anon")
@@ -51,9 +51,9 @@ class Layout:
         found = np.array(self.starts, np.uint64).searchsorted(addresses, "right") - 1
         return np.where(addresses < np.array([*self.ends, 0], np.uint64)[found], found, -1)
 
-    def at(self, address: int) -> Mmap | None:
+    def place_of(self, address: int) -> int | None:
         place = bisect_right(self.starts, address) - 1
-        return self.maps[place] if place >= 0 and address < self.ends[place] else None
+        return place if place >= 0 and address < self.ends[place] else None
 
 
 def _meaning(mapping: Mmap) -> tuple[object, ...]:

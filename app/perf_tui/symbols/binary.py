@@ -12,10 +12,10 @@ from typing import BinaryIO, NamedTuple
 import numpy as np
 
 from perf_parsers.columns import Column
-from perf_parsers.demangle import demangle
+from perf_parsers.elf.demangle import demangle
+from perf_parsers.elf.rules import Rule
+from perf_parsers.elf.symbol_table import SymbolTable
 from perf_parsers.limits import MAX_SECTION_BYTES
-from perf_parsers.symbol_table import SymbolTable
-from perf_parsers.unwind import Rule
 
 
 @dataclass(frozen=True)

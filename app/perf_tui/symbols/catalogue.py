@@ -5,12 +5,11 @@ from functools import partial
 
 import numpy as np
 
-from perf_parsers.batch import Mmap
 from perf_parsers.columns import Column, Table, column, split_by
-from perf_parsers.stacks import Mode
-from perf_parsers.symbol_table import SymbolTable
+from perf_parsers.elf.symbol_table import SymbolTable
+from perf_parsers.model.events import Mmap, Mode
 from perf_tui.index.snapshot import Snapshot
-from perf_tui.index.tasks import KERNEL_SPACE
+from perf_tui.index.task_tables import KERNEL_SPACE
 from perf_tui.symbols.address_maps import address_maps, is_anonymous
 from perf_tui.symbols.binary import Binary, Standing, SymbolOptions
 from perf_tui.symbols.kernel import KERNEL, Kernel

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from perf_parsers import elf
-from perf_parsers.demangle import demangle
+from perf_parsers.elf import file as elf
+from perf_parsers.elf.demangle import demangle
 from perf_tui.errors import UserError
 from perf_tui.symbols.binary import Symbol
 from perf_tui.symbols.programs import Program

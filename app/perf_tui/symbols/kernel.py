@@ -8,12 +8,12 @@ from pathlib import Path
 
 import numpy as np
 
-from perf_parsers.batch import Mmap
 from perf_parsers.columns import Column
-from perf_parsers.elf import build_id_in_notes
-from perf_parsers.recording import Recording
-from perf_parsers.symbol_table import SymbolTable
-from perf_parsers.symbol_text import Kallsyms
+from perf_parsers.elf.file import build_id_in_notes
+from perf_parsers.elf.symbol_table import SymbolTable
+from perf_parsers.elf.symbol_text import Kallsyms
+from perf_parsers.model.events import Mmap
+from perf_parsers.model.info import TraceInfo
 from perf_tui.symbols.binary import (
     Binary,
     Standing,
@@ -42,7 +42,7 @@ class KernelCode(Binary):
 
 
 class Kernel(KernelCode):
-    def __init__(self, image: Mmap | None, recording: Recording, options: SymbolOptions) -> None:
+    def __init__(self, image: Mmap | None, recording: TraceInfo, options: SymbolOptions) -> None:
         super().__init__(KERNEL, KERNEL, image and image.build_id or kernel_build_id(recording))
         self._kallsyms: Kallsyms | None = None
         self.advice = f"It is not the kernel that runs here. {_FETCH}"
@@ -66,7 +66,7 @@ class Kernel(KernelCode):
                 return
 
     def _candidates(
-        self, image: Mmap | None, recording: Recording, options: SymbolOptions
+        self, image: Mmap | None, recording: TraceInfo, options: SymbolOptions
     ) -> Iterator[tuple[Path, bool]]:
         if options.kallsyms:
             yield options.kallsyms, True
@@ -94,7 +94,7 @@ class Kernel(KernelCode):
         return module
 
 
-def kernel_build_id(recording: Recording) -> bytes:
+def kernel_build_id(recording: TraceInfo) -> bytes:
     named = (path for path in recording.build_ids if os.path.basename(path).startswith("vmlinux"))
     return recording.build_ids.get(KERNEL) or recording.build_ids.get(next(named, ""), b"")
 

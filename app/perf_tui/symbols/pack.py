@@ -11,10 +11,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from perf_parsers.elf.rules import MOST_STEPS, Program, Rule
+from perf_parsers.elf.symbol_table import SymbolTable
 from perf_parsers.limits import MAX_SECTION_BYTES
-from perf_parsers.recording import Recording
-from perf_parsers.symbol_table import SymbolTable
-from perf_parsers.unwind import MOST_STEPS, Program, Rule
+from perf_parsers.model.info import TraceInfo
 from perf_tui.symbols.binary import Binary, Standing, Symbol, open_regular
 
 FORMAT = "perf-tui symbols"
@@ -57,12 +57,12 @@ def save_pack(path: Path, packed: bytes, recording: os.stat_result) -> None:
         raise
 
 
-def fingerprint(recording: Recording) -> str:
+def fingerprint(recording: TraceInfo) -> str:
     facts = [recording.hostname, recording.kernel, [event.ids for event in recording.events]]
     return hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:32]
 
 
-def encode_pack(recording: Recording, binaries: Iterable[tuple[str, Binary, set[Symbol]]]) -> bytes:
+def encode_pack(recording: TraceInfo, binaries: Iterable[tuple[str, Binary, set[Symbol]]]) -> bytes:
     packed = {
         key: {
             "symbols": sorted(symbols),
@@ -85,7 +85,7 @@ class _Entry(NamedTuple):
 class Pack:
     """A pack that cannot be used is ignored, and `problem` says why."""
 
-    def __init__(self, path: Path | None, recording: Recording) -> None:
+    def __init__(self, path: Path | None, recording: TraceInfo) -> None:
         self.problem = ""
         self._path = path
         self._binaries: dict[str, _Entry] = {}
@@ -96,7 +96,7 @@ class Pack:
             except _DAMAGE:
                 self.problem = f"{path} is damaged, and was ignored. Run `perf-tui pack` again."
 
-    def _read(self, document: Any, recording: Recording) -> None:
+    def _read(self, document: Any, recording: TraceInfo) -> None:
         if document["format"] != FORMAT:
             raise ValueError("not a pack")
         if document["version"] > VERSION:

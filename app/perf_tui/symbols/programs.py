@@ -9,13 +9,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from perf_parsers.batch import Mmap
 from perf_parsers.columns import Column
-from perf_parsers.elf import I386, X86_64, Elf
+from perf_parsers.elf.file import I386, X86_64, Elf
+from perf_parsers.elf.rules import Rule
+from perf_parsers.elf.symbol_text import parse_jit_map
 from perf_parsers.errors import FormatError
-from perf_parsers.recording import Recording
-from perf_parsers.symbol_text import parse_jit_map
-from perf_parsers.unwind import Rule
+from perf_parsers.model.events import Mmap
+from perf_parsers.model.info import TraceInfo
 from perf_tui.symbols.binary import (
     Binary,
     Standing,
@@ -28,14 +28,14 @@ from perf_tui.symbols.binary import (
 )
 
 if TYPE_CHECKING:
-    from perf_parsers.cfi import FrameTable
+    from perf_parsers.elf.cfi import FrameTable
 
 _X86_PAGE, _LARGEST_PAGE = 1 << 12, 1 << 16
 _VDSO = "[vdso]"
 _FETCH = "Pass --symfs DIR with a copy, or run `perf-tui pack` where it was recorded."
 
 
-def is_this_machine(recording: Recording) -> bool:
+def is_this_machine(recording: TraceInfo) -> bool:
     """An unfinished file names no machine, and is mostly read where it is being written."""
     return recording.hostname in ("", os.uname().nodename)
 
@@ -53,7 +53,7 @@ class Program(Binary):
     """An ELF file. Names never come from one that differs from what was recorded."""
 
     def __init__(
-        self, mapping: Mmap, build_id: bytes, recording: Recording, options: SymbolOptions
+        self, mapping: Mmap, build_id: bytes, recording: TraceInfo, options: SymbolOptions
     ) -> None:
         path = mapping.path.removesuffix(" (deleted)")
         super().__init__(mapping.path, os.path.basename(mapping.path), build_id)
@@ -106,7 +106,7 @@ class Program(Binary):
             yield from ((path, False) for path in (entry / "elf", entry / "vdso", entry))
 
     def _doubt(
-        self, elf: Elf, origin: Path, is_given: bool, mapping: Mmap, recording: Recording
+        self, elf: Elf, origin: Path, is_given: bool, mapping: Mmap, recording: TraceInfo
     ) -> str:
         """Why this is not the file that ran; nothing if it is."""
         if self.build_id:
@@ -126,7 +126,7 @@ class Program(Binary):
         # A rebuilt file often gets its old inode back.
         return "has changed since the recording" if status.st_mtime > self._recorded_by else ""
 
-    def _use_own_vdso(self, mapping: Mmap, recording: Recording) -> None:
+    def _use_own_vdso(self, mapping: Mmap, recording: TraceInfo) -> None:
         self.advice = "It is not this kernel's vdso. Run `perf-tui pack` where it was recorded."
         is_same_kernel = is_this_machine(recording) and recording.kernel in ("", os.uname().release)
         with suppress(FormatError, OSError):
@@ -174,7 +174,7 @@ class Program(Binary):
 
     @cached_property
     def _frame_tables(self) -> list["FrameTable"]:
-        from perf_parsers.cfi import FrameTable  # slow to import, and few recordings need it
+        from perf_parsers.elf.cfi import FrameTable  # slow to import, and few recordings need it
 
         places = ((self.elf, ".eh_frame"), (self.elf, ".debug_frame"), (self.debug, ".debug_frame"))
         tables = []
@@ -218,7 +218,7 @@ def _own_vdso() -> Elf:
 class JitCode(Binary):
     """Anonymous memory, named by the map file that its process writes."""
 
-    def __init__(self, pid: int, recording: Recording, options: SymbolOptions) -> None:
+    def __init__(self, pid: int, recording: TraceInfo, options: SymbolOptions) -> None:
         super().__init__(f"/tmp/perf-{pid}.map", f"[JIT] tid {pid}")
         self.keeps_frame_pointer = True
         self.advice = (

@@ -7,14 +7,13 @@ import numpy as np
 
 from perf_parsers.columns import Column, Table, bounds_of, column, spans
 from perf_parsers.interning import group_rows
-from perf_parsers.stack_copies import FIRST_COPY
-from perf_parsers.stacks import Mode
+from perf_parsers.model.events import FIRST_COPY, Mode
 from perf_tui.index.snapshot import Snapshot
-from perf_tui.index.tasks import KERNEL_SPACE
+from perf_tui.index.task_tables import KERNEL_SPACE
 from perf_tui.symbols.binary import Binary, Symbol, SymbolOptions
 from perf_tui.symbols.catalogue import Catalogue, Frames
 from perf_tui.symbols.unwinder import Unwinder
-from perf_tui.symbols.user_frames import TRUNCATED, complete_stacks
+from perf_tui.symbols.user_frames import complete_stacks, is_placeholder
 
 TRUNCATED_FRAME = "[truncated]"
 
@@ -61,7 +60,7 @@ class Symbolizer:
         if stacks.max(initial=0) < FIRST_COPY:
             return stacks
         with self.lock:
-            chains, records = snapshot.stacks.copies.split(stacks)
+            chains, records = snapshot.stacks.split(stacks)
             walks = self._unwinder.walks_of(snapshot, records, views)
         return np.asarray((walks + 1) << 32 | chains.astype(np.uint32))
 
@@ -69,14 +68,14 @@ class Symbolizer:
         """The frames of these stacks, innermost first and joined; and each stack's depth."""
         with self.lock:
             table = snapshot.stacks
-            chains, records = table.copies.split(stacks)
+            chains, records = table.split(stacks)
             members, depths = table.frames(chains)
             frame_views = np.repeat(views, depths)
-            frame_views[table.mode[members] == Mode.KERNEL] = KERNEL_SPACE
-            groups, firsts = group_rows(members, frame_views)
+            modes = table.mode[members]
+            frame_views[modes == Mode.KERNEL] = KERNEL_SPACE
+            groups, firsts = group_rows(table.address[members], modes, frame_views)
             distinct = members[firsts]
-            addresses = table.address[distinct] - table.is_return[distinct]
-            frames = Frames(frame_views[firsts], addresses, table.mode[distinct])
+            frames = Frames(frame_views[firsts], table.address[distinct], modes[firsts])
             if len(copied := np.flatnonzero(records >= 0)):
                 walks = self._unwinder.walks_of(snapshot, records[copied], views[copied])
                 places, firsts = group_rows(walks, views[copied])
@@ -86,7 +85,7 @@ class Symbolizer:
                     len(firsts), view=views[copied[firsts]], address=walks[firsts], mode=Mode.COPIED
                 )
                 frames = Frames.joined([frames, ends])
-            if (frames.mode < Mode.DEFERRED).all():
+            if not is_placeholder(frames).any():
                 return self.sites(snapshot, frames)[groups], depths
             frames, counts = complete_stacks(snapshot, frames, self._unwinder)
             rows = spans(bounds_of(counts)[groups], counts[groups])
@@ -104,7 +103,7 @@ class Symbolizer:
             for binary, pieces in by_binary.items():
                 rows = np.concatenate(pieces)
                 functions[rows] = self._functions(binary, offsets[rows])
-            if (cut := frames.mode == TRUNCATED).any():
+            if (cut := frames.mode == Mode.TRUNCATED).any():
                 functions[cut] = self.placeholder(TRUNCATED_FRAME)
             return Sites(functions, offsets)
 

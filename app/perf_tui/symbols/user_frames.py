@@ -3,19 +3,22 @@
 import numpy as np
 
 from perf_parsers.columns import Column
-from perf_parsers.stacks import Mode
+from perf_parsers.model.events import Mode
+from perf_parsers.model.stacks import Stacks
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.symbols.catalogue import Frames
 from perf_tui.symbols.unwinder import Unwinder
 
-TRUNCATED = 5  # the mode of a frame that marks where unwinding had to stop
+
+def is_placeholder(frames: Frames) -> Column:
+    return np.asarray((frames.mode == Mode.DEFERRED) | (frames.mode == Mode.COPIED))
 
 
 def complete_stacks(
     snapshot: Snapshot, frames: Frames, unwinder: Unwinder
 ) -> tuple[Frames, Column]:
     """Replaces each placeholder with its frames. Also returns how many each frame became."""
-    plain = np.flatnonzero(frames.mode < Mode.DEFERRED)
+    plain = np.flatnonzero(~is_placeholder(frames))
     parts = [
         (plain, frames[plain]),
         _deferred(snapshot, frames),
@@ -28,19 +31,18 @@ def complete_stacks(
 
 def _deferred(snapshot: Snapshot, frames: Frames) -> tuple[Column, Frames]:
     table, rows = snapshot.stacks, np.flatnonzero(frames.mode == Mode.DEFERRED)
-    stacks = [table.deferred.get(key, -1) for key in frames.address[rows].tolist()]
-    members, depths = table.frames(np.array(stacks, np.int64))
-    origins = np.repeat(rows, depths)
-    addresses = table.address[members] - table.is_return[members]
-    return origins, Frames.build(
-        len(members), view=frames.view[origins], address=addresses, mode=Mode.USER
-    )
+    return _replaced(frames, rows, table, table.deferred_chains(frames.address[rows]))
 
 
 def _unwound(frames: Frames, unwinder: Unwinder) -> tuple[Column, Frames]:
     rows = np.flatnonzero(frames.mode == Mode.COPIED)
-    found = [unwinder.walks[number] for number in frames.address[rows].tolist()]
-    origins = np.repeat(rows, [len(walk) for walk in found])
-    addresses = np.array([address for walk in found for address in walk], np.uint64)
-    modes = np.where(addresses == 0, TRUNCATED, Mode.USER)
-    return origins, Frames.build(view=frames.view[origins], address=addresses, mode=modes)
+    return _replaced(frames, rows, Stacks(unwinder.walks), frames.address[rows])
+
+
+def _replaced(frames: Frames, rows: Column, table: Stacks, chains: Column) -> tuple[Column, Frames]:
+    members, depths = table.frames(chains)
+    origins = np.repeat(rows, depths)
+    modes = np.where(table.mode[members] == Mode.TRUNCATED, Mode.TRUNCATED, Mode.USER)
+    return origins, Frames.build(
+        view=frames.view[origins], address=table.address[members], mode=modes
+    )

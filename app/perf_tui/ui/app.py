@@ -7,10 +7,10 @@ from textual.message import Message
 
 from perf_tui.analysis import hints
 from perf_tui.analysis.diagnosis.findings import Finding
-from perf_tui.analysis.headline import headline, measure_of
-from perf_tui.analysis.history import Interval
+from perf_tui.analysis.profile.headline import headline, measure_of
+from perf_tui.analysis.sched.history import Interval
+from perf_tui.analysis.sched.timeline import prepare_tracks
 from perf_tui.analysis.selection import Selection
-from perf_tui.analysis.timeline import prepare_tracks
 from perf_tui.errors import UserError
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.loading.loader import Loader

@@ -3,10 +3,10 @@
 from functools import partial
 
 from perf_tui.analysis import hints
-from perf_tui.analysis.headline import OffCpu, measure_of, measured_name
-from perf_tui.analysis.history import Interval
+from perf_tui.analysis.profile.headline import OffCpu, measure_of, measured_name
+from perf_tui.analysis.sched.history import Interval
+from perf_tui.analysis.sched.totals import totals
 from perf_tui.analysis.selection import Selection
-from perf_tui.analysis.totals import totals
 from perf_tui.present.finding import nothing_found
 from perf_tui.present.threads import thread_name
 from perf_tui.present.units import parse_moment

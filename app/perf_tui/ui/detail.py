@@ -1,6 +1,6 @@
 """Says exactly what is under the timeline's cursor."""
 
-from perf_tui.analysis.history import Interval
+from perf_tui.analysis.sched.history import Interval
 from perf_tui.index.states import IDLE, Edge, State
 from perf_tui.present.threads import thread_name
 from perf_tui.present.units import duration

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from perf_tui.analysis.diff import FIGURES, Pair, Side
+from perf_tui.analysis.sched.diff import FIGURES, Pair, Side
 from perf_tui.index.states import State
 from perf_tui.present.diff import HEADINGS, rise_text, side_text
 from perf_tui.present.text import fit, shown_name

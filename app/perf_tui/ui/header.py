@@ -8,10 +8,10 @@ import numpy as np
 
 from perf_parsers.columns import Column
 from perf_tui.analysis import hints
-from perf_tui.analysis.activity import activity
 from perf_tui.analysis.diagnosis.findings import Finding
-from perf_tui.analysis.histogram import Histogram, Row
-from perf_tui.analysis.wait_reasons import is_idle_kernel_wait
+from perf_tui.analysis.profile.histogram import Histogram, Row
+from perf_tui.analysis.profile.wait_reasons import is_idle_kernel_wait
+from perf_tui.analysis.sched.activity import activity
 from perf_tui.loading.options import Phase
 from perf_tui.present.blame import Brevity
 from perf_tui.present.finding import finding_verdict, nothing_found
@@ -42,8 +42,8 @@ def title_line(session: Session, cells: int) -> Line:
 
 def _state(session: Session) -> Line:
     status, recording, line = session.status, session.snapshot.recording, Line()
-    if recording.lost_events:
-        line.add(f"  {perf_count(recording.lost_events)} lost", "alert bold")
+    if recording.diagnostics.lost_events:
+        line.add(f"  {perf_count(recording.diagnostics.lost_events)} lost", "alert bold")
     if session.is_paused:
         line.add("  paused", "warning bold")
     elif status.phase is Phase.LOADING:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from math import log10
 
-from perf_tui.analysis.timeline import Lane
+from perf_tui.analysis.sched.timeline import Lane
 from perf_tui.index.states import State
 from perf_tui.present.text import fit, shown_name
 from perf_tui.present.units import duration

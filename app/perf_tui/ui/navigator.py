@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from perf_tui.analysis.diagnosis.findings import Finding
-from perf_tui.analysis.history import Interval
+from perf_tui.analysis.sched.history import Interval
 from perf_tui.index.states import IDLE
 from perf_tui.ui.page import Page
 from perf_tui.ui.pages.cpus import CpusPage

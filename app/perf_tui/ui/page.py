@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Protocol
 
 from perf_tui.analysis.diagnosis.findings import Finding
-from perf_tui.analysis.history import Interval
+from perf_tui.analysis.sched.history import Interval
 from perf_tui.ui.grid import Scroller
 from perf_tui.ui.keys import Key
 from perf_tui.ui.line import Action, Line

@@ -8,16 +8,16 @@ from typing import NamedTuple, TypeVar, cast
 
 from perf_parsers.limits import MAX_TIME
 from perf_tui.analysis.diagnosis.findings import Diagnosis, Finding, diagnose
-from perf_tui.analysis.explain import Explanation, explain
-from perf_tui.analysis.headline import Headline, Measure, headline, measure_of
-from perf_tui.analysis.histogram import Histogram
-from perf_tui.analysis.history import History, Interval
-from perf_tui.analysis.latency import LatencyTable
-from perf_tui.analysis.profile import Profile, profile
+from perf_tui.analysis.explain.explanation import Explanation, explain
+from perf_tui.analysis.profile.headline import Headline, Measure, headline, measure_of
+from perf_tui.analysis.profile.histogram import Histogram
+from perf_tui.analysis.profile.stacks import Profile, profile
+from perf_tui.analysis.profile.wait_reasons import WaitSites
+from perf_tui.analysis.sched.history import History, Interval
+from perf_tui.analysis.sched.latency import LatencyTable
+from perf_tui.analysis.sched.timeline import Track, track_of
+from perf_tui.analysis.sched.totals import totals
 from perf_tui.analysis.selection import Selection
-from perf_tui.analysis.timeline import Track, track_of
-from perf_tui.analysis.totals import totals
-from perf_tui.analysis.wait_reasons import WaitSites
 from perf_tui.errors import UserError
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.loading.options import Phase, Status
@@ -79,7 +79,7 @@ class Session:
         if snapshot is not self.snapshot and not self.is_paused:
             if was_loading and self.selection == self.start.select(self.snapshot):
                 self.selection = self.start.select(snapshot)  # a range in percent moves
-            if snapshot.stacks is not self.snapshot.stacks:  # it was read again
+            if snapshot.carried is not self.snapshot.carried:  # it was read again
                 self.symbolizer = self.start.new_symbolizer()
             self.snapshot, self.history = snapshot, History(snapshot)
             self.latency = _latency_tables(snapshot)

@@ -7,16 +7,16 @@ from enum import Enum
 
 import numpy as np
 
-from perf_parsers.batch import INTERRUPT, NO_STACK
 from perf_parsers.columns import Column
-from perf_tui.analysis.code import Code
-from perf_tui.analysis.critical_path import Hop, Path
+from perf_parsers.model.events import INTERRUPT, NO_STACK
 from perf_tui.analysis.diagnosis.meanings import LOCKS, STOPS, Role, Source
 from perf_tui.analysis.diagnosis.queueing import Delay, Obstacle, delay_of
 from perf_tui.analysis.diagnosis.stops import Stop, stop_of
 from perf_tui.analysis.diagnosis.work import Place, Work, place_of, work_of
-from perf_tui.analysis.history import History, Interval
-from perf_tui.analysis.occupancy import priority_at
+from perf_tui.analysis.explain.code import Code
+from perf_tui.analysis.explain.critical_path import Hop, Path
+from perf_tui.analysis.sched.history import History, Interval
+from perf_tui.analysis.sched.occupancy import priority_at
 from perf_tui.analysis.selection import kernel_threads
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.index.states import State

@@ -8,8 +8,6 @@ from typing import NamedTuple
 import numpy as np
 
 from perf_parsers.columns import Column
-from perf_tui.analysis.code import Code
-from perf_tui.analysis.critical_path import Hop, Path, critical_path
 from perf_tui.analysis.diagnosis.blame import Blame, Cause, blame
 from perf_tui.analysis.diagnosis.idleness import (
     idle_holder,
@@ -24,8 +22,10 @@ from perf_tui.analysis.diagnosis.rhythm import Rhythms
 from perf_tui.analysis.diagnosis.suspects import MAY_BE_IDLE, Kind, Suspects, suspects
 from perf_tui.analysis.diagnosis.waits import every_wait
 from perf_tui.analysis.diagnosis.work import Place, place_of
-from perf_tui.analysis.history import History
-from perf_tui.analysis.latency import listed_threads
+from perf_tui.analysis.explain.code import Code
+from perf_tui.analysis.explain.critical_path import Hop, Path, critical_path
+from perf_tui.analysis.sched.history import History
+from perf_tui.analysis.sched.latency import listed_threads
 from perf_tui.analysis.selection import Selection, kernel_threads
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.symbols.symbolizer import Symbolizer
@@ -146,7 +146,7 @@ def _in_selection(snapshot: Snapshot, selection: Selection, found: Suspects) -> 
 
 def _rows(found: Suspects) -> Iterator[Suspect]:
     for thread, start, end, kind, usual in zip(
-        *(c.tolist() for c in vars(found).values()), strict=True
+        *(c.tolist() for c in found.columns().values()), strict=True
     ):
         yield Suspect(thread, start, end, Kind(kind), usual)
 

@@ -2,13 +2,13 @@
 
 from itertools import pairwise
 
-from perf_tui.analysis.code import Code
-from perf_tui.analysis.critical_path import Hop, Path
 from perf_tui.analysis.diagnosis.blame import Blame, Cause
 from perf_tui.analysis.diagnosis.meanings import Role, Source
 from perf_tui.analysis.diagnosis.rhythm import LEAST_VISITS, Rest, Rhythms
 from perf_tui.analysis.diagnosis.suspects import MAY_BE_IDLE, Kind
 from perf_tui.analysis.diagnosis.work import share_in
+from perf_tui.analysis.explain.code import Code
+from perf_tui.analysis.explain.critical_path import Hop, Path
 from perf_tui.index.snapshot import Snapshot
 
 _REQUEST_NS = 20_000_000  # from sending a request to waiting for its reply

@@ -10,10 +10,10 @@ import numpy as np
 
 from perf_parsers.columns import Column
 from perf_parsers.interning import group_rows
-from perf_parsers.stack_copies import FIRST_COPY
-from perf_tui.analysis.code import named_stacks
-from perf_tui.analysis.profile import located
-from perf_tui.analysis.wait_reasons import reason_name, traits_of
+from perf_parsers.model.events import FIRST_COPY
+from perf_tui.analysis.explain.code import named_stacks
+from perf_tui.analysis.profile.stacks import located
+from perf_tui.analysis.profile.wait_reasons import reason_name, traits_of
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.index.states import State
 from perf_tui.symbols.programs import JitCode
@@ -237,7 +237,7 @@ class Meanings:
     def sources_of(
         self, snapshot: Snapshot, wakers: Column, times: Column, stacks: Column
     ) -> Column:
-        chains = snapshot.stacks.copies.split(stacks)[0]  # only the kernel's frames matter
+        chains = snapshot.stacks.split(stacks)[0]  # only the kernel's frames matter
         return self._read(self._sources, lambda s, _: source_of(s), snapshot, wakers, times, chains)
 
     def _number_site(self, stack: Stack, is_copy: bool) -> int:

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from perf_parsers.batch import INTERRUPT
 from perf_parsers.columns import split_by
+from perf_parsers.model.events import INTERRUPT
 from perf_tui.analysis.diagnosis.waits import Waits, is_from_softirq
 from perf_tui.index.snapshot import Snapshot
 

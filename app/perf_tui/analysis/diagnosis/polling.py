@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from perf_tui.analysis.code import Code
 from perf_tui.analysis.diagnosis.blame import Blame, Cause
 from perf_tui.analysis.diagnosis.meanings import LOCKS
 from perf_tui.analysis.diagnosis.work import work_of
-from perf_tui.analysis.occupancy import time_held
+from perf_tui.analysis.explain.code import Code
+from perf_tui.analysis.sched.occupancy import time_held
 from perf_tui.index.snapshot import Snapshot
 
 _LEAST_TRIES = 4

@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from perf_tui.analysis.code import Code
-from perf_tui.analysis.critical_path import Hop
 from perf_tui.analysis.diagnosis.meanings import Role
 from perf_tui.analysis.diagnosis.work import Work, work_of
-from perf_tui.analysis.history import Interval
-from perf_tui.analysis.occupancy import (
+from perf_tui.analysis.explain.code import Code
+from perf_tui.analysis.explain.critical_path import Hop
+from perf_tui.analysis.sched.history import Interval
+from perf_tui.analysis.sched.occupancy import (
     UNKNOWN_PRIORITY,
     Stretches,
     priority_at,

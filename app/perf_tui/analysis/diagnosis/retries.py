@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from perf_parsers.batch import NO_TASK
 from perf_parsers.columns import Column, shifted
+from perf_parsers.model.events import NO_TASK
 from perf_tui.analysis.diagnosis.meanings import (
     UNSTACKED_SLEEP,
     Meanings,
@@ -15,7 +15,7 @@ from perf_tui.analysis.diagnosis.meanings import (
     are_one_place,
 )
 from perf_tui.analysis.diagnosis.waits import ReadWaits, are_timeouts, is_from_softirq, rows_of
-from perf_tui.analysis.history import pieces
+from perf_tui.analysis.sched.history import pieces
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.index.states import IDLE, State
 

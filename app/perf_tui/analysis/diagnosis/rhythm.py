@@ -8,15 +8,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from perf_parsers.batch import INTERRUPT
 from perf_parsers.columns import Column, Table, bounds_of, column, run_lasts, run_starts
 from perf_parsers.interning import group_rows
+from perf_parsers.model.events import INTERRUPT
 from perf_tui.analysis.accumulate import MANY_ROWS, at_once
-from perf_tui.analysis.critical_path import Hop
 from perf_tui.analysis.diagnosis.meanings import Capture, Meanings, Role, Site, are_akin
 from perf_tui.analysis.diagnosis.retries import with_retries
 from perf_tui.analysis.diagnosis.waits import ReadWaits, Waits, read_waits, rows_of
-from perf_tui.analysis.sampling import LEAST_TELLING_NS
+from perf_tui.analysis.explain.critical_path import Hop
+from perf_tui.analysis.profile.sampling import LEAST_TELLING_NS
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.index.states import IDLE, State
 

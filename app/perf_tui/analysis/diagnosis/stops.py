@@ -2,13 +2,10 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
-from perf_parsers.batch import Samples
-from perf_parsers.layout import SampleFields
-from perf_tui.analysis.critical_path import Hop
+from perf_parsers.model.details import Samples, fields_by_row
 from perf_tui.analysis.diagnosis.meanings import Role, Source
-from perf_tui.analysis.history import History
+from perf_tui.analysis.explain.critical_path import Hop
+from perf_tui.analysis.sched.history import History
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.index.states import IDLE, Edge
 
@@ -40,24 +37,22 @@ def stop_of(snapshot: Snapshot, hop: Hop) -> Stop:
 
 def _recorded_signal(snapshot: Snapshot, hop: Hop) -> Stop | None:
     recording, stopped_at = snapshot.recording, hop.interval.start
-    event = recording.tracepoint(SIGNAL_EVENT)
-    if not event or not event.format or not snapshot.raw:
+    if (number := recording.tracepoint(SIGNAL_EVENT)) is None:
         return None
-    number, since = recording.events.index(event), stopped_at - _DELIVERY_NS
+    since = stopped_at - _DELIVERY_NS
     tables = (segment.samples for segment in snapshot.segments_during(since, stopped_at))
     sent = Samples.concat([table[table.event == number] for table in tables])
     sent = sent[(sent.time >= since) & (sent.time <= stopped_at) & (sent.address >= 0)]
     if not len(sent):
         return None
-    block = snapshot.raw.read(sent.address, recording.order)
-    fields = SampleFields(block, event.attr, np.arange(len(sent)))
+    fields = fields_by_row(snapshot.details.fields(sent), len(sent))
     pid = snapshot.threads[hop.thread].pid
     family = [thread for thread in snapshot.threads if thread.pid == pid]
     # The payload has global numbers, which in a pid namespace are not ours.
     key = "comm" if recording.in_pid_namespace else "pid"
     targets = {thread.comm if key == "comm" else thread.tid for thread in family}
     for row in reversed(range(len(sent))):
-        values = event.format.values(fields.payload(row), recording.order)
+        values = fields[row]
         name = next((n for each, n in _STOP_SIGNALS.items() if each == values.get("sig")), "")
         if name and values.get(key) in targets and sent.tid[row] > IDLE:
             return Stop(Role.STOPPED, int(sent.tid[row]), name)

@@ -4,8 +4,8 @@ from enum import IntEnum, auto
 
 import numpy as np
 
-from perf_parsers.batch import NO_TASK
 from perf_parsers.columns import Column, Table, column
+from perf_parsers.model.events import NO_TASK
 from perf_tui.analysis.accumulate import at_once
 from perf_tui.analysis.diagnosis.meanings import LOCKS, STOPS, Meanings, Source
 from perf_tui.analysis.diagnosis.rhythm import LEAST_RESTS, Rhythm, Steps, quantiles

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from perf_parsers.batch import INTERRUPT, NO_STACK, NO_TASK, Remark
 from perf_parsers.columns import Column, Table, bounds_of, column, run_starts, spans
+from perf_parsers.model.events import INTERRUPT, NO_STACK, NO_TASK, Remark
 from perf_tui.analysis.accumulate import MANY_ROWS, on_both_cores
 from perf_tui.analysis.diagnosis.meanings import (
     UNSTACKED_BLOCK,
@@ -16,10 +16,10 @@ from perf_tui.analysis.diagnosis.meanings import (
     Meanings,
     Source,
 )
-from perf_tui.analysis.sampling import unseen_runs
+from perf_tui.analysis.profile.sampling import unseen_runs
 from perf_tui.index.segment import Intervals, Remarks, Segment
 from perf_tui.index.snapshot import Snapshot
-from perf_tui.index.states import IDLE, Edge, State
+from perf_tui.index.states import IDLE, Edge, State, is_any
 
 _LEAST_UNKNOWN_NS = 5_000_000  # a shorter blind spot is not taken to hide a rest
 _MOST_ON_IDLE = 0.05
@@ -61,7 +61,7 @@ class ReadWaits(Waits):
 def waits_among(intervals: Intervals, threads: Column, is_open: Column) -> tuple[Waits, Column]:
     """`intervals` has each thread's rows together, in order. Also returns the waits' rows."""
     state = intervals.state
-    rows = np.flatnonzero(state >= State.SLEEPING)
+    rows = np.flatnonzero(is_any(state, [*State.ASLEEP, State.UNKNOWN]))
     rows = rows[(state[rows] != State.UNKNOWN) | (intervals.length[rows] >= _LEAST_UNKNOWN_NS)]
     after, owners = np.minimum(rows + 1, len(state) - 1), threads[rows]
     was_woken = (intervals.edge[after] == Edge.WAKE) & (threads[after] == owners) & (after > rows)
@@ -104,7 +104,7 @@ def _by_thread(parts: list[Waits], thread_count: int) -> Waits:
             joined[rows] = getattr(part, name)
         return joined
 
-    return Waits(*on_both_cores(gathered, list(vars(parts[0])), free[-1] >= MANY_ROWS))
+    return Waits(*on_both_cores(gathered, list(parts[0].columns()), free[-1] >= MANY_ROWS))
 
 
 def _first_wakeups(snapshot: Snapshot) -> Waits:
@@ -140,7 +140,7 @@ def read_waits(snapshot: Snapshot, meanings: Meanings, waits: Waits) -> ReadWait
         stacked, read = stacked[~is_empty], read[~is_empty]
     site[stacked] = read
     return ReadWaits(
-        **vars(waits),
+        **waits.columns(),
         site=site,
         source=source,
         series_start=waits.start,

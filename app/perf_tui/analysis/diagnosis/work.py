@@ -7,9 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from perf_parsers.batch import Samples
 from perf_parsers.columns import Column
-from perf_tui.analysis.code import Code, named_stacks
+from perf_parsers.model.details import Samples
 from perf_tui.analysis.diagnosis.meanings import (
     IRQ_ENTRY,
     PAGE_FAULT,
@@ -19,8 +18,9 @@ from perf_tui.analysis.diagnosis.meanings import (
     kernel_names,
     system_call,
 )
-from perf_tui.analysis.sampling import samples_of, time_unsampled
-from perf_tui.analysis.wait_reasons import traits_of
+from perf_tui.analysis.explain.code import Code, named_stacks
+from perf_tui.analysis.profile.sampling import samples_of, time_unsampled
+from perf_tui.analysis.profile.wait_reasons import traits_of
 from perf_tui.symbols.symbolizer import TRUNCATED_FRAME, Function
 
 _MOST_SAMPLES = 128  # each may have to be unwound, and this many settle what most of the time was

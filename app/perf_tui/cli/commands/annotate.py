@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from perf_tui.analysis.annotate import Annotation, annotate
-from perf_tui.analysis.code_sites import Hits, innermost
 from perf_tui.analysis.hints import nothing_sampled
+from perf_tui.analysis.profile.annotate import Annotation, annotate
+from perf_tui.analysis.profile.code_sites import Hits, innermost
 from perf_tui.cli.inputs import open_input
 from perf_tui.cli.output import emit
 from perf_tui.errors import UserError

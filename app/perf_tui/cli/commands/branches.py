@@ -1,6 +1,6 @@
 from argparse import Namespace
 
-from perf_tui.analysis.branches import branches
+from perf_tui.analysis.hardware.branches import branches
 from perf_tui.cli.inputs import open_input
 from perf_tui.cli.tallies import emit_tally
 from perf_tui.loading.options import Detail

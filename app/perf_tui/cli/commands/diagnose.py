@@ -2,8 +2,8 @@ from argparse import Namespace
 from collections.abc import Iterator
 from typing import Any
 
-from perf_tui.analysis.code import Code
 from perf_tui.analysis.diagnosis.findings import LEAST_STALL_NS, diagnose
+from perf_tui.analysis.explain.code import Code
 from perf_tui.analysis.hints import diagnosis_hints
 from perf_tui.cli.findings import finding_lines, finding_values, wrap
 from perf_tui.cli.inputs import open_input

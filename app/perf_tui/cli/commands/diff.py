@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from perf_tui.analysis.diff import FIGURES, TIME_FIGURES, Limit, Pair, Side, breaches, compare
-from perf_tui.analysis.headline import Headline, Measure, OffCpu, headline
 from perf_tui.analysis.hints import NO_WAKEUPS, schedule_hints, warnings
-from perf_tui.analysis.latency import LatencyTable
+from perf_tui.analysis.profile.headline import Headline, Measure, OffCpu, headline
+from perf_tui.analysis.sched.diff import FIGURES, TIME_FIGURES, Limit, Pair, Side, breaches, compare
+from perf_tui.analysis.sched.latency import LatencyTable
 from perf_tui.cli.inputs import Input, open_input
 from perf_tui.cli.latency_table import latency_rows
 from perf_tui.cli.output import emit, print_hints, reader_may_leave
@@ -98,7 +98,7 @@ def _why_blind(given: Input) -> str:
         return " ".join(schedule_hints(snapshot, selection))
     if problems := given.selection_problems():
         return " ".join(problems)
-    is_known = LatencyTable(snapshot, selection).states[:, : State.UNKNOWN].any()
+    is_known = LatencyTable(snapshot, selection).states[:, State.KNOWN].any()
     return "" if is_known else "The recording does not show what any selected thread did."
 
 

@@ -3,8 +3,8 @@ from collections.abc import Iterator
 from itertools import chain, islice
 from typing import Any
 
-from perf_tui.analysis.event_search import matching
-from perf_tui.analysis.events import EventList, EventRow
+from perf_tui.analysis.events.listing import EventList, EventRow
+from perf_tui.analysis.events.search import matching
 from perf_tui.cli.inputs import Input, open_input
 from perf_tui.cli.output import emit
 from perf_tui.loading.options import Detail
@@ -66,7 +66,9 @@ def _rows(events: EventList, query: str | None) -> Iterator[EventRow]:
     step = _EVENTS_AT_ONCE * (16 if query else 1)
     for first in range(0, len(events), step):
         samples = events.samples(first, first + step)
-        yield from events.decode(samples[matching(events, samples, query)] if query else samples)
+        yield from events.page(
+            samples[matching(events, samples, query)] if query else samples
+        ).rows()
 
 
 def _tid(given: Input, row: EventRow) -> int:

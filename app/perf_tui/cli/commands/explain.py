@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from perf_parsers.batch import INTERRUPT
-from perf_tui.analysis.explain import Explanation, explain
+from perf_parsers.model.events import INTERRUPT
+from perf_tui.analysis.explain.explanation import Explanation, explain
+from perf_tui.analysis.explain.stalls import KINDS, stalls
 from perf_tui.analysis.hints import schedule_hints
-from perf_tui.analysis.history import History, Interval
-from perf_tui.analysis.latency import listed_threads
-from perf_tui.analysis.stalls import KINDS, stalls
+from perf_tui.analysis.sched.history import History, Interval
+from perf_tui.analysis.sched.latency import listed_threads
 from perf_tui.cli.findings import evidence_lines
 from perf_tui.cli.inputs import Input, open_input
 from perf_tui.cli.output import emit

@@ -2,11 +2,11 @@ from argparse import Namespace
 from collections.abc import Iterator
 from pathlib import Path
 
-from perf_tui.analysis.call_tree import flame_tree, with_addresses_merged
-from perf_tui.analysis.headline import Measure, headline, measure_of
 from perf_tui.analysis.hints import other_events, profile_hints, schedule_hints
-from perf_tui.analysis.profile import profile
-from perf_tui.analysis.wait_reasons import without_plumbing
+from perf_tui.analysis.profile.call_tree import flame_tree, with_addresses_merged
+from perf_tui.analysis.profile.headline import Measure, headline, measure_of
+from perf_tui.analysis.profile.stacks import profile
+from perf_tui.analysis.profile.wait_reasons import without_plumbing
 from perf_tui.cli.inputs import Input, open_input
 from perf_tui.cli.output import print_hints, refuse_to_overwrite_recording, write_lines
 from perf_tui.errors import UserError

@@ -1,6 +1,6 @@
 from argparse import Namespace
 
-from perf_tui.analysis.code_sites import binary_shares
+from perf_tui.analysis.profile.code_sites import binary_shares
 from perf_tui.cli.inputs import open_input
 from perf_tui.cli.output import emit
 from perf_tui.loading.options import Detail

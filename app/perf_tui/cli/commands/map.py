@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from perf_tui.analysis.hints import schedule_hints
-from perf_tui.analysis.occupancy import time_held
+from perf_tui.analysis.sched.occupancy import time_held
 from perf_tui.cli.inputs import Input, open_input
 from perf_tui.cli.output import emit
 from perf_tui.index.states import IDLE

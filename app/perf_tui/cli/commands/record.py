@@ -6,12 +6,12 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from perf_tui.analysis.code import Code
 from perf_tui.analysis.diagnosis.findings import Finding
-from perf_tui.analysis.explain import explain
-from perf_tui.analysis.history import History, Interval
+from perf_tui.analysis.explain.code import Code
+from perf_tui.analysis.explain.explanation import explain
+from perf_tui.analysis.explain.trigger import StallWatch, long_wait
+from perf_tui.analysis.sched.history import History, Interval
 from perf_tui.analysis.selection import Selection
-from perf_tui.analysis.trigger import StallWatch, long_wait
 from perf_tui.cli.after_recording import read_back, wrap_up
 from perf_tui.cli.findings import finding_lines
 from perf_tui.cli.inputs import make_symbolizer

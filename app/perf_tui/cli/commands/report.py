@@ -2,11 +2,11 @@ from argparse import Namespace
 from collections.abc import Iterator
 from typing import Any
 
-from perf_tui.analysis.headline import Headline, headline, measure_of
 from perf_tui.analysis.hints import other_events, profile_hints
-from perf_tui.analysis.histogram import SORT_KEYS, Histogram, Row
-from perf_tui.analysis.profile import profile
-from perf_tui.analysis.wait_reasons import WaitSites
+from perf_tui.analysis.profile.headline import Headline, headline, measure_of
+from perf_tui.analysis.profile.histogram import SORT_KEYS, Histogram, Row
+from perf_tui.analysis.profile.stacks import profile
+from perf_tui.analysis.profile.wait_reasons import WaitSites
 from perf_tui.cli.inputs import Input, open_input
 from perf_tui.cli.output import emit, sort_keys
 from perf_tui.index.snapshot import Snapshot

@@ -1,9 +1,9 @@
 """A function's samples by source line, or by instruction."""
 
-from perf_tui.analysis.annotate import Annotation, annotate
-from perf_tui.analysis.code_sites import call_sites, innermost
-from perf_tui.analysis.headline import headline
-from perf_tui.analysis.profile import weigh
+from perf_tui.analysis.profile.annotate import Annotation, annotate
+from perf_tui.analysis.profile.code_sites import call_sites, innermost
+from perf_tui.analysis.profile.headline import headline
+from perf_tui.analysis.profile.stacks import weigh
 from perf_tui.analysis.selection import Selection
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.present.annotation import instruction_sheet, line_sheet

@@ -9,7 +9,8 @@ import numpy as np
 from perf_parsers.columns import Column
 from perf_parsers.limits import MAX_TIME
 from perf_tui.analysis import hints
-from perf_tui.analysis.cpus import CpuCells, CpuTrack, cpu_tracks
+from perf_tui.analysis.sched.cpus import CpuCells, CpuTrack, cpu_tracks
+from perf_tui.families import irq
 from perf_tui.index.states import IDLE
 from perf_tui.present.text import fit, plural
 from perf_tui.present.threads import thread_name
@@ -60,7 +61,7 @@ class CpusPage(Page):
             found = session.later("cpus", reach, lambda s: cpu_tracks(s, *reach), False)
         if found is not None:
             self._tracks = [track for track in found if track.cpu in (cpus or [track.cpu])]
-        gutter, has_irqs = label_width(width), snapshot.can.interrupts
+        gutter, has_irqs = label_width(width), irq.is_recorded(snapshot.recording)
         each = 2 + has_irqs
         is_spaced = (each + 1) * len(self._tracks) <= height - 2
         lines = [ruler(session, gutter)]
@@ -149,11 +150,12 @@ class CpusPage(Page):
         doing = "was idle" if holder == IDLE else f"ran {thread_name(session.snapshot, holder)}"
         whole = track.cells(np.array([view.start, view.end]))
         handlers = f", {duration(whole.irq[0])} in irqs, {duration(whole.softirq[0])} in softirqs"
+        handlers *= irq.is_recorded(session.snapshot.recording)
         queued, migrations = track.queue.depth_at(view.cursor), int(whole.arrivals[0])
         return (
             f"At {session.clock(view.cursor)} CPU {track.cpu} {doing}, with {queued} queued. "
             f"In view: {duration(whole.idle[0])} idle, {plural(int(whole.switches[0]), 'switch')}, "
-            f"{plural(migrations, 'migration')} here{handlers * session.snapshot.can.interrupts}."
+            f"{plural(migrations, 'migration')} here{handlers}."
         )
 
     def keys(self) -> list[Key]:

@@ -1,7 +1,7 @@
 """Every event in time order. Its cursor and the timeline's move each other."""
 
-from perf_tui.analysis.event_search import find
-from perf_tui.analysis.events import EventList, EventRow
+from perf_tui.analysis.events.listing import EventList, EventRow
+from perf_tui.analysis.events.search import find
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.index.states import IDLE
 from perf_tui.present.events import fields_text
@@ -68,7 +68,9 @@ class EventsPage(Page):
             scroller.top += place - scroller.row
             scroller.row = place
         visible = scroller.visible(len(events), height - 1)
-        rows = list(events.decode(events.samples(visible.start, visible.stop))) if visible else []
+        rows = (
+            list(events.page(events.samples(visible.start, visible.stop)).rows()) if visible else []
+        )
         self._current = rows[scroller.row - visible.start] if rows else None
         if not len(events):
             return paragraphs(["The selection has no events."], width)

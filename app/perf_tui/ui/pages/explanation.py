@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
-from perf_tui.analysis.code import Code
-from perf_tui.analysis.critical_path import Hop
 from perf_tui.analysis.diagnosis.findings import Finding, diagnose, step_around
-from perf_tui.analysis.explain import Evidence, Explanation, explain, gather_evidence
-from perf_tui.analysis.history import Interval
+from perf_tui.analysis.explain.code import Code
+from perf_tui.analysis.explain.critical_path import Hop
+from perf_tui.analysis.explain.explanation import Evidence, Explanation, explain, gather_evidence
+from perf_tui.analysis.sched.history import Interval
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.index.states import IDLE, State
 from perf_tui.present.evidence import (

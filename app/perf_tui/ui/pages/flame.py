@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from perf_tui.analysis import hints
-from perf_tui.analysis.call_tree import Node, flame_tree, with_addresses_merged
-from perf_tui.analysis.wait_reasons import without_plumbing
+from perf_tui.analysis.profile.call_tree import Node, flame_tree, with_addresses_merged
+from perf_tui.analysis.profile.wait_reasons import without_plumbing
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.present.text import fit, short_symbol, shown_name
 from perf_tui.present.title import STATE_WORDS, amount_text

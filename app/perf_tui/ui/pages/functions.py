@@ -7,9 +7,9 @@ import numpy as np
 
 from perf_parsers.columns import Column
 from perf_tui.analysis import hints
-from perf_tui.analysis.call_tree import CALLEES, CALLERS, Node, row_tree
-from perf_tui.analysis.histogram import Histogram, Row
-from perf_tui.analysis.profile import NO_SAMPLES, NO_STACK_RECORDED
+from perf_tui.analysis.profile.call_tree import CALLEES, CALLERS, Node, row_tree
+from perf_tui.analysis.profile.histogram import Histogram, Row
+from perf_tui.analysis.profile.stacks import NO_SAMPLES, NO_STACK_RECORDED
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.present.text import short_symbol, shown_name
 from perf_tui.present.title import amount_text

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from perf_tui.analysis import hints
-from perf_tui.analysis.code_sites import binary_shares
+from perf_tui.analysis.profile.code_sites import binary_shares
 from perf_tui.analysis.selection import Selection
 from perf_tui.present.info import info_hints, info_sheets, info_values
 from perf_tui.present.sheet import Sheet, sheet_lines

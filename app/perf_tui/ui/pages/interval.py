@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from functools import partial
 
 from perf_tui.analysis import hints
-from perf_tui.analysis.code import Code
-from perf_tui.analysis.history import Interval
-from perf_tui.analysis.occupancy import time_held
+from perf_tui.analysis.explain.code import Code
+from perf_tui.analysis.sched.history import Interval
+from perf_tui.analysis.sched.occupancy import time_held
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.index.states import IDLE, Edge, State
 from perf_tui.present.evidence import functions_text

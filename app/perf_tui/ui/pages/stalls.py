@@ -6,8 +6,8 @@ from typing import Any
 from perf_tui.analysis import hints
 from perf_tui.analysis.diagnosis.blame import Cause
 from perf_tui.analysis.diagnosis.findings import Finding
-from perf_tui.analysis.history import Interval
-from perf_tui.analysis.stalls import KINDS, Stall, stalls
+from perf_tui.analysis.explain.stalls import KINDS, Stall, stalls
+from perf_tui.analysis.sched.history import Interval
 from perf_tui.index.states import State
 from perf_tui.present.blame import Brevity
 from perf_tui.present.finding import culprit_text, finding_verdict, nothing_found

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from perf_tui.analysis.branches import branches
-from perf_tui.analysis.memory import memory_accesses
-from perf_tui.analysis.tally import Tally
+from perf_tui.analysis.hardware.branches import branches
+from perf_tui.analysis.hardware.memory import memory_accesses
+from perf_tui.analysis.hardware.tally import Tally
 from perf_tui.present.hardware import (
     BRANCH_CUTS,
     MEMORY_CUTS,

@@ -6,10 +6,10 @@ from itertools import zip_longest
 import numpy as np
 
 from perf_tui.analysis import hints
-from perf_tui.analysis.history import Interval
-from perf_tui.analysis.latency import LatencyTable
-from perf_tui.analysis.stalls import Stall, stalls
-from perf_tui.analysis.thread_detail import BUCKET_FLOORS, ThreadDetail, thread_detail
+from perf_tui.analysis.explain.stalls import Stall, stalls
+from perf_tui.analysis.sched.history import Interval
+from perf_tui.analysis.sched.latency import LatencyTable
+from perf_tui.analysis.sched.thread_detail import BUCKET_FLOORS, ThreadDetail, thread_detail
 from perf_tui.index.states import IDLE, State
 from perf_tui.present.text import fit, plural, shown_name
 from perf_tui.present.threads import thread_name

@@ -7,10 +7,10 @@ import numpy as np
 
 from perf_parsers.columns import Column
 from perf_tui.analysis import hints
-from perf_tui.analysis.history import Interval
-from perf_tui.analysis.latency import GROUPINGS, LatencyTable
+from perf_tui.analysis.sched.history import Interval
+from perf_tui.analysis.sched.latency import GROUPINGS, LatencyTable
+from perf_tui.analysis.sched.timeline import prepare_tracks, track_of
 from perf_tui.analysis.selection import Selection
-from perf_tui.analysis.timeline import prepare_tracks, track_of
 from perf_tui.index.states import State
 from perf_tui.present.text import shown_name
 from perf_tui.present.text import width as text_width

@@ -1,0 +1,1 @@
+"""Single events, listed and searched."""

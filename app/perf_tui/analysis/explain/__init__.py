@@ -1,0 +1,1 @@
+"""One stall: its path, and the code along it."""

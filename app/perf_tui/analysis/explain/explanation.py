@@ -1,0 +1,74 @@
+"""Why a thread was off the CPU: who held its CPU, or whom it was waiting for."""
+
+from dataclasses import dataclass, field
+
+from perf_tui.analysis.diagnosis.blame import Blame, blame
+from perf_tui.analysis.diagnosis.meanings import meanings_of
+from perf_tui.analysis.diagnosis.queueing import Delay, delay_of
+from perf_tui.analysis.explain.code import Code
+from perf_tui.analysis.explain.critical_path import Hop, Path, critical_path
+from perf_tui.analysis.sched.history import Interval, TimeAway
+from perf_tui.analysis.sched.occupancy import time_held
+from perf_tui.index.snapshot import Snapshot
+from perf_tui.index.states import IDLE, State
+from perf_tui.symbols.symbolizer import Symbolizer
+
+_HOLDERS_WITH_CODE = 5
+_HOPS_WITH_CODE = 24
+_MOSTLY_IDLE = 0.5
+
+
+@dataclass
+class Evidence:
+    """What stands behind a verdict."""
+
+    path: Path
+    sites: dict[Hop, str]  # the wait reasons that stacks give
+    delay: Delay | None = None
+    functions: dict[int, list[tuple[str, float]]] = field(default_factory=dict)  # by holder
+    idle_cpus: list[tuple[int, int]] = field(default_factory=list)  # others, with their idle time
+
+
+@dataclass
+class Explanation(TimeAway):
+    evidence: Evidence  # its delay is the absence's own
+    blame: Blame | None
+
+
+def explain(snapshot: Snapshot, symbolizer: Symbolizer, absence: list[Interval]) -> Explanation:
+    """`absence` is a sleep, a wait for the CPU, or one after the other."""
+    code, last = Code(snapshot, symbolizer), absence[-1]
+    meanings = meanings_of(snapshot, symbolizer)
+    path = critical_path(snapshot, meanings, last.thread, absence[0].start, last.end)
+    found, delay = blame(code, path), None
+    for hop in path.hops:
+        if hop.parent is None and hop.interval.is_runnable:
+            is_blamed = found and found.hop is hop and found.delay
+            delay = found.delay if found and is_blamed else delay_of(code, hop)
+    return Explanation(absence, gather_evidence(code, path, delay), found)
+
+
+def gather_evidence(code: Code, path: Path, delay: Delay | None) -> Evidence:
+    waits = [hop for hop in path.hops if hop.interval.state != State.RUNNING]
+    waits = sorted(waits, key=lambda hop: -hop.extent)[:_HOPS_WITH_CODE]
+    sites = {hop: site for hop in waits if (site := code.wait_site(hop.interval))}
+    found = Evidence(path, sites, delay)
+    if delay and delay.cpus:
+        wait = delay.interval
+        first, last = (
+            (wait.start, wait.end) if delay.time <= wait.length else (path.start, path.end)
+        )
+        for holder in delay.holders[:_HOLDERS_WITH_CODE]:
+            if holder.thread > IDLE:
+                found.functions[holder.thread] = code.functions_run(holder.thread, first, last)
+        found.idle_cpus = idle_cpus(code.snapshot, delay)
+    return found
+
+
+def idle_cpus(snapshot: Snapshot, delay: Delay) -> list[tuple[int, int]]:
+    """The other CPUs that stood idle for most of its longest wait, and for how long."""
+    wait = delay.interval
+    held = time_held(snapshot, wait.start, wait.end)
+    idle = held[(held.thread == IDLE) & (held.length >= wait.length * _MOSTLY_IDLE)]
+    pairs = zip(idle.cpu.tolist(), idle.length.tolist(), strict=True)
+    return sorted((cpu, time) for cpu, time in pairs if cpu not in delay.cpus)

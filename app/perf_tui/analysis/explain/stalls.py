@@ -1,0 +1,145 @@
+"""Ranks what deserves an explanation: delays, open waits, long blocks and unusual sleeps."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from perf_parsers.columns import Column, Table, bounds_of, column, run_starts
+from perf_tui.analysis.sched.history import History, TimeAway
+from perf_tui.analysis.sched.latency import listed_threads
+from perf_tui.analysis.sched.totals import continues_absence, on_cpus
+from perf_tui.analysis.selection import Selection, kernel_threads
+from perf_tui.index.segment import Segment
+from perf_tui.index.snapshot import Snapshot
+from perf_tui.index.states import State
+
+KINDS = ("delay", "open", "blocked", "sleep")
+# A sleep is unusual if it is so many times as long as nine in ten of that thread's sleeps.
+_UNUSUAL_FACTOR = 5
+_LEAST_SLEEPS = 10
+_LEAST_UNUSUAL_NS = 1_000_000
+
+
+@dataclass
+class Stall(TimeAway):
+    kind: str
+    usual: int = 0  # of a sleep: the length that nine in ten of the thread's stay within
+
+
+class _Found(Table):
+    thread: Column = column("i4")
+    start: Column = column("i8")
+    length: Column = column("i8")
+
+
+def stalls(
+    snapshot: Snapshot,
+    selection: Selection,
+    kinds: Sequence[str] = KINDS,
+    limit: int = 200,
+    per_thread: int | None = None,
+) -> list[Stall]:
+    """The longest first. `per_thread` keeps one thread's many alike from burying the rest.
+
+    A sleep and the wait for a CPU after it are one stall, of the kind that took longer.
+    """
+    if not snapshot.can.states:
+        return []
+    history, found = History(snapshot), []
+    listed = listed_threads(snapshot, selection)
+    for kind in kinds:
+        usual = _usual_sleeps(snapshot, selection, listed) if kind == "sleep" else 0 * listed
+        parts = _candidates(snapshot, selection, listed, kind, usual, "delay" in kinds)
+        best = _Found.concat([_longest(part, limit, per_thread) for part in parts])
+        best = _longest(best, limit, per_thread)
+        for thread, start in zip(best.thread.tolist(), best.start.tolist(), strict=True):
+            if absence := history.absence(thread, start):
+                is_wait = kind in ("delay", "open")
+                found.append(Stall(absence[-1:] if is_wait else absence, kind, int(usual[thread])))
+    once: dict[tuple[int, int], Stall] = {}
+    for stall in sorted(found, key=lambda stall: (-stall.length, stall.start)):
+        once.setdefault((stall.thread, stall.end), stall)
+    return list(once.values())[:limit]
+
+
+def _candidates(
+    snapshot: Snapshot,
+    selection: Selection,
+    listed: Column,
+    kind: str,
+    usual: Column,
+    ranks_delays: bool,
+) -> Iterator[_Found]:
+    first, last = selection.limits(snapshot)
+    for segment in snapshot.segments[snapshot.first_segment_from(first) :]:
+        spans = segment.intervals
+        if kind in ("delay", "open"):
+            wanted = State.is_runnable(spans.state)
+            if not segment.is_open and segment.end <= last:
+                wanted &= kind == "delay"
+            else:
+                wanted &= (segment.is_open | (spans.end > last)) == (kind == "open")
+        elif kind == "blocked":
+            wanted = spans.state == State.BLOCKED
+        else:
+            wanted = (spans.state == State.SLEEPING) & (not segment.is_open)
+        if selection.cpus:
+            wanted &= on_cpus(spans, segment.is_open, selection.cpus)
+        found, delays = _rows(segment, wanted), None
+        if kind in ("blocked", "sleep"):
+            after = np.minimum(np.flatnonzero(wanted) + 1, len(spans) - 1)
+            delays = spans.length[after] * continues_absence(segment)[after]
+        wanted = listed[found.thread] & (found.length > 0)
+        wanted &= (found.start <= last) & (found.start + found.length > first)
+        if kind == "sleep":
+            threshold = np.maximum(usual * _UNUSUAL_FACTOR, _LEAST_UNUSUAL_NS)
+            wanted &= ((usual > 0) & listed)[found.thread] & (
+                found.length >= threshold[found.thread]
+            )
+        if delays is not None:
+            wanted &= (found.length >= delays) | (not ranks_delays)
+            found = replace(found, length=found.length + delays)
+        yield found[wanted]
+
+
+def _rows(segment: Segment, wanted: Column) -> _Found:
+    rows = np.flatnonzero(wanted)
+    threads = np.repeat(segment.threads, np.diff(rows.searchsorted(segment.bounds)))
+    return _Found(threads, segment.intervals.start[rows], segment.intervals.length[rows])
+
+
+def _longest(found: _Found, limit: int, per_thread: int | None) -> _Found:
+    """`found` has each thread's rows together, unless it is short."""
+    if per_thread and len(found) > 4 * limit and (np.diff(found.thread) >= 0).all():
+        # Sorting all is slow. The longest overall, and each thread's own longest, are enough.
+        starts = np.flatnonzero(run_starts(found.thread))
+        peaks = np.repeat(
+            np.maximum.reduceat(found.length, starts), np.diff(starts, append=len(found))
+        )
+        floor = np.partition(found.length, -4 * limit)[-4 * limit]
+        found = found[(found.length == peaks) | (found.length >= floor)]
+    elif not per_thread and len(found) > limit:
+        found = found[found.length >= np.partition(found.length, -limit)[-limit]]
+    if per_thread:
+        found = found[np.lexsort((found.start, -found.length, found.thread))]
+        starts = np.flatnonzero(run_starts(found.thread))
+        rank = np.arange(len(found)) - np.repeat(starts, np.diff(starts, append=len(found)))
+        found = found[rank < per_thread]
+    return found[np.lexsort((found.start, -found.length))[:limit]]
+
+
+def _usual_sleeps(snapshot: Snapshot, selection: Selection, listed: Column) -> Column:
+    """By thread; 0 for one with too few sleeps to have a habit, and for the kernel's daemons."""
+    parts = [_rows(s, s.intervals.state == State.SLEEPING) for s in snapshot.segments[:-1]]
+    threads = np.concatenate([np.zeros(0, np.int64), *(part.thread for part in parts)])
+    lengths = np.concatenate([np.zeros(0, np.int64), *(part.length for part in parts)])
+    counts, bits = np.bincount(threads, minlength=len(listed)), 62 - len(listed).bit_length()
+    ordered = np.sort(threads << bits | lengths.clip(0, (1 << bits) - 1))
+    judged = np.flatnonzero(counts >= _LEAST_SLEEPS)
+    usual = np.zeros(len(listed), np.int64)
+    usual[judged] = ordered[(bounds_of(counts)[:-1] + (counts * 9 + 9) // 10 - 1)[judged]]
+    usual &= (1 << bits) - 1
+    if not selection.has_threads:
+        usual[kernel_threads(snapshot)] = 0
+    return usual

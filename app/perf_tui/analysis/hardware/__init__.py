@@ -1,0 +1,1 @@
+"""Branches, memory accesses and hardware traces."""

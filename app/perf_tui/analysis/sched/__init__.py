@@ -1,0 +1,1 @@
+"""States, delays and CPUs, summed or over time."""

@@ -1,0 +1,128 @@
+"""Individual delays, and their exact percentiles."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from perf_parsers.columns import Column, bounds_of, spans
+from perf_parsers.limits import MAX_TIME
+from perf_tui.analysis.accumulate import accumulate
+from perf_tui.analysis.sched.ranks import Runs, exact_percentiles, nearest_rank
+from perf_tui.analysis.selection import Selection
+from perf_tui.index.segment import Intervals, Segment
+from perf_tui.index.snapshot import Snapshot
+from perf_tui.index.states import State
+
+_TAIL_SHARE = 25  # a running p99 keeps one delay in so many, four times what it needs
+
+
+class Delays(NamedTuple):
+    """Some of a segment's delays."""
+
+    lengths: Column
+    bounds: Column  # of each of the segment's threads
+
+
+def delays_at(intervals: Intervals, rows: Column, bounds: Column) -> Delays:
+    lengths = intervals.length.take(rows)
+    if lengths.max(initial=0) < 1 << 31:  # nearly always, and it halves what is kept
+        lengths = lengths.astype(np.int32)
+    return Delays(lengths, rows.searchsorted(bounds))
+
+
+def delays_in(segment: Segment, rows: Column | None = None) -> Delays:
+    """All of them. `rows` spares looking for them."""
+
+    def find() -> Delays:
+        found = _rows(segment) if rows is None else rows
+        return delays_at(segment.intervals, found, segment.bounds)
+
+    return segment.memo("delays", find)
+
+
+def _rows(segment: Segment) -> Column:
+    states = segment.intervals.state[: 0 if segment.is_open else None]
+    return np.flatnonzero(State.is_runnable(states))
+
+
+def _pick(
+    segment: Segment, threads: Column, limits: tuple[int, int], cpus: tuple[int, ...]
+) -> Delays:
+    """The delays of these threads that end in this time, on these CPUs."""
+    lengths, bounds = delays_in(segment)
+    chosen: slice | Column
+    if len(threads) == 1:
+        place = segment.place_of(int(threads[0]))
+        first, stop = (0, 0) if place is None else bounds[place : place + 2].tolist()
+        chosen, bounds = slice(first, stop), bounds.clip(first, stop) - first
+    elif (wanted := np.isin(segment.threads, threads, kind="table")).all():
+        chosen = slice(None)
+    else:
+        counts = np.diff(bounds) * wanted
+        chosen, bounds = spans(bounds[:-1], counts), bounds_of(counts)
+    lengths = lengths[chosen]
+    if len(lengths) and (cpus or max(segment.begin, 1) <= limits[0] or segment.end > limits[1]):
+        rows = segment.memo("delay rows", lambda: _rows(segment).astype(np.int32))[chosen]
+        ends = segment.intervals.start[rows] + lengths
+        is_kept = (ends > limits[0]) & (ends <= limits[1])
+        if cpus:
+            is_kept &= np.isin(segment.intervals.end_cpu[rows], cpus)
+        kept = is_kept.nonzero()[0]
+        return Delays(lengths.take(kept), kept.searchsorted(bounds))
+    return Delays(lengths, bounds)
+
+
+def percentiles(
+    snapshot: Snapshot, selection: Selection, group_of: Column, percents: Sequence[int]
+) -> Column:
+    """A row for each percent and a column for each group; -1 for a group with no delay.
+
+    `group_of` has each thread's group, or -1.
+    """
+    limits, threads = selection.limits(snapshot), np.flatnonzero(group_of >= 0)
+    parts = []
+    for segment in snapshot.segments_during(*limits):
+        lengths, bounds = _pick(segment, threads, limits, selection.cpus)
+        parts.append(Runs(lengths, group_of[segment.threads], np.diff(bounds)))
+    return exact_percentiles(parts, int(group_of.max(initial=-1)) + 1, percents)
+
+
+class _Tail(NamedTuple):
+    """The longest of some delays: all that are longer than `floor`, and maybe more."""
+
+    total: int
+    floor: int
+    longest: Column
+
+
+def _merge_tails(tails: Sequence[_Tail]) -> _Tail:
+    total, floor = sum(tail.total for tail in tails), max(tail.floor for tail in tails)
+    longest = np.concatenate([tail.longest for tail in tails])
+    if (dropped := len(longest) - max(total // _TAIL_SHARE, 64)) > len(longest) // 4:
+        longest = np.partition(longest, dropped)
+        floor, longest = max(floor, int(longest[dropped])), longest[dropped:].copy()
+    return _Tail(total, floor, longest)
+
+
+def p99(snapshot: Snapshot, selection: Selection, threads: Column) -> int:
+    """Of one row of the table; -1 if it has no delay. On a live recording it costs what is new."""
+    limits = selection.limits(snapshot)
+    pick = partial(_pick, threads=threads, limits=limits, cpus=selection.cpus)
+    if limits == (0, MAX_TIME):
+        name, key = f"p99 of {threads[0]}", (threads.tobytes(), selection.cpus)
+        tail = accumulate(
+            snapshot, name, key, lambda s: _whole(pick(s).lengths), _merge_tails, is_heavy=False
+        )
+        place = int(nearest_rank(tail.total, 99)) - (tail.total - len(tail.longest))
+        if place >= 0 and (value := int(np.partition(tail.longest, place)[place])) >= tail.floor:
+            return value
+        snapshot.carried.pop(name, None)
+    found = [pick(segment).lengths for segment in snapshot.segments_during(*limits)]
+    parts = [Runs(each, np.zeros(1, np.int64), np.array([len(each)])) for each in found]
+    return int(exact_percentiles(parts, 1, [99])[0, 0])
+
+
+def _whole(lengths: Column) -> _Tail:
+    return _Tail(len(lengths), -1, lengths)

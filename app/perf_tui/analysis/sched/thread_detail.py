@@ -1,0 +1,98 @@
+"""One thread's delays by size, and the threads that woke it or took its CPU."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from perf_parsers.columns import Column, bounds_of
+from perf_parsers.limits import MAX_CPUS
+from perf_tui.analysis.sched.history import pieces
+from perf_tui.analysis.sched.occupancy import Stretches, queued, runs_during
+from perf_tui.analysis.sched.totals import on_cpus
+from perf_tui.analysis.selection import Selection
+from perf_tui.index.segment import Intervals
+from perf_tui.index.snapshot import Snapshot
+from perf_tui.index.states import State
+
+# Two to a power of ten, from 1 µs to 1 s.
+BUCKET_FLOORS = [0, *(step * 10**power for power in range(3, 9) for step in (1, 3)), 10**9]
+_NEGATIVE_THREADS = 2
+
+
+class Taker(NamedTuple):
+    thread: int
+    time: int  # on the CPU while this thread was queued there
+    preemptions: int
+
+
+@dataclass(frozen=True, eq=False)
+class ThreadDetail:
+    preempted: Column  # delays in each bucket
+    woken: Column
+    wakers: list[tuple[int, int]]  # thread and count, most first
+    takers: list[Taker]
+
+
+def thread_detail(snapshot: Snapshot, selection: Selection, thread: int) -> ThreadDetail:
+    first, last = selection.limits(snapshot)
+    parts, open_count = [], 0
+    for segment, rows in pieces(snapshot, thread, first, last):
+        own = segment.intervals[rows]
+        wanted = State.is_runnable(own.state) & (own.end > first) & (own.start <= last)
+        if selection.cpus:
+            wanted &= on_cpus(own, segment.is_open, selection.cpus)
+        parts.append(own[wanted])
+        open_count += segment.is_open * len(parts[-1])
+    waits = Intervals.concat(parts)
+    is_open = np.arange(len(waits)) >= len(waits) - open_count
+    is_preempted, is_delay = waits.state == State.PREEMPTED, ~is_open & (waits.end <= last)
+    buckets = np.searchsorted(BUCKET_FLOORS, waits.length, "right") - 1
+    preempted, woken = (
+        np.bincount(buckets[is_delay & kind], minlength=len(BUCKET_FLOORS))
+        for kind in (is_preempted, ~is_preempted)
+    )
+
+    size = len(snapshot.threads) + _NEGATIVE_THREADS
+    wakeups, preemptions = (
+        np.bincount(waits.peer[kind] + _NEGATIVE_THREADS, minlength=size)
+        for kind in (~is_preempted, is_preempted)
+    )
+    queues = queued(snapshot, np.full(len(waits), thread), waits, is_open).clipped(first, last)
+    taken = _time_taken(snapshot, queues[queues.cpu >= 0], size)
+    taken[thread + _NEGATIVE_THREADS] = 0
+    wakers = [(n - _NEGATIVE_THREADS, int(wakeups[n])) for n in _greatest(wakeups)]
+    takers = [
+        Taker(n - _NEGATIVE_THREADS, int(taken[n]), int(preemptions[n])) for n in _greatest(taken)
+    ]
+    return ThreadDetail(preempted, woken, wakers, takers)
+
+
+def _greatest(values: Column) -> list[int]:
+    return [int(n) for n in np.argsort(-values, kind="stable")[: np.count_nonzero(values)]]
+
+
+def _time_taken(snapshot: Snapshot, queues: Stretches, size: int) -> Column:
+    taken = np.zeros(size, np.int64)
+    if not len(queues):
+        return taken
+    first, last = int(queues.start.min()), int((queues.start + queues.length).max())
+    span = min(last - first + 1, (1 << 62) // MAX_CPUS)
+
+    def on_one_axis(cpus: Column, times: Column) -> Column:
+        return np.asarray(cpus.astype(np.int64) * span + (times - first).clip(0, span - 1))
+
+    starts = on_one_axis(queues.cpu, queues.start)
+    order = np.argsort(starts, kind="stable")
+    starts, lengths = starts[order], queues.length[order]
+    before, cpus = bounds_of(lengths), np.flatnonzero(np.bincount(queues.cpu))
+
+    def waited_until(places: Column) -> Column:
+        begun = (starts.searchsorted(places, "right") - 1).clip(0)
+        return np.asarray(before[begun] + (places - starts[begun]).clip(0, lengths[begun]))
+
+    for runs in runs_during(snapshot, first, last):
+        runs = runs[np.isin(runs.cpu, cpus)]
+        until, since = (on_one_axis(runs.cpu, t) for t in (runs.start + runs.length, runs.start))
+        np.add.at(taken, runs.thread + _NEGATIVE_THREADS, waited_until(until) - waited_until(since))
+    return taken

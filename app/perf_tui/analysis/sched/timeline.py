@@ -1,0 +1,131 @@
+"""A thread's lane, at a cost that follows the columns on screen and not the events in them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from perf_parsers.columns import Column
+from perf_parsers.limits import MAX_TIME
+from perf_tui.analysis.sched.history import pieces
+from perf_tui.analysis.sched.totals import totals
+from perf_tui.analysis.selection import Selection
+from perf_tui.index.segment import Segment
+from perf_tui.index.snapshot import Snapshot
+from perf_tui.index.states import Edge, State
+
+# Rows between running sums. Few make a lane quick to draw, and many keep a long track small.
+_SHORT_BLOCK, _LONG_BLOCK, _LONG_TRACK = 4, 32, 4096
+_YIELDS, _PREEMPTS, _OTHER_OUTS, _FIGURES = range(State.COUNT, State.COUNT + 4)
+_FIGURE_OF_EDGE = np.full(Edge.COUNT, _FIGURES)
+_FIGURE_OF_EDGE[[Edge.SLEEP, Edge.BLOCK, Edge.PREEMPT, Edge.OUT]] = (
+    *(_YIELDS, _YIELDS, _PREEMPTS, _OTHER_OUTS),
+)
+
+
+class Lane(NamedTuple):
+    """A value for each column."""
+
+    state: Column  # the one with the most time, or -1 outside the thread's life
+    yields: Column
+    preempts: Column
+    other_outs: Column
+    worst: range  # the columns of the longest wait in view
+
+
+class Track:
+    """Consecutive intervals of one thread, with running sums at every few of them."""
+
+    def __init__(self, parts: list[tuple[Segment, slice]]) -> None:
+        self._count = sum(rows.stop - rows.start for _, rows in parts)
+        self._block = block = _LONG_BLOCK if self._count > _LONG_TRACK else _SHORT_BLOCK
+        tables = [segment.intervals[rows] for segment, rows in parts]
+
+        def joined(name: str, dtype: str) -> Column:
+            found = [getattr(table, name) for table in tables]
+            return np.concatenate([*found, np.zeros(block - self._count % block, dtype)])
+
+        self._start = joined("start", "i8")[: self._count]
+        self._length = joined("length", "i8").reshape(-1, block)
+        self._state = joined("state", "u1").reshape(-1, block)
+        self._edge = joined("edge", "u1").reshape(-1, block)
+        sums = _sum_rows(self._length, self._state, self._edge)
+        self._sums_before_block: Column = np.cumsum(sums, axis=0) - sums
+        waits = self._length * State.is_runnable(self._state)
+        self._longest_wait_in_block: Column = waits.max(axis=1)
+
+    def lane(self, edges: Column) -> Lane:
+        """`edges` has the time at which each column begins, and then the end of the last."""
+        begun = self._start.searchsorted(edges)
+        blocks, inside = np.divmod(begun, self._block)
+        counted = np.arange(self._block) < inside[:, None]
+        partial = (
+            self._length[blocks] * counted,
+            self._state[blocks],
+            self._edge[blocks] * counted,
+        )
+        sums = self._sums_before_block[blocks] + _sum_rows(*partial)
+        columns = np.flatnonzero(begun)
+        last = begun[columns] - 1  # this interval can reach past the edge
+        excess = self._start[last] + self._length.ravel()[last] - edges[columns]
+        sums[columns, self._state.ravel()[last]] -= excess.clip(0)
+        cells = np.diff(sums, axis=0)
+        times = cells[:, : State.COUNT]
+        state = np.where(times.any(axis=1), times.argmax(axis=1), -1)
+        worst = range(0)
+        if wait := self._longest_wait(int(edges[0]), int(edges[-1])):
+            first, final = edges.searchsorted([wait[0], wait[1] - 1], "right") - 1
+            worst = range(max(first, 0), min(final + 1, len(cells)))
+            if len(worst) > 1:  # a sliver in the columns at its ends does not fill them
+                shown = [n for n in worst if State.is_runnable(state[n])]
+                longest = max(worst, key=lambda n: times[n, State.RUNNABLE].sum())
+                worst = range(shown[0], shown[-1] + 1) if shown else range(longest, longest + 1)
+            state[worst.start : worst.stop] = wait[2]
+        return Lane(state, cells[:, _YIELDS], cells[:, _PREEMPTS], cells[:, _OTHER_OUTS], worst)
+
+    def _longest_wait(self, start: int, end: int) -> tuple[int, int, int] | None:
+        first = max(int(self._start.searchsorted(start, "right")) - 1, 0)
+        stop = int(self._start.searchsorted(end))
+        size = self._block
+        blocks = {first // size, stop // size}
+        if len(between := self._longest_wait_in_block[first // size + 1 : stop // size]):
+            blocks.add(first // size + 1 + int(between.argmax()))
+        rows = (np.array(sorted(blocks))[:, None] * size + np.arange(size)).ravel()
+        rows = rows[(rows >= first) & (rows < stop)]
+        waits = self._length.ravel()[rows] * State.is_runnable(self._state.ravel()[rows])
+        waits[self._start[rows] + waits <= start] = 0
+        if not waits.any():
+            return None
+        row = rows[waits.argmax()]
+        return (
+            int(self._start[row]),
+            int(self._start[row] + waits.max()),
+            int(self._state.flat[row]),
+        )
+
+
+def _sum_rows(length: Column, state: Column, edge: Column) -> Column:
+    sums = np.zeros(len(length) * (_FIGURES + 1), np.int64)
+    firsts = np.arange(len(length))[:, None] * (_FIGURES + 1)
+    np.add.at(sums, (firsts + state).ravel(), length.ravel())
+    sums += np.bincount((firsts + _FIGURE_OF_EDGE.take(edge)).ravel(), minlength=len(sums))
+    return sums.reshape(len(length), _FIGURES + 1)
+
+
+def track_of(snapshot: Snapshot, thread: int, first: int = 0, last: int = MAX_TIME) -> Track:
+    """One that covers at least this time. Those of a whole life are kept with the snapshot."""
+
+    def build() -> Track:
+        return Track(list(pieces(snapshot, thread, first, last)))
+
+    return (
+        snapshot.large_memos.get(("track", thread), build)
+        if (first, last) == (0, MAX_TIME)
+        else build()
+    )
+
+
+def prepare_tracks(snapshot: Snapshot, least_switches: int) -> None:
+    """Builds those of the busy threads now, so that no frame has to."""
+    switches = totals(snapshot, Selection()).edges[:, Edge.LIVING_OUTS].sum(axis=1)
+    for thread in np.flatnonzero(switches >= least_switches).tolist():
+        track_of(snapshot, thread)

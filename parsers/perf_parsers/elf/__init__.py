@@ -1,0 +1,1 @@
+"""ELF, DWARF and the text files that name addresses."""

@@ -1,0 +1,1 @@
+"""What any recording is, whatever its format."""

@@ -1,0 +1,35 @@
+cimport cython
+from perf_parsers.model.batch cimport EventBatch
+from perf_parsers.native.rows cimport Numbers, Rows
+
+cdef long MAX_TIME, NO_SAMPLE, NO_TASK, _MOST_RUNS
+
+@cython.final
+cdef class Runs(Rows):
+    cdef public long[::1] first, stop, stream
+
+@cython.final
+cdef class Heap(Rows):
+    cdef public long[::1] time, rank, next
+
+@cython.final
+cdef class Reorderer:
+    cdef readonly EventBatch ring
+    cdef readonly long stream, released_before, added
+    cdef long _oldest, _released, _last_time
+    cdef bint _has_open_run
+    cdef Runs _runs
+    cdef Heap _heap
+    cdef Numbers _merged
+    cdef long add(self, long time, long kind, long tid, long other) except -1 nogil
+    cdef int _begin_run(self) except -1 nogil
+    cdef int _end_run(self) except -1 nogil
+    cdef inline long _second_time(self) except -1 nogil
+    cdef long add_fact(self, long time, long kind, long tid, long value) except -1 nogil
+    cdef int _grow(self) except -1 with gil
+    cdef _fill(self, EventBatch batch, long before, long most, bint releases)
+    cdef int _make_room(self, EventBatch batch) except -1 with gil
+    cdef int _merge(self, long before, long most) except -1 nogil
+    cdef inline int _sink(self, long place, long time, long rank) except -1 nogil
+    cdef inline bint _precedes(self, long place, long time, long rank) except -1 nogil
+    cdef int _drop_merged(self) except -1 nogil

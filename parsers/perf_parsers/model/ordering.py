@@ -1,0 +1,193 @@
+"""Holds events until their order is final, and then merges them by time."""
+
+from typing import TYPE_CHECKING
+
+from perf_parsers.limits import MAX_TIME
+from perf_parsers.model.batch import EventBatch
+from perf_parsers.model.events import NO_SAMPLE, NO_TASK
+from perf_parsers.native import Allocate, zeros
+from perf_parsers.native.rows import Numbers, Rows
+
+if TYPE_CHECKING:
+    import cython
+else:
+    from perf_parsers.native import uncompiled as cython
+
+_MOST_RUNS = 1 << 40
+_LEAST_CAPACITY = 1 << 10
+
+
+class Runs(Rows):
+    """Stretches of events that came in order, as one CPU's do."""
+
+    def __init__(self, allocate: Allocate) -> None:
+        super().__init__(allocate)
+        self.first = zeros("q")  # of those that are still held
+        self.stop = zeros("q")
+        self.stream = zeros("q")
+
+
+class Heap(Rows):
+    """The runs, by their next events. Events of one time keep the order of the file."""
+
+    def __init__(self, allocate: Allocate) -> None:
+        super().__init__(allocate)
+        self.time = zeros("q")
+        self.rank = zeros("q")  # the stream, and below it the run
+        self.next = zeros("q")
+
+
+class Reorderer:
+    """Events are numbered as they come, and lie in a ring."""
+
+    def __init__(self, with_samples: bool, allocate: Allocate) -> None:
+        self.ring = EventBatch(with_samples, allocate)
+        self.ring.resize(_LEAST_CAPACITY)
+        self.stream = 0  # that events now come from
+        self.released_before = 0
+        self.added = 0
+        self._oldest = self._released = 0
+        self._has_open_run = False
+        self._last_time = -1  # of the last run, if that can go on
+        self._runs = Runs(allocate)
+        self._heap = Heap(allocate)
+        self._merged = Numbers(allocate)
+
+    @property
+    def held(self) -> int:
+        return self.added - self._released
+
+    def begin(self, stream: int) -> None:
+        if stream != self.stream:
+            self.stream, self._last_time = stream, -1
+
+    def add(self, time: int, kind: int, tid: int, other: int) -> int:
+        """The event's row in `ring`, until the next is added. It is not before any released."""
+        if self.added - self._oldest == self.ring.count:
+            self._grow()
+        if not 0 <= self._last_time <= time:
+            self._begin_run()
+        row = self.added & self.ring.count - 1
+        self.added += 1
+        self._last_time = time
+        self.ring.time[row], self.ring.kind[row], self.ring.remark[row] = time, kind, 0
+        self.ring.tid[row], self.ring.other[row] = tid, other
+        if self.ring.with_samples:
+            self.ring.event[row], self.ring.has_callers[row] = NO_SAMPLE, False
+        return row
+
+    def _begin_run(self) -> None:
+        self._end_run()
+        run = self._runs.add()
+        self._runs.first[run], self._runs.stream[run] = self.added, self.stream
+        self._has_open_run = True
+
+    def _end_run(self) -> None:
+        if self._has_open_run:
+            self._runs.stop[self._runs.count - 1] = self.added
+
+    def add_fact(self, time: int, kind: int, tid: int, value: int) -> int:
+        row = self.add(time, kind, tid, NO_TASK)
+        self.ring.value[row] = value
+        return row
+
+    def _grow(self) -> None:
+        """With two copies of the ring in a row, every event is where its number says."""
+        size = self.ring.count
+        self.ring.resize(2 * size)
+        for column in self.ring.columns().values():
+            column[size:] = column[:size]
+
+    def release(self, batch: EventBatch, before: int, most: int) -> None:
+        """Moves the events from before that time into the batch. One time is never split."""
+        self._fill(batch, before, most, True)
+        if self._heap.count and self._heap.time[0] < before:
+            before = self._heap.time[0]
+        batch.complete_until = self.released_before = max(self.released_before, before)
+
+    def peek(self, batch: EventBatch, before: int) -> None:
+        """The same, but they stay held, as earlier events may still come."""
+        self._fill(batch, before, self.held, False)
+        batch.complete_until = self.released_before
+
+    def _fill(self, batch: EventBatch, before: int, most: int, releases: bool) -> None:
+        self._end_run()
+        self._heap.resize(self._runs.count)
+        self._merged.count = 0
+        self._merged.reserve(self.held)
+        with cython.nogil:
+            self._merge(before, most)
+            if releases:
+                self._drop_merged()
+            if self._merged.count > batch.capacity:
+                self._make_room(batch)
+            batch.copy_rows(self.ring, self._merged)
+
+    def _make_room(self, batch: EventBatch) -> None:
+        batch.count = 0
+        batch.reserve(self._merged.count + self._merged.count // 2)
+
+    def _merge(self, before: int, most: int) -> None:
+        mask, last = self.ring.count - 1, -1
+        for run in range(self._runs.count):
+            self._heap.next[run] = self._runs.first[run]
+            self._heap.time[run] = self.ring.time[self._runs.first[run] & mask]
+            self._heap.rank[run] = self._runs.stream[run] * _MOST_RUNS + run
+        for place in range(self._heap.count // 2 - 1, -1, -1):
+            self._sink(place, self._heap.time[place], self._heap.rank[place])
+        count = 0
+        while self._heap.count:
+            time, rank = self._heap.time[0], self._heap.rank[0]
+            if time >= before or (count >= most and time > last):
+                break
+            run = rank & _MOST_RUNS - 1
+            event, stop = self._heap.next[run], self._runs.stop[run]
+            # A run's next events mostly come before those of any other.
+            until = min(self._second_time(), before)
+            while True:
+                self._merged.values[count] = event & mask
+                count, event, last = count + 1, event + 1, time
+                time = self.ring.time[event & mask]
+                if event == stop or time >= until or count >= most:
+                    break
+            self._heap.next[run] = event
+            if event < stop:
+                self._sink(0, time, rank)
+            else:
+                self._heap.count -= 1
+                self._sink(0, self._heap.time[self._heap.count], self._heap.rank[self._heap.count])
+        self._merged.count = count
+
+    def _second_time(self) -> int:
+        if self._heap.count > 2:
+            return min(self._heap.time[1], self._heap.time[2])
+        return self._heap.time[1] if self._heap.count == 2 else MAX_TIME
+
+    def _sink(self, place: int, time: int, rank: int) -> None:
+        """Puts a run at this place of the heap, or as far below as it belongs."""
+        while 2 * place + 1 < self._heap.count:
+            child = 2 * place + 1
+            if child + 1 < self._heap.count:
+                child += self._precedes(child + 1, self._heap.time[child], self._heap.rank[child])
+            if not self._precedes(child, time, rank):
+                break
+            self._heap.time[place] = self._heap.time[child]
+            self._heap.rank[place] = self._heap.rank[child]
+            place = child
+        self._heap.time[place], self._heap.rank[place] = time, rank
+
+    def _precedes(self, place: int, time: int, rank: int) -> bool:
+        """With no branch, which could not be predicted."""
+        return self._heap.time[place] < time + (self._heap.rank[place] < rank)
+
+    def _drop_merged(self) -> None:
+        kept = 0
+        for run in range(self._runs.count):
+            if self._heap.next[run] < self._runs.stop[run]:
+                self._runs.first[kept] = self._heap.next[run]
+                self._runs.stop[kept] = self._runs.stop[run]
+                self._runs.stream[kept] = self._runs.stream[run]
+                kept += 1
+        self._runs.count, self._last_time, self._has_open_run = kept, -1, False
+        self._oldest = self._runs.first[0] if kept else self.added
+        self._released += self._merged.count

@@ -1,0 +1,12 @@
+cimport cython
+
+cdef class Rows:
+    cdef public long count, capacity
+    cdef public object allocate
+    cdef long add(self) except -1 nogil
+    cdef int _grow(self) except -1 with gil
+
+@cython.final
+cdef class Numbers(Rows):
+    cdef public long[::1] values
+    cdef int append(self, long value) except -1 nogil

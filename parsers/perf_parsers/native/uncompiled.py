@@ -1,0 +1,6 @@
+"""Stands in for the `cython` module, which is needed only to build."""
+
+from contextlib import nullcontext
+
+compiled = False
+nogil = nullcontext()

@@ -1,0 +1,1 @@
+"""perf.data: bytes in, the model out."""

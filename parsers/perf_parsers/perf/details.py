@@ -1,0 +1,249 @@
+"""Reads records back from the recording, for the fields that the index does not keep."""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from perf_parsers.columns import Column, arrays_of, spans, split_by
+from perf_parsers.cursor import Cursor, text
+from perf_parsers.errors import FormatError
+from perf_parsers.model.details import (
+    Branches,
+    BranchFlags,
+    DataSource,
+    FieldGroup,
+    Label,
+    MemoryAccesses,
+    Samples,
+    StackCopies,
+)
+from perf_parsers.model.events import Flag, Kind, Remark
+from perf_parsers.perf import abi, hardware_words
+from perf_parsers.perf.description import Description
+from perf_parsers.perf.layout import Record
+from perf_parsers.perf.places import Places, hash_spans
+from perf_parsers.perf.rare_records import parse_note
+from perf_parsers.tracefs.formats import Field, TraceFormat
+
+GONE = "no longer in the file"
+_LARGEST_RECORD = 1 << 16
+_BRANCH_BYTES = 24
+_SWITCH_RECORDS = (abi.PERF_RECORD_SWITCH, abi.PERF_RECORD_SWITCH_CPU_WIDE)
+
+# Fills a buffer with the bytes from an address on, and returns how many of them there still are.
+ReadRaw = Callable[[int, memoryview], int]
+
+
+class _Records:
+    """Those at some addresses. One that is gone reads as zeros."""
+
+    def __init__(self, description: Description, read_raw: ReadRaw, addresses: Column) -> None:
+        self.order = description.order
+        self.data, self.starts = self._read(read_raw, addresses)
+        self.cursor = Record(self.order)
+        self.cursor.describe(description.events)
+        self.cursor.use(self.data.data)
+        self.places = arrays_of(Places(self.cursor, self.starts.data))
+
+    def _read(self, read_raw: ReadRaw, addresses: Column) -> tuple[Column, Column]:
+        """Records that lie close together are read at once."""
+        by_address = np.argsort(addresses, kind="stable")
+        wanted = addresses[by_address]
+        firsts = np.flatnonzero(np.diff(wanted, prepend=wanted[:1] - (1 << 40)) > _LARGEST_RECORD)
+        stops = np.append(firsts[1:], len(wanted))[: len(firsts)]
+        lengths, head = [], bytearray(8)
+        for first, last in zip(wanted[firsts].tolist(), wanted[stops - 1].tolist(), strict=True):
+            is_there = read_raw(last, memoryview(head)) == len(head)
+            size = Cursor(bytes(head), self.order, "it").unpack("6xH")[0] * is_there
+            lengths.append(last - first + max(size, len(head)))
+        # The file may have changed since, so even a wrong size must stay inside the buffer.
+        data = np.zeros((sum(lengths) + 8 * len(lengths) + 2 * _LARGEST_RECORD) // 8 * 8, np.uint8)
+        starts, at = np.empty(len(wanted), np.int64), 0
+        for first, stop, length in zip(firsts.tolist(), stops.tolist(), lengths, strict=True):
+            offsets = wanted[first:stop] - wanted[first]
+            got = read_raw(int(wanted[first]), data.data[at : at + length])
+            if got < length:  # the file was truncated, and half a record is of no use
+                data[at + offsets[offsets <= got].max() : at + length] = 0
+            starts[by_address[first:stop]] = offsets + at
+            at += length + -length % 8
+        return data, starts
+
+    def numbers(self, code: str, places: Column) -> Column:
+        dtype = np.dtype(self.order + code)
+        view = np.ndarray((len(self.data) - 7,), dtype, self.data, 0, (1,))
+        return view[places].astype(code, copy=False)
+
+    def bytes_at(self, start: int, end: int) -> bytes:
+        return self.data[start:end].tobytes()
+
+    def by_event(self) -> Iterator[tuple[int, Column]]:
+        rows = np.flatnonzero(self.places["event"] >= 0)
+        return split_by(self.places["event"][rows], rows)
+
+
+class RecordDetails:
+    def __init__(self, description: Description, read_raw: ReadRaw) -> None:
+        self._description = description
+        self._read = partial(_Records, description, read_raw)
+
+    def record_name(self, event: int) -> str:
+        return abi.RECORD_NAMES.get(-event, f"record {-event}")
+
+    def fields(self, samples: Samples) -> Iterator[FieldGroup]:
+        records = self._read(samples.address)
+        types = np.where(samples.event >= 0, abi.PERF_RECORD_SAMPLE, -samples.event)
+        is_there = records.places["type"] == types
+        if len(gone := np.flatnonzero(~is_there)):
+            yield FieldGroup(gone, {"record": Label([GONE], np.zeros_like(gone))})
+        for number, rows in split_by(samples.event[is_there], np.flatnonzero(is_there)):
+            event = self._description.events[number] if number >= 0 else None
+            if event is None:
+                of_records = _of_switch_records if -number in _SWITCH_RECORDS else _of_other_records
+                yield from of_records(records, rows, -number)
+            elif event.format and event.attr.has(abi.PERF_SAMPLE_RAW):
+                yield _of_payloads(records, rows, event.format)
+            else:
+                for is_off, own in split_by(samples.flags[rows] & Flag.OFF_CPU, rows):
+                    ips = Label.of(records.places["ip"][own].view(np.uint64), hex)
+                    fields: dict[str, Column | Label] = {"period": samples.period[own], "ip": ips}
+                    yield FieldGroup(
+                        own, fields | ({"offcpu": np.ones_like(own)} if is_off else {})
+                    )
+
+    def branches(self, addresses: Column) -> Iterator[Branches]:
+        records = self._read(addresses)
+        for number, rows in records.by_event():
+            if self._description.events[number].attr.has(abi.PERF_SAMPLE_BRANCH_STACK):
+                counts = records.places["branch_count"][rows]
+                at = spans(records.places["branches_at"][rows], counts, _BRANCH_BYTES)
+                words = (records.numbers("u8", at + offset) for offset in (0, 8, 16))
+                yield Branches(np.repeat(rows, counts), *words)
+
+    def branch_flags(self, word: int) -> BranchFlags:
+        return hardware_words.branch_flags(word, self._description.order, self._description.arch)
+
+    def memory_accesses(self, addresses: Column) -> Iterator[MemoryAccesses]:
+        records = self._read(addresses)
+        for number, rows in records.by_event():
+            if self._description.events[number].attr.has(abi.PERF_SAMPLE_DATA_SRC):
+                ips, sources = (
+                    records.places[n][rows].view(np.uint64) for n in ("ip", "data_source")
+                )
+                yield MemoryAccesses(rows, ips, sources, records.places["weight"][rows])
+
+    def data_source(self, word: int) -> DataSource:
+        return hardware_words.data_source(word)
+
+    def stack_copies(self, addresses: Column) -> Iterator[StackCopies]:
+        records = self._read(addresses)
+        for number, rows in records.by_event():
+            attr = self._description.events[number].attr
+            if not (attr.has(abi.PERF_SAMPLE_REGS_USER) and attr.has(abi.PERF_SAMPLE_STACK_USER)):
+                continue
+            places = {name: values[rows] for name, values in records.places.items()}
+            offsets = 8 * np.arange(1 + attr.sample_regs_user.bit_count())
+            fits = places["registers_at"] + 8 * len(offsets) <= np.minimum(
+                places["stack_at"], places["end"]
+            )
+            words = records.numbers("u8", (places["registers_at"] * fits)[:, None] + offsets)
+            cpumodes = places["misc"] & abi.PERF_RECORD_MISC_CPUMODE_MASK
+            yield StackCopies(
+                rows=rows,
+                register_mask=attr.sample_regs_user,
+                registers=words[:, 1:],
+                has_registers=fits & (words[:, 0] & abi.PERF_SAMPLE_REGS_ABI_64 > 0),
+                is_in_user_code=cpumodes == abi.PERF_RECORD_MISC_USER,
+                data=records.data,
+                starts=places["stack_at"],
+                sizes=places["stack_size"],
+                is_big_endian=records.order == ">",
+            )
+
+
+def _of_payloads(records: _Records, rows: Column, layout: TraceFormat) -> FieldGroup:
+    at, sizes = records.places["payload_at"][rows], records.places["payload_size"][rows]
+    at = at * (sizes > 0)
+
+    def value(name: str, row: int) -> int | str:
+        return layout.value(name, records.bytes_at(at[row], at[row] + sizes[row]), records.order)
+
+    fields: dict[str, Column | Label] = {}
+    for name, field in layout.own_fields.items():
+        if field.dtype:
+            fits = field.offset + field.size <= sizes
+            fields[name] = numbers = records.numbers(field.dtype, (at + field.offset) * fits) * fits
+            if field.is_pointer or name == "prev_state":
+                fields[name] = Label.by_example(numbers, partial(value, name))
+        else:
+            fields[name] = Label.by_example(
+                _hashes(records, at, sizes, field), partial(value, name)
+            )
+    return FieldGroup(rows, fields)
+
+
+def _hashes(records: _Records, payloads: Column, sizes: Column, field: Field) -> Column:
+    start, length = np.minimum(field.offset, sizes), np.full(len(sizes), field.size)
+    if field.located:
+        place = records.numbers("u4", payloads + start).astype(np.int64)
+        start, length = np.minimum((place & 0xFFFF) + field.origin, sizes), place >> 16
+    hashes, lengths = np.empty(len(sizes), np.uint64), np.minimum(length, sizes - start)
+    hash_spans(records.cursor, (payloads + start).data, lengths.data, field.is_text, hashes.data)
+    return hashes
+
+
+def _of_switch_records(records: _Records, rows: Column, kind: int) -> Iterator[FieldGroup]:
+    bits = abi.PERF_RECORD_MISC_SWITCH_OUT | abi.PERF_RECORD_MISC_SWITCH_OUT_PREEMPT
+    for misc, own in split_by(records.places["misc"][rows] & bits, rows):
+        is_out, at = misc & abi.PERF_RECORD_MISC_SWITCH_OUT, records.starts[own] + 8
+        fields: dict[str, Column | Label] = {}
+        if kind == abi.PERF_RECORD_SWITCH_CPU_WIDE:
+            side = "next" if is_out else "prev"
+            fields[f"{side}_pid"] = records.numbers("i4", at)
+            fields[f"{side}_tid"] = records.numbers("i4", at + 4)
+        remark = Remark.FLAGGED if misc & abi.PERF_RECORD_MISC_SWITCH_OUT_PREEMPT else Remark.NONE
+        yield FieldGroup(own, fields, Kind.SWITCH_OUT if is_out else Kind.SWITCH_IN, remark)
+
+
+def _of_other_records(records: _Records, rows: Column, kind: int) -> Iterator[FieldGroup]:
+    found: dict[int, dict[str, Any]] = {}
+    columns = (
+        rows,
+        records.starts[rows],
+        records.places["end"][rows],
+        records.places["misc"][rows],
+    )
+    for row, start, end, misc in zip(*(each.tolist() for each in columns), strict=True):
+        with suppress(FormatError):
+            body = Cursor(records.bytes_at(start, end), records.order, "a record", 8)
+            if values := _record_values(body, kind, misc):
+                found[row] = values
+    if found:
+        names, places = next(iter(found.values())), np.arange(len(found))
+        fields = {name: Label([each[name] for each in found.values()], places) for name in names}
+        yield FieldGroup(np.array(list(found)), dict(fields))
+    if len(rest := np.setdiff1d(rows, list(found))):
+        yield FieldGroup(rest, {})
+
+
+def _record_values(body: Cursor, kind: int, misc: int) -> dict[str, Any]:
+    match kind:
+        case abi.PERF_RECORD_COMM:
+            pid, tid = body.unpack("ii")
+            return {"pid": pid, "tid": tid, "name": text(body.rest())}
+        case abi.PERF_RECORD_FORK:
+            pid, parent_pid, tid, parent_tid, _ = body.unpack("iiiiQ")
+            return {"pid": pid, "tid": tid, "parent_pid": parent_pid, "parent_tid": parent_tid}
+        case abi.PERF_RECORD_EXIT:
+            pid, _, tid = body.unpack("iii")
+            return {"pid": pid, "tid": tid}
+        case abi.PERF_RECORD_LOST:
+            return {"events": body.unpack("QQ")[1]}
+    note = parse_note(body, kind, misc, 0, -1, -1)
+    return {
+        name: hex(value) if name in ("start", "end", "file_offset") else value
+        for name, value in (note._asdict().items() if note else ())
+        if name not in ("time", "cpu", "inode", "build_id")
+    }

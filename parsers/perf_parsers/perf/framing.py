@@ -1,0 +1,101 @@
+"""Finds where the records of a buffer begin."""
+
+from typing import TYPE_CHECKING
+
+from perf_parsers.limits import MAX_SECTION_BYTES
+from perf_parsers.native import LOW_HALF
+from perf_parsers.native.rows import Numbers
+from perf_parsers.perf.abi import (
+    FIRST_SIMPLEPERF_RECORD,
+    HIPERF_RECORD_CALL_STACK,
+    LAST_SIMPLEPERF_RECORD,
+    PERF_RECORD_AUXTRACE,
+    PERF_RECORD_COMPRESSED,
+    PERF_RECORD_COMPRESSED2,
+    PERF_RECORD_FINISHED_ROUND,
+    PERF_RECORD_HEADER_TRACING_DATA,
+)
+from perf_parsers.perf.layout import Record
+
+if TYPE_CHECKING:
+    import cython
+else:
+    from perf_parsers.native import uncompiled as cython
+
+_LONGEST_TRACE = 1 << 60
+
+
+class Framer:
+    """Its lists hold until the next buffer."""
+
+    def __init__(self, order: str) -> None:
+        self._record = Record(order)
+        self.starts = Numbers()  # of the kernel's records
+        self.rounds = Numbers()  # where a round ended
+        self.own_starts = Numbers()  # of perf's own records, which describe the recording
+        self.own_sizes = Numbers()
+        self.piece_starts = Numbers()  # of compressed records
+        self.packed_starts = Numbers()  # and of the compressed bytes in them
+        self.packed_sizes = Numbers()
+        self.piece_type = 0
+        self.end = 0  # of the last whole record; past the buffer, if that is a hardware trace
+        self.damage = ""  # why there is no record at `end`
+
+    def frame(self, data: memoryview, length: int) -> None:
+        """Of the first `length` bytes, which begin with a record."""
+        self._record.use(data)
+        self.starts.count = self.rounds.count = self.own_starts.count = self.own_sizes.count = 0
+        self.piece_starts.count = self.packed_starts.count = self.packed_sizes.count = 0
+        self.damage = ""
+        record = self._record
+        with cython.nogil:
+            at = record.skip_kernel_records(0, length, self.starts)
+            while at + 8 <= length:
+                following = self._other(length)
+                if following == at:
+                    break
+                at = record.skip_kernel_records(following, length, self.starts)
+        self.end = at
+
+    def _other(self, length: int) -> int:
+        """Where the next record begins; or this one, if it is not whole."""
+        kind, start, end = self._record.type, self._record.start, self._record.end
+        size, trace = end - start, 0
+        if FIRST_SIMPLEPERF_RECORD <= kind <= LAST_SIMPLEPERF_RECORD:
+            size |= self._record.misc << 16
+        elif kind == PERF_RECORD_HEADER_TRACING_DATA and 12 <= size <= 16 and end <= length:
+            size += self._record.half(start + 8) & LOW_HALF
+        elif kind == PERF_RECORD_AUXTRACE and size >= 16 and end <= length:
+            trace = self._record.word(start + 8)
+            trace = trace if 0 <= trace < _LONGEST_TRACE else _LONGEST_TRACE
+        if not 8 <= size <= MAX_SECTION_BYTES or not (
+            0 < kind <= 0xFFFF or kind == HIPERF_RECORD_CALL_STACK
+        ):
+            self._complain(kind, size)
+            return start
+        if start + size > length:
+            return start
+        if kind == PERF_RECORD_FINISHED_ROUND:
+            self.rounds.append(start)
+        elif kind in (PERF_RECORD_COMPRESSED, PERF_RECORD_COMPRESSED2):
+            self._add_piece(kind, start, end)
+        else:
+            self.own_starts.append(start)
+            self.own_sizes.append(size)
+        return start + size + trace
+
+    def _add_piece(self, kind: int, start: int, end: int) -> None:
+        at, size = start + 8, end - start - 8
+        if kind == PERF_RECORD_COMPRESSED2:  # it is padded, and begins with its true size
+            size = max(min(self._record.word(at), size - 8), 0) if size >= 8 else 0
+            at += 8
+        self.piece_type = kind
+        self.piece_starts.append(start)
+        self.packed_starts.append(at)
+        self.packed_sizes.append(size)
+
+    def _complain(self, kind: int, size: int) -> None:
+        if 8 <= size <= MAX_SECTION_BYTES:
+            self.damage = f"a record has the impossible type {kind:#x}"
+        else:
+            self.damage = f"a record has the impossible size {size}"

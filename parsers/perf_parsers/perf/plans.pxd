@@ -1,0 +1,24 @@
+cimport cython
+from perf_parsers.native.rows cimport Rows
+
+@cython.final
+cdef class NameLayout:
+    cdef long offset, origin
+
+@cython.final
+cdef class SchedLayout:
+    cdef long task, other, target_cpu, state, priority_in, priority_out, flags, bystander
+    cdef long dead_bits, stop_bits, block_bits, idle_bits, sleep_bits
+    cdef NameLayout task_name, other_name
+
+@cython.final
+cdef class WantedIntegers(Rows):
+    cdef public long[::1] offset, size, is_signed
+
+@cython.final
+cdef class Plans(Rows):
+    cdef SchedLayout switch_layout, wake_layout, wake_new_layout, migrate_layout
+    cdef WantedIntegers wanted
+    cdef public long[::1] kind, payload_size, first_wanted, wanted_count
+    cdef public long[::1] has_stacks, fixed_period, is_plain, reads_counters, is_inherited
+    cdef public long[::1] is_off_cpu_time, is_bpf_off_cpu, may_flag_off_cpu

@@ -1,0 +1,150 @@
+"""What is to be done with each event's samples, in a form that the compiled decoder can read."""
+
+from collections.abc import Callable
+
+from perf_parsers.limits import MAX_PERIOD
+from perf_parsers.model.events import INTERRUPT, NO_TASK, Kind
+from perf_parsers.native import zeros
+from perf_parsers.native.rows import Rows
+from perf_parsers.perf import abi
+from perf_parsers.perf.description import Description, Event
+from perf_parsers.perf.roles import adds_waker_stacks, has_integers, has_stacks, sched_kind
+from perf_parsers.tracefs.formats import MODERN_STATES, Field, TraceFormat
+
+# The integer fields to read from a tracepoint of this name; None if it is not wanted.
+WantedFields = Callable[[str], tuple[str, ...] | None]
+
+_NO_FORMAT = TraceFormat("", 0, {}, MODERN_STATES)
+# What each kind calls its task, the other task or CPU, and the CPU that it is aimed at.
+_NAMES = {
+    Kind.SWITCH: ("prev_pid", "next_pid", ""),
+    Kind.WAKE: ("pid", "common_pid", "target_cpu"),
+    Kind.WAKE_NEW: ("pid", "common_pid", "target_cpu"),
+    Kind.MIGRATE: ("pid", "orig_cpu", "dest_cpu"),
+}
+
+
+class NameLayout:
+    """Where a payload has a task's name."""
+
+    def __init__(self, field: Field | None) -> None:
+        self.offset = field.offset if field and field.is_text else -1
+        # If what lies there is the name's location: what that counts from.
+        self.origin = field.origin if field and field.located and field.size >= 4 else -1
+
+
+class SchedLayout:
+    """The offsets of the fields in one of the scheduler's tracepoints; -1 for those it lacks."""
+
+    def __init__(self, kind: int, layout: TraceFormat, order: str) -> None:
+        fields, is_switch = layout.fields, kind == Kind.SWITCH
+        task, other, target_cpu = _NAMES.get(kind, ("", "", ""))
+        self.task = _low_half(fields.get(task), order)
+        self.other = _low_half(fields.get(other), order)
+        self.target_cpu = _low_half(fields.get(target_cpu) or fields.get("cpu"), order)
+        self.state = _low_half(fields.get("prev_state") if is_switch else None, order)
+        self.priority_in = _low_half(fields.get("next_prio"), order)
+        self.priority_out = _low_half(fields.get("prev_prio"), order)
+        self.flags = fields["common_flags"].offset if kind in (Kind.WAKE, Kind.WAKE_NEW) else -1
+        self.task_name = NameLayout(fields.get("prev_comm" if is_switch else "comm"))
+        self.other_name = NameLayout(fields.get("next_comm"))
+        # sched_wakeup often fires in an interrupt that only relays another CPU's wake-up.
+        self.bystander = NO_TASK if layout.name == "sched:sched_wakeup" else INTERRUPT
+        # The bits of prev_state. Before 4.14 an idle kernel thread is D and N, which became I.
+        self.dead_bits, self.stop_bits = layout.state_bits("XZx"), layout.state_bits("Tt")
+        self.block_bits, self.idle_bits = layout.state_bits("D"), layout.state_bits("N")
+        self.sleep_bits = layout.state_bits("".join(layout.states.values()))
+
+
+def _low_half(field: Field | None, order: str) -> int:
+    """Every field that we use fits 32 bits."""
+    if field is None or not field.dtype or field.size < 4:
+        return -1
+    return field.offset + (field.size - 4 if order == ">" else 0)
+
+
+class WantedIntegers(Rows):
+    def __init__(self) -> None:
+        super().__init__()
+        self.offset = zeros("q")
+        self.size = zeros("q")
+        self.is_signed = zeros("q")
+
+    def add_field(self, field: Field) -> None:
+        row = self.add()
+        self.offset[row], self.size[row] = field.offset, field.size
+        self.is_signed[row] = field.signed
+
+
+class Plans(Rows):
+    """A row for each event."""
+
+    def __init__(self, description: Description, with_samples: bool, wanted: WantedFields) -> None:
+        super().__init__()
+        self.switch_layout = self.wake_layout = SchedLayout(Kind.NONE, _NO_FORMAT, "<")
+        self.wake_new_layout = self.migrate_layout = self.wake_layout
+        self.wanted = WantedIntegers()
+        self.kind = zeros("q")
+        self.payload_size = zeros("q")
+        self.first_wanted = zeros("q")
+        self.wanted_count = zeros("q")  # -1 if no family wants the event
+        self.has_stacks = zeros("q")
+        self.fixed_period = zeros("q")
+        self.is_plain = zeros("q")  # none of the following
+        self.reads_counters = zeros("q")
+        self.is_inherited = zeros("q")
+        self.is_off_cpu_time = zeros("q")
+        self.is_bpf_off_cpu = zeros("q")
+        self.may_flag_off_cpu = zeros("q")
+        for event in description.events:
+            row, kind = self.add(), sched_kind(description, event)
+            if with_samples or not (
+                kind == Kind.OUT_STACK or adds_waker_stacks(description, event)
+            ):
+                self.kind[row] = kind
+            self.wanted_count[row] = -1
+            if event.format:
+                self._plan_payloads(row, event.format, description.order)
+            names = wanted(event.tracepoint)
+            if names is not None and description.tracepoint(event.tracepoint) is event:
+                self._plan_wanted(row, event, names)
+            self._plan_samples(row, event)
+
+    def is_only_counted(self, event: int) -> bool:
+        """Unless samples are kept."""
+        is_decoded = self.kind[event] != Kind.NONE or self.wanted_count[event] >= 0
+        return self.is_plain[event] > 0 and not is_decoded
+
+    def _plan_payloads(self, row: int, layout: TraceFormat, order: str) -> None:
+        """A second sched_waking has the format of the first."""
+        self.payload_size[row] = max([f.offset + f.size for f in layout.fields.values()] or [0])
+        kind = self.kind[row]
+        if kind == Kind.SWITCH:
+            self.switch_layout = SchedLayout(kind, layout, order)
+        elif kind == Kind.WAKE:
+            self.wake_layout = SchedLayout(kind, layout, order)
+        elif kind == Kind.WAKE_NEW:
+            self.wake_new_layout = SchedLayout(kind, layout, order)
+        elif kind == Kind.MIGRATE:
+            self.migrate_layout = SchedLayout(kind, layout, order)
+
+    def _plan_wanted(self, row: int, event: Event, names: tuple[str, ...]) -> None:
+        if event.format and has_integers(event, names):
+            self.first_wanted[row], self.wanted_count[row] = self.wanted.count, len(names)
+            for name in names:
+                self.wanted.add_field(event.format.fields[name])
+
+    def _plan_samples(self, row: int, event: Event) -> None:
+        attr = event.attr
+        self.has_stacks[row] = has_stacks(event)
+        period = 1 if "freq" in attr.flags else attr.sample_period or 1
+        self.fixed_period[row] = min(period, MAX_PERIOD)
+        has_ids = bool(attr.read_format & abi.PERF_FORMAT_ID)
+        self.reads_counters[row] = attr.has(abi.PERF_SAMPLE_READ) and has_ids
+        self.is_inherited[row] = "inherit" in attr.flags
+        self.is_off_cpu_time[row] = event.is_injected or event.is_bpf_off_cpu
+        self.is_bpf_off_cpu[row] = event.is_bpf_off_cpu
+        self.may_flag_off_cpu[row] = attr.may_flag_off_cpu
+        self.is_plain[row] = not (
+            self.reads_counters[row] or self.is_off_cpu_time[row] or self.may_flag_off_cpu[row]
+        )

@@ -1,0 +1,50 @@
+"""What each event of a recording tells the index. Nothing counts twice."""
+
+from perf_parsers.model.events import Kind
+from perf_parsers.perf import abi
+from perf_parsers.perf.description import Description, Event
+
+_WAKE_FIELDS = ("common_flags", "common_pid", "pid")
+# Each one's kind, and the integer fields that it cannot do without.
+_TRACEPOINTS = {
+    "sched:sched_switch": (Kind.SWITCH, ("prev_pid", "prev_state", "next_pid")),
+    "sched:sched_waking": (Kind.WAKE, _WAKE_FIELDS),
+    "sched:sched_wakeup": (Kind.WAKE, _WAKE_FIELDS),
+    "sched:sched_wakeup_new": (Kind.WAKE_NEW, _WAKE_FIELDS),
+    "sched:sched_migrate_task": (Kind.MIGRATE, ("pid", "orig_cpu", "dest_cpu")),
+}
+
+
+def sched_kind(description: Description, event: Event) -> int:
+    """The kind of row that an event's samples give."""
+    name = event.tracepoint
+    if (
+        name in _TRACEPOINTS
+        and event.format
+        and (description.tracepoint(name) is event or adds_waker_stacks(description, event))
+    ):
+        if name == "sched:sched_wakeup" and description.tracepoint("sched:sched_waking"):
+            return Kind.NONE
+        kind, needed = _TRACEPOINTS[name]
+        fields = event.format.fields
+        if has_integers(event, needed) and all(
+            fields[each].size >= 4 for each in needed if each != "common_flags"
+        ):
+            return kind
+    return Kind.OUT_STACK if event.marks_switch_out and has_stacks(event) else Kind.NONE
+
+
+def has_integers(event: Event, names: tuple[str, ...]) -> bool:
+    fields = event.format.fields if event.format else {}
+    return all(name in fields and fields[name].dtype for name in names)
+
+
+def adds_waker_stacks(description: Description, event: Event) -> bool:
+    """Whether it is a second sched_waking, which repeats wake-ups to give them their stacks."""
+    first = description.tracepoint("sched:sched_waking")
+    is_twin = first and first.tracepoint == event.tracepoint and event.attr.has(abi.PERF_SAMPLE_RAW)
+    return bool(first and is_twin and has_stacks(event) and not has_stacks(first))
+
+
+def has_stacks(event: Event) -> bool:
+    return event.attr.has(abi.PERF_SAMPLE_CALLCHAIN | abi.PERF_SAMPLE_STACK_USER)

@@ -1,0 +1,46 @@
+cimport cython
+from perf_parsers.model.batch cimport EventBatch
+from perf_parsers.model.events cimport Flags, Kinds, Modes
+from perf_parsers.model.ordering cimport Reorderer
+from perf_parsers.model.stack_table cimport StackTable
+from perf_parsers.native.hash_table cimport HashTable
+from perf_parsers.native.rows cimport Numbers
+from perf_parsers.perf.layout cimport Record
+from perf_parsers.perf.plans cimport Plans
+
+cdef Flags Flag
+cdef Kinds Kind
+cdef Modes Mode
+cdef unsigned long ALL_BITS, HASH_FACTOR
+cdef long MAX_PERIOD, MAX_TID, NO_STACK, NO_TASK, _OFF_CPU_PAYLOAD
+cdef long PERF_CONTEXT_KERNEL, PERF_CONTEXT_MAX, PERF_CONTEXT_USER, PERF_CONTEXT_USER_DEFERRED
+cdef long PERF_RECORD_MISC_CPUMODE_MASK, PERF_RECORD_MISC_KERNEL, PERF_RECORD_MISC_USER
+cdef long PERF_SAMPLE_PERIOD, PERF_SAMPLE_REGS_USER
+
+@cython.final
+cdef class SampleDecoder:
+    cdef public Plans plans
+    cdef readonly long[::1] counts, off_cpu_counts
+    cdef public long base_address
+    cdef Record _record
+    cdef Reorderer _order
+    cdef EventBatch _ring
+    cdef StackTable _stacks
+    cdef HashTable _counters
+    cdef Numbers _totals
+    cdef long _tid, _stack, _flags
+    cdef int decode(self, long time, bint is_timed, long row) except -1 nogil
+    cdef int _decode_special(self, long time, long row, long event, long period) except -1 nogil
+    cdef int list_record(self, long time, bint is_timed) except -1 nogil
+    cdef int add_deferred_chain(self) except -1 nogil
+    cdef inline int _add(self, long time, long row, long event, long period) except -1 nogil
+    cdef inline int _fill(self, long row, long event, long period) except -1 nogil
+    cdef long _read_off_cpu_payload(self) except? -99999 nogil
+    cdef int _read_counters(self, long time) except -1 nogil
+    cdef inline long _own_stack(self) except -1 nogil
+    cdef long _user_chain(self, long count_at, long end) except -1 nogil
+    cdef inline long _chain(self, long ip, long mode, long at, long depth) except -1 nogil
+    cdef int _add_frames(self, long ip, long mode, long at, long depth) except -1 nogil
+    cdef unsigned long _deferred_key(self, long cookie) noexcept nogil
+
+cdef long _mode_after(long marker) noexcept nogil

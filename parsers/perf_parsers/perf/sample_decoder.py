@@ -1,0 +1,190 @@
+"""Samples as a profile sees them: a weight and a stack, on or off the CPU."""
+
+from perf_parsers.limits import MAX_EVENTS, MAX_PERIOD, MAX_TID
+from perf_parsers.model.events import NO_STACK, NO_TASK, Flag, Kind, Mode
+from perf_parsers.model.ordering import Reorderer
+from perf_parsers.model.stack_table import StackTable
+from perf_parsers.native import ALL_BITS, HASH_FACTOR, zeros
+from perf_parsers.native.hash_table import HashTable
+from perf_parsers.native.rows import Numbers
+from perf_parsers.perf.abi import (
+    PERF_CONTEXT_KERNEL,
+    PERF_CONTEXT_MAX,
+    PERF_CONTEXT_USER,
+    PERF_CONTEXT_USER_DEFERRED,
+    PERF_RECORD_MISC_CPUMODE_MASK,
+    PERF_RECORD_MISC_KERNEL,
+    PERF_RECORD_MISC_USER,
+    PERF_SAMPLE_PERIOD,
+    PERF_SAMPLE_REGS_USER,
+)
+from perf_parsers.perf.layout import Record
+from perf_parsers.perf.plans import Plans
+
+_OFF_CPU_PAYLOAD = 24
+
+
+class SampleDecoder:
+    """For the record that `record` is at. Unless `order` keeps samples, it only counts them."""
+
+    def __init__(self, record: Record, order: Reorderer, stacks: StackTable, plans: Plans) -> None:
+        self.plans = plans
+        self.counts = zeros("q", MAX_EVENTS)
+        self.off_cpu_counts = zeros("q", MAX_EVENTS)
+        self.base_address = -1  # of the block among the raw records, if those are kept
+        self._record = record
+        self._order = order
+        self._ring = order.ring
+        self._stacks = stacks
+        self._counters = HashTable()
+        self._totals = Numbers()  # by counter
+        self._tid = self._stack = self._flags = 0
+
+    def decode(self, time: int, is_timed: bool, row: int) -> None:
+        """`row` is the one that the sample has got as a scheduling event, or -1."""
+        event = self._record.event
+        period = self.plans.fixed_period[event]
+        if self._record.fields & PERF_SAMPLE_PERIOD:
+            period = self._record.period
+        self._tid, self._flags = self._record.tid, 0 if is_timed else Flag.UNTIMED
+        if self.plans.is_plain[event]:
+            self._stack = self._own_stack()
+            self._add(time, row, event, period)
+        else:
+            self._decode_special(time, row, event, period)
+        if row >= 0 and self._ring.with_samples:
+            self._ring.stack[row], self._ring.has_callers[row] = (
+                self._stack,
+                self.plans.has_stacks[event],
+            )
+
+    def _decode_special(self, time: int, row: int, event: int, period: int) -> None:
+        # The off-CPU RFC uses the reserved half of the CPU field.
+        if self.plans.is_off_cpu_time[event] or (
+            self.plans.may_flag_off_cpu[event] and self._record.cpu_reserved
+        ):
+            self._flags |= Flag.OFF_CPU
+            self.off_cpu_counts[event] += 1
+        if self.plans.is_bpf_off_cpu[event] and self._record.payload_size >= _OFF_CPU_PAYLOAD:
+            period = self._read_off_cpu_payload()
+        elif self._ring.with_samples:
+            self._stack = self._own_stack()
+        if self.plans.reads_counters[event]:
+            self._read_counters(time)
+        else:
+            self._add(time, row, event, period)
+
+    def list_record(self, time: int, is_timed: bool) -> None:
+        """One that is no sample gets a row too, which leads to it."""
+        self._tid, self._stack = self._record.tid, NO_STACK
+        self._flags = 0 if is_timed else Flag.UNTIMED
+        self._fill(self._order.add(time, Kind.NONE, NO_TASK, NO_TASK), -self._record.type, 0)
+
+    def add_deferred_chain(self) -> None:
+        at = self._record.start + 8
+        if at + 16 <= self._record.end:
+            chain = self._user_chain(at + 8, self._record.end)
+            self._stacks.add_deferred(self._deferred_key(self._record.word(at)), chain)
+
+    def _add(self, time: int, row: int, event: int, period: int) -> None:
+        self.counts[event] += 1
+        if self._ring.with_samples:
+            if row < 0:
+                row = self._order.add(time, Kind.NONE, NO_TASK, NO_TASK)
+            self._fill(row, event, max(min(period, MAX_PERIOD), 0))
+
+    def _fill(self, row: int, event: int, period: int) -> None:
+        address = self.base_address + self._record.start if self.base_address >= 0 else -1
+        self._ring.event[row], self._ring.value[row] = event, period
+        self._ring.sampled_tid[row] = self._tid
+        self._ring.sampled_cpu[row] = self._record.cpu
+        self._ring.stack[row], self._ring.flags[row] = self._stack, self._flags
+        self._ring.address[row] = address
+
+    def _read_off_cpu_payload(self) -> int:
+        """BPF has the real task, period and stack there. Returns the period."""
+        at = self._record.payload_at
+        tid = self._record.half(at + 4)
+        self._tid = tid if 0 <= tid <= MAX_TID else -1
+        if self._ring.with_samples:
+            self._stack = self._user_chain(at + 16, at + self._record.payload_size)
+        return self._record.word(at + 8)
+
+    def _read_counters(self, time: int) -> None:
+        """Running totals become a sample for each counter that has moved."""
+        event, id_offset = self._record.event, 8
+        if not self._record.layouts.is_group[event]:
+            id_offset += self._record.layouts.clocks_size[event]
+        for place in range(self._record.counter_count):
+            at = self._record.counters_at + place * self._record.layouts.counter_size[event]
+            total, counter_id = self._record.word(at), self._record.word(at + id_offset)
+            owner = self._tid if self.plans.is_inherited[event] else 0
+            counter = self._counters.number(counter_id + owner * HASH_FACTOR & ALL_BITS)
+            if counter == self._totals.count:
+                self._totals.append(0)
+            before, self._totals.values[counter] = self._totals.values[counter], total
+            member = self._record.event_of(counter_id)
+            if total > before >= 0 and member >= 0:
+                self._add(time, -1, member, total - before)
+
+    def _own_stack(self) -> int:
+        cpumode, mode = self._record.misc & PERF_RECORD_MISC_CPUMODE_MASK, Mode.OTHER
+        if cpumode == PERF_RECORD_MISC_KERNEL:
+            mode = Mode.KERNEL
+        elif cpumode == PERF_RECORD_MISC_USER:
+            mode = Mode.USER
+        chain = self._chain(self._record.ip, mode, self._record.chain_at, self._record.chain_depth)
+        if (
+            self._record.stack_room
+            and self._record.fields & PERF_SAMPLE_REGS_USER
+            and (self.base_address >= 0)
+        ):
+            return self._stacks.add_copy(chain, self.base_address + self._record.start)
+        return chain
+
+    def _user_chain(self, count_at: int, end: int) -> int:
+        """One that is not a sample's own."""
+        depth = self._record.word(count_at)
+        if not 0 <= depth <= end - count_at - 8 >> 3:
+            depth = 0
+        return self._chain(0, Mode.USER, count_at + 8, depth)
+
+    def _chain(self, ip: int, mode: int, at: int, depth: int) -> int:
+        hashed = ip * HASH_FACTOR + mode & ALL_BITS
+        if depth:
+            hashed = self._record.hash_words(at, depth, hashed)
+        if depth > 1 and self._record.word(at + 8 * depth - 16) == PERF_CONTEXT_USER_DEFERRED:
+            hashed ^= self._deferred_key(0)
+        number = self._stacks.intern(hashed)
+        if self._stacks.is_new:
+            self._add_frames(ip, mode, at, depth)
+        return number
+
+    def _add_frames(self, ip: int, mode: int, at: int, depth: int) -> None:
+        if ip:
+            self._stacks.add_frame(ip & ALL_BITS, mode)
+        last_mode = -1
+        for place in range(depth):
+            entry = self._record.word(at + 8 * place)
+            if PERF_CONTEXT_MAX <= entry < 0:
+                mode = _mode_after(entry)
+                continue
+            if mode == Mode.DEFERRED:
+                self._stacks.add_frame(self._deferred_key(entry), mode)
+            elif entry and mode == last_mode:  # a return address; the call lies just before it
+                self._stacks.add_frame(entry - 1 & ALL_BITS, mode)
+            elif entry and (last_mode >= 0 or entry != ip):  # a chain begins by repeating the ip
+                self._stacks.add_frame(entry & ALL_BITS, mode)
+            last_mode = mode
+
+    def _deferred_key(self, cookie: int) -> int:
+        """A cookie belongs to its thread."""
+        return (cookie ^ self._record.tid * HASH_FACTOR) & ALL_BITS
+
+
+def _mode_after(marker: int) -> int:
+    if marker == PERF_CONTEXT_KERNEL:
+        return Mode.KERNEL
+    if marker == PERF_CONTEXT_USER:
+        return Mode.USER
+    return Mode.DEFERRED if marker == PERF_CONTEXT_USER_DEFERRED else Mode.OTHER

@@ -1,0 +1,32 @@
+cimport cython
+from perf_parsers.model.events cimport Kinds, Remarks
+from perf_parsers.model.ordering cimport Reorderer
+from perf_parsers.native.hash_table cimport HashTable
+from perf_parsers.perf.layout cimport Record
+
+cdef Kinds Kind
+cdef Remarks Remark
+cdef long MAX_TID, TASK_COMM_LEN
+cdef long PERF_RECORD_MISC_COMM_EXEC, PERF_RECORD_MISC_FORK_EXEC, PERF_SAMPLE_CGROUP
+
+@cython.final
+cdef class TaskDecoder:
+    cdef readonly object names
+    cdef readonly bint has_one_numbering, in_pid_namespace
+    cdef Record _record
+    cdef Reorderer _order
+    cdef HashTable _name_hashes
+    cdef signed char[::1] has_comm
+    cdef int[::1] _pids, _local_tids, _names
+    cdef long[::1] _cgroups
+    cdef unsigned long[::1] _raw_names
+    cdef bint comm(self, long time) except -1 nogil
+    cdef bint fork(self, long time) except -1 nogil
+    cdef bint exit(self, long time) except -1 nogil
+    cdef inline int note_running(self, long time) except -1 nogil
+    cdef int note_sampled(self, long time) except -1 nogil
+    cdef int note_numbering(self, long time, long global_tid) except -1 nogil
+    cdef int note_name(self, long time, long global_tid, long at, long size) except -1 nogil
+    cdef long _task_at(self, long at) except -2 nogil
+    cdef long _name(self, long at, long size) except -1 nogil
+    cdef int _add_name(self, long at, long size) except -1 with gil

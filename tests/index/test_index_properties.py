@@ -1,0 +1,184 @@
+"""The batched index equals the event-by-event reference, however the bytes arrive."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from perf_parsers.interning import Interner
+from perf_parsers.limits import MAX_TIME
+from perf_parsers.perf import abi
+from perf_tui.analysis.sched.history import intervals_in, pieces
+from perf_tui.analysis.sched.latency import LatencyTable
+from perf_tui.analysis.sched.timeline import track_of
+from perf_tui.analysis.selection import Selection
+from perf_tui.index import builder
+from perf_tui.index.states import State
+from perf_tui.loading.loader import load
+from perf_tui.loading.options import LoadOptions
+from schedules import reference, simulate, write
+from snapshots import lives_of, rows_of
+from support import DATA, SHOP
+
+
+@pytest.fixture(autouse=True)
+def tiny_batches(monkeypatch):
+    """So that a small recording crosses many segment boundaries."""
+    monkeypatch.setattr(builder, "_BATCH_EVENTS", 16)
+    monkeypatch.setattr(builder, "_EVENTS_PER_CARRIED_MARK", 1)
+
+
+def loaded(tmp_path, data, chunk=997):
+    (tmp_path / "perf.data").write_bytes(data)
+    return load(str(tmp_path / "perf.data"), LoadOptions(chunk_bytes=chunk))
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_index_equals_the_reference(tmp_path, seed):
+    events = simulate(seed)
+    snapshot, lives = loaded(tmp_path, write(events).file()), reference(events)
+    assert snapshot.sealed > 5
+    spans = [(life.tid, [each for each in life.intervals if each[2] > each[1]]) for life in lives]
+    assert lives_of(snapshot) == sorted(each for each in spans if each[1])
+
+    def figures(life):
+        lengths = sorted(end - start for start, end in life.delays)
+        ranked = [
+            lengths[-(-len(lengths) * n // 100) - 1] if lengths else -1 for n in (50, 99, 100)
+        ]
+        worst_end = next((end for start, end in life.delays if end - start == ranked[2]), -1)
+        counts = life.switches, life.yields, life.preempts, life.migrations, len(lengths)
+        return life.tid, *counts, sum(lengths), *ranked, worst_end, life.cpu
+
+    keys = "tid switches yields preempts migrations delays delay_total_ns delay_p50_ns delay_p99_ns"
+    keys = [*keys.split(), "delay_max_ns", "delay_max_end_ns", "last_cpu"]
+    got = [tuple(-1 if row[key] is None else row[key] for key in keys) for row in rows_of(snapshot)]
+    assert sorted(got) == sorted(map(figures, lives))
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_any_container_and_chunking_gives_the_same_index(tmp_path, seed):
+    events = simulate(seed, steps=150)
+    lose = [(1, events[60].time, events[80].time)] * (seed % 2)
+    little, big = write(events, lose), write(events, lose, order=">")
+    expected = lives_of(loaded(tmp_path, little.file(), 1 << 20))
+    for data, chunk in (
+        (little.file(), 61),
+        (little.file(finished=False), 5003),
+        (little.pipe(), 4099),
+        (little.file(compression=abi.PERF_RECORD_COMPRESSED), 333),
+        (little.pipe(compression=abi.PERF_RECORD_COMPRESSED2), 8191),
+        (big.file(), 1 << 20),
+        (big.pipe(compression=abi.PERF_RECORD_COMPRESSED2), 777),
+    ):
+        assert lives_of(loaded(tmp_path, data, chunk)) == expected
+
+
+REAL = [
+    "shop-cpu-wide",
+    "pid-namespace",
+    "shop-own-tracepoints",
+    "shop-pipe-zstd",
+    "lost",
+    "killed-6.12",
+    "overwrite",
+]
+
+
+@pytest.mark.parametrize(
+    "path", [SHOP, *(DATA / f"{name}.data" for name in REAL)], ids=lambda path: path.stem
+)
+def test_real_recordings_chunk_alike_and_states_fill_each_span(path, monkeypatch):
+    monkeypatch.setattr(builder, "_BATCH_EVENTS", 300)
+    chunked = load(str(path), LoadOptions(chunk_bytes=9973))
+    monkeypatch.undo()
+    whole = load(str(path), LoadOptions())
+    assert rows_of(chunked) == rows_of(whole)
+    assert lives_of(chunked) == lives_of(whole) != []
+    for _, spans in lives_of(whole):
+        assert sum(end - start for _, start, end in spans) == spans[-1][2] - spans[0][1]
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_two_ranges_add_up_to_the_whole(tmp_path, seed):
+    events = simulate(seed)
+    snapshot, cut = loaded(tmp_path, write(events).file()), events[50 + 30 * seed].time + 350
+
+    def sums(selection):
+        table = LatencyTable(snapshot, selection)
+        counts = [table.switches, table.preempts, table.delays, table.delay_total, table.migrations]
+        return np.array([*table.states.sum(axis=0), *(column.sum() for column in counts)])
+
+    assert list(sums(Selection(end=cut)) + sums(Selection(start=cut))) == list(sums(Selection()))
+    trimmed = load(str(tmp_path / "perf.data"), LoadOptions(time_range=(cut, cut + 50_000_000)))
+    middle = Selection(start=cut, end=cut + 50_000_000)
+    assert rows_of(trimmed, middle) == rows_of(snapshot, middle)
+
+
+def test_a_rows_own_p99_equals_the_tables(tmp_path):
+    snapshot = loaded(tmp_path, write(simulate(1, steps=6000, threads=2)).file(), 1 << 14)
+    for grouping in ("thread", "name"):
+        table = LatencyTable(snapshot, Selection(), grouping)
+        assert table.delays.max() > 100
+        assert [table.p99_of(row) for row in range(len(table))] == table.p50_and_p99[1].tolist()
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_lane_counts_every_switch_and_shows_the_worst_wait(tmp_path, seed):
+    snapshot = loaded(tmp_path, write(simulate(seed, steps=1500, threads=3)).file(), 1 << 14)
+    table, edges = (
+        LatencyTable(snapshot, Selection()),
+        np.linspace(snapshot.start, snapshot.end + 1, 9).astype(np.int64),
+    )
+    for row in np.flatnonzero(table.worst > np.maximum(table.open_wait, 0)):
+        lane = track_of(snapshot, int(table.thread[row])).lane(edges)
+        assert (lane.yields.sum(), lane.preempts.sum()) == (table.yields[row], table.preempts[row])
+        assert lane.worst and State.is_runnable(lane.state[lane.worst.start])
+
+
+def true_delays(events):
+    return {(life.tid, *delay) for life in reference(events) for delay in life.delays}
+
+
+def shown_delays(snapshot):
+    return {
+        (snapshot.threads[thread].tid, each.start, each.end)
+        for thread in range(1, len(snapshot.threads))
+        for segment, rows in pieces(snapshot, thread, 0, MAX_TIME)
+        for each in intervals_in(segment, thread, rows)
+        if each.is_runnable and not each.is_open
+    }
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_lost_events_invent_no_delay(tmp_path, seed):
+    events = simulate(seed)
+    start, end = events[100 + seed].time, events[160 + 2 * seed].time
+    snapshot = loaded(tmp_path, write(events, [(seed % 3, start, end)]).file())
+    shown = shown_delays(snapshot)
+    assert shown <= true_delays(events)
+    assert len(shown) > len(true_delays(events)) // 3
+    unknown = [
+        (a, b) for _, spans in lives_of(snapshot) for state, a, b in spans if state == "unknown"
+    ]
+    assert any(a < end and b > start for a, b in unknown)
+
+
+@pytest.mark.parametrize("seed", range(15))
+def test_some_cpus_invent_no_delay(tmp_path, seed):
+    events = simulate(seed, threads=4)
+    shown = shown_delays(loaded(tmp_path, write(events, cpus=3, recorded_cpus=[0, 1]).file()))
+    assert shown and shown <= true_delays(events)
+
+
+@settings(deadline=None, derandomize=True, max_examples=40, database=None)
+@given(st.lists(st.lists(st.integers(0, 40) | st.integers(0, 2**64 - 1), max_size=80), max_size=5))
+def test_interning_gives_each_key_one_number(batches):
+    interner, known = Interner(), {}
+    for keys in batches:
+        numbers, new_rows = interner.intern(np.array(keys, np.uint64))
+        assert numbers[new_rows].tolist() == list(range(len(known), len({*known, *keys})))
+        assert [
+            known.setdefault(key, n) for key, n in zip(keys, numbers.tolist(), strict=True)
+        ] == numbers.tolist()
+    assert len(set(known.values())) == len(known)

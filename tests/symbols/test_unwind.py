@@ -1,0 +1,193 @@
+import os
+import struct
+from unittest import mock
+
+import numpy as np
+import pytest
+from perf_parsers.stack_copies import StackCopies
+
+from code_support import (
+    ADDRESS,
+    BASE,
+    PID,
+    TEXT,
+    build,
+    elf_file,
+    own_cache,  # noqa: F401
+    perf_frames,
+    put,
+    record,
+    sampler,
+    user_frames,
+)
+from perf_parsers.elf.unwind import unwind
+from perf_parsers.perf import abi
+from support import run
+from writer import DEFERRED, KERNEL
+
+LEAF, MIDDLE, START = TEXT, TEXT + 0x100, TEXT + 0x200
+SYMBOLS = [("leaf", LEAF, 0x100), ("middle", MIDDLE, 0x100), ("start", START, 0x100)]
+SP = 0x7FFF_0000_0000
+WHOLE = ["leaf", "middle", "start"]
+COPIES = abi.PERF_SAMPLE_REGS_USER | abi.PERF_SAMPLE_STACK_USER
+
+# The common entry's return register and first rules; then each function's instructions.
+X86_64 = (
+    b"\x10" + b"\x0c\x07\x08" + b"\x90\x01",  # the frame is at sp + 8, the return address below it
+    {
+        LEAF: b"",
+        MIDDLE: b"\x44\x0e\x20" + b"\x2e\x10",  # after 4 bytes, sp + 32; then GNU_args_size
+        START: b"\x07\x10",  # no return address
+    },
+)
+ARM64 = (
+    b"\x1e" + b"\x0c\x1f\x00",
+    {
+        LEAF: b"",  # the return address stays in x30
+        MIDDLE: b"\x44\x2d" + b"\x0e\x20\x9d\x04\x9e\x03",  # signs it, then saves x29 and x30
+        START: b"\x07\x1e",
+    },
+)
+
+
+def frame_section(section, common, functions):
+    def entry(body):
+        body += bytes(-len(body) % 4)
+        return struct.pack("<I", len(body)) + body
+
+    is_eh = section == ".eh_frame"
+    if is_eh:  # with absolute addresses
+        data = entry(bytes(4) + b"\1zR\0\1\x78" + common[:1] + b"\1\0" + common[1:])
+    else:
+        data = entry(b"\xff" * 4 + b"\1\0\1\x78" + common)
+    for start, steps in functions.items():
+        head = struct.pack("<IQQ", (len(data) + 4) * is_eh, ADDRESS + start, 0x100)
+        data += entry(head + b"\0" * is_eh + steps)
+    return {section: data}
+
+
+def copied(writer, registers, words, time=1000):
+    stack = struct.pack(f"<{len(words)}Q", *words)
+    rest = writer.pack(f"{1 + len(registers)}QQ", 2, *registers, 64)
+    rest += stack.ljust(64, b"\0") + writer.pack("Q", len(stack))
+    writer.sample(0, time, PID, ip=registers[-1], rest=rest)
+
+
+def x86_recording(folder, section=".eh_frame", words=5):
+    program = put(folder / "app", elf_file(SYMBOLS, more=frame_section(section, *X86_64)))
+    writer = sampler(program, fields=COPIES, registers=0b111 << 6)
+    stack = [BASE + MIDDLE + 0x20, 1, 2, 3, BASE + START + 0x20]
+    copied(writer, [0, SP, BASE + LEAF + 8], stack[:words])
+    return writer.save(folder / "perf.data")
+
+
+def names(path):
+    return [[frame.name for frame in stack] for stack in user_frames(path)]
+
+
+@pytest.mark.parametrize("section", [".eh_frame", ".debug_frame"])
+def test_x86_64(tmp_path, section):
+    assert names(x86_recording(tmp_path, section)) == [WHOLE]
+
+
+@pytest.mark.parametrize("section", [".eh_frame", ".debug_frame"])
+def test_arm64_with_signed_return_addresses(tmp_path, section):
+    made = elf_file(SYMBOLS, machine=183, more=frame_section(section, *ARM64))
+    writer = sampler(put(tmp_path / "app", made), fields=COPIES, registers=(1 << 33) - 1)
+    writer.features[6] = writer.text("aarch64")
+    registers = [*[0] * 30, BASE + MIDDLE + 0x20, SP, BASE + LEAF + 8]
+    copied(writer, registers, [0, 0x3A << 48 | BASE + START + 0x20])
+    assert names(writer.save(tmp_path / "perf.data")) == [WHOLE]
+
+
+@pytest.mark.parametrize(("words", "found"), [(4, 2), (0, 1)])
+def test_a_short_copy_is_marked(tmp_path, words, found):
+    assert names(x86_recording(tmp_path, words=words)) == [[*WHOLE[:found], "[truncated]"]]
+
+
+def test_a_missing_program_is_marked(tmp_path):
+    path = x86_recording(tmp_path)
+    (tmp_path / "app").unlink()
+    assert names(path) == [[f"{LEAF + 8:#018x}", "[truncated]"]]
+
+
+def test_a_pack_unwinds_without_the_program(tmp_path):
+    path = x86_recording(tmp_path)
+    assert run("pack", path).status == 0
+    (tmp_path / "app").unlink()
+    assert names(path) == [WHOLE]
+
+
+def test_copies_that_hold_the_same_calls_are_unwound_once(tmp_path):
+    program = put(tmp_path / "app", elf_file(SYMBOLS, more=frame_section(".eh_frame", *X86_64)))
+    writer = sampler(program, fields=COPIES, registers=0b111 << 6)
+    through_middle = [BASE + MIDDLE + 0x20, 1, 2, 3, BASE + START + 0x20]
+    for n in range(20):
+        stack = through_middle if n % 2 else [BASE + START + 0x20, 1, 2, 3, 4]
+        copied(writer, [n, SP + 64 * n, BASE + LEAF + 8], [stack[0], n, *stack[2:]], 1000 + n)
+    path = writer.save(tmp_path / "perf.data")
+    assert names(path) == [["leaf", "start"], WHOLE] * 10
+    with mock.patch("perf_tui.symbols.unwinder.unwind", wraps=unwind) as spy:
+        names(path)
+    assert spy.call_count == 2
+
+
+def test_code_without_tables_is_unwound_by_its_frame_pointer(tmp_path):
+    tables = frame_section(".eh_frame", X86_64[0], {START: X86_64[1][START]})
+    program = put(tmp_path / "app", elf_file(SYMBOLS, more=tables))
+    writer = sampler(program, fields=COPIES, registers=0b111 << 6)
+    copied(
+        writer, [SP + 8, SP, BASE + LEAF + 8], [7, SP + 24, BASE + MIDDLE + 9, 0, BASE + START + 9]
+    )
+    assert names(writer.save(tmp_path / "perf.data")) == [WHOLE]
+
+
+def test_old_copies_are_forgotten_unless_they_are_in_use():
+    copies = StackCopies()
+    stacks = copies.add(np.array([5, 6, 7, 8]), np.array([100, 200, 300, 400]))
+    copies.forget_before(350, stacks[:1])
+    stacks = np.append(stacks, [*copies.add(np.array([9]), np.array([500])), 3])
+    chains, records = copies.split(stacks)
+    assert (chains.tolist(), records.tolist()) == (
+        [5, -1, -1, 8, 9, 3],
+        [100, -1, -1, 400, 500, -1],
+    )
+
+
+def test_deferred_chains(tmp_path):
+    writer = sampler(put(tmp_path / "app", elf_file(SYMBOLS)), flags=(38,))
+    inside = 0xFFFF_FFFF_8100_0000
+    for time, cookie in ((1000, 7), (1001, 7), (1003, 8)):
+        writer.sample(0, time, PID, ip=inside, chain=(KERNEL, inside, DEFERRED, cookie), misc=1)
+    # A call that ends a function returns to the start of the next.
+    chain = writer.pack("4Q", 7, 2, BASE + LEAF, BASE + START)
+    writer.side(abi.PERF_RECORD_CALLCHAIN_DEFERRED, chain, 1004, PID)
+    assert names(writer.save(tmp_path / "perf.data")) == [["leaf", "middle"]] * 2 + [[]]
+
+
+PROGRAM = """
+#include <signal.h>
+#include <stdlib.h>
+volatile long sink;
+__attribute__((noipa)) void spin(void) { for (int i = 0; i < 20000000; i++) sink += i; }
+__attribute__((noipa)) void handler(int number) { spin(); sink = number; }
+__attribute__((noipa)) void outer(int n) { volatile char room[n]; room[0] = raise(SIGUSR1); }
+int main(int n, char **v) { signal(SIGUSR1, handler); outer(n * 64); return 0; }
+"""
+
+
+@pytest.mark.skipif(os.uname().machine != "x86_64", reason="perf's own unwinding varies elsewhere")
+@pytest.mark.parametrize("flags", [(), ("-g", "-fno-asynchronous-unwind-tables")])
+def test_a_real_recording_through_a_signal_handler(tmp_path, flags):
+    program = build(tmp_path, PROGRAM, "-fomit-frame-pointer", *flags)
+    path = record(tmp_path, "-F", "2000", "-m", "4M", "--call-graph", "dwarf", program)
+    stacks = list(user_frames(path))
+    spinning = [n for n, stack in enumerate(stacks) if stack[0].name == "spin"]
+    assert spinning
+    own = ["spin", "handler", "outer", "main", "_start"]
+    for number in spinning:
+        assert [frame.name for frame in stacks[number] if frame.name in own] == own
+        assert stacks[number][-1].name == "_start"
+    if not flags:  # not every build of perf reads .debug_frame
+        theirs = list(perf_frames(path))
+        assert all([frame.offset for frame in stacks[n]] == theirs[n] for n in spinning)
