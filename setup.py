@@ -1,7 +1,10 @@
 """Compiles each module that has a .pxd. Where that cannot be done, they all run as they are."""
 
+import ast
 import os
 import sys
+from importlib import import_module
+from importlib.machinery import FileFinder, SourceFileLoader
 from pathlib import Path
 
 from Cython.Build import cythonize
@@ -11,6 +14,7 @@ from setuptools.command.build_ext import build_ext
 from setuptools.errors import BaseError, CCompilerError
 
 ROOTS = ("parsers", "app")
+BUILD = Path("build/cython")
 SHARED = "perf_parsers.native._cython"  # Cython's own helpers, built once for all
 DIRECTIVES = {
     "boundscheck": True,
@@ -20,28 +24,58 @@ DIRECTIVES = {
     "infer_types": True,
     "show_performance_hints": False,
 }
+FLAGS = [
+    "-fwrapv",
+    "-Wno-array-bounds",
+    "-DCYTHON_INLINE=inline __attribute__((always_inline))",
+    *([] if "-fsanitize" in os.environ.get("CFLAGS", "") else ["-g0"]),
+]
 Errors.LEVEL = 2  # it warns of every `inline` in a .pxd, which is our only place for one
 
 
+def with_constants_inlined(name: str, source: bytes) -> bytes:
+    """Cython would look up `Kind.SWITCH` or `MAX_TID` at each use, and need the lock for that."""
+    names, lines = vars(import_module(name)), source.splitlines(keepends=True)
+    functions = (node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.FunctionDef))
+    uses = {}
+    for node in (node for each in functions for line in each.body for node in ast.walk(line)):
+        match node:
+            case ast.Name(word) if word.isupper():
+                value = names.get(word)
+            case ast.Attribute(ast.Name(owner), word) if word.isupper():
+                value = getattr(names.get(owner), word, None)
+            case _:
+                continue
+        if type(value) is int:
+            uses[node.lineno - 1, node.col_offset, node.end_col_offset] = value
+    for (line, start, end), value in sorted(uses.items(), reverse=True):
+        literal = f"cython.cast(cython.{'ulong' if value >> 63 > 0 else 'long'}, {value})"
+        lines[line] = lines[line][:start] + literal.encode() + lines[line][end:]
+    return b"import cython; " + b"".join(lines)  # every line keeps its number
+
+
+def staged(path: Path, content: bytes) -> str:
+    """What has not changed is not compiled again."""
+    copy = BUILD / path
+    if not copy.exists() or copy.read_bytes() != content:
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        copy.write_bytes(content)
+    return str(copy)
+
+
 def extensions() -> list[Extension]:
-    sources = {
-        ".".join(path.with_suffix("").parts[1:]): path.with_suffix(".py")
-        for root in ROOTS
-        for path in sorted(Path(root).rglob("*.pxd"))
-        if "cdef class" in path.read_text() or "cpdef" in path.read_text()  # else only constants
-    }
-    sources[SHARED] = Path("build/cython/_cython.c")
-    sources[SHARED].parent.mkdir(parents=True, exist_ok=True)
-    flags = [
-        "-fwrapv",
-        "-Wno-array-bounds",
-        "-DCYTHON_INLINE=inline __attribute__((always_inline))",
-        *([] if "-fsanitize" in os.environ.get("CFLAGS", "") else ["-g0"]),
-    ]
+    for root in map(Path.cwd().joinpath, ROOTS):
+        sys.path.insert(0, str(root))
+        for folder in map(str, root.glob("**/")):  # an earlier build's modules may lie there
+            sys.path_importer_cache[folder] = FileFinder(folder, (SourceFileLoader, [".py"]))
+    sources = {SHARED: str(BUILD / "_cython.c")}
+    for types in sorted(path for root in ROOTS for path in Path(root).rglob("*.pxd")):
+        name, path = ".".join(types.with_suffix("").parts[1:]), types.with_suffix(".py")
+        staged(types, types.read_bytes())
+        sources[name] = staged(path, with_constants_inlined(name, path.read_bytes()))
     return cythonize(
-        [Extension(name, [str(path)], extra_compile_args=flags) for name, path in sources.items()],
+        [Extension(name, [path], extra_compile_args=FLAGS) for name, path in sources.items()],
         include_path=list(ROOTS),
-        build_dir="build/cython",
         compiler_directives=DIRECTIVES,
         shared_utility_qualified_name=SHARED,
         nthreads=os.cpu_count(),

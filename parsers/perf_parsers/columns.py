@@ -60,6 +60,14 @@ class Table:
     def columns(self) -> dict[str, Column]:
         return {name: getattr(self, name) for name in self.__dataclass_fields__}
 
+    def unwidened(self, name: str) -> Column:
+        """A 64-bit column, but as 32 bits without a sign if it is stored so. That spares a copy."""
+        packed, rows = vars(self).get("_stored", ({}, None))
+        own = packed.get(name)
+        if own and own.offsets and own.offsets.format == "I" and not own.base and not own.outliers:
+            return np.asarray(own.offsets)[rows.start : rows.stop]
+        return cast(Column, getattr(self, name))
+
     def take(self, name: str, rows: Column) -> Column:
         """Some rows of one column. They are not negative."""
         own = vars(self)

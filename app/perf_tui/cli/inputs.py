@@ -64,11 +64,17 @@ class Input:
         return make_symbolizer(self.path, self.arguments.symfs, self.arguments.kallsyms)
 
     @property
-    def clock(self) -> Callable[[int], str]:
-        if not self.arguments.time_of_day:
-            return seconds
-        if (offset := self.snapshot.recording.wall_clock_offset) is None:
+    def wall_clock_offset(self) -> int | None:
+        """None unless times are wanted as times of day."""
+        offset = self.snapshot.recording.wall_clock_offset
+        if self.arguments.time_of_day and offset is None:
             raise UserError(hints.NO_CLOCK)
+        return offset if self.arguments.time_of_day else None
+
+    @property
+    def clock(self) -> Callable[[int], str]:
+        if (offset := self.wall_clock_offset) is None:
+            return seconds
         return lambda time: time_of_day(time, offset) if time >= 0 else seconds(time)
 
     def hints(self, binaries: "Collection[Binary] | None" = None) -> list[str]:

@@ -2,7 +2,10 @@
 
 from argparse import Namespace
 from collections.abc import Callable, Iterator
+from functools import cache
 from typing import Any
+
+import numpy as np
 
 from perf_parsers.columns import Column
 from perf_tui.analysis.hints import NO_CGROUPS, schedule_hints
@@ -11,9 +14,10 @@ from perf_tui.cli.inputs import Input, selection_of
 from perf_tui.cli.output import emit, sort_keys
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.index.states import State
+from perf_tui.present.cells import durations, moments, numbers
 from perf_tui.present.sheet import Sheet
 from perf_tui.present.text import shown_name
-from perf_tui.present.units import DASH, duration
+from perf_tui.present.units import DASH
 
 _ALIASES = {"switches": "switch", "yields": "yield", "preempts": "preempt", "name": "comm"}
 _CSV_COLUMNS = (
@@ -29,7 +33,8 @@ def print_latency(arguments: Namespace, finish_loading: Callable[[], Snapshot]) 
     snapshot = finish_loading()
     given = Input(arguments.file, snapshot, selection_of(arguments, snapshot), arguments)
     table = LatencyTable(snapshot, given.selection, arguments.group)
-    rows = list(latency_rows(table, table.order(keys)[: arguments.limit]))
+    order = table.order(keys)[: arguments.limit]
+    rows = latency_rows(table, order)
     hints = given.hints() + schedule_hints(snapshot, given.selection)
     if arguments.group == "cgroup" and not snapshot.can.cgroups:
         hints.append(NO_CGROUPS)
@@ -41,7 +46,7 @@ def print_latency(arguments: Namespace, finish_loading: Callable[[], Snapshot]) 
             "threads": rows,
         },
         hints,
-        lambda: [latency_sheet(table, rows, given.clock)] if rows else [],
+        lambda: [latency_sheet(table, order, given.wall_clock_offset)] if len(order) else [],
         rows,
         _CSV_COLUMNS,
     )
@@ -72,7 +77,8 @@ def latency_rows(table: LatencyTable, rows: Column) -> Iterator[dict[str, Any]]:
             dict(zip(State.NAMES, each, strict=True)) for each in table.states[rows].tolist()
         ],
     }
-    return (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
+    for row in zip(*columns.values(), strict=True):
+        yield dict(zip(columns, row, strict=True))
 
 
 def _or_none(figures: Column) -> list[int | None]:
@@ -81,33 +87,33 @@ def _or_none(figures: Column) -> list[int | None]:
     return list(values.tolist())
 
 
-def _runtime(states: dict[str, int]) -> str:
-    return DASH if states["unknown"] and not states["running"] else duration(states["running"])
-
-
-def latency_sheet(
-    table: LatencyTable, rows: list[dict[str, Any]], clock: Callable[[int], str]
-) -> Sheet:
-    can = table.snapshot.can
-
-    def cells(key: str, show: Callable[[Any], str] = str, is_known: bool = True) -> list[str]:
-        return [show(row[key]) for row in rows] if is_known else [DASH] * len(rows)
-
-    number = {"thread": "tid", "process": "pid"}.get(table.grouping, "threads")
-    heading = number.capitalize() if number == "threads" else number.upper()
+def latency_sheet(table: LatencyTable, rows: Column, wall_clock_offset: int | None = None) -> Sheet:
+    snapshot, can, threads = table.snapshot, table.snapshot.can, table.thread[rows]
+    unknown = [DASH] * len(rows)
+    running, unseen = table.states[rows, State.RUNNING], table.states[rows, State.UNKNOWN]
+    heading, identities = {
+        "thread": (">TID", snapshot.tids[threads]),
+        "process": (">PID", snapshot.pids[threads]),
+    }.get(table.grouping, (">Threads", table.sizes[rows]))
     columns = {
-        table.grouping.capitalize(): cells("comm", shown_name),
-        f">{heading}": cells(number, lambda value: str(value or DASH)),
-        ">CPU": cells("last_cpu", lambda cpu: str(cpu) if cpu >= 0 else DASH),
-        ">Runtime": cells("states_ns", _runtime, can.states),
-        ">Switches": cells("switches"),
-        ">Yields": cells("yields", is_known=can.tells_kinds),
-        ">Preempts": cells("preempts", is_known=can.tells_kinds),
-        ">Avg": cells("delay_avg_ns", duration),
-        ">p99": cells("delay_p99_ns", duration),
-        ">Max": cells("delay_max_ns", duration),
-        ">Max at": cells("delay_max_end_ns", lambda time: clock(time or -1)),
+        table.grouping.capitalize(): list(map(cache(shown_name), _names(table, rows))),
+        heading: numbers(np.where(identities == 0, -1, identities)),
+        ">CPU": numbers(table.last_cpu[rows]),
+        ">Runtime": durations(np.where(unseen * (running == 0), -1, running))
+        if can.states
+        else unknown,
+        ">Switches": numbers(table.switches[rows]),
+        ">Yields": numbers(table.yields[rows]) if can.tells_kinds else unknown,
+        ">Preempts": numbers(table.preempts[rows]) if can.tells_kinds else unknown,
+        ">Avg": durations(table.average[rows]),
+        ">p99": durations(table.p50_and_p99[1, rows]),
+        ">Max": durations(table.worst[rows]),
+        ">Max at": moments(table.worst_end[rows], wall_clock_offset),
     }
-    if any(row["open_wait_ns"] for row in rows):
-        columns[">Open wait"] = cells("open_wait_ns", duration)
+    if (table.open_wait[rows] > 0).any():
+        columns[">Open wait"] = durations(table.open_wait[rows])
     return Sheet(list(columns), list(zip(*columns.values(), strict=True)))
+
+
+def _names(table: LatencyTable, rows: Column) -> list[str]:
+    return list(map(table.names.__getitem__, rows.tolist()))

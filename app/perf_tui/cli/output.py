@@ -7,7 +7,7 @@ from argparse import Namespace
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from perf_parsers.perf.header import MAGICS
 from perf_tui.errors import UserError
@@ -18,11 +18,20 @@ Row = Mapping[str, Any]
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
 
+class Lines(NamedTuple):
+    """Several, which are safe already."""
+
+    text: str
+
+
+Part = str | Sheet | Lines
+
+
 def emit(
     arguments: Namespace,
     values: Mapping[str, Any],
     hints: Iterable[str],
-    table: Callable[[], Iterable[str | Sheet]],
+    table: Callable[[], Iterable[Part]],
     csv_rows: Iterable[Row],
     csv_columns: Sequence[str],
 ) -> None:
@@ -86,7 +95,7 @@ def say(*lines: str) -> None:
             print(safe(line) + "\n", end="", file=sys.stderr, flush=True)
 
 
-def write_table(parts: Iterable[str | Sheet]) -> None:
+def write_table(parts: Iterable[Part]) -> None:
     write_lines(_table_lines(parts))
 
 
@@ -100,13 +109,18 @@ def _escape_what_cannot_be_encoded() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
 
 
-def _table_lines(parts: Iterable[str | Sheet]) -> Iterator[str]:
+def _table_lines(parts: Iterable[Part]) -> Iterator[str]:
+    """Several come as one, which is much quicker to write."""
     is_first = True
     for part in parts:
         if isinstance(part, Sheet):
             if part.title:
                 yield from [part.title] if is_first else ["", part.title]
-            yield from ("  " * bool(part.title) + line for line in sheet_lines(part))
+            if lines := list(sheet_lines(part)):
+                indent = "  " * bool(part.title)
+                yield indent + f"\n{indent}".join(lines)
+        elif isinstance(part, Lines):
+            yield part.text
         else:
             yield safe(part)
         is_first = False

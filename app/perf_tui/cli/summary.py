@@ -8,11 +8,10 @@ from perf_tui.analysis.profile.headline import headline, measure_of
 from perf_tui.analysis.sched.latency import LatencyTable
 from perf_tui.cli.commands.report import report_rows, report_sheet, title_lines
 from perf_tui.cli.inputs import Input
-from perf_tui.cli.latency_table import latency_rows, latency_sheet
+from perf_tui.cli.latency_table import latency_sheet
 from perf_tui.cli.output import print_hints, write_table
 from perf_tui.present.finding import finding_verdict, nothing_found
 from perf_tui.present.sheet import Sheet
-from perf_tui.present.units import seconds
 
 _ROWS = 15
 
@@ -28,7 +27,7 @@ def print_summary(given: Input, event: str | None, with_off_cpu: bool) -> None:
             worst = [f"Worst: {finding_verdict(snapshot, each)}" for each in found.findings[:1]]
             yield from worst or [nothing_found(snapshot, selection, found)]
         if len(table := LatencyTable(snapshot, selection)):
-            sheet = latency_sheet(table, list(latency_rows(table, table.order()[:_ROWS])), seconds)
+            sheet = latency_sheet(table, table.order()[:_ROWS])
             yield sheet._replace(
                 title=f"Threads ({len(sheet.rows)} of {len(table)}; all with: perf-tui latency)"
             )

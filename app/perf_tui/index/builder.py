@@ -10,13 +10,13 @@ from perf_parsers.model.batch import EventBatch
 from perf_parsers.model.events import AuxData, CgroupPath, Ending, Gap, Ksymbol, Mmap
 from perf_parsers.model.info import TraceInfo
 from perf_parsers.native import Allocate, in_memory
-from perf_parsers.native.packing import Packed, Packer
+from perf_parsers.native.packing import Packed, pack
 from perf_parsers.native.rows import Numbers, Rows
 from perf_tui.index.lives import Lives, Settled
 from perf_tui.index.machine import Machine, first_switch_time
 from perf_tui.index.numbering import Numbering
 
-BATCH_EVENTS = 150_000
+BATCH_EVENTS = 100_000
 EVENTS_PER_OPEN_THREAD = 12
 RANGE_MARGIN_NS = 500_000_000  # so that a wait which crosses into the range can be explained
 
@@ -101,7 +101,6 @@ class IndexBuilder:
         )
         self._with_causes = with_causes
         self._allocate = allocate
-        self._packer = Packer(allocate)
         self._by_thread = Numbers(allocate)
         self._has_attached = False
 
@@ -112,6 +111,7 @@ class IndexBuilder:
         twin.numbering = self.numbering.fork()
         lives = Lives(in_memory, self.machine.lives.settled, self._with_causes)
         lives.replace(self.machine.lives.columns())
+        lives.has_been_told = self.machine.lives.has_been_told
         twin.machine = Machine(twin.numbering.threads, lives, self._with_causes)
         memoryview(twin.machine.on_cpu)[:] = memoryview(self.machine.on_cpu)
         twin.machine.cpu_count = self.machine.cpu_count
@@ -185,11 +185,7 @@ class IndexBuilder:
 
     def _pack(self, source: Rows, columns: dict[str, str], rows: Numbers) -> dict[str, Packed]:
         every = source.columns()
-        is_plain = rows.count == source.count and source is not self.machine.lives.settled
-        return {
-            name: self._packer.pack(every[own], None if is_plain else rows)
-            for name, own in columns.items()
-        }
+        return {name: pack(every[own], rows, self._allocate) for name, own in columns.items()}
 
     def _drop_before(self, time: int) -> None:
         del self.sealed[: bisect_left(self.sealed, time, key=attrgetter("end"))]

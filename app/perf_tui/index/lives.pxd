@@ -1,11 +1,5 @@
 cimport cython
 from perf_parsers.native.rows cimport Numbers, Rows
-from perf_tui.index.states cimport Closers, Edges, States
-
-cdef Closers Closer
-cdef Edges Edge
-cdef States State
-cdef long MAX_TIME, NO_STACK, NO_TASK, NO_EDGE, _TWINS_APART_NS
 
 @cython.final
 cdef class Settled(Rows):
@@ -18,6 +12,7 @@ cdef class Settled(Rows):
 cdef class Lives(Rows):
     cdef readonly Settled settled
     cdef bint _with_causes
+    cdef public bint has_been_told
     cdef public long latest_start
     cdef public long[::1] since, woken_at
     cdef public int[::1] peer, stack, waker, waker_stack, told_stack
@@ -36,6 +31,7 @@ cdef class Lives(Rows):
     cdef int bury(self, long thread) except -1 nogil
     cdef inline int open(self, long thread, long time, long edge, long cpu) except -1 nogil
     cdef int tell_of_next_switch_out(self, long thread, long edge, long stack) except -1 nogil
+    cdef inline int _forget_told(self, long thread) except -1 nogil
     cdef int tell_of_last_switch_out(self, long thread, long stack) except -1 nogil
     cdef int wake(self, long thread, long time, long cpu, long waker, long stack) except -1 nogil
     @cython.locals(is_twin=bint)
@@ -50,7 +46,9 @@ cdef class Lives(Rows):
     cdef inline long _add(
         self, long thread, long start, long end, long state, long end_cpu
     ) except -1 nogil
-    @cython.locals(places='long[::1]', owners='int[::1]', order='long[::1]', total=long)
+    @cython.locals(
+        places='unsigned long[::1]', owners='unsigned int[::1]', order='long[::1]', total=long
+    )
     cpdef group_settled(self, Numbers threads, Numbers bounds, Numbers rows)
 
 cdef inline bint _differ(long cpu, long other) noexcept nogil

@@ -57,6 +57,7 @@ class Lives(Rows):
         self.waker = zeros("i")
         self.waker_stack = zeros("i")
         # What samples have said of a switch-out whose record is still to come.
+        self.has_been_told = False
         self.told_edge = zeros("b")
         self.told_stack = zeros("i")
 
@@ -85,23 +86,24 @@ class Lives(Rows):
         edge = Edge.MIGRATED_IN if _differ(self.cpu[thread], cpu) else Edge.IN
         self.settle(thread, time, Closer.SWITCH_IN, cpu)
         self.open(thread, time, edge, cpu)
-        self.told_edge[thread], self.told_stack[thread] = Edge.OUT, NO_STACK
+        self._forget_told(thread)
 
     def switch_out(
         self, thread: int, time: int, edge: int, cpu: int, peer: int, stack: int
     ) -> None:
-        if self.told_edge[thread] != Edge.OUT:
+        if self.has_been_told and self.told_edge[thread] != Edge.OUT:
             edge = self.told_edge[thread]
-        if self.told_stack[thread] != NO_STACK:
+        if self.has_been_told and self.told_stack[thread] != NO_STACK:
             stack = self.told_stack[thread]
-        self.told_edge[thread], self.told_stack[thread] = Edge.OUT, NO_STACK
+        self._forget_told(thread)
         # A wake-up can overtake the yield that it is meant for. A preempt drops it.
         is_early = self.wakeups[thread] > 0 and edge in (Edge.SLEEP, Edge.BLOCK)
         is_early = is_early and not self.is_out(thread)
         self.settle(thread, time, Closer.SWITCH_OUT, cpu)
         self.open(thread, time, edge, cpu)
-        self.peer[thread] = self.waker[thread] if is_early else peer
-        self.stack[thread], self.was_woken_early[thread] = stack, is_early
+        self.was_woken_early[thread] = is_early
+        if self._with_causes:
+            self.peer[thread], self.stack[thread] = self.waker[thread] if is_early else peer, stack
         if edge == Edge.DEATH:
             self.bury(thread)
 
@@ -112,15 +114,21 @@ class Lives(Rows):
 
     def open(self, thread: int, time: int, edge: int, cpu: int) -> None:
         self.edge[thread], self.since[thread], self.cpu[thread] = edge, time, cpu
-        self.peer[thread], self.stack[thread] = NO_TASK, NO_STACK
         self.was_woken_early[thread] = False
+        if self._with_causes:
+            self.peer[thread], self.stack[thread] = NO_TASK, NO_STACK
 
     def tell_of_next_switch_out(self, thread: int, edge: int, stack: int) -> None:
         """A switch record comes after the samples that know its state and its stack."""
+        self.has_been_told = True
         if edge != Edge.OUT:
             self.told_edge[thread] = edge
         if stack != NO_STACK:
             self.told_stack[thread] = stack
+
+    def _forget_told(self, thread: int) -> None:
+        if self.has_been_told:
+            self.told_edge[thread], self.told_stack[thread] = Edge.OUT, NO_STACK
 
     def tell_of_last_switch_out(self, thread: int, stack: int) -> None:
         """sched_switch comes before them."""
@@ -199,11 +207,8 @@ class Lives(Rows):
                 self.settled.stack[row] = self.waker_stack[thread]
 
     def _add(self, thread: int, start: int, end: int, state: int, end_cpu: int) -> int:
-        row = self.settled.count
-        if row < self.settled.capacity:  # which spares a call into another module
-            self.settled.count += 1
-        else:
-            self.settled.add()
+        row = self.settled.count  # the caller has reserved the room
+        self.settled.count += 1
         self.settled.thread[row], self.settled.start[row] = thread, start
         self.settled.length[row] = max(end - start, 0)
         self.settled.state[row], self.settled.end_cpu[row] = state, end_cpu
@@ -229,8 +234,9 @@ class Lives(Rows):
         """The settled rows by thread: which threads have any, and where each one's begin."""
         threads.count = bounds.count = 0
         rows.resize(self.settled.count)
-        places, total = zeros("q", self.count), 0
-        owners, order = self.settled.thread[: self.settled.count], rows.values
+        places, total = zeros("Q", self.count), 0
+        owners = memoryview(self.settled.thread)[: self.settled.count].cast("B").cast("I")
+        order = rows.values
         with cython.nogil:
             for row in range(len(owners)):
                 places[owners[row]] += 1
@@ -241,8 +247,9 @@ class Lives(Rows):
                     places[thread], total = total, total + places[thread]
             bounds.append(total)
             for row in range(len(owners)):
-                place = places[owners[row]]
-                order[place], places[owners[row]] = row, place + 1
+                owner = owners[row]
+                place = places[owner]
+                order[place], places[owner] = row, place + 1
 
 
 def _differ(cpu: int, other: int) -> bool:

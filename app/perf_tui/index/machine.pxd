@@ -1,16 +1,8 @@
 cimport cython
 from perf_parsers.model.batch cimport EventBatch
-from perf_parsers.model.events cimport Kinds, Remarks
 from perf_parsers.native.rows cimport Numbers
 from perf_tui.index.lives cimport Lives
-from perf_tui.index.states cimport Closers, Edges
 from perf_tui.index.task_tables cimport Threads
-
-cdef Kinds Kind
-cdef Remarks Remark
-cdef Closers Closer
-cdef Edges Edge
-cdef long INTERRUPT, NO_SAMPLE, NO_STACK, NO_TASK, IDLE, UNSEEN, _SURELY_DEAD_NS
 
 @cython.final
 cdef class Machine:

@@ -81,6 +81,7 @@ class Machine:
 
     def fold(self, batch: EventBatch, silent_ends: Numbers) -> None:
         """Its tids have been numbered."""
+        self._make_room(batch.count)
         with cython.nogil:
             self._bury_exited(batch.time[0] - _SURELY_DEAD_NS)
             for row in range(batch.count):
@@ -97,6 +98,12 @@ class Machine:
                 thread = silent_ends.values[place]
                 self.lives.settle(thread, self.threads.ended[thread], Closer.SWITCH_OUT, -1)
                 self.lives.clear(thread)
+
+    def _make_room(self, events: int) -> None:
+        """An event opens two intervals at most. What is open, or ends unseen, makes up to three."""
+        needed = 2 * events + 3 * self.lives.count
+        if needed > self.lives.settled.capacity:
+            self.lives.settled.reserve(2 * needed)  # growing costs fresh pages, and room does not
 
     def _switch(self, batch: EventBatch, row: int) -> None:
         time, cpu, leaving, entering = (
@@ -199,6 +206,7 @@ class Machine:
 
     def close(self, end: int, blind_after: int, is_cut: bool) -> None:
         """Settles all that is open."""
+        self._make_room(0)
         with cython.nogil:
             self._bury_exited(end + 1)
             for thread in range(self.lives.count):

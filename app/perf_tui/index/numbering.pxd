@@ -1,13 +1,7 @@
 cimport cython
 from perf_parsers.model.batch cimport EventBatch
-from perf_parsers.model.events cimport Kinds, Remarks
 from perf_parsers.native.rows cimport Numbers
 from perf_tui.index.task_tables cimport Contexts, Spaces, Threads, TidTable
-
-cdef Kinds Kind
-cdef Remarks Remark
-cdef long MAX_TIME, NO_SAMPLE, LOW_HALF, IDLE, UNSEEN
-cdef long KERNEL_SPACE, NO_NAME, NO_PARENT, NO_PID, NO_SPACE
 
 @cython.final
 cdef class Numbering:

@@ -2,8 +2,6 @@
 
 from typing import TYPE_CHECKING
 
-from perf_parsers.native import Constants
-
 if TYPE_CHECKING:
     from perf_parsers.columns import Column
 
@@ -18,7 +16,7 @@ def is_any(codes: "Column", wanted: list[int]) -> "Column":
     return found
 
 
-class State(Constants):
+class State:
     RUNNING = 0
     PREEMPTED = 1
     WOKEN = 2
@@ -42,7 +40,7 @@ class State(Constants):
         return ~is_any(states, [State.RUNNING, State.UNKNOWN])
 
 
-class Edge(Constants):
+class Edge:
     """What began an interval."""
 
     IN = 0
@@ -71,7 +69,7 @@ class Edge(Constants):
         return is_any(edges, Edge.YIELDS)
 
 
-class Closer(Constants):
+class Closer:
     """What ends a thread's open intervals."""
 
     SWITCH_IN = 0

@@ -89,6 +89,12 @@ class Tasks:
         pairs = zip(*self._lists(self.columns, "tid", "parent_pid"), strict=True)
         return {pid: parent for pid, parent in pairs if parent != NO_PARENT}
 
+    def names_of(self, threads: Column) -> list[str]:
+        """Each one's `Thread.name`, without the work of making them all."""
+        names = map(self._names.__getitem__, self.columns["name"][threads].tolist())
+        pairs = zip(names, self.columns["tid"][threads].tolist(), strict=True)
+        return [f":{tid}" if name is None else name for name, tid in pairs]
+
     def _named(self, columns: dict[str, Column]) -> list[str | None]:
         return list(map(self._names.__getitem__, columns["name"].tolist()))
 

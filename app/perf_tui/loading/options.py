@@ -5,6 +5,8 @@ from enum import Enum
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from perf_parsers.model.events import Sampling
+
 if TYPE_CHECKING:
     from perf_tui.index.snapshot import Snapshot
 
@@ -14,7 +16,8 @@ class Detail(Enum):
 
     STATES = "enough for the latency table"
     SCHEDULE = "also who woke whom, and who held each CPU"
-    SAMPLES = "also samples, with their stacks"
+    STACKS = "also samples and their stacks, but few of the scheduler's that have none"
+    SAMPLES = "also those"
     RECORDS = "also where each raw record lies; pipes and zstd are spooled to a temporary file"
 
     @property
@@ -23,7 +26,13 @@ class Detail(Enum):
 
     @property
     def has_samples(self) -> bool:
-        return self in (Detail.SAMPLES, Detail.RECORDS)
+        return self not in (Detail.STATES, Detail.SCHEDULE)
+
+    @property
+    def sampling(self) -> Sampling:
+        if self is Detail.STACKS:
+            return Sampling.THINNED
+        return Sampling.ALL if self.has_samples else Sampling.NONE
 
     @property
     def has_records(self) -> bool:

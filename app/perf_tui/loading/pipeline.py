@@ -35,7 +35,7 @@ class Pipeline:
         self.reader = Reader(
             header,
             ReadOptions(
-                with_samples=options.detail.has_samples,
+                sampling=options.detail.sampling,
                 wanted_fields=wanted_fields,
                 keep_block=self._keep_block,
                 formats=options.formats,

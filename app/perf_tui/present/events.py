@@ -1,12 +1,119 @@
-"""An event's details on one line."""
+"""An event's details on one line, and many events as lines of a table."""
 
-from perf_tui.analysis.events.listing import EventRow
-from perf_tui.present.text import safe
+from collections.abc import Iterator, Mapping
+from itertools import groupby
+
+import numpy as np
+
+from perf_parsers.columns import Column
+from perf_parsers.interning import group_rows
+from perf_parsers.model.details import FieldGroup, Label
+from perf_parsers.model.events import Flag
+from perf_tui.analysis.events.listing import EventPage, EventRow
+from perf_tui.index.snapshot import Snapshot
+from perf_tui.present.cells import labelled, moment_parts, moments, rounded, texts, worded
+from perf_tui.present.text import fit, safe, shown_name
+from perf_tui.present.units import DASH, duration
+
+# Each column after the time has its heading, its width, and whether it is aligned right.
+_COLUMNS = (
+    *(("CPU", 3, True), ("Thread", 16, False), ("TID", 7, True), ("Event", 26, False)),
+    *(("Switch", 11, False), ("Wait", 8, True), ("Delay", 8, True), ("Run", 8, True)),
+)
+_LEAST_TIME_WIDTH = 15
+_NO_SWITCH = -2
+_FEW = 32
+
+
+def _layout(fields: Mapping[str, object]) -> list[tuple[str, str]]:
+    """The fields that are shown, each with the text before it."""
+    if {"prev_comm", "prev_state", "next_comm", "next_pid", "next_prio"} <= fields.keys():
+        # Who leaves is in the row already.
+        return [
+            ("", "prev_state"),
+            (" → ", "next_comm"),
+            (" (", "next_pid"),
+            (") prio=", "next_prio"),
+        ]
+    return [(f"{' ' * (place > 0)}{name}=", name) for place, name in enumerate(fields)]
 
 
 def fields_text(row: EventRow) -> str:
-    fields = row.fields
-    if "prev_comm" in fields and "next_comm" in fields:  # who leaves is in the row already
-        next_task = f"{fields['next_comm']} ({fields.get('next_pid')})"
-        return safe(f"{fields.get('prev_state')} → {next_task} prio={fields.get('next_prio')}")
-    return safe(" ".join(f"{name}={value}" for name, value in fields.items()))
+    return safe("".join(f"{before}{row.fields[name]}" for before, name in _layout(row.fields)))
+
+
+class EventTable:
+    def __init__(self, snapshot: Snapshot, wall_clock_offset: int | None) -> None:
+        self._tids = np.append(snapshot.tids, [-1, -1])  # for the negative thread numbers
+        self._offset = wall_clock_offset
+        last = moments(np.array([snapshot.recording.last_time or 0]), wall_clock_offset)[0]
+        self._time_width = max(len(last), _LEAST_TIME_WIDTH)
+
+    def heading(self) -> str:
+        return "  ".join(
+            ["Time".rjust(self._time_width), *(fit(*each) for each in _COLUMNS), "Fields"]
+        )
+
+    def text(self, page: EventPage) -> str:
+        """A line for each event. It is put together from pieces, of which many rows share each."""
+        samples = page.samples
+        times = np.where(samples.flags & Flag.UNTIMED, -1, samples.time)
+        columns = [*moment_parts(times, self._offset, self._time_width), *self._cells(page)]
+        fields = [_field_pieces(group) for group in page.groups]
+        pieces = np.empty((len(samples), len(columns) + max(map(len, fields)) + 1), object)
+        for place, label in enumerate(columns):
+            pieces[:, place] = texts(label)
+        pieces[:, len(columns) : -1], pieces[:, -1] = "", "\n"
+        for group, labels in zip(page.groups, fields, strict=True):
+            for place, label in enumerate(labels, len(columns)):
+                pieces[group.rows, place] = texts(label)
+        pieces[-1, -1] = ""
+        text = "".join(pieces.ravel().tolist())
+        if all(labels and all(map(_ends_visibly, labels[-1].values)) for labels in fields):
+            return text
+        return "\n".join(map(str.rstrip, text.split("\n")))
+
+    def _cells(self, page: EventPage) -> Iterator[Label]:
+        cpus, tids = labelled(page.samples.cpu), labelled(self._tids[page.samples.tid])
+        lengths = (
+            np.where(page.run < 0, _NO_SWITCH, each) for each in (page.wait, page.delay, page.run)
+        )
+        cells = [
+            worded(cpus, lambda cpu: str(cpu) if cpu >= 0 else DASH),
+            *(worded(page.comms, shown_name), worded(tids, str), worded(page.names, safe)),
+            page.switches,
+            *(worded(rounded(each), _length) for each in lengths),
+        ]
+        fitted = [
+            Label([f"  {fit(text, width, is_right)}" for text in label.values], label.places)
+            for label, (_, width, is_right) in zip(cells, _COLUMNS, strict=True)
+        ]
+        yield _joined(fitted[:-3])
+        yield from fitted[-3:-1]
+        yield worded(fitted[-1], "{}  ".format)
+
+
+def _length(nanoseconds: int) -> str:
+    return "" if nanoseconds == _NO_SWITCH else duration(nanoseconds)
+
+
+def _ends_visibly(text: str) -> bool:
+    return bool(text[-1:].strip())
+
+
+def _joined(labels: list[Label]) -> Label:
+    places, firsts = group_rows(*(label.places for label in labels))
+    parts = (texts(Label(label.values, label.places[firsts])).tolist() for label in labels)
+    return Label(list(map("".join, zip(*parts, strict=True))), places)
+
+
+def _field_pieces(group: FieldGroup) -> list[Label]:
+    """Fields that have few values become one piece with their neighbours."""
+
+    def piece(before: str, values: Column | Label) -> Label:
+        label, before = values if isinstance(values, Label) else labelled(values), safe(before)
+        return worded(label, lambda value: before + safe(str(value)))
+
+    labels = [piece(before, group.fields[name]) for before, name in _layout(group.fields)]
+    runs = groupby(labels, key=lambda label: len(label.values) <= _FEW)
+    return [each for is_few, run in runs for each in ([_joined(list(run))] if is_few else run)]

@@ -1,6 +1,7 @@
 """A table of text, and its layout in a given width."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from itertools import repeat
 from typing import NamedTuple
 
 from perf_tui.present.text import fit, is_plain, safe, width
@@ -16,27 +17,20 @@ class Sheet(NamedTuple):
 
 def sheet_lines(sheet: Sheet, most: int = 60) -> Iterator[str]:
     """Only the last column may be wider than `most`."""
-    rows: list[Sequence[str]] = [[heading.lstrip(">") for heading in sheet.headings]]
-    rows += [row if "".join(row).isprintable() else list(map(safe, row)) for row in sheet.rows]
-    widths = [min(_widest(column), most) for column in zip(*rows, strict=True)]
-    yield from aligned(rows if any(rows[0]) else rows[1:], sheet.headings, widths)
+    names = [heading.lstrip(">") for heading in sheet.headings]
+    columns: list[Sequence[str]] = []
+    for heading, cells in zip(sheet.headings, zip(names, *sheet.rows, strict=True), strict=True):
+        shown = cells if "".join(cells).isprintable() else list(map(safe, cells))
+        is_right, is_last = heading.startswith(">"), len(columns) == len(names) - 1
+        columns.append(shown if is_last and not is_right else _aligned(shown, most, is_right))
+    lines = map(str.rstrip, map("  ".join, zip(*columns, strict=True)))
+    if not any(names):
+        next(lines, None)
+    return lines
 
 
-def _widest(cells: Sequence[str]) -> int:
-    return max(map(len if is_plain("".join(cells)) else width, cells))
-
-
-def aligned(
-    rows: Iterable[Sequence[str]], headings: Sequence[str], widths: Sequence[int]
-) -> Iterator[str]:
-    sides = [heading.startswith(">") for heading in headings]
-    template = "  ".join(
-        f"{{:{'<>'[side]}{cells}}}" for side, cells in zip(sides, widths, strict=True)
-    )
-    whole = len(template.format(*[""] * len(widths)))
-    for row in rows:
-        line = template.format(*row)
-        if len(line) != whole or not is_plain(line):
-            cells = [fit(*cell) for cell in zip(row, widths, sides, strict=True)]
-            line = "  ".join(cells if sides[-1] else [*cells[:-1], row[-1]])
-        yield line.rstrip()
+def _aligned(cells: Sequence[str], most: int, is_right: bool) -> list[str]:
+    if is_plain("".join(cells)) and (widest := max(map(len, cells))) <= most:
+        return list(map(str.rjust if is_right else str.ljust, cells, repeat(widest)))
+    widest = min(max(map(width, cells)), most)
+    return [fit(cell, widest, is_right) for cell in cells]

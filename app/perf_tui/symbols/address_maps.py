@@ -6,7 +6,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from perf_parsers.columns import Column, run_starts
+from perf_parsers.columns import Column
 from perf_parsers.limits import MAX_TIME
 from perf_parsers.model.events import Mmap
 from perf_tui.index.snapshot import Snapshot
@@ -100,8 +100,8 @@ class AddressMaps:
 
     def _epochs_of(self, space: int) -> list[int]:
         if space not in self._epochs:
-            times = np.sort(_layout_of(self._maps_until(space, MAX_TIME)).replaced_at)
-            self._epochs[space] = [time for time in times[run_starts(times)].tolist() if time]
+            times = _layout_of(self._maps_until(space, MAX_TIME)).replaced_at
+            self._epochs[space] = sorted(set(times) - {0})
         return self._epochs[space]
 
     def _maps_until(self, space: int, time: int) -> tuple[Mmap, ...]:

@@ -1,9 +1,6 @@
 cimport cython
 from perf_parsers.native.rows cimport Rows
 
-cdef struct Ops:
-    long END, REGISTER, CONSTANT, DEREF, DROP, PLUS, MINUS, MUL, AND, SHL, GE
-
 @cython.final
 cdef class Steps(Rows):
     cdef public long[::1] op, number

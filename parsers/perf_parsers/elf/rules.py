@@ -2,15 +2,13 @@
 
 from typing import Any, NamedTuple, TypeAlias
 
-from perf_parsers.native import Constants
-
 # A DWARF expression, as (operation, arguments...). The frame's address starts on its stack.
 Program: TypeAlias = tuple[tuple[Any, ...], ...]
 
 MOST_STEPS = 64
 
 
-class Op(Constants):
+class Op:
     """The operations of a `Program` that we can do, by their names there."""
 
     UNKNOWN = 0

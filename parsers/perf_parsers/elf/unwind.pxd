@@ -1,14 +1,8 @@
 cimport cython
-from perf_parsers.elf.rule_table cimport Ops, RuleTable
-from perf_parsers.model.events cimport Modes
+from perf_parsers.elf.rule_table cimport RuleTable
 from perf_parsers.model.stack_table cimport StackTable
 from perf_parsers.native.hash_table cimport HashTable
 from perf_parsers.native.rows cimport Numbers, Rows
-
-cdef Ops Op
-cdef Modes Mode
-cdef unsigned long ALL_BITS, HASH_FACTOR
-cdef long REGISTERS, MOST_STEPS, _MOST_FRAMES
 
 @cython.final
 cdef class KnownMaps(Rows):

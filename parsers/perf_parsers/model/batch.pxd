@@ -1,5 +1,5 @@
 cimport cython
-from perf_parsers.native.rows cimport Numbers, Rows
+from perf_parsers.native.rows cimport Rows
 
 @cython.final
 cdef class EventBatch(Rows):
@@ -10,7 +10,8 @@ cdef class EventBatch(Rows):
     cdef public int[::1] tid, other, sampled_tid, stack
     cdef public short[::1] cpu, event, sampled_cpu
     cdef public signed char[::1] kind, remark, priority_in, priority_out, has_callers, flags
-    cdef int copy_rows(self, EventBatch source, Numbers rows) except -1 nogil
+    cdef int copy_rows(self, EventBatch source, unsigned long[::1] rows) except -1 nogil
+    cdef inline int _copy_sample(self, EventBatch source, size_t row, size_t to) except -1 nogil
 
 ctypedef fused number:
     long
@@ -18,5 +19,4 @@ ctypedef fused number:
     short
     signed char
 
-@cython.locals(to=size_t)
-cdef inline int _take(number[::1] source, long[::1] rows, number[::1] target, size_t count) except -1 nogil
+cdef int _take(number[::1] source, unsigned long[::1] rows, number[::1] target) except -1 nogil

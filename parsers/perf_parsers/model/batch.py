@@ -2,8 +2,9 @@
 
 from typing import Any
 
+from perf_parsers.model.events import NO_SAMPLE
 from perf_parsers.native import Allocate, in_memory, zeros
-from perf_parsers.native.rows import Numbers, Rows
+from perf_parsers.native.rows import Rows
 
 
 class EventBatch(Rows):
@@ -36,28 +37,35 @@ class EventBatch(Rows):
         self.flags = zeros("b")
         self.address = zeros("q")  # of the raw record, or -1
 
-    def copy_rows(self, source: "EventBatch", rows: Numbers) -> None:
+    def copy_rows(self, source: "EventBatch", rows: memoryview) -> None:
         """It has to have the room."""
-        self.count = rows.count
-        _take(source.time, rows.values, self.time, self.count)
-        _take(source.kind, rows.values, self.kind, self.count)
-        _take(source.remark, rows.values, self.remark, self.count)
-        _take(source.cpu, rows.values, self.cpu, self.count)
-        _take(source.tid, rows.values, self.tid, self.count)
-        _take(source.other, rows.values, self.other, self.count)
-        _take(source.value, rows.values, self.value, self.count)
-        _take(source.priority_in, rows.values, self.priority_in, self.count)
-        _take(source.priority_out, rows.values, self.priority_out, self.count)
+        self.count = len(rows)
+        _take(source.time, rows, self.time)
+        _take(source.kind, rows, self.kind)
+        _take(source.remark, rows, self.remark)
+        _take(source.cpu, rows, self.cpu)
+        _take(source.tid, rows, self.tid)
+        _take(source.other, rows, self.other)
+        _take(source.value, rows, self.value)
+        _take(source.priority_in, rows, self.priority_in)
+        _take(source.priority_out, rows, self.priority_out)
         if self.with_samples:
-            _take(source.event, rows.values, self.event, self.count)
-            _take(source.sampled_tid, rows.values, self.sampled_tid, self.count)
-            _take(source.sampled_cpu, rows.values, self.sampled_cpu, self.count)
-            _take(source.stack, rows.values, self.stack, self.count)
-            _take(source.has_callers, rows.values, self.has_callers, self.count)
-            _take(source.flags, rows.values, self.flags, self.count)
-            _take(source.address, rows.values, self.address, self.count)
+            _take(source.event, rows, self.event)
+            _take(source.has_callers, rows, self.has_callers)
+            for to in range(len(rows)):
+                if self.event[to] != NO_SAMPLE or self.has_callers[to]:
+                    self._copy_sample(source, rows[to], to)
+
+    def _copy_sample(self, source: "EventBatch", row: int, to: int) -> None:
+        self.sampled_tid[to], self.sampled_cpu[to] = (
+            source.sampled_tid[row],
+            source.sampled_cpu[row],
+        )
+        self.stack[to], self.flags[to] = source.stack[row], source.flags[row]
+        self.address[to] = source.address[row]
 
 
-def _take(source: memoryview, rows: memoryview, target: memoryview, count: int) -> None:
-    for to in range(count):
-        target[to] = source[rows[to]]
+def _take(source: memoryview, rows: memoryview, target: memoryview) -> None:
+    if len(rows) <= len(target):  # which lets the compiler drop their checks
+        for to in range(len(rows)):
+            target[to] = source[rows[to]]

@@ -1,9 +1,7 @@
 """What the rows of an `EventBatch` mean, and what comes with them."""
 
-from enum import IntEnum
+from enum import Enum, IntEnum
 from typing import NamedTuple, TypeAlias
-
-from perf_parsers.native import Constants
 
 NO_TASK = -1
 INTERRUPT = -2
@@ -15,7 +13,7 @@ ANY_CPU = -1
 FIRST_COPY = 1 << 30  # added to the number of a stack that ends in a copy of the user stack
 
 
-class Kind(Constants):
+class Kind:
     """In a pid namespace, tids from tracepoints' payloads are global. The others are local."""
 
     NONE = 0  # only a sample
@@ -39,7 +37,7 @@ class Kind(Constants):
     TAKE_OVER = 18  # what the index makes of a COMM with which `tid` takes its leader's place
 
 
-class Remark(Constants):
+class Remark:
     NONE = 0  # of a SWITCH: the thread stays runnable
     SLEEPS = 1
     BLOCKS = 2
@@ -52,12 +50,12 @@ class Remark(Constants):
     COUNT = 9
 
 
-class Flag(Constants):
+class Flag:
     OFF_CPU = 1
     UNTIMED = 2  # the time only keeps the row in its place
 
 
-class Mode(Constants):
+class Mode:
     """Whose code a frame is in."""
 
     OTHER = 0  # a hypervisor's or a guest's
@@ -67,6 +65,14 @@ class Mode(Constants):
     DEFERRED = 3  # the address is the key of a chain that was recorded later
     COPIED = 4  # the address stands for the frames that a copy of the stack unwinds to
     TRUNCATED = 5  # unwinding had to stop here
+
+
+class Sampling(Enum):
+    """Which samples become rows. All are counted."""
+
+    NONE = "none"
+    THINNED = "all, but only a few of those of the scheduler's tracepoints that have no stack"
+    ALL = "all"
 
 
 class Mmap(NamedTuple):

@@ -2,8 +2,6 @@ cimport cython
 from perf_parsers.model.batch cimport EventBatch
 from perf_parsers.native.rows cimport Numbers, Rows
 
-cdef long MAX_TIME, NO_SAMPLE, NO_TASK, _MOST_RUNS
-
 @cython.final
 cdef class Runs(Rows):
     cdef public long[::1] first, stop, stream
@@ -27,8 +25,8 @@ cdef class Reorderer:
     cdef inline long _second_time(self) except -1 nogil
     cdef long add_fact(self, long time, long kind, long tid, long value) except -1 nogil
     cdef int _grow(self) except -1 with gil
+    @cython.locals(rows='unsigned long[::1]')
     cdef _fill(self, EventBatch batch, long before, long most, bint releases)
-    cdef int _make_room(self, EventBatch batch) except -1 with gil
     cdef int _merge(self, long before, long most) except -1 nogil
     cdef inline int _sink(self, long place, long time, long rank) except -1 nogil
     cdef inline bint _precedes(self, long place, long time, long rank) except -1 nogil

@@ -14,7 +14,7 @@ else:
     from perf_parsers.native import uncompiled as cython
 
 _MOST_RUNS = 1 << 40
-_LEAST_CAPACITY = 1 << 10
+_LEAST_CAPACITY, _USUAL_CAPACITY = 1 << 10, 1 << 18
 
 
 class Runs(Rows):
@@ -92,11 +92,16 @@ class Reorderer:
         return row
 
     def _grow(self) -> None:
-        """With two copies of the ring in a row, every event is where its number says."""
-        size = self.ring.count
-        self.ring.resize(2 * size)
-        for column in self.ring.columns().values():
-            column[size:] = column[:size]
+        """Fresh pages are costly, so the steps are few, and nothing else is written."""
+        before, size = self.ring.columns(), self.ring.count
+        self.ring.count = 0
+        self.ring.resize(size * (16 if size < _USUAL_CAPACITY else 2))
+        cut = self._oldest & size - 1  # where the oldest events lie; the newest are before them
+        older = self._oldest & self.ring.count - 1
+        newer = self._oldest + size - cut & self.ring.count - 1
+        for name, column in self.ring.columns().items():
+            column[older : older + size - cut] = before[name][cut:]
+            column[newer : newer + cut] = before[name][:cut]
 
     def release(self, batch: EventBatch, before: int, most: int) -> None:
         """Moves the events from before that time into the batch. One time is never split."""
@@ -119,13 +124,11 @@ class Reorderer:
             self._merge(before, most)
             if releases:
                 self._drop_merged()
-            if self._merged.count > batch.capacity:
-                self._make_room(batch)
-            batch.copy_rows(self.ring, self._merged)
-
-    def _make_room(self, batch: EventBatch) -> None:
-        batch.count = 0
-        batch.reserve(self._merged.count + self._merged.count // 2)
+        batch.count, rows = 0, self._merged.view().cast("B").cast("Q")
+        if len(rows) > batch.capacity:
+            batch.reserve(len(rows) * 2)  # pages that are never written cost nothing
+        with cython.nogil:
+            batch.copy_rows(self.ring, rows)
 
     def _merge(self, before: int, most: int) -> None:
         mask, last = self.ring.count - 1, -1

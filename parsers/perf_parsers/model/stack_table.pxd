@@ -2,8 +2,6 @@ cimport cython
 from perf_parsers.native.hash_table cimport HashTable
 from perf_parsers.native.rows cimport Rows
 
-cdef long FIRST_COPY
-
 cdef class Chains(Rows):
     cdef public long[::1] serial, first
     cdef public int[::1] depth

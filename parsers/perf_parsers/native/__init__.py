@@ -17,15 +17,6 @@ _WORTH_A_MAP = 1 << 17
 Allocate = Callable[[int], memoryview]  # so many writable bytes of zeros
 
 
-class _ByName(type):
-    def __getitem__(cls, name: str) -> Any:
-        return getattr(cls, name)
-
-
-class Constants(metaclass=_ByName):
-    """Named numbers. A compiled module that imports them gets them as a C struct."""
-
-
 def in_memory(size: int) -> memoryview:
     """A large one costs only the pages that are written."""
     if size < _WORTH_A_MAP:

@@ -1,8 +1,6 @@
 cimport cython
 from perf_parsers.native.rows cimport Numbers
 
-cdef unsigned long ALL_BITS, HASH_FACTOR
-
 @cython.final
 cdef class HashTable:
     cdef public long count

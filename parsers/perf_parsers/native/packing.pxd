@@ -1,36 +1,34 @@
 cimport cython
 from perf_parsers.native.rows cimport Numbers
 
-cdef long LOW_HALF
-
 ctypedef fused signed_number:
     long
     int
     short
     signed char
 
-ctypedef fused narrow:
+ctypedef fused offset_type:
+    long
     unsigned int
     unsigned short
     unsigned char
 
-@cython.final
-cdef class Packer:
-    cdef object _allocate
-    cdef Numbers _scratch
-    @cython.locals(
-        longs='long[::1]', ints='int[::1]', shorts='short[::1]', chars='signed char[::1]',
-        long_room='long[::1]', int_room='int[::1]', short_room='short[::1]',
-        char_room='signed char[::1]',
-    )
-    cpdef pack(self, column, Numbers rows=*)
+@cython.locals(
+    picked='unsigned long[::1]',
+    longs='long[::1]', ints='int[::1]', shorts='short[::1]', chars='signed char[::1]',
+)
+cpdef pack(column, Numbers rows, allocate)
 
 @cython.locals(
     low=long, high=long, spread=object, base=long,
     ints='unsigned int[::1]', shorts='unsigned short[::1]', chars='unsigned char[::1]',
 )
-cdef _pack(Packer packer, signed_number[::1] values, Numbers rows, signed_number[::1] room)
-cdef _bounds(signed_number[::1] values)
-cdef _take(signed_number[::1] values, long[::1] rows, signed_number[::1] picked)
-cdef _subtract(signed_number[::1] values, long base, narrow[::1] offsets)
-cdef _subtract_or_list(long[::1] values, long base, unsigned int[::1] offsets, Numbers apart)
+cdef _pack(signed_number[::1] values, unsigned long[::1] rows, allocate)
+
+@cython.locals(apart=Numbers, base=long, offsets='unsigned int[::1]', plain='long[::1]')
+cdef _pack_wide(long[::1] values, unsigned long[::1] rows, long low, long high, allocate)
+cdef _bounds(signed_number[::1] values, unsigned long[::1] rows)
+cdef _subtract(signed_number[::1] values, unsigned long[::1] rows, long base, offset_type[::1] offsets)
+cdef _subtract_or_list(
+    long[::1] values, unsigned long[::1] rows, long base, unsigned int[::1] offsets, Numbers apart
+)

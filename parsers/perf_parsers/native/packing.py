@@ -31,98 +31,89 @@ class Packed:
         self.outlier_rows = self.outliers = _NONE
 
 
-class Packer:
-    def __init__(self, allocate: Allocate) -> None:
-        self._allocate = allocate
-        self._scratch = Numbers()
-
-    def pack(self, column: memoryview, rows: Numbers | None = None) -> Packed:
-        """These rows of the column, in this order; or all. Each branch is for one C type."""
-        column = memoryview(column)
-        if not (len(column) if rows is None else rows.count):
-            return Packed(0, 0)
-        self._scratch.resize(0 if rows is None else rows.count)
-        room = self._scratch.view().cast("B").cast(column.format)[: self._scratch.count]
-        if column.format == "q":
-            longs, long_room = column, room
-            return _pack(self, longs, rows, long_room)
-        if column.format == "i":
-            ints, int_room = column, room
-            return _pack(self, ints, rows, int_room)
-        if column.format == "h":
-            shorts, short_room = column, room
-            return _pack(self, shorts, rows, short_room)
-        chars, char_room = column, room
-        return _pack(self, chars, rows, char_room)
+def pack(column: memoryview, rows: Numbers, allocate: Allocate) -> Packed:
+    """These rows of the column, in this order. Each branch is for one C type."""
+    column, picked = memoryview(column), rows.view().cast("B").cast("Q")
+    if not rows.count:
+        return Packed(0, 0)
+    if column.format == "q":
+        longs = column
+        return _pack(longs, picked, allocate)
+    if column.format == "i":
+        ints = column
+        return _pack(ints, picked, allocate)
+    if column.format == "h":
+        shorts = column
+        return _pack(shorts, picked, allocate)
+    chars = column
+    return _pack(chars, picked, allocate)
 
 
-def _pack(packer: Packer, values: memoryview, rows: Numbers | None, room: memoryview) -> Packed:
-    is_all = rows is None or rows.count == len(values)
-    low, high = _bounds(values) if is_all else (0, 1)
-    if rows is not None and low != high:
-        _take(values, rows.values, room)
-        values = room
-        low, high = (low, high) if is_all else _bounds(values)
-    count, spread = len(values), int(high) - int(low)
+def _pack(values: memoryview, rows: memoryview, allocate: Allocate) -> Packed:
+    low, high = _bounds(values, rows)
+    count, spread = len(rows), int(high) - int(low)
     if not spread:
         return Packed(count, low)
     if spread < 1 << 8:
-        chars, base = zeros("B", count, packer._allocate), 0 if low >= 0 and high < 1 << 8 else low
-        _subtract(values, base, chars)
+        chars, base = zeros("B", count, allocate), 0 if low >= 0 and high < 1 << 8 else low
+        _subtract(values, rows, base, chars)
         return Packed(count, base, memoryview(chars))
     if spread < 1 << 16:
-        shorts = zeros("H", count, packer._allocate)
-        _subtract(values, low, shorts)
+        shorts = zeros("H", count, allocate)
+        _subtract(values, rows, low, shorts)
         return Packed(count, low, memoryview(shorts))
-    if spread < LOW_HALF:
-        ints = zeros("I", count, packer._allocate)
-        _subtract(values, low, ints)
-        return Packed(count, low, memoryview(ints))
-    return _pack_wide(memoryview(values), low, high, packer._allocate)
+    if spread <= LOW_HALF:
+        ints, base = zeros("I", count, allocate), 0 if low >= 0 and high <= LOW_HALF else low
+        _subtract(values, rows, base, ints)
+        return Packed(count, base, memoryview(ints))
+    return _pack_wide(memoryview(values), rows, low, high, allocate)
 
 
-def _pack_wide(values: memoryview, low: int, high: int, allocate: Allocate) -> Packed:
-    count = len(values)
-    if values.format == "q" and low > -_SAFE and high < _SAFE:
-        base, apart = max(values[count // 2] - (LOW_HALF >> 1), low), Numbers()
+def _pack_wide(
+    values: memoryview, rows: memoryview, low: int, high: int, allocate: Allocate
+) -> Packed:
+    count, apart = len(rows), Numbers()
+    if low > -_SAFE and high < _SAFE:
+        base = max(values[rows[count // 2]] - (LOW_HALF >> 1), low)
         offsets = zeros("I", count, allocate)
-        _subtract_or_list(values, base, offsets, apart)
+        _subtract_or_list(values, rows, base, offsets, apart)
         if apart.count * _MOST_OUTLIERS <= count:
-            packed = Packed(count, base, offsets)
+            packed = Packed(count, base, memoryview(offsets))
             packed.outlier_rows = Numbers.of(apart.tolist()).view()
-            packed.outliers = Numbers.of([values[row] for row in apart.tolist()]).view()
+            packed.outliers = Numbers.of([values[rows[place]] for place in apart.tolist()]).view()
             return packed
-    plain = zeros(values.format, count, allocate)
-    plain[:] = values
-    return Packed(count, 0, plain)
+    plain = zeros("q", count, allocate)
+    base = 0
+    _subtract(values, rows, base, plain)
+    return Packed(count, 0, memoryview(plain))
 
 
-def _bounds(values: memoryview) -> tuple[int, int]:
-    low = high = values[0]
+def _bounds(values: memoryview, rows: memoryview) -> tuple[int, int]:
+    low = high = values[rows[0]]
     with cython.nogil:
-        for row in range(len(values)):
-            low, high = min(low, values[row]), max(high, values[row])
+        if len(rows) == len(values):  # all of them, which is quicker in their own order
+            for row in range(len(values)):
+                low, high = min(low, values[row]), max(high, values[row])
+        else:
+            for place in range(len(rows)):
+                low, high = min(low, values[rows[place]]), max(high, values[rows[place]])
     return low, high
 
 
-def _take(values: memoryview, rows: memoryview, picked: memoryview) -> None:
-    with cython.nogil:
-        for place in range(len(picked)):
-            picked[place] = values[rows[place]]
-
-
-def _subtract(values: memoryview, base: int, offsets: memoryview) -> None:
-    if len(offsets) == len(values):  # which lets the compiler drop the checks, and use vectors
+def _subtract(values: memoryview, rows: memoryview, base: int, offsets: memoryview) -> None:
+    if len(offsets) == len(rows):  # which lets the compiler drop their checks
         with cython.nogil:
-            for row in range(len(values)):
-                offsets[row] = values[row] - base
+            for place in range(len(rows)):
+                offsets[place] = values[rows[place]] - base
 
 
-def _subtract_or_list(values: memoryview, base: int, offsets: memoryview, apart: Numbers) -> None:
+def _subtract_or_list(
+    values: memoryview, rows: memoryview, base: int, offsets: memoryview, apart: Numbers
+) -> None:
     with cython.nogil:
-        for row in range(len(values)):
-            offset = values[row] - base
+        for place in range(len(rows)):
+            offset = values[rows[place]] - base
             if not 0 <= offset < LOW_HALF:
                 offset = LOW_HALF
-                apart.append(row)
-            offsets[row] = offset
+                apart.append(place)
+            offsets[place] = offset

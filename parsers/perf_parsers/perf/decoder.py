@@ -21,18 +21,24 @@ from perf_parsers.perf.abi import (
     PERF_RECORD_LOST_SAMPLES,
     PERF_RECORD_MISC_CPUMODE_MASK,
     PERF_RECORD_MISC_KERNEL,
+    PERF_RECORD_MISC_MMAP_DATA,
     PERF_RECORD_MISC_SWITCH_OUT,
     PERF_RECORD_MISC_SWITCH_OUT_PREEMPT,
+    PERF_RECORD_MISC_USER,
     PERF_RECORD_MMAP,
     PERF_RECORD_MMAP2,
     PERF_RECORD_SAMPLE,
     PERF_RECORD_SWITCH,
     PERF_RECORD_SWITCH_CPU_WIDE,
+    PERF_SAMPLE_CGROUP,
+    PROT_EXEC,
 )
+from perf_parsers.perf.description import Description
 from perf_parsers.perf.layout import Record
 from perf_parsers.perf.plans import Plans
 from perf_parsers.perf.rounds import Rounds
 from perf_parsers.perf.sample_decoder import SampleDecoder
+from perf_parsers.perf.skimmer import Skimmer
 from perf_parsers.perf.task_decoder import TaskDecoder
 from perf_parsers.perf.tracepoint_decoder import TracepointDecoder
 
@@ -42,6 +48,8 @@ else:
     from perf_parsers.native import uncompiled as cython
 
 _NESTING_NS = 50_000  # an interrupt can write its record before one that was stamped earlier
+_NO_END = 1 << 62
+_PROTECTION_AT = 64  # in a PERF_RECORD_MMAP2
 
 
 class RareRecords(Rows):
@@ -66,6 +74,7 @@ class Decoder:
         self.tasks = TaskDecoder(record, order)
         self.tracepoints = TracepointDecoder(record, order, self.tasks, plans)
         self.samples = SampleDecoder(record, order, stacks, plans)
+        self._skimmer = Skimmer(record, self.tasks, self.tracepoints)
         self.rare = RareRecords()
         self.counts = zeros("q", LAST_KERNEL_RECORD + 1)  # by type
         self.malformed = self.late = 0
@@ -78,48 +87,66 @@ class Decoder:
         self._is_timed = False
         self._plans, self._has_times, self._has_switch_tracepoint = plans, True, False
 
-    def follow(self, plans: Plans, has_times: bool, has_switch_tracepoint: bool) -> None:
+    def follow(self, description: Description, plans: Plans) -> None:
         self._plans = self.tracepoints.plans = self.samples.plans = plans
-        for event in range(plans.count):
-            is_only_counted = plans.is_only_counted(event) and not self._order.ring.with_samples
-            self._record.layouts.is_only_counted[event] = is_only_counted
-        self._has_times = has_times
-        self._has_switch_tracepoint = has_switch_tracepoint
+        self._skimmer.follow(description, plans, self.samples.counts, self._order.ring.with_samples)
+        self._has_times = description.has_times
+        self._has_switch_tracepoint = description.tracepoint("sched:sched_switch") is not None
 
     def decode(self, starts: memoryview, round_ends: memoryview, rounds: Rounds) -> None:
         """The records that begin at these places of the buffer that `record` uses."""
-        self._rounds, self.rare.count, ended = rounds, 0, 0
+        self._rounds, self.rare.count, row = rounds, 0, 0
         with cython.nogil:
-            for row in range(len(starts)):
-                while ended < len(round_ends) and round_ends[ended] <= starts[row]:
-                    rounds.end_round()
-                    ended += 1
-                self._decode_record(starts[row])
-            for _ in range(ended, len(round_ends)):
+            for ended in range(len(round_ends)):
+                row = self._decode_before(round_ends[ended], starts, row)
                 rounds.end_round()
+            self._decode_before(_NO_END, starts, row)
 
-    def _decode_record(self, start: int) -> None:
-        added = self._order.added
+    def _decode_before(self, stop: int, starts: memoryview, row: int) -> int:
+        while row < len(starts) and starts[row] < stop:
+            row += 1
+            if self._decode_record(starts[row - 1]) and self._skimmer.learn():
+                row = self._skim(starts, row, stop)
+        return row
+
+    def _decode_record(self, start: int) -> bool:
+        """Returns whether it was a sample, with a time, and not late."""
+        added, is_sample = self._order.added, False
         if not self._record.read(start):
             self.malformed += 1
             time, self._is_timed = self._rounds.latest, False
         elif self._record.type == PERF_RECORD_SAMPLE:
-            time = self._place_in_time()
-            self._sample(time)
+            time, is_sample = self._place_in_time(), True
+            self._note_activity(time, True)
+            self._sample(self._record.event, time, max(time, self._order.released_before))
         else:
             time = self._place_in_time()
             self._side_record(time)
         self.counts[self._record.type] += 1
-        self._extend_run(time)
-        if time < self._order.released_before and self._order.added > added:
-            self.late += 1
+        self._extend_run(time, self._record.end - start)
+        if time < self._order.released_before:
+            self.late += self._order.added > added
+            return False
+        return is_sample and self._is_timed
 
-    def _extend_run(self, time: int) -> None:
+    def _skim(self, starts: memoryview, first: int, stop: int) -> int:
+        cpu = self._rounds.last_cpu
+        row = self._skimmer.skim(starts, first, stop, self._rounds.last_time, cpu)
+        if self._skimmer.last_switch:
+            self._rounds.note_switch(self._skimmer.last_switch, cpu)
+        time = self._skimmer.last_time
+        self.last_time = max(self.last_time, time)
+        self._note_activity(time, True)
+        self._extend_run(time, self._skimmer.size)
+        self.counts[PERF_RECORD_SAMPLE] += row - first
+        return row
+
+    def _extend_run(self, time: int, size: int) -> None:
         """Where time goes back, another CPU's records begin."""
         if self._rounds.last_time - time > _NESTING_NS:
             self._rounds.end_run()
         self._rounds.last_time, self._rounds.latest = time, max(self._rounds.latest, time)
-        self._rounds.run_bytes += self._record.end - self._record.start
+        self._rounds.run_bytes += size
         if self._is_timed:
             self._rounds.run_latest = max(self._rounds.run_latest, time)
 
@@ -139,18 +166,13 @@ class Decoder:
             if self._rounds.seeks_pauses:
                 self._rounds.note_activity(time)
 
-    def _sample(self, time: int) -> None:
-        self._note_activity(time, True)
-        event = self._record.event
-        if self._record.is_only_counted:
-            self.samples.counts[event] += 1
-        else:
-            self._decode_sample(event, time, max(time, self._order.released_before))
-
-    def _decode_sample(self, event: int, time: int, earliest_open: int) -> None:
+    def _sample(self, event: int, time: int, earliest_open: int) -> None:
         """One that is late moves up to `earliest_open`."""
         kind, row = self._plans.kind[event], -1
-        if self._order.ring.with_samples and not self._plans.is_bpf_off_cpu[event]:
+        tells_cgroup = kind != Kind.NONE and self._record.fields & PERF_SAMPLE_CGROUP != 0
+        if tells_cgroup or (
+            self._order.ring.with_samples and not self._plans.is_bpf_off_cpu[event]
+        ):
             self.tasks.note_sampled(earliest_open)
         if self._record.payload_size >= self._plans.payload_size[event]:
             if self._plans.wanted_count[event] >= 0:
@@ -161,7 +183,9 @@ class Decoder:
         if kind == Kind.OUT_STACK:
             row = self._order.add(earliest_open, kind, self._record.tid, NO_TASK)
         elif kind != Kind.NONE:
-            row = self.tracepoints.decode(kind, earliest_open)
+            row = self.tracepoints.decode(
+                kind, earliest_open, self._record.start, self._record.payload_at, self._record.cpu
+            )
         if kind == Kind.SWITCH:
             self._rounds.note_switch(time, self._record.cpu)
         if row >= 0 and time < earliest_open:  # the states around it have been settled
@@ -189,7 +213,7 @@ class Decoder:
         elif self._order.ring.with_samples:  # the rest only serve to name the samples' addresses
             if kind == PERF_RECORD_CALLCHAIN_DEFERRED:
                 self.samples.add_deferred_chain()
-            elif kind in (PERF_RECORD_MMAP, PERF_RECORD_MMAP2):
+            elif kind in (PERF_RECORD_MMAP, PERF_RECORD_MMAP2) and not self._maps_only_data():
                 self._mapping(time, earliest_open)
         if self.samples.base_address >= 0 and (
             self._record.time > 0 or kind in (PERF_RECORD_SWITCH, PERF_RECORD_SWITCH_CPU_WIDE)
@@ -224,6 +248,15 @@ class Decoder:
         if -1 <= pid <= MAX_TID:
             row = self._order.add(earliest_open, Kind.MAPPING, NO_TASK, pid)
             self._order.ring.value[row] = serial
+
+    def _maps_only_data(self) -> bool:
+        """With DWARF stacks perf records those too, and they are most."""
+        at = self._record.start + _PROTECTION_AT
+        if self._record.type == PERF_RECORD_MMAP2 and at + 4 <= self._record.end:
+            bits = self._record.misc & (PERF_RECORD_MISC_MMAP_DATA | PERF_RECORD_MISC_CPUMODE_MASK)
+            is_data = bits == PERF_RECORD_MISC_MMAP_DATA | PERF_RECORD_MISC_USER
+            return is_data and not self._record.half(at) & PROT_EXEC
+        return False
 
     def _leave_to_python(self, time: int) -> int:
         row = self.rare.add()

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from functools import lru_cache
 from typing import NamedTuple, Self
 
 from perf_parsers.errors import FormatError
@@ -61,6 +62,18 @@ class Placement(NamedTuple):
     tid: int
 
 
+@lru_cache(maxsize=64)  # it is asked for with every chunk
+def _option(command: tuple[str, ...], names: tuple[str, ...]) -> str | None:
+    words = command[: command.index("--")] if "--" in command else command
+    for word, following in zip(words, [*words[1:], ""], strict=False):
+        if found := _LONG_OPTION.fullmatch(word):  # which perf lets users abbreviate
+            if any(name.startswith(found[1]) for name in names):
+                return found[2] or following
+        elif (found := _SHORT_OPTION.fullmatch(word)) and f"-{found[1]}" in names:
+            return found[2] or following
+    return None
+
+
 class Description:
     """A pipe tells it bit by bit, and a file that perf is still writing lacks most of it."""
 
@@ -87,14 +100,7 @@ class Description:
 
     def option(self, *names: str) -> str | None:
         """The value that `perf record` was given for an option. An unfinished file has none."""
-        words = self.command[: self.command.index("--")] if "--" in self.command else self.command
-        for word, following in zip(words, [*words[1:], ""], strict=False):
-            if found := _LONG_OPTION.fullmatch(word):  # which perf lets users abbreviate
-                if any(name.startswith(found[1]) for name in names):
-                    return found[2] or following
-            elif (found := _SHORT_OPTION.fullmatch(word)) and f"-{found[1]}" in names:
-                return found[2] or following
-        return None
+        return _option(self.command, names)
 
     @property
     def may_be_paused(self) -> bool:

@@ -2,11 +2,6 @@ cimport cython
 from perf_parsers.native.rows cimport Numbers
 from perf_parsers.perf.layout cimport Record
 
-cdef long MAX_SECTION_BYTES, LOW_HALF, _LONGEST_TRACE, HIPERF_RECORD_CALL_STACK
-cdef long FIRST_SIMPLEPERF_RECORD, LAST_SIMPLEPERF_RECORD, PERF_RECORD_AUXTRACE
-cdef long PERF_RECORD_COMPRESSED, PERF_RECORD_COMPRESSED2, PERF_RECORD_FINISHED_ROUND
-cdef long PERF_RECORD_HEADER_TRACING_DATA
-
 @cython.final
 cdef class Framer:
     cdef Record _record

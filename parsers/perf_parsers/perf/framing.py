@@ -46,6 +46,7 @@ class Framer:
         self._record.use(data)
         self.starts.count = self.rounds.count = self.own_starts.count = self.own_sizes.count = 0
         self.piece_starts.count = self.packed_starts.count = self.packed_sizes.count = 0
+        self.starts.reserve(length // 8)
         self.damage = ""
         record = self._record
         with cython.nogil:

@@ -1,44 +1,31 @@
 cimport cython
 from perf_parsers.native.hash_table cimport HashTable
 from perf_parsers.native.rows cimport Numbers, Rows
-from perf_parsers.perf.plans cimport SchedLayout
-
-cdef unsigned long ALL_BITS, HASH_FACTOR
-cdef long LOW_HALF, MAX_CPUS, MAX_TID, _ABSENT, _TOO_MANY, _TRAILER, _AFTER_RAW
-cdef long LAST_KERNEL_RECORD, PERF_RECORD_SAMPLE
-cdef long PERF_SAMPLE_IDENTIFIER, PERF_SAMPLE_IP, PERF_SAMPLE_TID, PERF_SAMPLE_TIME
-cdef long PERF_SAMPLE_ADDR, PERF_SAMPLE_ID, PERF_SAMPLE_STREAM_ID, PERF_SAMPLE_CPU
-cdef long PERF_SAMPLE_PERIOD, PERF_SAMPLE_READ, PERF_SAMPLE_CALLCHAIN, PERF_SAMPLE_RAW
-cdef long PERF_SAMPLE_BRANCH_STACK, PERF_SAMPLE_REGS_USER, PERF_SAMPLE_STACK_USER
-cdef long PERF_SAMPLE_WEIGHT, PERF_SAMPLE_WEIGHT_STRUCT, PERF_SAMPLE_DATA_SRC
-cdef long PERF_SAMPLE_TRANSACTION, PERF_SAMPLE_REGS_INTR, PERF_SAMPLE_PHYS_ADDR, PERF_SAMPLE_CGROUP
-cdef long PERF_SAMPLE_BRANCH_HW_INDEX, PERF_SAMPLE_BRANCH_COUNTERS, PERF_SAMPLE_REGS_ABI_SIMD
 
 @cython.final
 cdef class Layouts(Rows):
-    cdef public long[::1] fields, fixed_size, time_at, is_only_counted, trailer_size
+    cdef public long[::1] fields, fixed_size, trailer_size
     cdef public long[::1] is_group, clocks_size, counter_size
     cdef public long[::1] branch_options, least_after_branches
     cdef public long[::1] user_registers_size, interrupt_registers_size
 
 @cython.final
 cdef class Record:
-    cdef const unsigned char[::1] _bytes
-    cdef const int[::1] _halves
-    cdef const long[::1] _words
+    cdef const unsigned char[::1] octets
+    cdef const int[::1] halves
+    cdef const long[::1] words
     cdef readonly bint is_big_endian
-    cdef long _misalignment
+    cdef long misalignment
     cdef long[::1] _recent_ids
     cdef short[::1] _recent_events
     cdef readonly Layouts layouts
     cdef HashTable _ids
     cdef Numbers _event_of_id
-    cdef long _id_offset, _id_offset_from_end
+    cdef long id_offset, _id_offset_from_end
     cdef long start, end, type, misc, event, fields, time, ip, period, pid, tid, cpu, cpu_reserved
     cdef long counters_at, counter_count, chain_at, chain_depth, payload_at, payload_size
     cdef long branches_at, branch_count, registers_at, stack_at, stack_room, stack_size
-    cdef long weight, data_source, cgroup, is_only_counted
-    cdef long task, other, state, target_cpu, priority_in, priority_out
+    cdef long weight, data_source, cgroup
 
     cdef inline long word(self, long at) except? -99999 nogil
     cdef inline long half(self, long at) except? -99999 nogil
@@ -50,12 +37,11 @@ cdef class Record:
     cdef long _join_halves(self, long at) except? -99999 nogil
     cdef inline long _first_of(self, long pair) noexcept nogil
     cdef inline long _second_of(self, long pair) noexcept nogil
+    cdef inline long _size_in(self, long header) noexcept nogil
     cdef inline int move_to(self, long start) except -1 nogil
     cdef long skip_kernel_records(self, long at, long length, Numbers starts) except -1 nogil
     cdef bint read(self, long start) except -1 nogil
     cdef inline int _read_sample(self, long at, long fields) except -1 nogil
-    cdef int read_payload(self, SchedLayout where) except -1 nogil
-    cdef inline long _payload_half(self, long offset) except? -99999 nogil
     cdef int _read_trailer(self) except -1 nogil
     cdef inline long _read_context(self, long at, long fields) except? -1 nogil
     cdef inline int _locate(self, long at, long fields) except -1 nogil

@@ -43,25 +43,32 @@ from perf_parsers.perf.abi import (
 )
 from perf_parsers.perf.attr import Attr
 from perf_parsers.perf.description import Event
-from perf_parsers.perf.plans import SchedLayout
 
 if TYPE_CHECKING:
     import cython
 else:
     from perf_parsers.native import uncompiled as cython
 
-_ABSENT = -0xFFFF  # is no task, no CPU and no priority
 _TOO_MANY = 1 << 16  # more than a record can hold, and too few to overflow
-_BEFORE_ID = PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ADDR
+_IN_ORDER = (
+    *(PERF_SAMPLE_IDENTIFIER, PERF_SAMPLE_IP, PERF_SAMPLE_TID, PERF_SAMPLE_TIME, PERF_SAMPLE_ADDR),
+    *(PERF_SAMPLE_ID, PERF_SAMPLE_STREAM_ID, PERF_SAMPLE_CPU, PERF_SAMPLE_PERIOD),
+)
 _AFTER_ID = PERF_SAMPLE_STREAM_ID | PERF_SAMPLE_CPU
 _IDS = PERF_SAMPLE_ID | PERF_SAMPLE_IDENTIFIER
-_FIXED = _BEFORE_ID | _IDS | _AFTER_ID | PERF_SAMPLE_PERIOD
+FIXED_FIELDS = sum(_IN_ORDER)
 _TRAILER = PERF_SAMPLE_TID | PERF_SAMPLE_TIME | _IDS | _AFTER_ID
-_AFTER_RAW = ~(_FIXED | PERF_SAMPLE_READ | PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_RAW)
+_AFTER_RAW = ~(FIXED_FIELDS | PERF_SAMPLE_READ | PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_RAW)
 
 
 def _bytes_of(fields: int) -> int:
     return 8 * int(fields).bit_count()
+
+
+def offset_of(field: int, fields: int) -> int:
+    """In a sample that has these `fields`."""
+    before = _IN_ORDER[: _IN_ORDER.index(field)]
+    return 8 + _bytes_of(fields & sum(before))
 
 
 class Layouts(Rows):
@@ -71,8 +78,6 @@ class Layouts(Rows):
         super().__init__()
         self.fields = zeros("q")
         self.fixed_size = zeros("q")  # with the header
-        self.time_at = zeros("q")  # or 0
-        self.is_only_counted = zeros("q")  # so only the time is read
         self.trailer_size = zeros("q")
         self.is_group = zeros("q")
         self.clocks_size = zeros("q")  # of a read block
@@ -85,11 +90,7 @@ class Layouts(Rows):
     def add_attr(self, attr: Attr) -> None:
         row, fields, reads = self.add(), attr.sample_type & LOW_HALF, attr.read_format
         self.fields[row] = fields
-        self.fixed_size[row] = 8 + _bytes_of(fields & _FIXED)
-        if fields & PERF_SAMPLE_TIME:
-            self.time_at[row] = 8 + _bytes_of(
-                fields & (PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_IP | PERF_SAMPLE_TID)
-            )
+        self.fixed_size[row] = 8 + _bytes_of(fields & FIXED_FIELDS)
         self.trailer_size[row] = _bytes_of(fields & _TRAILER) * ("sample_id_all" in attr.flags)
         self.is_group[row] = reads & PERF_FORMAT_GROUP
         clocks = PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING
@@ -110,25 +111,23 @@ class Record:
     def __init__(self, order: str) -> None:
         self.is_big_endian = order == ">"
         # The other byte order counts as misaligned, as both have to be put together from bytes.
-        self._misalignment = 0 if self.is_big_endian == (sys.byteorder == "big") else 1
+        self.misalignment = 0 if self.is_big_endian == (sys.byteorder == "big") else 1
         self.layouts = Layouts()
         self._ids = HashTable()
         self._event_of_id = Numbers()
         self._recent_ids = zeros("q", 256)  # by their low bits, with their events plus one
         self._recent_events = zeros("h", 256)
-        self._id_offset = self._id_offset_from_end = 0
+        self.id_offset = self._id_offset_from_end = 0
         self.use(zeros("B"))
 
-        self.start = self.end = self.type = self.misc = 0
+        self.end = self.type = self.misc = 0
         self.event = self.fields = self.time = self.ip = self.period = 0
         self.pid = self.tid = self.cpu = self.cpu_reserved = 0
         # Where lists begin, and how many items they have.
         self.counters_at = self.counter_count = self.chain_at = self.chain_depth = 0
         self.payload_at = self.payload_size = self.branches_at = self.branch_count = 0
         self.registers_at = self.stack_at = self.stack_room = self.stack_size = 0
-        self.weight = self.data_source = self.cgroup = self.is_only_counted = 0
-        self.task = self.other = self.state = self.target_cpu = 0
-        self.priority_in = self.priority_out = 0
+        self.weight = self.data_source = self.cgroup = 0
 
     def describe(self, events: list[Event]) -> None:
         """Events are only ever added."""
@@ -141,9 +140,9 @@ class Record:
         if len(events) > 1:
             fields, has_trailer = self.layouts.fields[0], self.layouts.trailer_size[0] > 0
             if fields & PERF_SAMPLE_IDENTIFIER:
-                self._id_offset, self._id_offset_from_end = 8, 8 * has_trailer
+                self.id_offset, self._id_offset_from_end = 8, 8 * has_trailer
             elif fields & PERF_SAMPLE_ID:
-                self._id_offset = 8 + _bytes_of(fields & _BEFORE_ID)
+                self.id_offset = offset_of(PERF_SAMPLE_ID, fields)
                 self._id_offset_from_end = (8 + _bytes_of(fields & _AFTER_ID)) * has_trailer
 
     def _name_event(self, event_id: int, event: int) -> None:
@@ -154,17 +153,17 @@ class Record:
 
     def use(self, data: memoryview) -> None:
         """Its length is a multiple of 8."""
-        self._bytes = data
-        self._halves = memoryview(data).cast("i")
-        self._words = memoryview(data).cast("q")
+        self.start, self.octets = -1, data
+        self.halves = memoryview(data).cast("i")
+        self.words = memoryview(data).cast("q")
 
     def bytes_at(self, at: int, size: int) -> bytes:
-        return bytes(memoryview(self._bytes)[at : at + size])
+        return bytes(memoryview(self.octets)[at : at + size])
 
     def word(self, at: int) -> int:
         """64 bits, with a sign."""
-        if not (at | self._misalignment) & 7:
-            return self._words[at >> 3]
+        if not (at | self.misalignment) & 7:
+            return self.words[at >> 3]
         return self._join_halves(at)
 
     def _join_halves(self, at: int) -> int:
@@ -174,8 +173,8 @@ class Record:
 
     def half(self, at: int) -> int:
         """32 bits, with a sign."""
-        if not (at | self._misalignment) & 3:
-            return self._halves[at >> 2]
+        if not (at | self.misalignment) & 3:
+            return self.halves[at >> 2]
         return self._assemble(at, 4)
 
     def integer(self, at: int, size: int, is_signed: bool) -> int:
@@ -189,7 +188,7 @@ class Record:
         value = 0
         for place in range(size):
             value = (
-                value << 8 | self._bytes[at + (place if self.is_big_endian else size - 1 - place)]
+                value << 8 | self.octets[at + (place if self.is_big_endian else size - 1 - place)]
             )
         return value - (value >> 8 * size - 1 << 8 * size)
 
@@ -203,9 +202,9 @@ class Record:
         """Text ends at its first NUL."""
         hashed = HASH_FACTOR
         for place in range(at, at + size):
-            if is_text and not self._bytes[place]:
+            if is_text and not self.octets[place]:
                 break
-            hashed = (hashed ^ self._bytes[place]) * HASH_FACTOR & ALL_BITS
+            hashed = (hashed ^ self.octets[place]) * HASH_FACTOR & ALL_BITS
             hashed ^= hashed >> 29
         return hashed
 
@@ -225,24 +224,30 @@ class Record:
     def _second_of(self, pair: int) -> int:
         return pair & LOW_HALF if self.is_big_endian else pair >> 32 & LOW_HALF
 
+    def _size_in(self, header: int) -> int:
+        return header & 0xFFFF if self.is_big_endian else header >> 48 & 0xFFFF
+
     def move_to(self, start: int) -> None:
         header = self.word(start)
-        self.start, self.type = start, self._first_of(header)
+        self.start, self.end, self.type = (
+            start,
+            start + self._size_in(header),
+            self._first_of(header),
+        )
         self.misc = header >> 16 & 0xFFFF if self.is_big_endian else header >> 32 & 0xFFFF
-        self.end = start + (header & 0xFFFF if self.is_big_endian else header >> 48 & 0xFFFF)
 
     def skip_kernel_records(self, at: int, length: int, starts: Numbers) -> int:
-        """Lists those that are whole, from here on. Returns where the first other one begins."""
+        """Lists those that are whole, from here on. Moves to the first other, and returns where."""
+        count = starts.count
         while at + 8 <= length:
-            self.move_to(at)
-            if not (0 < self.type <= LAST_KERNEL_RECORD and at + 8 <= self.end <= length):
+            header = self.word(at)
+            size = self._size_in(header)
+            if not 0 < self._first_of(header) <= LAST_KERNEL_RECORD or not 8 <= size <= length - at:
+                self.move_to(at)
                 break
-            if starts.count < starts.capacity:
-                starts.values[starts.count] = at
-                starts.count += 1
-            else:
-                starts.append(at)
-            at = self.end
+            starts.values[count] = at
+            at, count = at + size, count + 1
+        starts.count = count
         return at
 
     def read(self, start: int) -> bool:
@@ -252,23 +257,18 @@ class Record:
             self._read_trailer()
             return True
         event = 0
-        if self._id_offset:
-            if start + self._id_offset + 8 > self.end:
+        if self.id_offset:
+            if start + self.id_offset + 8 > self.end:
                 return False
-            event = self.event_of(self.word(start + self._id_offset))
+            event = self.event_of(self.word(start + self.id_offset))
         if event < 0:
             return False
         fields, rest = self.layouts.fields[event], start + self.layouts.fixed_size[event]
         if rest > self.end:
             return False
         self.event, self.fields = event, fields
-        self.is_only_counted = self.layouts.is_only_counted[event]
-        if self.is_only_counted:
-            time_at = self.layouts.time_at[event]
-            self.time = self.word(start + time_at) if time_at else 0
-        else:
-            self._read_sample(start + 8, fields)
-            self._locate(rest, fields)
+        self._read_sample(start + 8, fields)
+        self._locate(rest, fields)
         return True
 
     def _read_sample(self, at: int, fields: int) -> None:
@@ -282,21 +282,6 @@ class Record:
         at = self._read_context(at, fields)
         if fields & PERF_SAMPLE_PERIOD:
             self.period = self.word(at)
-
-    def read_payload(self, where: SchedLayout) -> None:
-        """The fields that the scheduler's tracepoints have, as far as this one has them."""
-        self.task = self._payload_half(where.task)
-        self.other = self._payload_half(where.other)
-        if where.state >= 0:
-            self.state = self.half(self.payload_at + where.state)
-            self.priority_in = self._payload_half(where.priority_in)
-            self.priority_out = self._payload_half(where.priority_out)
-        else:
-            self.target_cpu = self._payload_half(where.target_cpu)
-            self.state = self._bytes[self.payload_at + where.flags] if where.flags >= 0 else 0
-
-    def _payload_half(self, offset: int) -> int:
-        return self.half(self.payload_at + offset) if offset >= 0 else _ABSENT
 
     def _read_trailer(self) -> None:
         """Of a kernel record that is no sample. The first event stands in for an unknown one."""

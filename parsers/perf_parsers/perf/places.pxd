@@ -2,8 +2,6 @@ cimport cython
 from perf_parsers.native.rows cimport Rows
 from perf_parsers.perf.layout cimport Record
 
-cdef long PERF_RECORD_SAMPLE
-
 @cython.final
 cdef class Places(Rows):
     cdef public long[::1] type, misc, end, event, ip, payload_at, payload_size, branches_at

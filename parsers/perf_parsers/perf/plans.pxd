@@ -8,7 +8,7 @@ cdef class NameLayout:
 @cython.final
 cdef class SchedLayout:
     cdef long task, other, target_cpu, state, priority_in, priority_out, flags, bystander
-    cdef long dead_bits, stop_bits, block_bits, idle_bits, sleep_bits
+    cdef long misalignment, dead_bits, stop_bits, block_bits, idle_bits, sleep_bits
     cdef NameLayout task_name, other_name
 
 @cython.final
@@ -21,4 +21,4 @@ cdef class Plans(Rows):
     cdef WantedIntegers wanted
     cdef public long[::1] kind, payload_size, first_wanted, wanted_count
     cdef public long[::1] has_stacks, fixed_period, is_plain, reads_counters, is_inherited
-    cdef public long[::1] is_off_cpu_time, is_bpf_off_cpu, may_flag_off_cpu
+    cdef public long[::1] is_off_cpu_time, is_bpf_off_cpu, may_flag_off_cpu, may_be_skimmed

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from perf_parsers.limits import MAX_PERIOD
-from perf_parsers.model.events import INTERRUPT, NO_TASK, Kind
+from perf_parsers.model.events import INTERRUPT, NO_TASK, Kind, Sampling
 from perf_parsers.native import zeros
 from perf_parsers.native.rows import Rows
 from perf_parsers.perf import abi
@@ -45,6 +45,8 @@ class SchedLayout:
         self.state = _low_half(fields.get("prev_state") if is_switch else None, order)
         self.priority_in = _low_half(fields.get("next_prio"), order)
         self.priority_out = _low_half(fields.get("prev_prio"), order)
+        rest = [self.state, self.priority_in, self.priority_out] if is_switch else [self.target_cpu]
+        self.misalignment = any(offset % 4 for offset in (self.task, self.other, *rest))
         self.flags = fields["common_flags"].offset if kind in (Kind.WAKE, Kind.WAKE_NEW) else -1
         self.task_name = NameLayout(fields.get("prev_comm" if is_switch else "comm"))
         self.other_name = NameLayout(fields.get("next_comm"))
@@ -79,7 +81,7 @@ class WantedIntegers(Rows):
 class Plans(Rows):
     """A row for each event."""
 
-    def __init__(self, description: Description, with_samples: bool, wanted: WantedFields) -> None:
+    def __init__(self, description: Description, sampling: Sampling, wanted: WantedFields) -> None:
         super().__init__()
         self.switch_layout = self.wake_layout = SchedLayout(Kind.NONE, _NO_FORMAT, "<")
         self.wake_new_layout = self.migrate_layout = self.wake_layout
@@ -96,6 +98,8 @@ class Plans(Rows):
         self.is_off_cpu_time = zeros("q")
         self.is_bpf_off_cpu = zeros("q")
         self.may_flag_off_cpu = zeros("q")
+        self.may_be_skimmed = zeros("q")
+        with_samples = sampling is not Sampling.NONE
         for event in description.events:
             row, kind = self.add(), sched_kind(description, event)
             if with_samples or not (
@@ -109,11 +113,10 @@ class Plans(Rows):
             if names is not None and description.tracepoint(event.tracepoint) is event:
                 self._plan_wanted(row, event, names)
             self._plan_samples(row, event)
-
-    def is_only_counted(self, event: int) -> bool:
-        """Unless samples are kept."""
-        is_decoded = self.kind[event] != Kind.NONE or self.wanted_count[event] >= 0
-        return self.is_plain[event] > 0 and not is_decoded
+            is_thinned = event.tracepoint.startswith("sched:") and not has_stacks(event)
+            is_kept = sampling is Sampling.ALL or (with_samples and not is_thinned)
+            is_special = not self.is_plain[row] or self.wanted_count[row] >= 0
+            self.may_be_skimmed[row] = not (is_kept or is_special)
 
     def _plan_payloads(self, row: int, layout: TraceFormat, order: str) -> None:
         """A second sched_waking has the format of the first."""

@@ -7,7 +7,6 @@ from perf_parsers.native import ALL_BITS
 from perf_parsers.perf import abi
 from perf_parsers.perf.decoder import RareRecords
 
-_PROT_EXEC = 4
 _COLUMNS = (
     "serial",
     "start",
@@ -90,7 +89,7 @@ def _mapping(body: Cursor, kind: int, misc: int, time: int) -> Mmap | None:
     build_id, inode, is_code = b"", 0, not misc & abi.PERF_RECORD_MISC_MMAP_DATA
     if kind == abi.PERF_RECORD_MMAP2:
         identity, protection = body.unpack("24sI4x")
-        is_code = is_code or bool(protection & _PROT_EXEC)
+        is_code = is_code or bool(protection & abi.PROT_EXEC)
         if misc & abi.PERF_RECORD_MISC_MMAP_BUILD_ID:
             build_id = identity[4 : 4 + identity[0]]
         else:

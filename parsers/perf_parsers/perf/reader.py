@@ -11,7 +11,7 @@ from perf_parsers.errors import FormatError
 from perf_parsers.limits import MAX_CPUS, MAX_TIME
 from perf_parsers.model.batch import EventBatch
 from perf_parsers.model.capabilities import Capabilities
-from perf_parsers.model.events import Blindness, Ending, Gap
+from perf_parsers.model.events import Blindness, Ending, Gap, Sampling
 from perf_parsers.model.info import Diagnostics, TraceInfo
 from perf_parsers.model.ordering import Reorderer
 from perf_parsers.model.stack_table import StackTable
@@ -42,7 +42,7 @@ KeepBlock = Callable[[int, Block], int | None]
 
 
 class ReadOptions(NamedTuple):
-    with_samples: bool = True  # else they are only counted
+    sampling: Sampling = Sampling.ALL
     wanted_fields: WantedFields = lambda _: None
     keep_block: KeepBlock = lambda *_: None
     formats: Path | None = None
@@ -57,7 +57,7 @@ class Reader:
     def __init__(self, header: Header, options: ReadOptions) -> None:
         self.streams: dict[int, RecordStream] = {}
         self.stacks = StackTable(options.allocate)
-        self.order = Reorderer(options.with_samples, options.allocate)
+        self.order = Reorderer(options.sampling is not Sampling.NONE, options.allocate)
         self.damage = header.description.truncation  # why reading stopped early
         self.is_abandoned = False
         self._options = options
@@ -136,7 +136,8 @@ class Reader:
             self.order.begin(stream)
             self._decoder.samples.base_address = -1 if address is None else address
             self._decoder.decode(block.starts, block.rounds, rounds)
-            self._rare.parse(block.data, self._decoder.rare)
+            if self._decoder.rare.count:
+                self._rare.parse(block.data, self._decoder.rare)
             self._rare.gaps += rounds.pauses
             rounds.pauses.clear()
             if stream in self._buffers:
@@ -144,7 +145,7 @@ class Reader:
         self._waiting.clear()
 
     def _plans(self) -> Plans:
-        return Plans(self._description, self._options.with_samples, self._options.wanted_fields)
+        return Plans(self._description, self._options.sampling, self._options.wanted_fields)
 
     def _plan(self) -> None:
         """A pipe describes its events bit by bit, and formats can be found late."""
@@ -152,8 +153,7 @@ class Reader:
         known = [(e.given_name, id(e.format), e.is_injected) for e in description.events]
         if known != self._planned_for:
             self._planned_for = known
-            has_tracepoint = description.tracepoint("sched:sched_switch") is not None
-            self._decoder.follow(self._plans(), description.has_times, has_tracepoint)
+            self._decoder.follow(description, self._plans())
 
     def _survey(self, block: Block) -> dict[int, tuple[int, int]]:
         """By event that has samples here: where the first begins, and their least period."""

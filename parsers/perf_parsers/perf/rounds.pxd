@@ -1,10 +1,6 @@
 cimport cython
 from perf_parsers.model.batch cimport EventBatch
-from perf_parsers.model.events cimport Kinds
 from perf_parsers.native.rows cimport Numbers
-
-cdef Kinds Kind
-cdef long MAX_CPUS, MAX_TIME, _GRACE_NS, _LEAST_PAUSE_NS
 
 @cython.final
 cdef class Rounds:
@@ -12,7 +8,7 @@ cdef class Rounds:
     cdef public bint has_ended_one, seeks_pauses
     cdef public object pauses
     cdef readonly long[::1] last_switch, first_switch
-    cdef long _complete_until, _latest_at_end, last_time, _last_cpu, run_bytes, run_latest
+    cdef long _complete_until, _latest_at_end, last_time, last_cpu, run_bytes, run_latest
     cdef long _active_at_end, _active_from
     cdef bint _has_revisited
     cdef Numbers _earlier_bytes, _earlier_latest

@@ -38,7 +38,7 @@ class Rounds:
         self.first_switch = zeros("q", MAX_CPUS + 1)
         self._complete_until = 0
         self._latest_at_end = 0  # of the last round
-        self._last_cpu = -1
+        self.last_cpu = -1  # that had a switch
         self._has_revisited = False
         self.last_time = self.run_bytes = self.run_latest = 0  # of the run that is being read
         self._earlier_bytes = Numbers()  # of this round's other runs that have times
@@ -71,9 +71,9 @@ class Rounds:
 
     def note_switch(self, time: int, cpu: int) -> None:
         """Before its record is added to a run."""
-        if cpu != self._last_cpu:
+        if cpu != self.last_cpu:
             self.end_run()
-            self._last_cpu = cpu
+            self.last_cpu = cpu
             if cpu >= 0 and self.last_switch[cpu + 1]:
                 self._has_revisited = True
         self.last_switch[cpu + 1] = time

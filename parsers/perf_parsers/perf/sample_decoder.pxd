@@ -1,21 +1,11 @@
 cimport cython
 from perf_parsers.model.batch cimport EventBatch
-from perf_parsers.model.events cimport Flags, Kinds, Modes
 from perf_parsers.model.ordering cimport Reorderer
 from perf_parsers.model.stack_table cimport StackTable
 from perf_parsers.native.hash_table cimport HashTable
 from perf_parsers.native.rows cimport Numbers
 from perf_parsers.perf.layout cimport Record
 from perf_parsers.perf.plans cimport Plans
-
-cdef Flags Flag
-cdef Kinds Kind
-cdef Modes Mode
-cdef unsigned long ALL_BITS, HASH_FACTOR
-cdef long MAX_PERIOD, MAX_TID, NO_STACK, NO_TASK, _OFF_CPU_PAYLOAD
-cdef long PERF_CONTEXT_KERNEL, PERF_CONTEXT_MAX, PERF_CONTEXT_USER, PERF_CONTEXT_USER_DEFERRED
-cdef long PERF_RECORD_MISC_CPUMODE_MASK, PERF_RECORD_MISC_KERNEL, PERF_RECORD_MISC_USER
-cdef long PERF_SAMPLE_PERIOD, PERF_SAMPLE_REGS_USER
 
 @cython.final
 cdef class SampleDecoder:

@@ -1,13 +1,7 @@
 cimport cython
-from perf_parsers.model.events cimport Kinds, Remarks
 from perf_parsers.model.ordering cimport Reorderer
 from perf_parsers.native.hash_table cimport HashTable
 from perf_parsers.perf.layout cimport Record
-
-cdef Kinds Kind
-cdef Remarks Remark
-cdef long MAX_TID, TASK_COMM_LEN
-cdef long PERF_RECORD_MISC_COMM_EXEC, PERF_RECORD_MISC_FORK_EXEC, PERF_SAMPLE_CGROUP
 
 @cython.final
 cdef class TaskDecoder:
@@ -25,6 +19,7 @@ cdef class TaskDecoder:
     cdef bint exit(self, long time) except -1 nogil
     cdef inline int note_running(self, long time) except -1 nogil
     cdef int note_sampled(self, long time) except -1 nogil
+    cdef inline bint is_new_cgroup(self, long tid, long cgroup) except -1 nogil
     cdef int note_numbering(self, long time, long global_tid) except -1 nogil
     cdef int note_name(self, long time, long global_tid, long at, long size) except -1 nogil
     cdef long _task_at(self, long at) except -2 nogil

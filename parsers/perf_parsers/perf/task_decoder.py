@@ -83,9 +83,12 @@ class TaskDecoder:
     def note_sampled(self, time: int) -> None:
         self.note_running(time)
         tid, cgroup = self._record.tid, self._record.cgroup
-        if self._record.fields & PERF_SAMPLE_CGROUP and tid > 0 and self._cgroups[tid] != cgroup:
+        if self._record.fields & PERF_SAMPLE_CGROUP and self.is_new_cgroup(tid, cgroup):
             self._cgroups[tid] = cgroup
             self._order.add_fact(time, Kind.IN_CGROUP, tid, cgroup)
+
+    def is_new_cgroup(self, tid: int, cgroup: int) -> bool:
+        return 0 < tid <= MAX_TID and self._cgroups[tid] != cgroup
 
     def note_numbering(self, time: int, global_tid: int) -> None:
         """It names the sample's own task, so the two numbers differ only in a namespace."""

@@ -1,15 +1,9 @@
 cimport cython
 from perf_parsers.model.batch cimport EventBatch
-from perf_parsers.model.events cimport Kinds, Remarks
 from perf_parsers.model.ordering cimport Reorderer
 from perf_parsers.perf.layout cimport Record
 from perf_parsers.perf.plans cimport NameLayout, Plans, SchedLayout
 from perf_parsers.perf.task_decoder cimport TaskDecoder
-
-cdef Kinds Kind
-cdef Remarks Remark
-cdef long PERF_SAMPLE_CGROUP
-cdef long MAX_CPUS, MAX_TID, INTERRUPT, NO_PRIORITY, PRIORITY_BASE, IN_INTERRUPT, TRACE_FLAG_SOFTIRQ
 
 @cython.final
 cdef class TracepointDecoder:
@@ -20,14 +14,22 @@ cdef class TracepointDecoder:
     cdef Reorderer _order
     cdef TaskDecoder _tasks
     cdef EventBatch _ring
-    cdef long decode(self, long kind, long time) except -1 nogil
+    cdef long _start, _payload
+    cdef long decode(self, long kind, long time, long start, long payload, long cpu) except -1 nogil
     cdef int read_wanted(self, long time) except -1 nogil
     cdef long _wanted(self, long field) except? -99999 nogil
-    cdef inline long _switch(self, long time, SchedLayout where) except -1 nogil
-    cdef long _wake(self, long kind, long time, SchedLayout where) except -1 nogil
+    @cython.locals(is_direct=bint)
+    cdef inline long _switch(self, long time, long cpu, SchedLayout where) except -1 nogil
+    @cython.locals(is_direct=bint)
+    cdef inline long _wake(self, long kind, long time, SchedLayout where) except -1 nogil
+    cdef long _migrate(self, long time, SchedLayout where) except -1 nogil
+    cdef inline bint _is_direct(self, SchedLayout where) noexcept nogil
+    cdef inline long _field(self, long offset, bint is_direct) except? -0x100000000L nogil
+    cdef int _read_whole(self) except -1 nogil
+    cdef int _note_traced_name(self, long time, long global_tid, NameLayout where) except -1 nogil
     cdef inline long _on_cpu(self, long row, long cpu) except -1 nogil
     cdef inline bint _has_comm_record(self, long global_tid) except -1 nogil
-    cdef inline int _note_running(self, long time, long global_tid) except -1 nogil
+    cdef int _note_running(self, long time, long global_tid) except -1 nogil
     cdef int _note_name(self, long time, long global_tid, NameLayout where) except -1 nogil
 
 cdef inline long _meaning(long state, SchedLayout where) noexcept nogil

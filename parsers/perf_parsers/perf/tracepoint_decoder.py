@@ -3,16 +3,15 @@
 from perf_parsers.limits import MAX_CPUS, MAX_TID
 from perf_parsers.model.events import INTERRUPT, NO_PRIORITY, PRIORITY_BASE, Kind, Remark
 from perf_parsers.model.ordering import Reorderer
-from perf_parsers.perf.abi import PERF_SAMPLE_CGROUP
 from perf_parsers.perf.layout import Record
 from perf_parsers.perf.plans import NameLayout, Plans, SchedLayout
 from perf_parsers.perf.task_decoder import TaskDecoder
 from perf_parsers.tracefs.formats import IN_INTERRUPT, TRACE_FLAG_SOFTIRQ
 
+_ABSENT = -0xFFFF  # is no task, no CPU and no priority
+
 
 class TracepointDecoder:
-    """For the sample that `record` is at, whose payload is as long as its format says."""
-
     def __init__(self, record: Record, order: Reorderer, tasks: TaskDecoder, plans: Plans) -> None:
         self.plans = plans
         self.highest_cpu = -1
@@ -21,21 +20,21 @@ class TracepointDecoder:
         self._order = order
         self._ring = order.ring
         self._tasks = tasks
+        self._start = self._payload = 0
 
-    def decode(self, kind: int, time: int) -> int:
-        """Returns the event's row."""
+    def decode(self, kind: int, time: int, start: int, payload: int, cpu: int) -> int:
+        """Of the record at `start`, whose payload is whole. Returns the event's row."""
+        self._start, self._payload = start, payload
         if kind == Kind.SWITCH:
-            return self._switch(time, self.plans.switch_layout)
+            return self._switch(time, cpu, self.plans.switch_layout)
         if kind == Kind.WAKE:
             return self._wake(kind, time, self.plans.wake_layout)
         if kind == Kind.WAKE_NEW:
             return self._wake(kind, time, self.plans.wake_new_layout)
-        self._record.read_payload(self.plans.migrate_layout)
-        row = self._order.add(time, kind, _tid(self._record.task), _cpu(self._record.other))
-        return self._on_cpu(row, _cpu(self._record.target_cpu))
+        return self._migrate(time, self.plans.migrate_layout)
 
     def read_wanted(self, time: int) -> None:
-        """A row for each field that a family wants, or one for the mere event."""
+        """Of the sample that `record` is at: a row for each wanted field, or one for the event."""
         event = self._record.event
         count = self.plans.wanted_count[event]
         for place in range(max(count, 1)):
@@ -50,41 +49,58 @@ class TracepointDecoder:
         is_signed = self.plans.wanted.is_signed[field]
         return self._record.integer(self._record.payload_at + at, size, is_signed > 0)
 
-    def _switch(self, time: int, where: SchedLayout) -> int:
-        self._record.read_payload(where)
-        leaving, entering, state = (
-            _tid(self._record.task),
-            _tid(self._record.other),
-            self._record.state,
-        )
-        if not self._has_comm_record(leaving):
+    def _switch(self, time: int, cpu: int, where: SchedLayout) -> int:
+        is_direct = self._is_direct(where)
+        leaving = _tid(self._field(where.task, is_direct))
+        entering = _tid(self._field(where.other, is_direct))
+        state = self._field(where.state, is_direct)
+        priority_in = _priority(self._field(where.priority_in, is_direct))
+        priority_out = _priority(self._field(where.priority_out, is_direct))
+        if not (self._has_comm_record(leaving) and self._has_comm_record(entering)):
             self._note_name(time, leaving, where.task_name)
-        if not self._has_comm_record(entering):
             self._note_name(time, entering, where.other_name)
-        self._note_running(time, leaving)
+            self._note_running(time, leaving)
         # The kernels that get prev_state wrong set two bits, or have the idle task sleep.
         if state & state - 1 & 0xFF or (not leaving and state & 0xFF):
             self.has_impossible_states = True
         row = self._order.add(time, Kind.SWITCH, leaving, entering)
+        self._ring.priority_in[row], self._ring.priority_out[row] = priority_in, priority_out
         self._ring.remark[row] = _meaning(state, where)
-        self._ring.priority_in[row] = _priority(self._record.priority_in)
-        self._ring.priority_out[row] = _priority(self._record.priority_out)
-        return self._on_cpu(row, self._record.cpu)
+        return self._on_cpu(row, cpu)
 
     def _wake(self, kind: int, time: int, where: SchedLayout) -> int:
-        self._record.read_payload(where)
-        woken, waker = _tid(self._record.task), _tid(self._record.other)
-        if not self._has_comm_record(woken):
+        is_direct = self._is_direct(where)
+        woken = _tid(self._field(where.task, is_direct))
+        waker = _tid(self._field(where.other, is_direct))
+        cpu = _cpu(self._field(where.target_cpu, is_direct))
+        if not (self._has_comm_record(woken) and self._has_comm_record(waker)):
             self._note_name(time, woken, where.task_name)
-        self._note_running(time, waker)
-        context, remark = self._record.state & IN_INTERRUPT, Remark.NONE
+            self._note_running(time, waker)
+        context, remark = (
+            self._record.octets[self._payload + where.flags] & IN_INTERRUPT,
+            Remark.NONE,
+        )
         if context == TRACE_FLAG_SOFTIRQ and where.bystander == INTERRUPT:
             remark = Remark.IN_SOFTIRQ
         elif context or not waker:
             waker = where.bystander
         row = self._order.add(time, kind, woken, waker)
         self._ring.remark[row] = remark
-        return self._on_cpu(row, _cpu(self._record.target_cpu))
+        return self._on_cpu(row, cpu)
+
+    def _migrate(self, time: int, where: SchedLayout) -> int:
+        moved, origin = _tid(self._field(where.task, False)), _cpu(self._field(where.other, False))
+        row = self._order.add(time, Kind.MIGRATE, moved, origin)
+        return self._on_cpu(row, _cpu(self._field(where.target_cpu, False)))
+
+    def _is_direct(self, where: SchedLayout) -> bool:
+        """Whether it has every field, each where a 32-bit number can be read as it is."""
+        return not (self._payload | where.misalignment | self._record.misalignment) & 3
+
+    def _field(self, offset: int, is_direct: bool) -> int:
+        if is_direct:
+            return self._record.halves[self._payload + offset >> 2]
+        return self._record.half(self._payload + offset) if offset >= 0 else _ABSENT
 
     def _on_cpu(self, row: int, cpu: int) -> int:
         self._ring.cpu[row] = cpu
@@ -97,13 +113,23 @@ class TracepointDecoder:
             self._tasks.has_one_numbering and self._tasks.has_comm[global_tid] > 0
         )
 
+    def _read_whole(self) -> None:
+        if self._record.start != self._start:  # it has only been skimmed
+            self._record.read(self._start)
+
     def _note_running(self, time: int, global_tid: int) -> None:
-        if not self._has_comm_record(global_tid) or self._record.fields & PERF_SAMPLE_CGROUP:
+        if not self._has_comm_record(global_tid):
+            self._read_whole()
             self._tasks.note_sampled(time)
             self._tasks.note_numbering(time, global_tid)
 
     def _note_name(self, time: int, global_tid: int, where: NameLayout) -> None:
-        payload, offset = self._record.payload_at, where.offset
+        if not self._has_comm_record(global_tid):
+            self._read_whole()
+            self._note_traced_name(time, global_tid, where)
+
+    def _note_traced_name(self, time: int, global_tid: int, where: NameLayout) -> None:
+        payload, offset = self._payload, where.offset
         if offset >= 0 and where.origin >= 0:
             offset = where.origin + (self._record.half(payload + offset) & 0xFFFF)
         if 0 <= offset < self._record.payload_size:

@@ -26,9 +26,11 @@ class Delays(NamedTuple):
 
 
 def delays_at(intervals: Intervals, rows: Column, bounds: Column) -> Delays:
-    lengths = intervals.length.take(rows)
+    lengths = intervals.unwidened("length").take(rows)
     if lengths.max(initial=0) < 1 << 31:  # nearly always, and it halves what is kept
         lengths = lengths.astype(np.int32)
+    else:
+        lengths = lengths.astype(np.int64)
     return Delays(lengths, rows.searchsorted(bounds))
 
 

@@ -97,7 +97,7 @@ class LatencyTable:
     @cached_property
     def names(self) -> list[str]:
         if self.grouping in ("thread", "name"):
-            return [self.snapshot.threads[thread].name for thread in self.thread.tolist()]
+            return self.snapshot.tasks.names_of(self.thread)
         return [self.name(row) for row in range(len(self))]
 
     @cached_property
@@ -157,7 +157,7 @@ class LatencyTable:
                 pids = snapshot.pids[threads]
                 return np.where(pids >= 0, pids, -threads)
             case "name":
-                return _ranks([snapshot.threads[thread].name for thread in threads.tolist()])
+                return _ranks(snapshot.tasks.names_of(threads))
         return np.array([snapshot.threads[n].cgroup for n in threads.tolist()], np.int64)
 
 

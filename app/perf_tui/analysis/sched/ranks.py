@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from perf_parsers.columns import Column, bounds_of, stable_order
+from perf_tui.analysis.sched.buckets import Buckets
 
 _MOST_BUCKET_BITS = 14
 
@@ -32,35 +33,38 @@ def exact_percentiles(parts: Sequence[Runs], groups: int, percents: Sequence[int
     if not (parts := [part for part in parts if len(part.values)]):
         return found
     ends = np.array([(part.values.min(), part.values.max()) for part in parts])
-    low, high = _logarithms(np.array([ends.min(), ends.max()])).tolist()
+    low, high = _logarithms(np.array([max(ends.min(), 1), ends.max()])).tolist()
     mean_size = sum(len(part.values) for part in parts) // groups
     bits = min((mean_size // 4).bit_length(), _MOST_BUCKET_BITS)
-    shift = max((high - low).bit_length() - bits, 0)
-
-    counts, buckets = np.zeros(groups << bits, np.int64), []
+    buckets = Buckets(groups, bits, low, max(high, low))
     for part in parts:
-        bucket = (_logarithms(part.values) - low) >> shift
-        bucket += np.repeat((part.groups << bits).astype(np.int32), part.sizes)
-        np.add.at(counts, bucket, 1)
-        buckets.append(bucket)
+        buckets.count(*_keyed(part))
+    counts = np.asarray(buckets.counts)
     before = bounds_of(counts)
     starts = before[:: 1 << bits]
     sizes = np.diff(starts)
     places = (starts[:-1] + nearest_rank(sizes, np.array(percents)[:, None]))[:, sizes > 0]
     homes = before.searchsorted(places, "right") - 1
 
-    is_home = np.zeros(len(counts), bool)
+    is_home = np.zeros(len(counts), np.uint8)
     is_home[homes] = True
-    rows = [is_home.take(bucket).nonzero()[0] for bucket in buckets]
-    values = np.concatenate([part.values.take(own) for part, own in zip(parts, rows, strict=True)])
-    owners = np.concatenate([each.take(own) for each, own in zip(buckets, rows, strict=True)])
+    hits = [buckets.find(*_keyed(part), is_home.data) for part in parts]
+    values = np.concatenate(
+        [p.values[np.asarray(rows)] for p, (rows, _) in zip(parts, hits, strict=True)]
+    )
+    owners = np.concatenate([own for _, own in hits])
     order = stable_order(values, int(ends.max()) + 1)
     order = order.take(stable_order(owners.take(order) >> bits, groups))
-    firsts = owners.take(order).searchsorted(homes.astype(np.int32))
+    firsts = owners.take(order).searchsorted(homes)
     found[:, sizes > 0] = values[order[firsts + places - before[homes]]]
     return found
 
 
+def _keyed(part: Runs) -> tuple[memoryview, memoryview, memoryview]:
+    groups, sizes = (np.ascontiguousarray(each, np.int64) for each in (part.groups, part.sizes))
+    return _logarithms(part.values).data, groups.data, sizes.data
+
+
 def _logarithms(values: Column) -> Column:
     """A float's bits rise with its logarithm."""
-    return np.asarray((values | 1).astype(np.float32).view(np.int32))
+    return np.asarray(values.astype(np.float32).view(np.int32))

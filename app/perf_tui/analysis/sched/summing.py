@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from perf_parsers.limits import MAX_CPUS
 from perf_parsers.native import zeros
-from perf_tui.analysis.sched.sums import NO_SWITCH, Sum
+from perf_tui.analysis.sched.sums import Sum
 from perf_tui.index.states import Edge, State
 
 if TYPE_CHECKING:
@@ -13,84 +13,80 @@ else:
     from perf_parsers.native import uncompiled as cython
 
 
-class Summer:
-    """For the time after `first` up to `last`, on these CPUs or on all."""
+class Cut:
+    """What lies in the time after `first` up to `last`, on these CPUs or on all."""
 
-    def __init__(self, first: int, last: int, cpus: tuple[int, ...], is_open: bool) -> None:
-        self._first, self._last, self._is_open = first, last, is_open
-        self._is_on_all = not cpus
+    def __init__(self, first: int, last: int, cpus: tuple[int, ...]) -> None:
+        self._first, self._last = first, last
         self._is_selected = zeros("b", MAX_CPUS + 1)  # by CPU plus one
+        self._is_on_all = not cpus
         for cpu in cpus:
             if 0 <= cpu < MAX_CPUS:
                 self._is_selected[cpu + 1] = True
-        self._worst = self._worst_end = self._last_cpu = 0
+        # Of the interval that it was last applied to.
+        self.has_edge = self.has_interval = self.has_start = self.has_end = False
+        self.length = self.waited = 0
 
-    def use(
-        self,
-        start: memoryview,
-        length: memoryview,
-        state: memoryview,
-        edge: memoryview,
-        cpu: memoryview,
-        end_cpu: memoryview,
-    ) -> None:
-        self._start, self._length, self._state, self._edge = start, length, state, edge
-        self._cpu, self._end_cpu = cpu, end_cpu
+    def use(self, starts: memoryview, cpus: memoryview, end_cpus: memoryview) -> None:
+        self._starts, self._cpus, self._end_cpus = starts, cpus, end_cpus
 
-    def add_up(
-        self,
-        bounds: memoryview,
-        sums: memoryview,
-        worst: memoryview,
-        worst_end: memoryview,
-        last_cpu: memoryview,
-    ) -> None:
-        """`bounds` are those of each thread's rows. The others get a row for each thread."""
-        self._sums = sums
-        with cython.nogil:
-            for place in range(len(bounds) - 1):
-                self._worst, self._worst_end, self._last_cpu = -1, 0, NO_SWITCH
-                was_off_cpu = False
-                for row in range(bounds[place], bounds[place + 1]):
-                    self._add(place, row, was_off_cpu)
-                    was_off_cpu = self._state[row] not in (State.RUNNING, State.UNKNOWN)
-                worst[place], worst_end[place] = self._worst, self._worst_end
-                last_cpu[place] = self._last_cpu
-
-    def _add(self, place: int, row: int, follows_absence: bool) -> None:
-        start, state, edge, cpu = (
-            self._start[row],
-            self._state[row],
-            self._edge[row],
-            self._cpu[row],
+    def apply(self, row: int, length: int, is_delay: bool) -> None:
+        """A delay belongs to the CPU that ended it."""
+        start, cpu = self._starts[row], self._cpus[row]
+        end = start + length
+        self.has_start, self.has_end = start > self._first, end <= self._last
+        self.has_edge = self.has_start and start <= self._last and self._is_on(cpu)
+        self.has_interval = (
+            end > self._first
+            and start <= self._last
+            and self._is_on(self._end_cpus[row] if is_delay else cpu)
         )
-        end = start + self._length[row]
-        begins_inside = self._first < start <= self._last
-        if begins_inside and (self._is_on_all or self._is_selected[cpu + 1]):
-            self._sums[place, Sum.EDGES + edge] += 1
-            if edge not in (Edge.WAKE, Edge.NONE):
-                self._last_cpu = cpu
-        is_waiting = state in (State.PREEMPTED, State.WOKEN)
-        if is_waiting and not self._is_open:  # it belongs to the CPU that ended it
-            cpu = self._end_cpu[row]
-        if self._is_on_all or self._is_selected[cpu + 1]:
-            inside = max(min(end, self._last) - max(start, self._first), 0)
-            self._sums[place, Sum.STATES + state] += inside
-            goes_on = edge == Edge.WAKE and follows_absence and start > self._first
-            if (
-                state not in (State.RUNNING, State.UNKNOWN)
-                and (inside or begins_inside)
-                and not goes_on
-            ):
-                self._sums[place, Sum.ABSENCES] += 1
-            if is_waiting and end > self._first and start <= self._last:
-                self._add_wait(place, start, end)
+        self.length = min(end, self._last) - max(start, self._first)
+        self.waited = min(end, self._last) - start
 
-    def _add_wait(self, place: int, start: int, end: int) -> None:
-        if self._is_open or end > self._last:
-            self._sums[place, Sum.OPEN_WAIT] = min(end, self._last) - start
-        else:
-            self._sums[place, Sum.DELAYS] += 1
-            self._sums[place, Sum.DELAY_TOTAL] += end - start
-            if end - start > self._worst:
-                self._worst, self._worst_end = end - start, end
+    def _is_on(self, cpu: int) -> bool:
+        return self._is_on_all or self._is_selected[cpu + 1] > 0
+
+
+def add_up(
+    bounds: memoryview,
+    states: memoryview,
+    edges: memoryview,
+    lengths: memoryview,
+    is_open: bool,
+    cut: Cut | None,
+    sums: memoryview,
+) -> None:
+    """`bounds` are those of each thread's rows. `sums` gets a row for each thread."""
+    with cython.nogil:
+        for place in range(len(bounds) - 1):
+            worst, worst_row, last_switch = -1, -1, -1
+            delays, delay_total, absences, was_off_cpu = 0, 0, 0, False
+            for row in range(bounds[place], bounds[place + 1]):
+                state, edge, length = states[row], edges[row], lengths[row]
+                is_waiting = state in (State.PREEMPTED, State.WOKEN)
+                goes_on = was_off_cpu and edge == Edge.WAKE  # one absence with the sleep before
+                was_off_cpu = state not in (State.RUNNING, State.UNKNOWN)
+                if cut is not None:
+                    cut.apply(row, length, is_waiting and not is_open)
+                if cut is None or cut.has_edge:
+                    sums[place, Sum.EDGES + edge] += 1
+                    last_switch = last_switch if edge in (Edge.WAKE, Edge.NONE) else row
+                if cut is None:
+                    sums[place, Sum.STATES + state] += length
+                    absences += was_off_cpu and not goes_on
+                elif cut.has_interval:
+                    sums[place, Sum.STATES + state] += max(cut.length, 0)
+                    is_there = cut.has_start or cut.length > 0
+                    absences += was_off_cpu and is_there and not (goes_on and cut.has_start)
+                else:
+                    continue
+                if is_waiting and (is_open or (cut is not None and not cut.has_end)):
+                    sums[place, Sum.OPEN_WAIT] = length if cut is None else cut.waited
+                elif is_waiting:
+                    delays, delay_total = delays + 1, delay_total + length
+                    if length > worst:
+                        worst, worst_row = length, row
+            sums[place, Sum.DELAYS], sums[place, Sum.DELAY_TOTAL] = delays, delay_total
+            sums[place, Sum.ABSENCES] = absences
+            sums[place, Sum.WORST_ROW], sums[place, Sum.LAST_SWITCH_ROW] = worst_row, last_switch

@@ -1,12 +1,11 @@
 """The columns of each thread's sums."""
 
-from perf_parsers.native import Constants
 from perf_tui.index.states import Edge, State
 
 NO_SWITCH = -2  # as a last CPU
 
 
-class Sum(Constants):
+class Sum:
     STATES = 0  # the time in each
     EDGES = STATES + State.COUNT  # the count of each
     DELAYS = EDGES + Edge.COUNT
@@ -14,3 +13,6 @@ class Sum(Constants):
     ABSENCES = DELAYS + 2
     OPEN_WAIT = DELAYS + 3
     COUNT = DELAYS + 4
+    # These two follow the sums, and are rows of the segment, or -1.
+    WORST_ROW = COUNT
+    LAST_SWITCH_ROW = COUNT + 1

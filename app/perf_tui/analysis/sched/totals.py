@@ -9,7 +9,7 @@ import numpy as np
 from perf_parsers.columns import Column, run_starts, shifted
 from perf_parsers.limits import MAX_TIME
 from perf_tui.analysis.accumulate import accumulate
-from perf_tui.analysis.sched.summing import Summer
+from perf_tui.analysis.sched.summing import Cut, add_up
 from perf_tui.analysis.sched.sums import NO_SWITCH, Sum
 from perf_tui.analysis.selection import Selection
 from perf_tui.index.segment import Intervals, Segment
@@ -126,28 +126,23 @@ def _summarize(
         spans, owners = spans[rows], segment.owners(rows)
         bounds = np.append(np.flatnonzero(run_starts(owners)), len(rows))
         threads = owners[bounds[:-1]]
-    first, last = (-1, MAX_TIME) if limits == (0, MAX_TIME) else limits
-    summer = Summer(first, last, cpus, segment.is_open)
-    summer.use(
-        *(
-            each.data
-            for each in (
-                spans.start,
-                spans.length,
-                spans.state,
-                spans.edge,
-                spans.cpu,
-                spans.end_cpu,
-            )
-        )
-    )
-    sums, peaks = (
-        np.zeros((len(threads), Sum.COUNT), np.int64),
-        np.empty((3, len(threads)), np.int64),
-    )
+    cut = None
+    if cpus or limits != (0, MAX_TIME):
+        cut = Cut(-1 if limits == (0, MAX_TIME) else limits[0], limits[1], cpus)
+        cut.use(spans.start.data, spans.cpu.data, spans.end_cpu.data)
+    sums = np.zeros((len(threads), Sum.LAST_SWITCH_ROW + 1), np.int64)
     if len(threads):
-        summer.add_up(bounds.data, sums.data, *(each.data for each in peaks))
-    return Totals(threads, sums, *peaks)
+        columns = (bounds.data, spans.state.data, spans.edge.data, spans.unwidened("length").data)
+        add_up(*columns, segment.is_open, cut, sums.data)
+    worst, switch = sums[:, Sum.WORST_ROW], sums[:, Sum.LAST_SWITCH_ROW]
+    length, start = (spans.take(name, worst.clip(0)) for name in ("length", "start"))
+    return Totals(
+        threads,
+        sums[:, : Sum.COUNT],
+        np.where(worst < 0, -1, length),
+        np.where(worst < 0, 0, start + length),
+        np.where(switch < 0, NO_SWITCH, spans.take("cpu", switch.clip(0))).astype(np.int64),
+    )
 
 
 def _merge(parts: Sequence[Totals], count: int) -> Totals:

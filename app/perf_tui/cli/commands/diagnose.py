@@ -18,7 +18,7 @@ _COLUMNS = ("verdict", "cause", "start_ns", "duration_ns", "count", "advice")
 
 
 def run(arguments: Namespace) -> None:
-    given = open_input(arguments, Detail.SAMPLES)
+    given = open_input(arguments, Detail.STACKS)
     snapshot, selection, clock = given.snapshot, given.selection, given.clock
     found = diagnose(snapshot, selection, given.symbolizer, arguments.longer_than or LEAST_STALL_NS)
     is_for_people = not (arguments.json or arguments.csv)

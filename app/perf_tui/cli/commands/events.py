@@ -1,40 +1,32 @@
 from argparse import Namespace
 from collections.abc import Iterator
-from itertools import chain, islice
+from itertools import chain
 from typing import Any
 
-from perf_tui.analysis.events.listing import EventList, EventRow
+from perf_tui.analysis.events.listing import EventList, EventPage, EventRow
 from perf_tui.analysis.events.search import matching
 from perf_tui.cli.inputs import Input, open_input
-from perf_tui.cli.output import emit
+from perf_tui.cli.output import Lines, emit
 from perf_tui.loading.options import Detail
-from perf_tui.present.events import fields_text
-from perf_tui.present.sheet import aligned
-from perf_tui.present.text import safe, shown_name
-from perf_tui.present.units import DASH, duration
+from perf_tui.present.events import EventTable
 
-_EVENTS_AT_ONCE = 4096
-_HEADINGS = (
-    ">Time",
-    ">CPU",
-    "Thread",
-    ">TID",
-    "Event",
-    "Switch",
-    ">Wait",
-    ">Delay",
-    ">Run",
-    "Fields",
+_FIRST_PAGE, _LARGEST_PAGE = 1 << 10, 1 << 15  # the first is small, for `| head`
+_CSV_COLUMNS = (
+    *("time_ns", "cpu", "tid", "comm", "event", "switch"),
+    *("wait_ns", "delay_ns", "run_ns", "fields"),
 )
-_WIDTHS = (15, 3, 16, 7, 26, 11, 8, 8, 8, 6)
 
 
 def run(arguments: Namespace) -> None:
     given = open_input(arguments, Detail.RECORDS)
-    rows = islice(
-        _rows(EventList(given.snapshot, given.selection), arguments.grep), arguments.limit
-    )
-    heading = [[heading.lstrip(">") for heading in _HEADINGS]]
+    pages = _pages(EventList(given.snapshot, given.selection), arguments.grep, arguments.limit)
+    rows = chain.from_iterable(page.rows() for page in pages)
+
+    def table() -> Iterator[str | Lines]:
+        layout = EventTable(given.snapshot, given.wall_clock_offset)
+        yield layout.heading()
+        yield from (Lines(layout.text(page)) for page in pages)
+
     emit(
         arguments,
         {
@@ -42,63 +34,29 @@ def run(arguments: Namespace) -> None:
             "events": (_values(given, row) for row in rows),
         },
         given.hints(),
-        lambda: aligned(chain(heading, (_cells(given, row) for row in rows)), _HEADINGS, _WIDTHS),
+        table,
         (
             {**_values(given, row), "fields": " ".join(f"{n}={v}" for n, v in row.fields.items())}
             for row in rows
         ),
-        (
-            "time_ns",
-            "cpu",
-            "tid",
-            "comm",
-            "event",
-            "switch",
-            "wait_ns",
-            "delay_ns",
-            "run_ns",
-            "fields",
-        ),
+        _CSV_COLUMNS,
     )
 
 
-def _rows(events: EventList, query: str | None) -> Iterator[EventRow]:
-    step = _EVENTS_AT_ONCE * (16 if query else 1)
-    for first in range(0, len(events), step):
-        samples = events.samples(first, first + step)
-        yield from events.page(
-            samples[matching(events, samples, query)] if query else samples
-        ).rows()
-
-
-def _tid(given: Input, row: EventRow) -> int:
-    return given.snapshot.threads[row.thread].tid if row.thread >= 0 else -1
+def _pages(events: EventList, query: str | None, limit: int | None) -> Iterator[EventPage]:
+    first, size, left = 0, _FIRST_PAGE, len(events) if limit is None else limit
+    while first < len(events) and left > 0:
+        samples = events.samples(first, first + size)
+        samples = (samples[matching(events, samples, query)] if query else samples)[:left]
+        if len(samples):
+            yield events.page(samples)
+        first, size, left = first + size, min(4 * size, _LARGEST_PAGE), left - len(samples)
 
 
 def _values(given: Input, row: EventRow) -> dict[str, Any]:
     return {
         **{"time_ns": row.time, "cpu": row.cpu if row.cpu >= 0 else None},
-        "tid": _tid(given, row),
+        "tid": given.snapshot.threads[row.thread].tid if row.thread >= 0 else -1,
         **{"comm": row.comm, "event": row.name, "switch": row.switch or None},
         **{"wait_ns": row.wait, "delay_ns": row.delay, "run_ns": row.run, "fields": row.fields},
     }
-
-
-def _cells(given: Input, row: EventRow) -> list[str]:
-    times = [
-        duration(time) if row.run is not None else "" for time in (row.wait, row.delay, row.run)
-    ]
-    return [
-        *(
-            DASH if row.time is None else given.clock(row.time),
-            str(row.cpu) if row.cpu >= 0 else DASH,
-        ),
-        *(
-            shown_name(row.comm),
-            str(_tid(given, row)),
-            safe(row.name),
-            row.switch,
-            *times,
-            fields_text(row),
-        ),
-    ]

@@ -30,7 +30,7 @@ _KINDS = {"delay": ("delay", "open"), "all": KINDS}
 def run(arguments: Namespace) -> None:
     if arguments.at and not (arguments.tid or arguments.comm):
         raise UserError("--at needs a thread: name it with --tid.")
-    given = open_input(arguments, Detail.SAMPLES)
+    given = open_input(arguments, Detail.STACKS)
     snapshot, selection, notes = given.snapshot, given.selection, []
     if arguments.at and snapshot.can.states:
         absences = _absences_at(given, arguments.at)

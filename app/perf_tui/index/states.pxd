@@ -1,8 +1,0 @@
-cdef struct States:
-    long RUNNING, PREEMPTED, WOKEN, SLEEPING, BLOCKED, UNKNOWN, COUNT
-
-cdef struct Edges:
-    long IN, MIGRATED_IN, PREEMPT, SLEEP, BLOCK, OUT, DEATH, WAKE, NONE, COUNT
-
-cdef struct Closers:
-    long SWITCH_IN, SWITCH_OUT, SILENCE, BLINDNESS

@@ -1,0 +1,116 @@
+"""Runs through the usual samples, and reads no more of each than the schedule needs.
+
+Nearly all of a large recording is one CPU's tracepoints, in order and in one layout. A record that
+is anything else ends the stretch, and is left to the decoder, which reads it whole.
+"""
+
+import sys
+
+from perf_parsers.limits import MAX_TIME
+from perf_parsers.model.events import Kind
+from perf_parsers.native import LOW_HALF, zeros
+from perf_parsers.perf import abi
+from perf_parsers.perf.description import Description
+from perf_parsers.perf.layout import FIXED_FIELDS, Record, offset_of
+from perf_parsers.perf.plans import Plans
+from perf_parsers.perf.task_decoder import TaskDecoder
+from perf_parsers.perf.tracepoint_decoder import TracepointDecoder
+
+_SLOTS = 1 << 12  # an event has an id for each CPU
+_MOST_FRAMES = 1 << 13
+_KEPT_EVERY_NS = 100_000  # where samples are thinned, enough stay to show that the machine ran
+_NEEDED = abi.PERF_SAMPLE_TID | abi.PERF_SAMPLE_TIME | abi.PERF_SAMPLE_CPU
+_KNOWN = FIXED_FIELDS | abi.PERF_SAMPLE_CALLCHAIN | abi.PERF_SAMPLE_RAW | abi.PERF_SAMPLE_CGROUP
+
+
+class Skimmer:
+    def __init__(self, record: Record, tasks: TaskDecoder, tracepoints: TracepointDecoder) -> None:
+        # Of the last stretch.
+        self.last_time = self.last_switch = self.size = 0
+        self._record, self._tasks, self._tracepoints = record, tasks, tracepoints
+        self._longest = MAX_TIME
+        self._is_usual = zeros("b")  # by event
+        self._id_word = self._tid_word = self._time_word = self._cpu_word = self._fixed_words = 0
+        self._ids = self._events = self._counts = zeros("q")
+
+    def follow(
+        self, description: Description, plans: Plans, counts: memoryview, thins_samples: bool
+    ) -> None:
+        events = description.events
+        self._plans, self._counts = plans, counts
+        self._longest = _KEPT_EVERY_NS if thins_samples else MAX_TIME
+        self._is_usual = zeros("b", len(events))
+        # By an id's low bits. No id leads to the slot that it is in at first.
+        self._ids, self._events = zeros("q", _SLOTS), zeros("q", _SLOTS)
+        self._ids[0] = 1
+        switches = description.tracepoint("sched:sched_switch")
+        if not switches or description.order != "<" or sys.byteorder != "little":
+            return
+        layout = switches.attr.sample_type & FIXED_FIELDS
+        if layout & _NEEDED != _NEEDED or description.written_backward:
+            return
+        self._id_word = self._record.id_offset // 8  # with one event, its header stands in
+        self._tid_word = offset_of(abi.PERF_SAMPLE_TID, layout) // 8
+        self._time_word = offset_of(abi.PERF_SAMPLE_TIME, layout) // 8
+        self._cpu_word = offset_of(abi.PERF_SAMPLE_CPU, layout) // 8
+        self._fixed_words = 1 + layout.bit_count()
+        for number, event in enumerate(events):
+            fields = event.attr.sample_type
+            has_layout = fields & FIXED_FIELDS == layout and not fields & ~_KNOWN
+            self._is_usual[number] = has_layout and plans.may_be_skimmed[number] > 0
+
+    def learn(self) -> bool:
+        """From the sample that `record` is at. Returns whether others like it can be skimmed."""
+        event, start = self._record.event, self._record.start
+        if not self._is_usual[event]:
+            return False
+        event_id = self._record.word(start + 8 * self._id_word)
+        self._ids[event_id & _SLOTS - 1], self._events[event_id & _SLOTS - 1] = event_id, event
+        return True
+
+    def skim(self, starts: memoryview, row: int, stop: int, time: int, switching_cpu: int) -> int:
+        """Those before `stop` that go on from a sample at `time`. Returns the next row."""
+        until, size = time + min(self._longest, MAX_TIME - time), 0
+        self.last_switch = 0
+        while row < len(starts) and starts[row] < stop and not starts[row] & 7:
+            at = starts[row] >> 3
+            header = self._record.words[at]
+            end = at + (header >> 51 & 0x1FFF)
+            if header & LOW_HALF != abi.PERF_RECORD_SAMPLE or at + self._fixed_words > end:
+                break
+            event_id = self._record.words[at + self._id_word]
+            now = self._record.words[at + self._time_word]
+            if self._ids[event_id & _SLOTS - 1] != event_id or not time <= now < until:
+                break
+            event = self._events[event_id & _SLOTS - 1]
+            kind = self._plans.kind[event]
+            if kind != Kind.NONE:
+                cpu = self._record.words[at + self._cpu_word] & LOW_HALF
+                payload = self._payload(at, end, event)
+                if cpu != switching_cpu or not payload:
+                    break
+                self._tracepoints.decode(kind, now, 8 * at, payload, cpu)
+                if kind == Kind.SWITCH:
+                    self.last_switch = now
+            self._counts[event] += 1
+            row, time, size = row + 1, now, size + (header >> 48 & 0xFFFF)
+        self.last_time, self.size = time, size
+        return row
+
+    def _payload(self, at: int, end: int, event: int) -> int:
+        """Where it begins; 0 if it is not whole, or if the sample has news of its task."""
+        fields, rest = self._record.layouts.fields[event], at + self._fixed_words
+        if fields & abi.PERF_SAMPLE_CALLCHAIN and rest < end:
+            depth = self._record.words[rest]
+            rest = rest + 1 + depth if 0 <= depth < _MOST_FRAMES else end
+        if rest >= end or not fields & abi.PERF_SAMPLE_RAW:
+            return 0
+        payload, size = 8 * rest + 4, self._record.words[rest] & LOW_HALF
+        if size < self._plans.payload_size[event] or payload + size > 8 * end:
+            return 0
+        if fields & abi.PERF_SAMPLE_CGROUP:
+            tid = self._record.words[at + self._tid_word] >> 32
+            cgroup = self._record.words[end - 1]
+            if payload + size != 8 * end - 8 or self._tasks.is_new_cgroup(tid, cgroup):
+                return 0
+        return payload
