@@ -138,7 +138,10 @@ def user_frames(path, *arguments):
     """For each sample in order of time, its user frames, innermost first."""
     parsed = parse_arguments(["report", *map(str, (path, *arguments))])
     given = open_input(parsed, Detail.SAMPLES)
-    snapshot, symbolizer = given.snapshot, given.symbolizer
+    return frames_in(given.snapshot, given.symbolizer)
+
+
+def frames_in(snapshot, symbolizer):
     samples = Samples.concat([segment.samples for segment in snapshot.segments])
     samples = samples[samples.event >= 0]
     views = located(snapshot, samples.tid, samples.time).view

@@ -128,7 +128,7 @@ def exercise(path, seed):
         info_sheets(snapshot, info_values(snapshot, []))
     elif depth == 3:
         events = EventList(snapshot, every)
-        list(events.decode(events.samples(0, 40)))
+        list(events.page(events.samples(0, 40)).rows())
         branches(snapshot, every, symbolizer)
         memory_accesses(snapshot, every, symbolizer)
     return True

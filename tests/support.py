@@ -16,6 +16,7 @@ from perf_tui.cli import main
 from perf_tui.cli.arguments import parse_arguments
 from perf_tui.cli.inputs import make_symbolizer, selection_of
 from perf_tui.cli.load import load_options
+from perf_tui.index import builder
 from perf_tui.loading.loader import Loader
 from perf_tui.loading.options import Detail, Follow, Phase
 from perf_tui.ui.app import BrowserApp
@@ -54,6 +55,12 @@ def result(*arguments):
 def threads(path, *arguments):
     """The rows of `latency`, by tid."""
     return {row["tid"]: row for row in result("latency", path, *arguments)["threads"]}
+
+
+def use_small_batches(monkeypatch, events):
+    """So that a small recording crosses many segment boundaries."""
+    monkeypatch.setattr(builder, "BATCH_EVENTS", events)
+    monkeypatch.setattr(builder, "EVENTS_PER_OPEN_THREAD", 1)
 
 
 class Browser:

@@ -21,18 +21,26 @@ import numpy as np
 
 from analysis.test_annotate import C
 from code_support import ADDRESS, TEXT, build, elf_file, extents
-from perf_parsers.elf import unwind
+from perf_parsers.elf import rules
 from perf_parsers.elf.cfi import FrameTable
 from perf_parsers.elf.demangle import demangle
 from perf_parsers.elf.file import Elf
 from perf_parsers.elf.source_lines import SourceLines
 from perf_parsers.elf.symbol_text import Kallsyms, parse_jit_map
+from perf_parsers.elf.unwind import Walker
 from perf_parsers.errors import FormatError
+from perf_parsers.model.details import StackCopies
+from perf_parsers.model.stack_table import StackTable
+from perf_parsers.model.stacks import Stacks
+from perf_parsers.native import in_memory
+from perf_tui.loading.loader import load
+from perf_tui.loading.options import LoadOptions
 from perf_tui.present.text import short_symbol, width
 from perf_tui.symbols.binary import Binary, Symbol
 from perf_tui.symbols.pack import Pack, encode_pack
 from symbols.test_symbols import KERNEL_TEXT, kallsyms_text
 from symbols.test_unwind import ARM64, SYMBOLS, X86_64, frame_section
+from writer import Writer
 
 _EXTREMES = (b"\0" * 8, b"\xff" * 8, b"\xff\xff\xff\x7f", b"\0\0\0\x80", b"\x80", b"\1")
 _ODD_VALUES = (-1, 2**63, 2**64, 10**40, 1e400, None, "", "\ud800", [], {}, [[]], True)
@@ -51,9 +59,23 @@ def damaged(data, chance, focus=None):
 
 
 def _walk(rule):
-    stack = unwind.CopiedStack(dict.fromkeys(range(17), 64), bytes(range(256)))
-    frames, _ = unwind.unwind(stack, unwind.X86_64, "<", lambda _: rule)
-    assert all(0 <= frame < 2**64 for frame in frames)
+    """With every register at 64, a stack of 256 bytes, and this rule for every address."""
+    one, walks, found = np.ones(1, bool), StackTable(in_memory), np.zeros(1, np.int64)
+    copies = StackCopies(
+        rows=np.arange(1),
+        register_mask=0xFF0FFF,
+        registers=np.full((1, 20), 64, np.uint64),
+        has_registers=one,
+        is_in_user_code=~one,
+        data=np.arange(256, dtype=np.uint8),
+        starts=np.array([0]),
+        sizes=np.array([256]),
+        is_big_endian=False,
+    )
+    walker = Walker(rules.X86_64, walks, lambda *_: (0, 2**64 - 1, 0, 0), lambda *_: rule)
+    walker.walk_all(copies, np.zeros(1, np.int64).data, found.data)
+    stacks = Stacks(walks)
+    assert stacks.address[stacks.frames(found)[0][0]] == 64
 
 
 def _look_up(*tables):
@@ -118,10 +140,11 @@ def jit_maps(chance, _):
 
 
 def packs(chance, folder):
-    recording, binary, path = Recording(), Binary("", ""), folder / "pack"
+    recording = load(str(Writer().save(folder / "perf.data")), LoadOptions()).recording
+    binary, path = Binary("", ""), folder / "pack"
     steps = (("register", 7, 8), ("constant", 3), ("shl",), ("constant", 9), ("and",))
-    binary.rules[1] = unwind.Rule(7, 8, (), ((16, -8),), ((6, steps),), 16, False)
-    binary.rules[2] = unwind.Rule(0, 0, steps, (), ((16, steps),), 16, True)
+    binary.rules[1] = rules.Rule(7, 8, (), ((16, -8),), ((6, steps),), 16, False)
+    binary.rules[2] = rules.Rule(0, 0, steps, (), ((16, steps),), 16, True)
     seed = encode_pack(recording, [("app", binary, {Symbol(TEXT, 16, "used")})])
     text = gzip.decompress(seed).decode()
     values = list(re.finditer(r'-?\d+|"\w+"(?!:)|\[[^][]*\]|true|false', text))

@@ -13,6 +13,7 @@ from perf_tui.index.states import IDLE, Edge, State
 from perf_tui.loading.loader import load
 from perf_tui.loading.options import LoadOptions
 from schedules import simulate, write
+from support import use_small_batches
 
 
 def divide(history, thread, start, end, times, above=()):
@@ -30,7 +31,7 @@ def divide(history, thread, start, end, times, above=()):
 
 @pytest.mark.parametrize("seed", range(6))
 def test_each_moment_falls_to_one_thread_in_one_state(tmp_path, monkeypatch, seed):
-    monkeypatch.setattr("perf_tui.index.builder._BATCH_EVENTS", 40)  # so paths cross segments
+    use_small_batches(monkeypatch, 40)  # so paths cross segments
     events = simulate(seed, early_wakeups=False)
     events = [event._replace(time=event.time + place) for place, event in enumerate(events)]
     snapshot = load(str(write(events).save(tmp_path / "perf.data")), LoadOptions())

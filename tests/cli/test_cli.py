@@ -3,16 +3,19 @@
 import csv
 import gzip
 import io
+import json
 import subprocess
 import sys
 import tempfile
 
 import pytest
 
+from perf_parsers.perf import abi
 from perf_tui import __version__
 from perf_tui.cli.arguments import COMMANDS
 from perf_tui.present.units import parse_moment, time_of_day
 from support import DATA, PERF_TUI, SAMPLES, SHOP, result, run
+from writer import MS, Writer
 
 READERS = ["info", "diagnose", "latency", "report", "explain", "events", "map", "branches", "mem"]
 RECORDINGS = sorted([*SAMPLES.glob("*.data"), *DATA.glob("*.data")])
@@ -159,3 +162,21 @@ def test_a_full_temporary_folder_is_not_blamed_on_the_recording(tmp_path, monkey
     outcome = run("events", path)
     assert "No space left on device" in outcome.err and "set TMPDIR" in outcome.err
     assert path.name not in outcome.err
+
+
+@pytest.mark.parametrize("container", ["pipe", "zstd pipe", "zstd file", "gzip pipe", "gzip file"])
+def test_the_last_record_is_listed_with_its_fields(tmp_path, container):
+    w = Writer()
+    for time in range(1, 4):
+        w.switch(time * MS, 0, 4 + time, "S", 5 + time)
+    compression = abi.PERF_RECORD_COMPRESSED if "zstd" in container else None
+    data = (w.pipe if "pipe" in container else w.file)(compression=compression)
+    (path := tmp_path / "perf.data").write_bytes(
+        gzip.compress(data) if "gzip" in container else data
+    )
+    found = [result("events", path)]
+    if "gzip" not in container:
+        command = [*PERF_TUI, "events", "-", "--json"]
+        found.append(json.loads(subprocess.check_output(command, input=data)))
+    for each in found:
+        assert [event["fields"].get("next_pid") for event in each["events"]] == [6, 7, 8]

@@ -5,27 +5,24 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from perf_parsers.interning import Interner
+from perf_parsers.interning import group_rows
 from perf_parsers.limits import MAX_TIME
 from perf_parsers.perf import abi
 from perf_tui.analysis.sched.history import intervals_in, pieces
 from perf_tui.analysis.sched.latency import LatencyTable
 from perf_tui.analysis.sched.timeline import track_of
 from perf_tui.analysis.selection import Selection
-from perf_tui.index import builder
 from perf_tui.index.states import State
 from perf_tui.loading.loader import load
 from perf_tui.loading.options import LoadOptions
 from schedules import reference, simulate, write
 from snapshots import lives_of, rows_of
-from support import DATA, SHOP
+from support import DATA, SHOP, use_small_batches
 
 
 @pytest.fixture(autouse=True)
 def tiny_batches(monkeypatch):
-    """So that a small recording crosses many segment boundaries."""
-    monkeypatch.setattr(builder, "_BATCH_EVENTS", 16)
-    monkeypatch.setattr(builder, "_EVENTS_PER_CARRIED_MARK", 1)
+    use_small_batches(monkeypatch, 16)
 
 
 def loaded(tmp_path, data, chunk=997):
@@ -89,7 +86,7 @@ REAL = [
     "path", [SHOP, *(DATA / f"{name}.data" for name in REAL)], ids=lambda path: path.stem
 )
 def test_real_recordings_chunk_alike_and_states_fill_each_span(path, monkeypatch):
-    monkeypatch.setattr(builder, "_BATCH_EVENTS", 300)
+    use_small_batches(monkeypatch, 300)
     chunked = load(str(path), LoadOptions(chunk_bytes=9973))
     monkeypatch.undo()
     whole = load(str(path), LoadOptions())
@@ -174,11 +171,8 @@ def test_some_cpus_invent_no_delay(tmp_path, seed):
 @settings(deadline=None, derandomize=True, max_examples=40, database=None)
 @given(st.lists(st.lists(st.integers(0, 40) | st.integers(0, 2**64 - 1), max_size=80), max_size=5))
 def test_interning_gives_each_key_one_number(batches):
-    interner, known = Interner(), {}
-    for keys in batches:
-        numbers, new_rows = interner.intern(np.array(keys, np.uint64))
-        assert numbers[new_rows].tolist() == list(range(len(known), len({*known, *keys})))
-        assert [
-            known.setdefault(key, n) for key, n in zip(keys, numbers.tolist(), strict=True)
-        ] == numbers.tolist()
-    assert len(set(known.values())) == len(known)
+    keys = [key for batch in batches for key in batch]
+    known = {key: number for number, key in enumerate(dict.fromkeys(keys))}
+    groups, firsts = group_rows(np.array(keys, np.uint64))
+    assert groups.tolist() == [known[key] for key in keys]
+    assert firsts.tolist() == [keys.index(key) for key in known]

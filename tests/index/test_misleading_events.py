@@ -1,9 +1,9 @@
-"""Events that are not what they seem, and figures that used to be put in the wrong place."""
+"""Events that are not what they seem, and figures that are easily put in the wrong place."""
 
 import numpy as np
 import pytest
 
-from index.test_states import states, switch_records
+from index.test_states import CONTEXT_SWITCH, states, switch_records
 from perf_parsers.perf import abi
 from perf_tui.analysis.sched.cpus import cpu_tracks
 from perf_tui.loading.loader import load
@@ -188,3 +188,32 @@ def test_a_distributions_backported_preempt_bit_is_used(save, kernel, preempts):
 
 def test_the_payloads_of_a_real_time_kernel_are_recognised():
     assert threads(REPORTS / "killed-rhel9.data")[10]["delay_max_ns"] == MS
+
+
+@pytest.mark.parametrize("cpus_in_file", [(0, 1, 2, 3), (3, 2, 1, 0)])
+def test_in_a_pid_namespace_a_first_wakeup_is_its_childs(save, cpus_in_file):
+    """Payloads call the parent 9005 and its children 9006 and 9007. All else says 5, 6 and 7."""
+    w = Writer(task=5)
+    w.event("dummy", 1, 9, flags=[CONTEXT_SWITCH])
+    w.comm(5, "app")
+    for cpu in cpus_in_file:  # perf copies one CPU's buffer after another
+        if cpu == 0:
+            w.switch_record(1 * MS, 0, 5, out=False)
+            for child in (6, 7):
+                w.fork(child * MS, 5, child, pid=5)
+                w.wake(child * MS + 1, 0, 9005, 9000 + child, name="sched_wakeup_new", seen_as=5)
+            w.switch_record(8 * MS, 0, 5, out=True)
+        else:
+            tid = 8 - cpu
+            w.pids[tid] = 5
+            w.switch_record(2 * tid * MS + 1, cpu, tid, out=False)
+            w.switch(20 * MS, cpu, 9000 + tid, "S", 0, seen_as=tid)
+            w.switch_record(20 * MS + 1, cpu, tid, out=True)
+    found = {tid: row["delay_max_ns"] for tid, row in threads(save(w)).items()}
+    assert found == {5: None, 6: 6 * MS, 7: 7 * MS}
+    assert sorted(load(str(save(w)), LoadOptions()).tids.tolist()) == [0, 5, 6, 7]
+
+
+def test_no_thread_of_a_real_pid_namespace_is_listed_twice():
+    rows = result("latency", DATA / "pid-namespace.data")["threads"]
+    assert sorted(row["tid"] for row in rows) == [2, *range(4, 15)]

@@ -1,5 +1,6 @@
 """Silence is no evidence: cut files, pauses, attaches, and threads that end without a switch."""
 
+import errno
 import os
 import random
 import re
@@ -11,12 +12,12 @@ from index.test_index_properties import shown_delays, true_delays
 from index.test_states import CONTEXT_SWITCH, rows, states, switch_records  # noqa: F401
 from loading.test_live import following, until
 from perf_parsers.perf import abi
+from perf_parsers.perf.details import GONE
 from perf_parsers.perf.header import read_header
 from perf_parsers.perf.stream import zstd_module
-from perf_tui.analysis.events.listing import GONE, EventList
+from perf_tui.analysis.events.listing import EventList
 from perf_tui.analysis.selection import Selection
 from perf_tui.errors import UserError
-from perf_tui.loading import loader
 from perf_tui.loading.feed import Step
 from perf_tui.loading.file_feed import FileFeed
 from perf_tui.loading.loader import load
@@ -73,11 +74,16 @@ def test_a_cut_keeps_earlier_delays_and_invents_none(tmp_path, seed):
 
 @pytest.mark.parametrize("chunks", [1, 3, 6, 9])
 def test_no_stopped_load_shows_a_longer_wait_than_the_whole(monkeypatch, chunks):
-    whole, weights = longest_waits(load(str(SHOP), LoadOptions())), iter(range(100))
-    monkeypatch.setattr(loader, "_WEIGHING_SECONDS", 0)
-    monkeypatch.setattr(loader, "resident_bytes", lambda: next(weights) + 1)
-    part = load(str(SHOP), LoadOptions(max_memory=chunks, chunk_bytes=100_000))
-    assert part.recording.memory_limit
+    whole, read_into = longest_waits(load(str(SHOP), LoadOptions())), File.read_into
+
+    def failing(file, buffer, offset):
+        if offset > chunks * 100_000:
+            raise OSError(errno.EIO, "Input/output error")
+        return read_into(file, buffer, offset)
+
+    monkeypatch.setattr(File, "read_into", failing)
+    part = load(str(SHOP), LoadOptions(chunk_bytes=100_000))
+    assert part.recording.diagnostics.is_abandoned and not part.recording.complete
     assert_no_longer(part, whole)
 
 
@@ -279,7 +285,7 @@ def listed(snapshot):
     events = EventList(snapshot, Selection())
     return [
         (row.fields.get("prev_pid", row.fields.get("record")), row.switch)
-        for row in events.decode(events.samples(0, len(events)))
+        for row in events.page(events.samples(0, len(events))).rows()
     ]
 
 

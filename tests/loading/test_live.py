@@ -43,7 +43,7 @@ class Follower:
             status, snapshot = self.status, self.snapshot
             if not status or (status.phase, status.generation) != (phase, generation):
                 return False
-            return samples is None or snapshot.recording.records[abi.PERF_RECORD_SAMPLE] == samples
+            return samples is None or snapshot.recording.record_counts.get("sample", 0) == samples
 
         until(is_there)
         return self.snapshot
@@ -226,7 +226,7 @@ def test_opening_in_the_middle_of_a_rotation_reads_only_that_run(tmp_path):
     rotating(0, 20).save(tmp_path / f"perf.data.{2:016}")
     path.write_bytes(with_hole(rotating(20, 30)))
     recording = load(str(path), LoadOptions()).recording
-    assert (recording.records[abi.PERF_RECORD_SAMPLE], recording.complete) == (60, False)
+    assert (recording.record_counts["sample"], recording.complete) == (60, False)
 
 
 def test_a_threads_directory_is_followed_as_its_files_appear(tmp_path):
@@ -332,7 +332,7 @@ def test_a_writer_that_is_not_perf_lends_no_time_of_day(tmp_path):
     path = tmp_path / "perf.data"
     with path.open("wb", buffering=0) as file:
         file.write(turns(0, 4, on_monotonic_clock(Writer())).file(finished=False))
-        assert Piece.open(path).header.recording.events[0].attr.clockid == time.CLOCK_MONOTONIC
+        assert Piece.open(path).header.description.events[0].attr.clockid == time.CLOCK_MONOTONIC
         with following(path) as follower:
             assert follower.reach(Phase.LIVE, samples=8).recording.wall_clock_offset is None
 

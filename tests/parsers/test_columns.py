@@ -1,17 +1,10 @@
 """The quick array idioms equal the plain ones."""
 
-import pickle
-import struct
-
 import numpy as np
 import pytest
-from perf_parsers.perf.ordering import Stretch
 
-from perf_parsers.columns import constant, first_rows, stable_order, without_rows
-from perf_parsers.model.batch import Batch, SchedEvents
-from perf_parsers.model.details import Samples
-from perf_parsers.perf import abi
-from perf_parsers.perf.framing import Framer
+from perf_parsers.columns import stable_order
+from perf_parsers.interning import group_rows
 from perf_tui.analysis.sched.ranks import Runs, exact_percentiles
 
 
@@ -24,33 +17,7 @@ def test_stable_order(limit):
 
 def test_first_rows():
     keys = np.random.default_rng(1).integers(0, 70, 200)
-    assert first_rows(keys).tolist() == sorted(np.unique(keys, return_index=True)[1])
-
-
-@pytest.mark.parametrize("dropped", [[], [0, 1, 4999], list(range(0, 5000, 3))])
-def test_without_rows(dropped):
-    values, kept = np.arange(5000), np.ones(5000, bool)
-    kept[dropped] = False
-    assert np.array_equal(without_rows([values], kept)[0], values[kept])
-
-
-def test_a_constant_column_stays_small_in_a_pickle():
-    table = SchedEvents.build(1000, time=np.arange(1000), stack=constant(7, "i4", 1000))
-    copy = pickle.loads(pickle.dumps(table, 5))
-    assert copy.stack.strides == (0,)
-    assert all(map(np.array_equal, vars(copy).values(), vars(table).values()))
-
-
-@pytest.mark.parametrize("count", [30, 3000])  # merged, and sorted by radix
-def test_events_of_one_time_keep_the_files_order(count):
-    rng = np.random.default_rng(count)
-    times, batches = rng.integers(0, count // 3, count) << 20, []
-    for places in np.array_split(rng.permutation(count), 3):
-        sched = SchedEvents.build(len(places), time=times[places], tid=places)
-        batches.append(Batch(sched, Samples.build(), sched_places=places))
-    start, end = 1 << 20, times.max()
-    expected = [row for row in times.argsort(kind="stable") if start <= times[row] < end]
-    assert Stretch(batches, start, end).in_order().sched.tid.tolist() == expected
+    assert group_rows(keys)[1].tolist() == sorted(np.unique(keys, return_index=True)[1])
 
 
 @pytest.mark.parametrize("seed", range(30))
@@ -69,35 +36,3 @@ def test_percentiles_equal_those_of_a_sort(seed):
         [sorted(own)[-(-len(own) * percent // 100) - 1] if own else -1 for own in by_group]
         for percent in percents
     ]
-
-
-@pytest.mark.parametrize("order", "<>")
-@pytest.mark.parametrize("seed", range(24))
-def test_framing_equals_a_walk_although_payloads_look_like_headers(order, seed):
-    rng = np.random.default_rng(seed)
-    kinds = [
-        abi.PERF_RECORD_SAMPLE,
-        abi.PERF_RECORD_SWITCH,
-        abi.PERF_RECORD_FORK,
-        abi.PERF_RECORD_FINISHED_ROUND,
-        abi.PERF_RECORD_HEADER_BUILD_ID,
-    ]
-    shares = [[0.9, 0, 0.04, 0.04, 0.02], [0.3, 0.3, 0.15, 0.15, 0.1]][seed % 2]
-
-    def header(kind, words):
-        return struct.pack(order + "IHH", kind, 0, 8 * words)
-
-    data, starts, rounds = b"", [], []
-    for kind in rng.choice(kinds, 800, p=shares):
-        words = 1 if kind == abi.PERF_RECORD_FINISHED_ROUND else rng.integers(2, 16)
-        (rounds if kind == abi.PERF_RECORD_FINISHED_ROUND else starts).append(len(data))
-        decoys = [header(rng.choice(kinds), rng.integers(0, 9)) for _ in range(words - 1)]
-        data += header(kind, words)
-        data += b"".join(decoy if rng.random() < seed % 3 / 10 else bytes(8) for decoy in decoys)
-    end = len(data)
-    data += header(abi.PERF_RECORD_SAMPLE, 9) + bytes(seed)  # not whole yet
-    frames = Framer(order).frame(np.frombuffer(data + bytes(256), np.uint8), len(data))
-    assert (frames.starts.tolist(), frames.rounds, frames.end) == (starts, rounds, end)
-    assert frames.heads.astype(order + "u8").tobytes() == b"".join(
-        data[at : at + 8] for at in starts
-    )

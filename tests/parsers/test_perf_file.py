@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from perf_parsers import FormatError, PerfFile, perf_file
+from perf_parsers import FormatError, PerfFile
+from perf_tui.loading import perf_file
 from support import DATA
 from writer import MS, Writer
 
@@ -21,7 +22,8 @@ def in_rounds(times):
 
 
 def test_a_late_switch_is_put_in_its_place(tmp_path, monkeypatch):
-    monkeypatch.setattr(perf_file, "BLOCK_BYTES", 256)
+    monkeypatch.setattr(perf_file, "_OPTIONS", perf_file._OPTIONS._replace(chunk_bytes=256))
+    monkeypatch.setattr(perf_file._Collector, "batch_size", 2)
     times = [*range(1000, 9000, 500), 1200]
     path = in_rounds(times).save(tmp_path / "perf.data")
     assert switches(path, "time") == [time * MS for time in sorted(times)]

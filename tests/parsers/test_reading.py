@@ -14,7 +14,7 @@ import perf_parsers
 from perf_parsers.perf import abi
 from perf_parsers.perf.stream import zstd_module
 from schedules import simulate, write
-from support import DATA, PERF_TUI, ROOT, SHOP, result, run, threads
+from support import DATA, PERF_TUI, ROOT, SHOP, result, run, threads, use_small_batches
 from writer import IDS, MS, PLAIN, Writer, format_text, terminated
 
 
@@ -108,7 +108,7 @@ def test_a_threads_directory_equals_the_single_file(tmp_path, path):
 
 
 def test_files_without_rounds_or_with_late_events_are_sorted_whole(path, monkeypatch):
-    monkeypatch.setattr("perf_tui.index.builder._BATCH_EVENTS", 16)
+    use_small_batches(monkeypatch, 16)
     w = write(
         [event._replace(time=event.time + n) for n, event in enumerate(simulate(2, steps=4000))]
     )
@@ -264,13 +264,6 @@ def test_a_decompression_bomb_stops_early(path):
     for _ in range(64):
         w.record(abi.PERF_RECORD_COMPRESSED, packer.compress(filler, packer.FLUSH_BLOCK))
     assert "past the limit" in result("latency", w.save(path))["hints"][0]
-
-
-def test_the_memory_limit_keeps_what_it_has():
-    found = result("info", SHOP, "--max-memory", "1M")
-    assert not found["complete"]
-    assert 0 < found["sample_records"] < 5628
-    assert "--time" in found["hints"][0]
 
 
 def test_a_name_keeps_its_bytes_but_for_invalid_utf8(path):

@@ -126,7 +126,8 @@ def test_a_command_keeps_its_output_and_its_status(tmp_path, perf):
     assert (tmp_path / "perf.data.old").read_text() == "earlier"
     snapshot = load(str(tmp_path / "perf.data"), LoadOptions())
     assert snapshot.recording.complete and snapshot.can.switch_stacks
-    assert snapshot.recording.tracepoint("sched:sched_process_exec").samples
+    recording = snapshot.recording
+    assert recording.events[recording.tracepoint("sched:sched_process_exec")].samples
 
 
 def test_a_command_gets_the_users_own_environment(tmp_path, perf, monkeypatch):

@@ -134,5 +134,5 @@ def test_a_users_own_file_is_not_packed_over(tmp_path):
 
 def test_the_names_of_a_part_do_not_replace_those_of_the_whole(tmp_path):
     path, pack = packed(tmp_path)
-    before, outcome = pack.read_bytes(), run("pack", path, "--max-memory", "1M")
+    before, outcome = pack.read_bytes(), run("pack", path, "--time", "0,0.000001")
     assert (outcome.status, pack.read_bytes()) == (2, before) and "Only a part" in outcome.err

@@ -1,10 +1,8 @@
 import os
 import struct
-from unittest import mock
 
 import numpy as np
 import pytest
-from perf_parsers.stack_copies import StackCopies
 
 from code_support import (
     ADDRESS,
@@ -13,6 +11,7 @@ from code_support import (
     TEXT,
     build,
     elf_file,
+    frames_in,
     own_cache,  # noqa: F401
     perf_frames,
     put,
@@ -20,10 +19,15 @@ from code_support import (
     sampler,
     user_frames,
 )
-from perf_parsers.elf.unwind import unwind
+from perf_parsers.model.details import Samples
+from perf_parsers.model.events import FIRST_COPY
 from perf_parsers.perf import abi
-from support import run
-from writer import DEFERRED, KERNEL
+from perf_tui.analysis.profile.stacks import located
+from perf_tui.cli.inputs import make_symbolizer
+from perf_tui.loading.loader import load
+from perf_tui.loading.options import LoadOptions
+from support import run, use_small_batches
+from writer import DEFERRED, KERNEL, MS
 
 LEAF, MIDDLE, START = TEXT, TEXT + 0x100, TEXT + 0x200
 SYMBOLS = [("leaf", LEAF, 0x100), ("middle", MIDDLE, 0x100), ("start", START, 0x100)]
@@ -118,7 +122,7 @@ def test_a_pack_unwinds_without_the_program(tmp_path):
     assert names(path) == [WHOLE]
 
 
-def test_copies_that_hold_the_same_calls_are_unwound_once(tmp_path):
+def test_copies_that_hold_the_same_calls_share_one_walk(tmp_path):
     program = put(tmp_path / "app", elf_file(SYMBOLS, more=frame_section(".eh_frame", *X86_64)))
     writer = sampler(program, fields=COPIES, registers=0b111 << 6)
     through_middle = [BASE + MIDDLE + 0x20, 1, 2, 3, BASE + START + 0x20]
@@ -127,9 +131,12 @@ def test_copies_that_hold_the_same_calls_are_unwound_once(tmp_path):
         copied(writer, [n, SP + 64 * n, BASE + LEAF + 8], [stack[0], n, *stack[2:]], 1000 + n)
     path = writer.save(tmp_path / "perf.data")
     assert names(path) == [["leaf", "start"], WHOLE] * 10
-    with mock.patch("perf_tui.symbols.unwinder.unwind", wraps=unwind) as spy:
-        names(path)
-    assert spy.call_count == 2
+    snapshot = load(str(path), LoadOptions())
+    samples = Samples.concat([segment.samples for segment in snapshot.segments])
+    samples = samples[samples.event >= 0]
+    views = located(snapshot, samples.tid, samples.time).view
+    walks = make_symbolizer(str(path)).identify(snapshot, views, samples.stack).tolist()
+    assert walks == walks[:2] * 10 and walks[0] != walks[1]
 
 
 def test_code_without_tables_is_unwound_by_its_frame_pointer(tmp_path):
@@ -142,16 +149,20 @@ def test_code_without_tables_is_unwound_by_its_frame_pointer(tmp_path):
     assert names(writer.save(tmp_path / "perf.data")) == [WHOLE]
 
 
-def test_old_copies_are_forgotten_unless_they_are_in_use():
-    copies = StackCopies()
-    stacks = copies.add(np.array([5, 6, 7, 8]), np.array([100, 200, 300, 400]))
-    copies.forget_before(350, stacks[:1])
-    stacks = np.append(stacks, [*copies.add(np.array([9]), np.array([500])), 3])
-    chains, records = copies.split(stacks)
-    assert (chains.tolist(), records.tolist()) == (
-        [5, -1, -1, 8, 9, 3],
-        [100, -1, -1, 400, 500, -1],
-    )
+def test_old_copies_are_forgotten_unless_they_are_in_use(tmp_path, monkeypatch):
+    use_small_batches(monkeypatch, 16)
+    program = put(tmp_path / "app", elf_file(SYMBOLS, more=frame_section(".eh_frame", *X86_64)))
+    writer = sampler(program, fields=COPIES, registers=0b111 << 6)
+    stacks = [BASE + START + 0x20], [BASE + MIDDLE + 0x20, 1, 2, 3, BASE + START + 0x20]
+    for n in range(8000):
+        copied(writer, [0, SP, BASE + LEAF + 8], stacks[n % 2], (1 + n) * MS)
+        writer.round()
+    path = writer.save(tmp_path / "perf.data")
+    snapshot = load(str(path), LoadOptions(window=100 * MS, chunk_bytes=4099))
+    assert 100 <= snapshot.stacks.copy_count < 3000
+    assert snapshot.stacks.split(np.array([FIRST_COPY]))[1].tolist() == [-1]
+    found = [[frame.name for frame in stack] for stack in frames_in(snapshot, make_symbolizer("-"))]
+    assert len(found) >= 100 and found[::-1] == ([WHOLE, ["leaf", "start"]] * 4000)[: len(found)]
 
 
 def test_deferred_chains(tmp_path):

@@ -1,0 +1,160 @@
+"""Indexing on a second thread, a batch at a time, changes no result and hides no error."""
+
+import itertools
+import signal
+import subprocess
+import threading
+
+import pytest
+
+from loading.test_live import until
+from perf_parsers.perf import abi
+from perf_tui.analysis.hints import warnings
+from perf_tui.cli import load as command_load
+from perf_tui.errors import UserError
+from perf_tui.loading.indexer import Indexer
+from perf_tui.loading.loader import Loader, load
+from perf_tui.loading.options import Detail, LoadOptions
+from schedules import simulate, write
+from snapshots import lives_of, rows_of
+from support import DATA, PERF_TUI, SHOP, result, run, use_small_batches
+
+SCHEDULE = LoadOptions(Detail.SCHEDULE, chunk_bytes=4099)
+
+
+@pytest.fixture(autouse=True)
+def no_thread_is_left():
+    before = set(threading.enumerate())
+    yield
+    until(lambda: set(threading.enumerate()) <= before)
+
+
+def saved(tmp_path, data):
+    (tmp_path / "perf.data").write_bytes(data)
+    return str(tmp_path / "perf.data")
+
+
+def in_batches(path, options=SCHEDULE):
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        use_small_batches(monkeypatch, 200)
+        return load(str(path), options)
+
+
+def at_once(path):
+    return load(str(path), LoadOptions())
+
+
+def facts_of(snapshot):
+    recording = snapshot.recording
+    span = snapshot.start, snapshot.end
+    return rows_of(snapshot), warnings(snapshot), recording.record_counts, recording.complete, span
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_any_container_gives_the_same_index(tmp_path, seed):
+    events = simulate(seed, steps=1500)
+    w = write(events, [(1, events[600].time, events[680].time)] * (seed % 2))
+    for data in (
+        w.file(),
+        w.file()[:60_000],
+        w.pipe(),
+        w.file(compression=abi.PERF_RECORD_COMPRESSED),
+    ):
+        path = saved(tmp_path, data)
+        found, expected = in_batches(path), at_once(path)
+        assert found.sealed > expected.sealed
+        assert lives_of(found) == lives_of(expected) != []
+        assert facts_of(found) == facts_of(expected)
+
+
+@pytest.mark.parametrize("name", ["pid-namespace", "lost", "killed-6.12", "overwrite"])
+def test_real_recordings_give_the_same_figures(name):
+    path = DATA / f"{name}.data"
+    assert facts_of(in_batches(path)) == facts_of(at_once(path))
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_the_least_detail_gives_the_same_table(tmp_path, seed):
+    events = simulate(seed, steps=3000)
+    lose = [(1, events[900].time, events[990].time)] * (seed % 2)
+    path = saved(tmp_path, write(events, lose).file())
+    least = in_batches(path, SCHEDULE._replace(detail=Detail.STATES))
+    assert least.sealed > 3
+    assert rows_of(least) == rows_of(at_once(path))
+
+
+def test_reading_again_for_a_late_event_counts_nothing_twice(tmp_path):
+    events = simulate(2, steps=4000)
+    w = write([event._replace(time=event.time + n) for n, event in enumerate(events)])
+    expected = rows_of(at_once(saved(tmp_path, w.file())))
+    w.records.append(w.records.pop(100))
+    assert rows_of(in_batches(saved(tmp_path, w.file()))) == expected
+
+
+def test_a_loss_reaches_back_into_sealed_segments(tmp_path, monkeypatch):
+    events = simulate(0, steps=3000)
+    w = write(events, cpus=4)
+    w.lost(events[-1].time, 3)  # that CPU has had no switch
+    path = saved(tmp_path, w.file())
+    expected, options_for = result("latency", path), command_load.load_options
+    use_small_batches(monkeypatch, 200)
+    monkeypatch.setattr(
+        command_load, "load_options", lambda *given: options_for(*given)._replace(chunk_bytes=4099)
+    )
+    assert result("latency", path) == expected
+
+
+def test_an_empty_file_is_refused(tmp_path):
+    with pytest.raises(UserError, match="Cannot read .*perf.data: it is empty"):
+        in_batches(saved(tmp_path, b""))
+
+
+def fail_at(monkeypatch, batch, error):
+    add, count = Indexer.add, itertools.count()
+
+    def add_or_fail(*arguments):
+        assert threading.current_thread() is not threading.main_thread()
+        if next(count) == batch:
+            raise error
+        add(*arguments)
+
+    monkeypatch.setattr(Indexer, "add", add_or_fail)
+
+
+@pytest.mark.parametrize("batch", [0, 2, 9])
+def test_a_fault_on_the_indexing_thread_reaches_the_caller(tmp_path, monkeypatch, batch):
+    path = saved(tmp_path, write(simulate(1, steps=6000)).file())
+    fail_at(monkeypatch, batch, ZeroDivisionError())
+    with pytest.raises(ZeroDivisionError):
+        in_batches(path)
+
+
+def test_a_fault_in_the_last_batch_reaches_the_command(monkeypatch):
+    fail_at(monkeypatch, 0, ZeroDivisionError())
+    with pytest.raises(ZeroDivisionError):
+        run("latency", SHOP)
+
+
+def test_a_cancelled_load_returns_what_it_has(tmp_path, monkeypatch):
+    path = saved(tmp_path, write(simulate(1, steps=20_000)).file())
+    whole, add = at_once(path), Indexer.add
+    use_small_batches(monkeypatch, 200)
+    loader = Loader(path, SCHEDULE)
+    monkeypatch.setattr(Indexer, "add", lambda *given: (add(*given), loader.cancel()))
+    partial = loader.run()
+    assert whole.start == partial.start < partial.end < whole.end
+
+
+def test_a_bad_option_leaves_no_thread():
+    with pytest.raises(AssertionError, match="Cannot sort"):
+        result("latency", SHOP, "--sort", "colour")
+
+
+def test_ctrl_c_ends_a_load_quietly():
+    data = write(simulate(1, steps=20_000)).pipe()
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with subprocess.Popen([*PERF_TUI, "latency", "-"], bufsize=0, **pipes) as command:
+        assert command.stdin.write(data) > 1 << 20  # more than a pipe holds, so it is loading
+        command.send_signal(signal.SIGINT)
+        assert command.wait(30) == 128 + signal.SIGINT
+        assert command.stdout.read() == command.stderr.read() == b""
