@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from perf_parsers.native import in_memory
-from perf_tui.sources.files import File
+from perf_tui.sources.files import File, ScratchError
 
 _SHARE_OF_AVAILABLE = 0.5  # leaves room for the program under study
 _INDEX_SHARE = 0.5  # of the limit; the rest is for working out views
@@ -42,6 +42,7 @@ class Store:
         """One that `forgets` keeps its files small, as only a whole one can be given back."""
         self.limit = limit or default_limit()
         self.spilled = 0
+        self.failure: ScratchError | None = None  # why no more can be put in files
         self._most_extent = _LEAST_EXTENT * 4 if forgets else _MOST_EXTENT
         self._lock = threading.Lock()
         self._unweighed = _WEIGHING_BYTES
@@ -49,13 +50,18 @@ class Store:
         self._rest = memoryview(b"")  # of the last file
 
     def allocate(self, size: int) -> memoryview:
-        """So many bytes of zeros."""
+        """So many bytes of zeros. It does not raise `failure`, which would leave half a batch."""
         with self._lock:
             self._unweighed += size
             if self._unweighed >= _WEIGHING_BYTES:
                 self._unweighed = 0
                 self._is_full = used_memory() + size > self.limit * _INDEX_SHARE
-            return self._in_file(size) if self._is_full and size else in_memory(size)
+            if self._is_full and size and not self.failure:
+                try:
+                    return self._in_file(size)
+                except ScratchError as error:
+                    self.failure = error
+            return in_memory(size)
 
     def _in_file(self, size: int) -> memoryview:
         padded = size + -size % 8

@@ -38,6 +38,8 @@ class Indexer:
 
     def wants_more(self) -> bool:
         """Asked between chunks, on the thread that decodes."""
+        if self._pipeline.store.failure:
+            raise self._pipeline.store.failure
         builder = self._builder
         if builder.window and builder.latest is not None:
             self._forgot_at = self._forgot_at or builder.latest

@@ -1,0 +1,102 @@
+"""Past --max-memory the index goes to mapped files, and no result changes."""
+
+import errno
+import itertools
+import os
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from index.test_index_properties import shown_delays
+from perf_tui.analysis.hints import warnings
+from perf_tui.index import store
+from perf_tui.index.memos import Budget, Memos
+from perf_tui.loading.loader import load
+from perf_tui.loading.options import LoadOptions
+from schedules import simulate, write
+from snapshots import lives_of, rows_of
+from support import SHOP, result, use_small_batches
+
+# The store weighs the whole process, which is past any limit of this size from the start.
+LIMIT = 256 << 10
+IN_CHUNKS = LoadOptions(chunk_bytes=1 << 16)
+
+
+@pytest.fixture(scope="module")
+def path(tmp_path_factory):
+    events = simulate(3, steps=30_000)
+    writer = write(events, [(1, events[9000].time, events[9090].time)])
+    saved = writer.save(tmp_path_factory.mktemp("large") / "perf.data")
+    assert saved.stat().st_size > 10 * LIMIT
+    return str(saved)
+
+
+@pytest.fixture(autouse=True)
+def scratch(tmp_path, monkeypatch):
+    use_small_batches(monkeypatch, 2000)
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    return tmp_path
+
+
+def mapped_from(folder):
+    lines = Path("/proc/self/maps").read_text().splitlines()
+    spans = [line.split()[0].split("-") for line in lines if f"{folder}/" in line]
+    return [range(int(start, 16), int(end, 16)) for start, end in spans]
+
+
+def are_in_files(snapshot, folder):
+    """For each stored column of each segment, as the kernel tells it."""
+    maps = mapped_from(folder)
+    tables = (table for segment in snapshot.segments for table in segment.sealed.tables.values())
+    columns = (each.offsets for table in tables for each in table.values() if each.offsets)
+    return [any(np.asarray(each).ctypes.data in span for span in maps) for each in columns]
+
+
+def test_a_recording_of_ten_times_the_limit_opens_whole(path, scratch):
+    plain, limited = load(path, IN_CHUNKS), load(path, IN_CHUNKS._replace(max_memory=LIMIT))
+    assert limited.recording.complete and limited.sealed > 5
+    assert (lives_of(limited), rows_of(limited)) == (lives_of(plain), rows_of(plain))
+    assert set(are_in_files(limited, scratch)) == {True}
+    assert set(are_in_files(plain, scratch)) == {False}
+    assert list(scratch.iterdir()) == []  # so nobody else can open them
+
+
+def test_only_what_comes_after_the_limit_is_reached_goes_to_files(path, scratch, monkeypatch):
+    plain, weighings = load(path, IN_CHUNKS), itertools.count()
+    monkeypatch.setattr(store, "_WEIGHING_BYTES", 0)
+    monkeypatch.setattr(store, "used_memory", lambda: next(weighings) << 20)
+    limited = load(path, IN_CHUNKS._replace(max_memory=1 << 30))
+    places = are_in_files(limited, scratch)
+    assert not any(places[:10]) and all(places[-10:])
+    assert rows_of(limited) == rows_of(plain)
+
+
+@pytest.mark.parametrize("command", ["latency", "explain", "diagnose", "report", "events", "info"])
+def test_no_command_depends_on_the_limit(command):
+    assert SHOP.stat().st_size > 10 * (128 << 10)
+    assert result(command, SHOP, "--max-memory", "128K") == result(command, SHOP)
+
+
+def test_a_full_disk_leaves_a_partial_result_that_invents_nothing(path, monkeypatch):
+    whole, reserve, files = load(path, IN_CHUNKS), os.posix_fallocate, itertools.count()
+
+    def reserve_or_fail(*arguments):
+        if next(files) >= 20:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        reserve(*arguments)
+
+    monkeypatch.setattr(store, "_LEAST_EXTENT", 1 << 14)
+    monkeypatch.setattr(os, "posix_fallocate", reserve_or_fail)
+    part = load(path, IN_CHUNKS._replace(max_memory=LIMIT))
+    assert "No space left" in warnings(part)[0] and "set TMPDIR" in warnings(part)[0]
+    assert whole.start == part.start < part.end < whole.end
+    assert set() < shown_delays(part) <= shown_delays(whole)
+
+
+def test_derived_values_stay_within_their_budget_and_the_last_used_are_kept():
+    memos = Memos(Budget(3 << 16))
+    for name in "abcad":
+        memos.get(name, lambda: np.zeros(1 << 16, np.uint8))
+    assert sorted(memos.values) == ["a", "c", "d"]
