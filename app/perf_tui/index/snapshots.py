@@ -37,6 +37,10 @@ class Snapshots:
     def forget_memos(self) -> None:
         self._known.clear()
 
+    def forget_carried(self) -> None:
+        """What analyses have carried on would keep old segments, and grow with every new stack."""
+        self._carried.clear()
+
     def take(
         self,
         tail: EventBatch | None,

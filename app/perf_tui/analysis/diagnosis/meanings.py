@@ -275,6 +275,6 @@ class Meanings:
 
 
 def meanings_of(snapshot: Snapshot, symbolizer: Symbolizer) -> Meanings:
-    """One for a load, so that a live update reads only the stacks that are new."""
+    """Kept, so that a live update reads only the new stacks. Ask once: a window replaces it."""
     key = "meanings", symbolizer
     return cast(Meanings, snapshot.carried.setdefault(key, Meanings(symbolizer)))
