@@ -1,10 +1,11 @@
 """Mutated and truncated copies of our own recordings, through every layer above the parser.
 
-As a script: python tests/fuzzing.py COUNT [FIRST_SEED], under a cap on memory and time.
+As a script, under a cap on memory and time: python tests/fuzzing.py [--quick] COUNT [FIRST_SEED]
 """
 
+import gc
 import random
-import resource
+import shutil
 import signal
 import sys
 import tempfile
@@ -13,7 +14,11 @@ import warnings
 from functools import cache
 from pathlib import Path
 
+from code_support import BASE, PID, TEXT, sampler
+from perf_parsers.errors import FormatError
+from perf_parsers.native.hash_table import IS_COMPILED
 from perf_parsers.perf import abi, format_finder
+from perf_parsers.perf.header import read_header
 from perf_tui.analysis.diagnosis.findings import diagnose
 from perf_tui.analysis.events.listing import EventList
 from perf_tui.analysis.explain.explanation import explain
@@ -35,9 +40,11 @@ from perf_tui.present.finding import advice, finding_verdict
 from perf_tui.present.info import info_sheets, info_values
 from perf_tui.present.verdict import verdict
 from schedules import simulate, write
-from support import DATA, SAMPLES
-from writer import KERNEL, MS, USER, Writer
+from support import DATA, SAMPLES, cap_memory
+from symbols.test_unwind import COPIES, SP, copied
+from writer import DEFERRED, KERNEL, MS, USER, Writer
 
+_STREAMS = 100
 _EXTREMES = [
     bytes(8),
     b"\xff" * 8,
@@ -71,6 +78,15 @@ def originals():
     rich.migrate(8 * MS, 6, 0, 1)
     rich.lost(9 * MS, 0)
     rich.exit(9 * MS, 6)
+    copies, deferred = (
+        sampler("/nowhere", fields=COPIES, registers=0b111 << 6),
+        sampler(flags=(38,)),
+    )
+    for n in range(1, 6):
+        copied(copies, [SP + 8, SP, BASE + TEXT + n], [7, SP + 24, BASE + TEXT + 9, 0], n * MS)
+        deferred.sample(0, n * MS, PID, chain=(KERNEL, 1 << 63, DEFERRED, n), misc=1)
+        chain = deferred.pack("4Q", n, 2, BASE + TEXT, BASE + TEXT + n)
+        deferred.side(abi.PERF_RECORD_CALLCHAIN_DEFERRED, chain, n * MS + 1, PID)
     plain = write(events, cpus=3)
     made = [
         plain.file(),
@@ -80,6 +96,8 @@ def originals():
         write(events, order=">").file(),
         rich.file(),
         rich.pipe(),
+        copies.file(),
+        deferred.file(),
     ]
     real = [SAMPLES / f"{name}.data" for name in ("rfc-offcpu", "branches", "memory")]
     real += [DATA / f"{name}.data" for name in ("per-thread", "made-bpf-offcpu-raw")]
@@ -87,9 +105,8 @@ def originals():
     return made + [path.read_bytes() for path in real] + cut
 
 
-def mutated(seed):
-    rng = random.Random(seed)
-    data = bytearray(rng.choice(originals()))
+def mutated(original, rng):
+    data = bytearray(original)
     for _ in range(rng.choice((1, 1, 2, 6))):
         at, dice = rng.randrange(len(data)), rng.random()
         if dice < 0.08:
@@ -106,11 +123,14 @@ def mutated(seed):
 
 def exercise(path, seed):
     """True if it was read, and False if it was refused in good order."""
-    path.write_bytes(mutated(seed))
+    rng = random.Random(seed)
+    path.unlink(missing_ok=True)  # ext4 flushes a file that is overwritten
+    path.write_bytes(mutated(rng.choice(originals()), rng))
     depth, every = seed % 4, Selection()
     try:
         snapshot = load(str(path), LoadOptions(Detail.RECORDS if depth else Detail.STATES))
     except UserError as error:
+        assert isinstance(error.__cause__, FormatError | None), error
         assert str(error)
         return False
     table, symbolizer = LatencyTable(snapshot, every), make_symbolizer("-")
@@ -134,28 +154,79 @@ def exercise(path, seed):
     return True
 
 
-def main(count, first=0):
+@cache
+def files_and_records():
+    found = []
+    for data in originals():
+        header = read_header(lambda at, size, data=data: data[at : at + size], len(data))
+        if not header.is_pipe and (records := data[header.data_start : header.data_end]):
+            found.append((data, records))
+    return found
+
+
+def exercise_many(folder, seed):
+    """Many damaged copies of one file's records, as the streams of a `--threads` directory.
+
+    Setting a load up costs far more than decoding a small input, and they share that. Damage ends
+    only its own stream. Returns how many were read.
+    """
+    rng = random.Random(seed)
+    original, records = rng.choice(files_and_records())
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir()
+    (folder / "data").write_bytes(mutated(original, rng) if seed % 2 else original)
+    for stream in range(_STREAMS):
+        (folder / f"data.{stream}").write_bytes(mutated(records, rng))
+    try:
+        snapshot = load(str(folder), LoadOptions(Detail.RECORDS if seed % 3 else Detail.STATES))
+    except UserError as error:
+        assert isinstance(error.__cause__, FormatError | None), error
+        assert str(error)
+        return 0
+    assert (LatencyTable(snapshot, Selection()).states >= 0).all()
+    if seed % 3:
+        events = EventList(snapshot, Selection())
+        samples, details = events.samples(0, len(events)), snapshot.details
+        list(details.fields(samples))
+        for read in (details.branches, details.memory_accesses, details.stack_copies):
+            list(read(samples.address))
+    return _STREAMS
+
+
+def main(count, first=0, is_quick=False):
     def give_up(*_):
         raise RuntimeError("took over 10 s")
 
-    resource.setrlimit(resource.RLIMIT_AS, (2 << 30, 2 << 30))
+    cap_memory()
     signal.signal(signal.SIGALRM, give_up)
     warnings.simplefilter("error", RuntimeWarning)
     format_finder._TRACEFS = ()  # reading it would take most of the time
-    faults = set()
+    faults, seed, done = set(), first, 0
+    gc.freeze()
     with tempfile.TemporaryDirectory() as folder:
-        for seed in range(first, first + count):
+        path = Path(folder, "perf.data")
+        while done < count:
             signal.alarm(10)
             try:
-                exercise(Path(folder, "perf.data"), seed)
+                if is_quick:
+                    done += exercise_many(path, seed)
+                else:
+                    exercise(path, seed)
+                    done += 1
             except Exception as error:
+                done += 1
                 place = traceback.extract_tb(error.__traceback__)[-1]
                 if (place.filename, place.lineno) not in faults:
                     faults.add((place.filename, place.lineno))
                     print(f"seed {seed}:", *traceback.format_exception(error, limit=-2), flush=True)
-    print(f"{count} inputs, {len(faults)} faults")
+            seed += 1
+            gc.collect()  # a load's tables are mostly untouched, but count against the cap
+        signal.alarm(0)
+    core = "compiled" if IS_COMPILED else "uncompiled"
+    print(f"{done} inputs in {seed - first} loads, {core}, {len(faults)} faults")
     return bool(faults)
 
 
 if __name__ == "__main__":
-    sys.exit(main(*map(int, sys.argv[1:])))
+    numbers = [int(word) for word in sys.argv[1:] if word != "--quick"]
+    sys.exit(main(*numbers, is_quick="--quick" in sys.argv))

@@ -4,6 +4,8 @@ import asyncio
 import contextlib
 import io
 import json
+import os
+import resource
 import sys
 import time
 from functools import partial
@@ -61,6 +63,12 @@ def use_small_batches(monkeypatch, events):
     """So that a small recording crosses many segment boundaries."""
     monkeypatch.setattr(builder, "BATCH_EVENTS", events)
     monkeypatch.setattr(builder, "EVENTS_PER_OPEN_THREAD", 1)
+
+
+def cap_memory():
+    """AddressSanitizer reserves terabytes of addresses, so it gets a cap of its own instead."""
+    if "libasan" not in os.environ.get("LD_PRELOAD", ""):
+        resource.setrlimit(resource.RLIMIT_AS, (2 << 30, 2 << 30))
 
 
 class Browser:

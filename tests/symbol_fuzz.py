@@ -9,7 +9,6 @@ import json
 import lzma
 import random
 import re
-import resource
 import signal
 import sys
 import tempfile
@@ -38,6 +37,7 @@ from perf_tui.loading.options import LoadOptions
 from perf_tui.present.text import short_symbol, width
 from perf_tui.symbols.binary import Binary, Symbol
 from perf_tui.symbols.pack import Pack, encode_pack
+from support import cap_memory
 from symbols.test_symbols import KERNEL_TEXT, kallsyms_text
 from symbols.test_unwind import ARM64, SYMBOLS, X86_64, frame_section
 from writer import Writer
@@ -186,7 +186,7 @@ def _give_up(*_):
 
 
 def main(rounds):
-    resource.setrlimit(resource.RLIMIT_AS, (2 << 30, 2 << 30))
+    cap_memory()
     signal.signal(signal.SIGALRM, _give_up)
     faults = Counter()
     with tempfile.TemporaryDirectory() as folder:
