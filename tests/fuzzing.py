@@ -32,7 +32,7 @@ from perf_tui.analysis.sched.activity import activity
 from perf_tui.analysis.sched.cpus import cpu_tracks
 from perf_tui.analysis.sched.latency import LatencyTable
 from perf_tui.analysis.selection import Selection
-from perf_tui.cli.inputs import make_symbolizer
+from perf_tui.api import make_symbolizer
 from perf_tui.errors import UserError
 from perf_tui.loading.loader import load
 from perf_tui.loading.options import Detail, LoadOptions

@@ -14,9 +14,10 @@ from typing import NamedTuple
 
 from textual.geometry import Region
 
+from perf_tui.api import make_symbolizer
 from perf_tui.cli import main
 from perf_tui.cli.arguments import parse_arguments
-from perf_tui.cli.inputs import make_symbolizer, selection_of
+from perf_tui.cli.inputs import selection_of
 from perf_tui.cli.load import load_options
 from perf_tui.index import builder
 from perf_tui.loading.loader import Loader

@@ -8,7 +8,7 @@ from perf_parsers.limits import MAX_TIME
 from perf_tui.analysis.diagnosis.meanings import meanings_of
 from perf_tui.analysis.explain.critical_path import critical_path
 from perf_tui.analysis.sched.history import History, intervals_in, pieces
-from perf_tui.cli.inputs import make_symbolizer
+from perf_tui.api import make_symbolizer
 from perf_tui.index.states import IDLE, Edge, State
 from perf_tui.loading.loader import load
 from perf_tui.loading.options import LoadOptions

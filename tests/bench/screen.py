@@ -23,7 +23,7 @@ from perf_tui.analysis.explain.explanation import explain
 from perf_tui.analysis.explain.stalls import stalls
 from perf_tui.analysis.sched.history import History
 from perf_tui.analysis.selection import Selection
-from perf_tui.cli.inputs import make_symbolizer
+from perf_tui.api import make_symbolizer
 from perf_tui.loading.loader import load
 from perf_tui.loading.options import LoadOptions
 from support import PERF_TUI

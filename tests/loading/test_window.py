@@ -14,7 +14,7 @@ from perf_tui.analysis.diagnosis.meanings import meanings_of
 from perf_tui.analysis.events.listing import EventList
 from perf_tui.analysis.sched.delays import p99
 from perf_tui.analysis.selection import Selection
-from perf_tui.cli.inputs import make_symbolizer
+from perf_tui.api import make_symbolizer
 from perf_tui.loading import pacing
 from perf_tui.loading.loader import Loader, load
 from perf_tui.loading.options import LoadOptions

@@ -7,7 +7,7 @@ import pytest
 
 from perf_parsers.columns import Column, Table, column
 from perf_parsers.native import in_memory
-from perf_parsers.native.packing import Packer
+from perf_parsers.native.packing import pack
 from perf_parsers.native.rows import Numbers
 
 CODES = {"i1": "b", "i2": "h", "i4": "i", "i8": "q"}
@@ -38,7 +38,7 @@ def random_values(rng, dtype):
 
 def packed(values, rows=None):
     view = memoryview(bytearray(values.tobytes())).cast(CODES[values.dtype.str[1:]])
-    return Packer(in_memory).pack(view, None if rows is None else Numbers.of(rows))
+    return pack(view, Numbers.of(list(range(len(values))) if rows is None else rows), in_memory)
 
 
 @pytest.mark.parametrize("dtype", CODES)

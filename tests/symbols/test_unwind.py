@@ -23,7 +23,7 @@ from perf_parsers.model.details import Samples
 from perf_parsers.model.events import FIRST_COPY
 from perf_parsers.perf import abi
 from perf_tui.analysis.profile.stacks import located
-from perf_tui.cli.inputs import make_symbolizer
+from perf_tui.api import make_symbolizer
 from perf_tui.loading.loader import load
 from perf_tui.loading.options import LoadOptions
 from support import run, use_small_batches

@@ -4,10 +4,11 @@ import gc
 import os
 import signal
 import sys
+from argparse import Namespace
 from contextlib import suppress
 from importlib import import_module
 from types import ModuleType
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from perf_tui.cli.arguments import parse_arguments
 from perf_tui.errors import UserError
@@ -23,7 +24,7 @@ def main(argv: list[str] | None = None) -> int:
     # Imports and loading make many objects and no garbage, so early collections find nothing.
     gc.set_threshold(500_000)
     try:
-        status = _import_command(arguments.command).run(arguments)
+        status = _run(arguments)
         sys.stdout.flush()
         return int(status or 0)
     except UserError as error:
@@ -50,6 +51,15 @@ def run_and_exit() -> NoReturn:
         with suppress(OSError):
             stream.flush()
     os._exit(status)  # or Python would take the whole index apart, piece by piece
+
+
+def _run(arguments: Namespace) -> Any:
+    from perf_tui.cli.load import DETAILS, load_options, loading
+
+    if (detail := DETAILS.get(arguments.command)) is None:
+        return _import_command(arguments.command).run(arguments)
+    with loading(arguments.file, load_options(arguments, detail)) as opening:
+        return _import_command(arguments.command).run(arguments, opening)
 
 
 def _import_command(name: str) -> ModuleType:

@@ -8,23 +8,17 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from perf_parsers.perf.header import has_data_size
-from perf_tui.analysis.diagnosis.findings import diagnose
-from perf_tui.analysis.explain.code import Code
 from perf_tui.analysis.hints import warnings
 from perf_tui.analysis.selection import Selection
+from perf_tui.api import Detail, LoadOptions, Trace, is_finished
 from perf_tui.cli.findings import finding_lines
-from perf_tui.cli.inputs import make_symbolizer
-from perf_tui.cli.load import start_loading
+from perf_tui.cli.load import loading
 from perf_tui.cli.output import say, write_lines
-from perf_tui.cli.packing import write_pack
 from perf_tui.errors import UserError
-from perf_tui.loading.options import Detail, LoadOptions
 from perf_tui.present.finding import nothing_found
 from perf_tui.present.units import size
 from perf_tui.recorder.outputs import full_disk_text, give_to_sudo_user, header_file, size_of
 from perf_tui.recorder.perf import Perf
-from perf_tui.sources.files import File
 from perf_tui.symbols.pack import is_pack, pack_path
 
 _LOG_LINES = 10
@@ -48,7 +42,7 @@ def wrap_up(perf: Perf, pieces: list[Path], last_dump: Path | None, selection: S
     if not (total := sum(map(size_of, files))):
         raise UserError(full_disk_text(output) or "perf left no recording.")
     problem = ""
-    if not has_data_size(File.open(header_file(files[-1])).read_at):
+    if not is_finished(header_file(files[-1])):
         problem = f"perf did not finish the recording. {full_disk_text(output)}".strip()
     elif request.command and perf.status - 128 in signal.valid_signals():
         say(f"The command ended with status {perf.status}: {signal.strsignal(perf.status - 128)}.")
@@ -79,24 +73,23 @@ def read_back(perf: Perf, kept: Kept, selection: Selection, with_findings: bool)
         return
     for path in (kept.opened, *kept.others):
         try:
-            snapshot = start_loading(str(path), LoadOptions(Detail.RECORDS))()
-            code = Code(snapshot, make_symbolizer(str(path)))
+            with loading(str(path), LoadOptions(Detail.RECORDS)) as opening:
+                trace = opening.wait()
             if with_findings and path == kept.opened:
-                _print_findings(code, selection, bool(perf.request.command))
+                _print_findings(trace.select(selection), bool(perf.request.command))
             pack = pack_path(path)
             if os.path.lexists(pack) and not is_pack(pack):
                 raise UserError(f"{pack} is no pack, so the function names are not saved in it.")
             if kept.size > _SLOW_BYTES and path == kept.opened:
                 say(f"Saving the function names in {pack.name}, for after a rebuild. Ctrl-C skips.")
-            write_pack(path, snapshot, code.symbolizer)
+            trace.write_pack(path)
         except UserError as error:  # the recording is there all the same, and the status stands
             say(str(error))
 
 
-def _print_findings(code: Code, selection: Selection, has_command: bool) -> None:
-    snapshot = code.snapshot
-    found = diagnose(snapshot, selection, code.symbolizer)
-    lines = list(finding_lines(code, found.findings[:_FINDINGS_SHOWN], with_evidence=False))
+def _print_findings(trace: Trace, has_command: bool) -> None:
+    snapshot, selection, found = trace.snapshot, trace.selection, trace.diagnose()
+    lines = list(finding_lines(trace.code(), found.findings[:_FINDINGS_SHOWN], with_evidence=False))
     # A command's output may be on its way to another program, and is left as it is.
     if lines and (sys.stdout.isatty() or not has_command):
         with suppress(OSError):

@@ -287,7 +287,7 @@ def _add_shared(parser: argparse.ArgumentParser, command: str) -> None:
         "--max-memory",
         "SIZE",
         values.positive_size,
-        "stop loading there; default: half of what is available",
+        "past it, keep the index in TMPDIR; default: half of what is available",
     )
     reading.value("--symfs", "DIR", values.folder, "a prefix for binaries and debug files")
     reading.value("--kallsyms", "FILE", values.readable_file, "a copy of /proc/kallsyms")

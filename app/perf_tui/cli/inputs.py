@@ -2,22 +2,19 @@
 
 from argparse import Namespace
 from collections.abc import Callable, Collection
-from dataclasses import dataclass, replace
-from functools import cached_property
-from pathlib import Path
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from perf_tui.analysis import hints
 from perf_tui.analysis.selection import Selection
-from perf_tui.cli.load import load_options, start_loading
+from perf_tui.api import Detail, Opening, Trace
+from perf_tui.cli.load import load_options, loading
 from perf_tui.errors import UserError
 from perf_tui.index.snapshot import Snapshot
-from perf_tui.loading.options import Detail
 from perf_tui.present.units import seconds, time_of_day
 
 if TYPE_CHECKING:
     from perf_tui.symbols.binary import Binary
-    from perf_tui.symbols.symbolizer import Symbolizer
 
 
 def selection_of(arguments: Namespace, snapshot: Snapshot | None) -> Selection:
@@ -40,28 +37,14 @@ def selection_of(arguments: Namespace, snapshot: Snapshot | None) -> Selection:
     return replace(selection, start=span.start, end=span.end)
 
 
-def make_symbolizer(
-    path: str, symfs: Path | None = None, kallsyms: Path | None = None
-) -> "Symbolizer":
-    from perf_tui.symbols.binary import SymbolOptions
-    from perf_tui.symbols.pack import pack_path
-    from perf_tui.symbols.symbolizer import Symbolizer
+class Input(Trace):
+    """A trace as the command line has asked for it."""
 
-    if path == "-":
-        return Symbolizer(SymbolOptions(symfs, kallsyms, recording=Path("/dev/stdin")))
-    return Symbolizer(SymbolOptions(symfs, kallsyms, pack_path(Path(path)), Path(path)))
-
-
-@dataclass(eq=False, repr=False)
-class Input:
-    path: str
-    snapshot: Snapshot
-    selection: Selection
-    arguments: Namespace
-
-    @cached_property
-    def symbolizer(self) -> "Symbolizer":
-        return make_symbolizer(self.path, self.arguments.symfs, self.arguments.kallsyms)
+    def __init__(self, opening: Opening, arguments: Namespace) -> None:
+        whole = opening.wait(arguments.symfs, arguments.kallsyms)
+        selection = selection_of(arguments, whole.snapshot)
+        super().__init__(whole.snapshot, selection, lambda: whole.symbolizer)
+        self.path, self.arguments = opening.path, arguments
 
     @property
     def wall_clock_offset(self) -> int | None:
@@ -80,9 +63,7 @@ class Input:
     def hints(self, binaries: "Collection[Binary] | None" = None) -> list[str]:
         """What any result of this input has to say; of missing names, only in `binaries`."""
         found = hints.warnings(self.snapshot) + self.selection_problems()
-        if "symbolizer" in vars(self):
-            found += self.symbolizer.catalogue.problems(binaries)
-        return found
+        return found + self.naming_problems(binaries)
 
     def selection_problems(self) -> list[str]:
         snapshot, selection, found = self.snapshot, self.selection, []
@@ -103,6 +84,5 @@ class Input:
 
 
 def open_input(arguments: Namespace, detail: Detail, path: str | None = None) -> Input:
-    path = path or arguments.file
-    snapshot = start_loading(path, load_options(arguments, detail))()
-    return Input(path, snapshot, selection_of(arguments, snapshot), arguments)
+    with loading(path or arguments.file, load_options(arguments, detail)) as opening:
+        return Input(opening, arguments)

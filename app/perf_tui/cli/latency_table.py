@@ -1,55 +1,18 @@
 """The latency table as rows and as text."""
 
-from argparse import Namespace
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
 import numpy as np
 
 from perf_parsers.columns import Column
-from perf_tui.analysis.hints import NO_CGROUPS, schedule_hints
-from perf_tui.analysis.sched.latency import SORT_KEYS, LatencyTable
-from perf_tui.cli.inputs import Input, selection_of
-from perf_tui.cli.output import emit, sort_keys
-from perf_tui.index.snapshot import Snapshot
+from perf_tui.analysis.sched.latency import LatencyTable
 from perf_tui.index.states import State
 from perf_tui.present.cells import durations, moments, numbers
 from perf_tui.present.sheet import Sheet
 from perf_tui.present.text import shown_name
 from perf_tui.present.units import DASH
-
-_ALIASES = {"switches": "switch", "yields": "yield", "preempts": "preempt", "name": "comm"}
-_CSV_COLUMNS = (
-    *("tid", "pid", "comm", "threads", "switches", "yields", "preempts", "delays"),
-    *(f"delay_{figure}_ns" for figure in ("total", "avg", "p50", "p99", "max")),
-    *("delay_max_start_ns", "delay_max_end_ns", "open_wait_ns", "migrations", "last_cpu", "cgroup"),
-    *(f"states_ns.{state}" for state in State.NAMES),
-)
-
-
-def print_latency(arguments: Namespace, finish_loading: Callable[[], Snapshot]) -> None:
-    keys = sort_keys(arguments.sort, SORT_KEYS, _ALIASES, "sort")
-    snapshot = finish_loading()
-    given = Input(arguments.file, snapshot, selection_of(arguments, snapshot), arguments)
-    table = LatencyTable(snapshot, given.selection, arguments.group)
-    order = table.order(keys)[: arguments.limit]
-    rows = latency_rows(table, order)
-    hints = given.hints() + schedule_hints(snapshot, given.selection)
-    if arguments.group == "cgroup" and not snapshot.can.cgroups:
-        hints.append(NO_CGROUPS)
-    emit(
-        arguments,
-        {
-            "complete": snapshot.recording.complete,
-            "wakeups_recorded": snapshot.can.wakeups,
-            "threads": rows,
-        },
-        hints,
-        lambda: [latency_sheet(table, order, given.wall_clock_offset)] if len(order) else [],
-        rows,
-        _CSV_COLUMNS,
-    )
 
 
 def latency_rows(table: LatencyTable, rows: Column) -> Iterator[dict[str, Any]]:

@@ -1,23 +1,27 @@
-"""Loads a recording as the arguments say. It imports little, so that decoding starts soon."""
+"""Begins to load a recording as the arguments say. It imports little, so decoding starts soon."""
 
 import sys
-import threading
 import time
 from argparse import Namespace
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
-from typing import TYPE_CHECKING
+from functools import cache
 
 from perf_parsers.limits import MAX_TIME
-from perf_tui.loading.loader import Loader
-from perf_tui.loading.options import Detail, Follow, Listener, LoadOptions, Phase, Status
+from perf_tui.api import Detail, Follow, LoadOptions, Opening, Phase, Status
 from perf_tui.present.text import safe
 from perf_tui.present.units import size
 
-if TYPE_CHECKING:
-    from perf_tui.index.snapshot import Snapshot
-
+# These commands' loads begin before their own modules are imported.
+DETAILS = {
+    "latency": Detail.STATES,
+    **dict.fromkeys(("map", "replay"), Detail.SCHEDULE),
+    **dict.fromkeys(("diagnose", "explain"), Detail.STACKS),
+    **dict.fromkeys(("info", "report"), Detail.SAMPLES),
+    **dict.fromkeys(("branches", "events", "mem"), Detail.RECORDS),
+}
+# Their counts are of the whole file, and later records can still describe the selected code.
+_READ_TO_THE_END = ("info", "pack")
 _QUIET_SECONDS = 0.5
 
 
@@ -34,54 +38,46 @@ def load_options(arguments: Namespace, detail: Detail) -> LoadOptions:
         if is_known_ahead
         else None,
         max_memory=arguments.max_memory,
+        stops_after_range=arguments.command not in _READ_TO_THE_END,
     )
 
 
-def start_loading(path: str, options: LoadOptions) -> Callable[[], "Snapshot"]:
-    """It goes on beside whatever this thread imports. Returns the function that finishes it."""
-    loader, failures = Loader(path, options), list[BaseException]()
-
-    def read() -> None:
-        try:
-            with _progress_bar(loader.name) as listener:
-                loader.read(listener)
-        except BaseException as error:
-            failures.append(error)
-
-    (reading := threading.Thread(target=read, daemon=True)).start()
-
-    def finish() -> "Snapshot":
-        try:
-            reading.join()
-        finally:
-            loader.cancel()  # as on Ctrl-C
-        if failures:
-            raise failures[0]
-        snapshot = loader.snapshot()
-        assert snapshot
-        return snapshot
-
-    return finish
-
-
-@contextmanager
-def _progress_bar(name: str) -> Iterator[Listener | None]:
+class Progress:
     """One line on standard error, which appears only if the load is long."""
-    if not sys.stderr.isatty():
-        yield None
-        return
-    show, began = partial(print, end="", file=sys.stderr, flush=True), time.monotonic()
 
-    def listener(status: Status, _: object) -> None:
-        if time.monotonic() - began < _QUIET_SECONDS:
+    def __init__(self, path: str) -> None:
+        self._name = safe("standard input" if path == "-" else path)[-24:]
+        self._began, self._is_shown = time.monotonic(), False
+
+    def __call__(self, status: Status, _: object) -> None:
+        if status.advice:
+            self.erase()
+            _say_once(status.advice)
+        if time.monotonic() - self._began < _QUIET_SECONDS or not sys.stderr.isatty():
             return
         text = "waiting for it" if status.phase is Phase.WAITING else size(status.bytes_read)
         if status.progress is not None and status.phase is Phase.LOADING:
             text = f"[{'#' * int(status.progress * 24):.<24}] {status.progress:4.0%} {text}"
-        show(f"\r\x1b[KReading {safe(name)[-24:]} {text}")
+        self._is_shown = True
+        print(f"\r\x1b[KReading {self._name} {text}", end="", file=sys.stderr, flush=True)
 
+    def erase(self) -> None:
+        if self._is_shown:
+            self._is_shown = False
+            print("\r\x1b[K", end="", file=sys.stderr, flush=True)
+
+
+@cache
+def _say_once(advice: str) -> None:
+    print(f"Note: {advice}", file=sys.stderr, flush=True)
+
+
+@contextmanager
+def loading(path: str, options: LoadOptions) -> Iterator[Opening]:
+    """Leaving it ends the load."""
+    opening = Opening(path, options, progress := Progress(path), progress.erase)
     try:
-        yield listener
+        yield opening
     finally:
-        if time.monotonic() - began >= _QUIET_SECONDS:
-            show("\r\x1b[K")
+        opening.cancel()
+        progress.erase()

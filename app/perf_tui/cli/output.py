@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from perf_parsers.perf.header import MAGICS
+from perf_tui.api import is_recording
 from perf_tui.errors import UserError
 from perf_tui.present.sheet import Sheet, sheet_lines
 from perf_tui.present.text import safe
@@ -72,10 +72,8 @@ def sort_keys(
 
 def refuse_to_overwrite_recording(output: Path, recording: str) -> None:
     if output.is_file():
-        with output.open("rb") as file:
-            is_recording = file.read(8) in MAGICS
         folder = output.resolve().parent
-        if is_recording or (
+        if is_recording(output) or (
             os.path.exists(recording) and any(map(Path(recording).samefile, (output, folder)))
         ):
             raise UserError(f"{output} is a recording, and will not be overwritten.")

@@ -2,10 +2,7 @@
 
 from collections.abc import Iterator
 
-from perf_tui.analysis.diagnosis.findings import diagnose
 from perf_tui.analysis.hints import profile_hints, schedule_hints
-from perf_tui.analysis.profile.headline import headline, measure_of
-from perf_tui.analysis.sched.latency import LatencyTable
 from perf_tui.cli.commands.report import report_rows, report_sheet, title_lines
 from perf_tui.cli.inputs import Input
 from perf_tui.cli.latency_table import latency_sheet
@@ -18,15 +15,15 @@ _ROWS = 15
 
 def print_summary(given: Input, event: str | None, with_off_cpu: bool) -> None:
     snapshot, selection = given.snapshot, given.selection
-    title = headline(snapshot, selection, measure_of(snapshot, event, with_off_cpu))
+    title = given.headline(given.measure(event, with_off_cpu))
 
     def parts() -> Iterator[str | Sheet]:
         yield from title_lines(title, snapshot)
         if snapshot.can.states:
-            found = diagnose(snapshot, selection, given.symbolizer)
+            found = given.diagnose()
             worst = [f"Worst: {finding_verdict(snapshot, each)}" for each in found.findings[:1]]
             yield from worst or [nothing_found(snapshot, selection, found)]
-        if len(table := LatencyTable(snapshot, selection)):
+        if len(table := given.latency()):
             sheet = latency_sheet(table, table.order()[:_ROWS])
             yield sheet._replace(
                 title=f"Threads ({len(sheet.rows)} of {len(table)}; all with: perf-tui latency)"

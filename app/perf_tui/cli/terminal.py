@@ -11,8 +11,8 @@ from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from perf_tui.api import Loader
 from perf_tui.errors import UserError
-from perf_tui.loading.loader import Loader
 from perf_tui.ui.app import BrowserApp
 from perf_tui.ui.looks import Looks
 from perf_tui.ui.session import Start

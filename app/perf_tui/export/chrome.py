@@ -6,9 +6,7 @@ from itertools import count
 from typing import Any
 
 from perf_tui.analysis.sched.history import History, Interval, intervals_in, pieces
-from perf_tui.analysis.sched.latency import LatencyTable
-from perf_tui.analysis.selection import Selection
-from perf_tui.index.snapshot import Snapshot
+from perf_tui.api import Trace
 from perf_tui.index.states import IDLE, Edge, State
 
 _RECYCLED_TID_STEP = 10_000_000  # above any real tid
@@ -17,20 +15,21 @@ _RECYCLED_TID_STEP = 10_000_000  # above any real tid
 _EPOCH_NS = 10**15
 
 
-def chrome_lines(snapshot: Snapshot, selection: Selection) -> Iterator[str]:
-    origin = snapshot.start - snapshot.start % _EPOCH_NS
+def chrome_lines(trace: Trace) -> Iterator[str]:
+    origin = trace.snapshot.start - trace.snapshot.start % _EPOCH_NS
     yield f'{{"displayTimeUnit": "ns", "otherData": {{"origin_ns": {origin}}}, "traceEvents": ['
     separator = " "
-    for event in _events(snapshot, selection, origin):
+    for event in _events(trace, origin):
         yield separator + json.dumps(event)
         separator = ","
     yield "]}"
 
 
-def _events(snapshot: Snapshot, selection: Selection, origin: int) -> Iterator[dict[str, Any]]:
+def _events(trace: Trace, origin: int) -> Iterator[dict[str, Any]]:
+    snapshot, selection = trace.snapshot, trace.selection
     tracks: dict[int, dict[str, int]] = {}
     lives: dict[int, int] = {}
-    for number in LatencyTable(snapshot, selection).thread.tolist():
+    for number in trace.latency().thread.tolist():
         thread = snapshot.threads[number]
         lives[thread.tid] = life = lives.get(thread.tid, -1) + 1
         tracks[number] = {
@@ -42,7 +41,7 @@ def _events(snapshot: Snapshot, selection: Selection, origin: int) -> Iterator[d
             yield {"ph": "M", "name": kind, **tracks[number], "args": {"name": thread.name}}
 
     first, last = selection.span(snapshot)
-    history, flow_ids = History(snapshot), count(1)
+    history, flow_ids = trace.history(), count(1)
     for number, track in tracks.items() if snapshot.can.states else ():
         for segment, rows in pieces(snapshot, number, first, last):
             for interval in intervals_in(segment, number, rows):

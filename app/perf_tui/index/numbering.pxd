@@ -27,6 +27,7 @@ cdef class Numbering:
     @cython.locals(is_over=bint)
     cdef int _name_by_tracepoint(self, long time, long thread, long name) except -1 nogil
     cdef int _fork(self, EventBatch batch, long row) except -1 nogil
+    cdef bint _has_just_appeared(self, long thread, long time) except -1 nogil
     cdef int _inherit(self, long time, long child, long parent) except -1 nogil
     cdef int _start(self, long time, long global_tid, long parent_tid) except -1 nogil
     cdef int _comm(self, EventBatch batch, long row) except -1 nogil

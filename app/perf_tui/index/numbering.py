@@ -215,12 +215,22 @@ class Numbering:
             if pid == tid:
                 inherited = self.space_of.values[parent_pid] if parent_pid >= 0 else 0
                 self._new_space(pid, inherited if inherited else NO_SPACE, time)
-            child = self._create(time, 2 * tid)
+            child = self._find(tid, 0)
+            if not self._has_just_appeared(child, time):
+                child = self._create(time, 2 * tid)
             self.threads.is_traced[child] = True
             self._inherit(time, child, parent)
         self._join(time, child, pid)
         if pid == tid:
             self.threads.parent_pid[child] = parent_pid
+
+    def _has_just_appeared(self, thread: int, time: int) -> bool:
+        """Where a first wake-up has the time of its FORK record, it can come before it."""
+        return (
+            thread > IDLE
+            and self.threads.pid[thread] == NO_PID
+            and self.contexts.time[self.threads.context[thread]] == time
+        )
 
     def _inherit(self, time: int, child: int, parent: int) -> None:
         if parent >= IDLE:

@@ -6,9 +6,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from perf_parsers.model.events import Sampling
+from perf_parsers.native.hash_table import IS_COMPILED
 
 if TYPE_CHECKING:
     from perf_tui.index.snapshot import Snapshot
+
+UNCOMPILED = (
+    "perf-tui runs uncompiled, which is some 50 times slower. Install a C compiler and Python's "
+    "headers (apt install gcc python3-dev), and then perf-tui again."
+)
+_LARGE_BYTES = 8 << 20
 
 
 class Detail(Enum):
@@ -73,6 +80,10 @@ class Status(NamedTuple):
     events_per_second: float = 0
     silent_seconds: float = 0
     generation: int = 0  # counts the recordings that this path has held
+
+    @property
+    def advice(self) -> str:
+        return UNCOMPILED if not IS_COMPILED and self.bytes_read >= _LARGE_BYTES else ""
 
 
 # A snapshot is None when only the status has changed.

@@ -7,14 +7,11 @@ from textual.message import Message
 
 from perf_tui.analysis import hints
 from perf_tui.analysis.diagnosis.findings import Finding
-from perf_tui.analysis.profile.headline import headline, measure_of
 from perf_tui.analysis.sched.history import Interval
 from perf_tui.analysis.sched.timeline import prepare_tracks
-from perf_tui.analysis.selection import Selection
+from perf_tui.api import Loader, Phase, Status, Trace
 from perf_tui.errors import UserError
 from perf_tui.index.snapshot import Snapshot
-from perf_tui.loading.loader import Loader
-from perf_tui.loading.options import Phase, Status
 from perf_tui.present.units import size
 from perf_tui.ui.background import Background
 from perf_tui.ui.commands import Commands
@@ -77,7 +74,8 @@ class BrowserApp(Shell):
     def _receive(self, status: Status, snapshot: Snapshot | None) -> None:
         """On the loader's thread, which also does the sums that a frame will need."""
         if snapshot and snapshot.recording.events:
-            headline(snapshot, Selection(), measure_of(snapshot, None))
+            whole = Trace(snapshot, None, self._start.new_symbolizer)
+            whole.headline(whole.measure())
             if status.phase is not Phase.LIVE:
                 prepare_tracks(snapshot, _VERY_MANY_SWITCHES)
             self._caught = self._start.watch(snapshot, status.phase is not Phase.LIVE)
@@ -130,6 +128,7 @@ class BrowserApp(Shell):
         """Once each. The Info view keeps them all."""
         problems = [
             self._start.missing,
+            session.status.advice,
             *self._start.notices(),
             *([] if session.is_growing else hints.warnings(session.snapshot)),
         ]

@@ -3,9 +3,8 @@
 from functools import partial
 
 from perf_tui.analysis import hints
-from perf_tui.analysis.profile.headline import OffCpu, measure_of, measured_name
+from perf_tui.analysis.profile.headline import OffCpu, measured_name
 from perf_tui.analysis.sched.history import Interval
-from perf_tui.analysis.sched.totals import totals
 from perf_tui.analysis.selection import Selection
 from perf_tui.present.finding import nothing_found
 from perf_tui.present.threads import thread_name
@@ -123,7 +122,7 @@ class Commands:
 
     def _worst_wait(self, thread: int) -> Interval | None:
         session = self._session
-        every = totals(session.snapshot, session.selection)
+        every = session.trace.totals()
         if max(every.worst[thread], every.open_wait[thread]) <= 0:
             return None
         is_open = every.open_wait[thread] > every.worst[thread]
@@ -223,7 +222,7 @@ class Commands:
     def _next_event(self) -> None:
         session = self._session
         names = [event.name for event in session.snapshot.recording.events if event.samples]
-        default = measure_of(session.snapshot, None)
+        default = session.trace.measure()
         is_plain = default.event is not None and (
             default.off_cpu is not OffCpu.SWITCHES or default.shares_running_time
         )

@@ -11,8 +11,7 @@ from perf_tui.analysis import hints
 from perf_tui.analysis.diagnosis.findings import Finding
 from perf_tui.analysis.profile.histogram import Histogram, Row
 from perf_tui.analysis.profile.wait_reasons import is_idle_kernel_wait
-from perf_tui.analysis.sched.activity import activity
-from perf_tui.loading.options import Phase
+from perf_tui.api import Phase
 from perf_tui.present.blame import Brevity
 from perf_tui.present.finding import finding_verdict, nothing_found
 from perf_tui.present.text import cut, fit, safe, short_symbol, width
@@ -81,7 +80,7 @@ def activity_lines(session: Session, cells: int, is_tall: bool) -> list[Line]:
         return []
     measure, has_states = session.measure, snapshot.can.states
     found = session.later(
-        "activity", (selection, measure.events), lambda s: activity(s, selection, measure), False
+        "activity", (selection, measure.events), lambda trace: trace.activity(measure), False
     )
     parts = parts_text(off_cpu_parts(session.headline, snapshot))
     side = parts or ("on-CPU and waiting" if has_states else "samples over time")

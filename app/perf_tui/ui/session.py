@@ -2,25 +2,24 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
-from functools import lru_cache, partial
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple, TypeVar, cast
 
 from perf_parsers.limits import MAX_TIME
-from perf_tui.analysis.diagnosis.findings import Diagnosis, Finding, diagnose
-from perf_tui.analysis.explain.explanation import Explanation, explain
-from perf_tui.analysis.profile.headline import Headline, Measure, headline, measure_of
+from perf_tui.analysis.diagnosis.findings import Diagnosis, Finding
+from perf_tui.analysis.explain.explanation import Explanation
+from perf_tui.analysis.profile.headline import Headline, Measure
 from perf_tui.analysis.profile.histogram import Histogram
-from perf_tui.analysis.profile.stacks import Profile, profile
+from perf_tui.analysis.profile.stacks import Profile
 from perf_tui.analysis.profile.wait_reasons import WaitSites
-from perf_tui.analysis.sched.history import History, Interval
+from perf_tui.analysis.sched.history import Interval
 from perf_tui.analysis.sched.latency import LatencyTable
-from perf_tui.analysis.sched.timeline import Track, track_of
-from perf_tui.analysis.sched.totals import totals
+from perf_tui.analysis.sched.timeline import Track
 from perf_tui.analysis.selection import Selection
+from perf_tui.api import Phase, Status, Trace
 from perf_tui.errors import UserError
 from perf_tui.index.snapshot import Snapshot
-from perf_tui.loading.options import Phase, Status
 from perf_tui.present.units import seconds, time_of_day
 from perf_tui.symbols.symbolizer import Symbolizer
 from perf_tui.ui.background import Background
@@ -51,9 +50,11 @@ class Functions(NamedTuple):
     histogram: Histogram
 
 
-def _latency_tables(snapshot: Snapshot) -> Callable[[Selection, str], LatencyTable]:
+def _latency_tables(trace: Trace) -> Callable[[Selection, str], LatencyTable]:
     """By selection and grouping. The last few are kept, with the percentiles that they know."""
-    return lru_cache(maxsize=4)(partial(LatencyTable, snapshot))
+    return lru_cache(maxsize=4)(
+        lambda selection, grouping: trace.select(selection).latency(grouping)
+    )
 
 
 class Session:
@@ -66,7 +67,7 @@ class Session:
         self.selection = start.select(snapshot)
         self.event, self.with_off_cpu = start.event, start.with_off_cpu
         self.viewport = Viewport()
-        self.history, self.latency = History(snapshot), _latency_tables(snapshot)
+        self.history, self.latency = self.trace.history(), _latency_tables(self.trace)
         self.mark: int | None = None  # where a range began
         self.is_paused = self.shows_time_of_day = self.shows_plumbing = False
         self.message = ""
@@ -81,8 +82,8 @@ class Session:
                 self.selection = self.start.select(snapshot)  # a range in percent moves
             if snapshot.carried is not self.snapshot.carried:  # it was read again
                 self.symbolizer = self.start.new_symbolizer()
-            self.snapshot, self.history = snapshot, History(snapshot)
-            self.latency = _latency_tables(snapshot)
+            self.snapshot = snapshot
+            self.history, self.latency = self.trace.history(), _latency_tables(self.trace)
             self._version += 1
             self._results.clear()
         self.viewport.cover(
@@ -91,6 +92,12 @@ class Session:
             status.phase is Phase.LIVE,
             status.events_per_second,
         )
+
+    @property
+    def trace(self) -> Trace:
+        """As things stand. It does not change when they do."""
+        symbolizer = self.symbolizer
+        return Trace(self.snapshot, self.selection, lambda: symbolizer)
 
     @property
     def is_growing(self) -> bool:
@@ -106,13 +113,13 @@ class Session:
         self,
         name: str,
         question: Hashable,
-        compute: Callable[[Snapshot], _Result],
+        compute: Callable[[Trace], _Result],
         names_code: bool = True,
     ) -> _Result | None:
         """A slow result: None until it is ready. Work that `names_code` has a queue of its own."""
-        worker, snapshot = self._symbol_worker if names_code else self._plain_worker, self.snapshot
+        worker, trace = self._symbol_worker if names_code else self._plain_worker, self.trace
         question = question, id(self.symbolizer)
-        return worker.ask(name, question, self._version, lambda: compute(snapshot), self.is_growing)
+        return worker.ask(name, question, self._version, lambda: compute(trace), self.is_growing)
 
     def clock(self, time: int, digits: int = 6) -> str:
         offset = self.snapshot.recording.wall_clock_offset
@@ -123,7 +130,7 @@ class Session:
     @property
     def measure(self) -> Measure:
         try:
-            return measure_of(self.snapshot, self.event, self.with_off_cpu)
+            return self.trace.measure(self.event, self.with_off_cpu)
         except UserError as error:
             self.message, self.event = str(error), None
             return self.measure
@@ -131,15 +138,16 @@ class Session:
     @property
     def headline(self) -> Headline:
         question = self.selection, self.measure
-        return self.now("headline", question, lambda: headline(self.snapshot, *question))
+        return self.now("headline", question, lambda: self.trace.headline(question[1]))
 
     def functions(
         self, name: str = "functions", selection: Selection | None = None
     ) -> Functions | None:
-        chosen, measure, symbolizer = selection or self.selection, self.measure, self.symbolizer
+        chosen, measure = selection or self.selection, self.measure
 
-        def compute(snapshot: Snapshot) -> Functions:
-            whole = profile(snapshot, chosen, headline(snapshot, chosen, measure), symbolizer)
+        def compute(trace: Trace) -> Functions:
+            trace = trace.select(chosen)
+            whole = trace.profile(trace.headline(measure))
             by_reason = WaitSites(whole).from_reason()
             return Functions(whole, by_reason, Histogram(by_reason, ("dso", "symbol")))
 
@@ -147,21 +155,18 @@ class Session:
 
     def diagnosis(self) -> Diagnosis | None:
         """A part of a file would give findings that the whole may not, at the load's expense."""
-        selection, symbolizer = self.selection, self.symbolizer
         if self.status.phase is Phase.LOADING:
             return None
-        return self.later("diagnosis", selection, lambda s: diagnose(s, selection, symbolizer))
+        return self.later("diagnosis", self.selection, Trace.diagnose)
 
     def explanation(self, name: str, absence: list[Interval]) -> Explanation | None:
-        symbolizer, first = self.symbolizer, absence[0]
+        first = absence[0]
 
-        def compute(snapshot: Snapshot) -> Explanation:
+        def compute(trace: Trace) -> Explanation:
             current = (
-                History(snapshot).absence(first.thread, first.start) if absence[-1].is_open else []
+                trace.history().absence(first.thread, first.start) if absence[-1].is_open else []
             )
-            return explain(
-                snapshot, symbolizer, current[first.is_runnable * (len(current) - 1) :] or absence
-            )
+            return trace.explain(current[first.is_runnable * (len(current) - 1) :] or absence)
 
         return self.later(name, (first.thread, first.start, first.state), compute)
 
@@ -180,7 +185,7 @@ class Session:
         """Of a live recording only the part in view, so that the cost does not grow with it."""
         is_live = self.status.phase is Phase.LIVE
         reach = (self.viewport.start, self.viewport.end) if is_live else (0, MAX_TIME)
-        return track_of(self.snapshot, thread, *reach)
+        return self.trace.track(thread, *reach)
 
     @property
     def marked(self) -> Selection | None:
@@ -193,7 +198,7 @@ class Session:
     def work_ahead(self) -> None:
         """A range's sums take longer than a frame may, so they begin before its end is chosen."""
         if (marked := self.marked) and not self.is_growing:
-            self.later("marked", marked, lambda snapshot: totals(snapshot, marked), False)
+            self.later("marked", marked, lambda trace: trace.select(marked).totals(), False)
 
     def of_thread(self, thread: int) -> Selection:
         return Selection(

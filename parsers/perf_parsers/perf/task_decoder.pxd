@@ -12,7 +12,7 @@ cdef class TaskDecoder:
     cdef HashTable _name_hashes
     cdef signed char[::1] has_comm
     cdef int[::1] _pids, _local_tids, _names
-    cdef long[::1] _cgroups
+    cdef long[::1] _cgroups, _linked_at
     cdef unsigned long[::1] _raw_names
     cdef bint comm(self, long time) except -1 nogil
     cdef bint fork(self, long time) except -1 nogil

@@ -28,6 +28,7 @@ class TaskDecoder:
         self._pids = zeros("i", MAX_TID + 1)
         self._cgroups = zeros("q", MAX_TID + 1)
         self._local_tids = zeros("i", MAX_TID + 1)
+        self._linked_at = zeros("q", MAX_TID + 1)
         self._names = zeros("i", MAX_TID + 1)  # plus one
         self._raw_names = zeros("Q", MAX_TID + 1)  # hashed with the stale letters after the NUL
 
@@ -98,9 +99,10 @@ class TaskDecoder:
         if (
             self.in_pid_namespace
             and min(tid, global_tid) > 0
-            and self._local_tids[global_tid] != tid
+            # The next CPU's buffer goes back in time, to where the link is not known yet.
+            and (self._local_tids[global_tid] != tid or time < self._linked_at[global_tid])
         ):
-            self._local_tids[global_tid] = tid
+            self._local_tids[global_tid], self._linked_at[global_tid] = tid, time
             self._order.add(time, Kind.SAME_TASK, tid, global_tid)
 
     def note_name(self, time: int, global_tid: int, at: int, size: int) -> None:

@@ -74,8 +74,10 @@ class TracepointDecoder:
         waker = _tid(self._field(where.other, is_direct))
         cpu = _cpu(self._field(where.target_cpu, is_direct))
         if not (self._has_comm_record(woken) and self._has_comm_record(waker)):
-            self._note_name(time, woken, where.task_name)
             self._note_running(time, waker)
+            # A name would make a thread of the global tid, before this event links it to its child.
+            if kind != Kind.WAKE_NEW or not self._tasks.in_pid_namespace:
+                self._note_name(time, woken, where.task_name)
         context, remark = (
             self._record.octets[self._payload + where.flags] & IN_INTERRUPT,
             Remark.NONE,

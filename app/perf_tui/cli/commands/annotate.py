@@ -5,12 +5,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from perf_tui.analysis.hints import nothing_sampled
-from perf_tui.analysis.profile.annotate import Annotation, annotate
-from perf_tui.analysis.profile.code_sites import Hits, innermost
+from perf_tui.analysis.profile.annotate import Annotation
+from perf_tui.analysis.profile.code_sites import Hits
+from perf_tui.api import Detail
 from perf_tui.cli.inputs import open_input
 from perf_tui.cli.output import emit
 from perf_tui.errors import UserError
-from perf_tui.loading.options import Detail
 from perf_tui.present.annotation import instruction_sheet, line_sheet
 from perf_tui.present.sheet import Sheet
 from perf_tui.present.text import listed, plural
@@ -22,13 +22,11 @@ def run(arguments: Namespace) -> None:
     if wanted is None and not os.path.exists(arguments.file) and os.path.exists("perf.data"):
         wanted, arguments.file = arguments.file, "perf.data"
     given = open_input(arguments, Detail.SAMPLES)
-    hits = innermost(given.snapshot, given.selection, arguments.event, given.symbolizer)
+    hits = given.innermost(arguments.event)
     if not hits.weight.any():
         why = nothing_sampled(given.snapshot, given.selection)
         raise UserError(f"There are no samples to annotate. {why}")
-    found = annotate(
-        given.symbolizer, _choose(given.symbolizer, hits, wanted), hits, arguments.source
-    )
+    found = given.annotate(_choose(given.symbolizer, hits, wanted), hits, arguments.source)
     lines: list[dict[str, object]] = [
         {
             "path": line.place.path,

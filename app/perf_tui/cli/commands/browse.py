@@ -4,12 +4,11 @@ import sys
 from argparse import Namespace
 from functools import partial
 
+from perf_tui.api import Detail, Follow, Loader, make_symbolizer
 from perf_tui.cli.arguments import COMMANDS
-from perf_tui.cli.inputs import make_symbolizer, open_input, selection_of
+from perf_tui.cli.inputs import open_input, selection_of
 from perf_tui.cli.load import load_options
 from perf_tui.errors import UserError
-from perf_tui.loading.loader import Loader
-from perf_tui.loading.options import Detail, Follow
 
 
 def run(arguments: Namespace) -> int:

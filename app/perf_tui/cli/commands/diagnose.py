@@ -2,13 +2,11 @@ from argparse import Namespace
 from collections.abc import Iterator
 from typing import Any
 
-from perf_tui.analysis.diagnosis.findings import LEAST_STALL_NS, diagnose
-from perf_tui.analysis.explain.code import Code
 from perf_tui.analysis.hints import diagnosis_hints
+from perf_tui.api import Opening
 from perf_tui.cli.findings import finding_lines, finding_values, wrap
-from perf_tui.cli.inputs import open_input
+from perf_tui.cli.inputs import Input
 from perf_tui.cli.output import emit
-from perf_tui.loading.options import Detail
 from perf_tui.present.finding import nothing_found, unexamined_hint
 from perf_tui.present.text import plural
 
@@ -17,13 +15,13 @@ _CULPRIT_COLUMNS = ("tid", "pid", "comm", "function")
 _COLUMNS = ("verdict", "cause", "start_ns", "duration_ns", "count", "advice")
 
 
-def run(arguments: Namespace) -> None:
-    given = open_input(arguments, Detail.STACKS)
+def run(arguments: Namespace, opening: Opening) -> None:
+    given = Input(opening, arguments)
     snapshot, selection, clock = given.snapshot, given.selection, given.clock
-    found = diagnose(snapshot, selection, given.symbolizer, arguments.longer_than or LEAST_STALL_NS)
+    found = given.diagnose(arguments.longer_than)
     is_for_people = not (arguments.json or arguments.csv)
     shown = found.findings[: arguments.limit or (_DEFAULT_LIMIT if is_for_people else None)]
-    code = Code(snapshot, given.symbolizer)
+    code = given.code()
 
     def lines() -> Iterator[str]:
         yield from finding_lines(code, shown, clock)

@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 
 from perf_tui.analysis.hints import NO_WAKEUPS, schedule_hints, warnings
-from perf_tui.analysis.profile.headline import Headline, Measure, OffCpu, headline
-from perf_tui.analysis.sched.diff import FIGURES, TIME_FIGURES, Limit, Pair, Side, breaches, compare
+from perf_tui.analysis.profile.headline import Headline, Measure, OffCpu
+from perf_tui.analysis.sched.diff import FIGURES, TIME_FIGURES, Limit, Pair, Side, breaches
 from perf_tui.analysis.sched.latency import LatencyTable
+from perf_tui.api import Detail
 from perf_tui.cli.inputs import Input, open_input
 from perf_tui.cli.latency_table import latency_rows
 from perf_tui.cli.output import emit, print_hints, reader_may_leave
 from perf_tui.errors import UserError
 from perf_tui.index.states import State
-from perf_tui.loading.options import Detail
 from perf_tui.present.diff import HEADINGS, breach_text, rise_text, side_text
 from perf_tui.present.sheet import Sheet
 from perf_tui.present.text import listed, shown_name
@@ -30,7 +30,7 @@ def run(arguments: Namespace) -> int:
         open_input(arguments, Detail.STATES, path) for path in (arguments.old, arguments.new)
     )
     sides = {"old": old, "new": new}
-    pairs = compare((old.snapshot, old.selection), (new.snapshot, new.selection))
+    pairs = old.compare(new)
     if limits:
         _refuse_blind_gate(old, new, pairs)
     broken = breaches(pairs, limits)
@@ -126,7 +126,7 @@ def _limit(text: str) -> Limit:
 
 
 def _headline(given: Input) -> Headline:
-    return headline(given.snapshot, given.selection, Measure(None, OffCpu.SWITCHES))
+    return given.headline(Measure(None, OffCpu.SWITCHES))
 
 
 def _overall(given: Input, title: Headline) -> dict[str, Any]:

@@ -5,21 +5,21 @@ from typing import Any
 
 from perf_tui.analysis.events.listing import EventList, EventPage, EventRow
 from perf_tui.analysis.events.search import matching
-from perf_tui.cli.inputs import Input, open_input
+from perf_tui.api import Opening
+from perf_tui.cli.inputs import Input
 from perf_tui.cli.output import Lines, emit
-from perf_tui.loading.options import Detail
 from perf_tui.present.events import EventTable
 
-_FIRST_PAGE, _LARGEST_PAGE = 1 << 10, 1 << 15  # the first is small, for `| head`
+_FIRST_PAGE, _LARGEST_PAGE = 1 << 10, 1 << 13  # the first is small, for `| head`
 _CSV_COLUMNS = (
     *("time_ns", "cpu", "tid", "comm", "event", "switch"),
     *("wait_ns", "delay_ns", "run_ns", "fields"),
 )
 
 
-def run(arguments: Namespace) -> None:
-    given = open_input(arguments, Detail.RECORDS)
-    pages = _pages(EventList(given.snapshot, given.selection), arguments.grep, arguments.limit)
+def run(arguments: Namespace, opening: Opening) -> None:
+    given = Input(opening, arguments)
+    pages = _pages(given.events(), arguments.grep, arguments.limit)
     rows = chain.from_iterable(page.rows() for page in pages)
 
     def table() -> Iterator[str | Lines]:

@@ -5,18 +5,18 @@ from typing import Any
 import numpy as np
 
 from perf_parsers.model.events import INTERRUPT
-from perf_tui.analysis.explain.explanation import Explanation, explain
-from perf_tui.analysis.explain.stalls import KINDS, stalls
+from perf_tui.analysis.explain.explanation import Explanation
+from perf_tui.analysis.explain.stalls import KINDS
 from perf_tui.analysis.hints import schedule_hints
-from perf_tui.analysis.sched.history import History, Interval
+from perf_tui.analysis.sched.history import Interval
 from perf_tui.analysis.sched.latency import listed_threads
+from perf_tui.api import Opening
 from perf_tui.cli.findings import evidence_lines
-from perf_tui.cli.inputs import Input, open_input
+from perf_tui.cli.inputs import Input
 from perf_tui.cli.output import emit
 from perf_tui.errors import UserError
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.index.states import IDLE, State
-from perf_tui.loading.options import Detail
 from perf_tui.present.blame import INTERRUPTS
 from perf_tui.present.evidence import evidence_notes, shown_holders
 from perf_tui.present.threads import thread_name
@@ -27,10 +27,10 @@ _DEFAULT_LIMIT = 10
 _KINDS = {"delay": ("delay", "open"), "all": KINDS}
 
 
-def run(arguments: Namespace) -> None:
+def run(arguments: Namespace, opening: Opening) -> None:
     if arguments.at and not (arguments.tid or arguments.comm):
         raise UserError("--at needs a thread: name it with --tid.")
-    given = open_input(arguments, Detail.STACKS)
+    given = Input(opening, arguments)
     snapshot, selection, notes = given.snapshot, given.selection, []
     if arguments.at and snapshot.can.states:
         absences = _absences_at(given, arguments.at)
@@ -38,11 +38,11 @@ def run(arguments: Namespace) -> None:
             notes.append("At that time the thread was running, or was not in the recording.")
     else:
         kinds = _KINDS.get(arguments.kind, (arguments.kind,))
-        found = stalls(snapshot, selection, kinds, arguments.limit or _DEFAULT_LIMIT)
+        found = given.stalls(kinds, arguments.limit or _DEFAULT_LIMIT)
         absences = [stall.absence for stall in found]
         if snapshot.can.states and not found:
             notes.append("The selection has no such stall.")
-    explained = [explain(snapshot, given.symbolizer, absence) for absence in absences]
+    explained = [given.explain(absence) for absence in absences]
     rows = [_values(given, each) for each in explained]
     emit(
         arguments,
@@ -64,7 +64,7 @@ def _absences_at(given: Input, moment: str) -> list[list[Interval]]:
         span = f"{seconds(snapshot.start)} to {seconds(snapshot.end)}"
         raise UserError(f"--at {moment} is outside the recording, which runs from {span}.")
     threads = np.flatnonzero(listed_threads(snapshot, given.selection)).tolist()
-    absences = filter(None, (History(snapshot).absence(thread, time) for thread in threads))
+    absences = filter(None, (given.history().absence(thread, time) for thread in threads))
     return sorted(absences, key=lambda absence: absence[0].start - absence[-1].end)
 
 

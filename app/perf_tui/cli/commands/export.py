@@ -4,16 +4,15 @@ from pathlib import Path
 
 from perf_tui.analysis.hints import other_events, profile_hints, schedule_hints
 from perf_tui.analysis.profile.call_tree import flame_tree, with_addresses_merged
-from perf_tui.analysis.profile.headline import Measure, headline, measure_of
-from perf_tui.analysis.profile.stacks import profile
+from perf_tui.analysis.profile.headline import Measure
 from perf_tui.analysis.profile.wait_reasons import without_plumbing
+from perf_tui.api import Detail
 from perf_tui.cli.inputs import Input, open_input
 from perf_tui.cli.output import print_hints, refuse_to_overwrite_recording, write_lines
 from perf_tui.errors import UserError
 from perf_tui.export.chrome import chrome_lines
 from perf_tui.export.flame_svg import flame_svg
 from perf_tui.export.folded import folded_lines
-from perf_tui.loading.options import Detail
 from perf_tui.present.title import amount_text, titles
 
 _FORMAT_OF_SUFFIX = {".svg": "svg", ".json": "chrome"}
@@ -27,9 +26,9 @@ def run(arguments: Namespace) -> None:
     given = open_input(arguments, Detail.SCHEDULE if kind == "chrome" else Detail.SAMPLES)
     snapshot, selection = given.snapshot, given.selection
     if kind == "chrome":
-        lines, hints = chrome_lines(snapshot, selection), schedule_hints(snapshot, selection)
+        lines, hints = chrome_lines(given), schedule_hints(snapshot, selection)
     else:
-        measure = measure_of(snapshot, arguments.event, not arguments.no_offcpu)
+        measure = given.measure(arguments.event, not arguments.no_offcpu)
         lines = _stack_lines(given, measure, kind)
         hints = profile_hints(snapshot, selection) + other_events(snapshot, measure)
     if output is None:
@@ -45,8 +44,8 @@ def run(arguments: Namespace) -> None:
 
 def _stack_lines(given: Input, measure: Measure, kind: str) -> Iterator[str]:
     snapshot, arguments = given.snapshot, given.arguments
-    title = headline(snapshot, given.selection, measure)
-    stacks = profile(snapshot, given.selection, title, given.symbolizer)
+    title = given.headline(measure)
+    stacks = given.profile(title)
     if arguments.only:
         stacks = stacks.where(stacks.is_off_cpu == (arguments.only == "off"))
     if not arguments.all_frames:

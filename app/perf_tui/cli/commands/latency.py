@@ -1,11 +1,40 @@
 from argparse import Namespace
 
-from perf_tui.cli.load import load_options, start_loading
-from perf_tui.loading.options import Detail
+from perf_tui.analysis.hints import NO_CGROUPS, schedule_hints
+from perf_tui.analysis.sched.latency import SORT_KEYS
+from perf_tui.api import Opening
+from perf_tui.cli.inputs import Input
+from perf_tui.cli.latency_table import latency_rows, latency_sheet
+from perf_tui.cli.output import emit, sort_keys
+from perf_tui.index.states import State
+
+_ALIASES = {"switches": "switch", "yields": "yield", "preempts": "preempt", "name": "comm"}
+_CSV_COLUMNS = (
+    *("tid", "pid", "comm", "threads", "switches", "yields", "preempts", "delays"),
+    *(f"delay_{figure}_ns" for figure in ("total", "avg", "p50", "p99", "max")),
+    *("delay_max_start_ns", "delay_max_end_ns", "open_wait_ns", "migrations", "last_cpu", "cgroup"),
+    *(f"states_ns.{state}" for state in State.NAMES),
+)
 
 
-def run(arguments: Namespace) -> None:
-    finish_loading = start_loading(arguments.file, load_options(arguments, Detail.STATES))
-    from perf_tui.cli.latency_table import print_latency  # while the other core decodes
-
-    print_latency(arguments, finish_loading)
+def run(arguments: Namespace, opening: Opening) -> None:
+    keys = sort_keys(arguments.sort, SORT_KEYS, _ALIASES, "sort")
+    given = Input(opening, arguments)
+    snapshot, table = given.snapshot, given.latency(arguments.group)
+    order = table.order(keys)[: arguments.limit]
+    rows = latency_rows(table, order)
+    hints = given.hints() + schedule_hints(snapshot, given.selection)
+    if arguments.group == "cgroup" and not snapshot.can.cgroups:
+        hints.append(NO_CGROUPS)
+    emit(
+        arguments,
+        {
+            "complete": snapshot.recording.complete,
+            "wakeups_recorded": snapshot.can.wakeups,
+            "threads": rows,
+        },
+        hints,
+        lambda: [latency_sheet(table, order, given.wall_clock_offset)] if len(order) else [],
+        rows,
+        _CSV_COLUMNS,
+    )

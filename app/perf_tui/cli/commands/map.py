@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 
 from perf_tui.analysis.hints import schedule_hints
-from perf_tui.analysis.sched.occupancy import time_held
-from perf_tui.cli.inputs import Input, open_input
+from perf_tui.api import Opening
+from perf_tui.cli.inputs import Input
 from perf_tui.cli.output import emit
 from perf_tui.index.states import IDLE
-from perf_tui.loading.options import Detail
 from perf_tui.present.text import shown_name
 from perf_tui.present.units import seconds
 
@@ -19,8 +18,8 @@ _NO_CPUS = (
 )
 
 
-def run(arguments: Namespace) -> None:
-    given = open_input(arguments, Detail.SCHEDULE)
+def run(arguments: Namespace, opening: Opening) -> None:
+    given = Input(opening, arguments)
     snapshot, selection = given.snapshot, given.selection
     cpus = [cpu for cpu in snapshot.cpus.tolist() if cpu in (selection.cpus or [cpu])]
     rows = islice(_switches(given, cpus), arguments.limit)
@@ -53,7 +52,7 @@ def _switches(given: Input, cpus: list[int]) -> Iterator[dict[str, Any]]:
 
     lanes, holders = dict.fromkeys(cpus, ""), {}
     if first > snapshot.start:
-        held = time_held(snapshot, first - 1, first)
+        held = given.time_held(first - 1, first)
         holders = dict(zip(held.cpu.tolist(), held.thread.tolist(), strict=True))
         lanes.update({cpu: name(thread) for cpu, thread in holders.items() if cpu in lanes})
     for segment in snapshot.segments_during(first, last):

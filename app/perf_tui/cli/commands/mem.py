@@ -1,15 +1,14 @@
 from argparse import Namespace
 
-from perf_tui.analysis.hardware.memory import memory_accesses
-from perf_tui.cli.inputs import open_input
+from perf_tui.api import Opening
+from perf_tui.cli.inputs import Input
 from perf_tui.cli.tallies import emit_tally
-from perf_tui.loading.options import Detail
 from perf_tui.present.hardware import MEMORY_CUTS, NO_MEMORY
 
 
-def run(arguments: Namespace) -> None:
-    given = open_input(arguments, Detail.RECORDS)
-    tally = memory_accesses(given.snapshot, given.selection, given.symbolizer)
+def run(arguments: Namespace, opening: Opening) -> None:
+    given = Input(opening, arguments)
+    tally = given.memory_accesses()
     count = tally.total("samples")
     values = {
         "samples": count,

@@ -1,12 +1,10 @@
 from argparse import Namespace
 from pathlib import Path
 
-from perf_tui.cli.inputs import Input, selection_of
-from perf_tui.cli.load import load_options, start_loading
+from perf_tui.api import Detail
+from perf_tui.cli.inputs import open_input
 from perf_tui.cli.output import emit, refuse_to_overwrite_recording
-from perf_tui.cli.packing import write_pack
 from perf_tui.errors import UserError
-from perf_tui.loading.options import Detail
 from perf_tui.present.sheet import Sheet
 from perf_tui.present.units import size
 from perf_tui.symbols.pack import pack_path
@@ -17,11 +15,8 @@ def run(arguments: Namespace) -> None:
         raise UserError("A pack lies next to its recording, so save the recording to a file first.")
     path = pack_path(Path(arguments.file))
     refuse_to_overwrite_recording(path, arguments.file)
-    # Records past the selected time can still describe the code that ran in it.
-    options = load_options(arguments, Detail.RECORDS)._replace(stops_after_range=False)
-    snapshot = start_loading(arguments.file, options)()
-    given = Input(arguments.file, snapshot, selection_of(arguments, snapshot), arguments)
-    packed = write_pack(Path(arguments.file), given.snapshot, given.symbolizer)
+    given = open_input(arguments, Detail.RECORDS)
+    packed = given.write_pack(Path(arguments.file))
     rows = [
         {"path": binary.path, "status": binary.standing.value, "functions": count}
         for binary, count in packed.functions.items()

@@ -7,27 +7,32 @@ from functools import partial
 from pathlib import Path
 
 from perf_tui.analysis.diagnosis.findings import Finding
-from perf_tui.analysis.explain.code import Code
-from perf_tui.analysis.explain.explanation import explain
 from perf_tui.analysis.explain.trigger import StallWatch, long_wait
-from perf_tui.analysis.sched.history import History, Interval
+from perf_tui.analysis.sched.history import Interval
 from perf_tui.analysis.selection import Selection
+from perf_tui.api import (
+    Detail,
+    Follow,
+    Loader,
+    LoadOptions,
+    Phase,
+    Status,
+    Trace,
+    make_symbolizer,
+    rotated_pieces,
+)
 from perf_tui.cli.after_recording import read_back, wrap_up
 from perf_tui.cli.findings import finding_lines
-from perf_tui.cli.inputs import make_symbolizer
 from perf_tui.cli.keyboard import single_keys
 from perf_tui.cli.output import say, write_lines
 from perf_tui.errors import UserError
 from perf_tui.index.snapshot import Snapshot
-from perf_tui.loading.loader import Loader
-from perf_tui.loading.options import Detail, Follow, LoadOptions, Phase, Status
 from perf_tui.present.text import safe
 from perf_tui.present.units import duration, size
 from perf_tui.present.verdict import verdict
 from perf_tui.recorder.outputs import give_to_sudo_user
 from perf_tui.recorder.perf import Perf
 from perf_tui.recorder.plans import LEAST_ROTATED_BYTES, Request, cost_text
-from perf_tui.sources.files import rotated_pieces
 
 _AFTERMATH_SECONDS = 1.0
 _LONGEST_STALL_SECONDS = 10.0  # for which one that goes on is recorded, to see who ends it
@@ -184,10 +189,12 @@ class _Recording:
 
         snapshot, caught = loader.run(listener), self._caught
         if snapshot and isinstance(caught, Finding):
-            write_lines(finding_lines(Code(snapshot, self._stalls.symbolizer), [caught]))
+            trace = Trace(snapshot, None, lambda: self._stalls.symbolizer)
+            write_lines(finding_lines(trace.code(), [caught]))
         elif snapshot and isinstance(caught, Interval):
-            wait = History(snapshot).at(caught.thread, caught.start) or caught
-            print(safe(verdict(snapshot, explain(snapshot, make_symbolizer(path), [wait]))))
+            trace = Trace(snapshot, None, partial(make_symbolizer, path))
+            wait = trace.history().at(caught.thread, caught.start) or caught
+            print(safe(verdict(snapshot, trace.explain([wait]))))
         else:
             say(f"No selected thread {verb} for {duration(least)}.")
 

@@ -2,10 +2,10 @@ from argparse import Namespace
 from collections.abc import Iterator
 
 from perf_tui.analysis.hints import schedule_hints
-from perf_tui.cli.inputs import open_input
+from perf_tui.api import Opening
+from perf_tui.cli.inputs import Input
 from perf_tui.cli.output import emit
 from perf_tui.errors import UserError
-from perf_tui.loading.options import Detail
 from perf_tui.present.sheet import Sheet
 from perf_tui.present.text import plural, shown_name
 from perf_tui.present.units import duration
@@ -21,8 +21,8 @@ _STOLEN_TIME = (
 )
 
 
-def run(arguments: Namespace) -> None:
-    given = open_input(arguments, Detail.SCHEDULE)
+def run(arguments: Namespace, opening: Opening) -> None:
+    given = Input(opening, arguments)
     snapshot, selection = given.snapshot, given.selection
     hints = given.hints() + schedule_hints(snapshot, selection)
     scripts = scripts_of(snapshot, selection)

@@ -3,14 +3,13 @@ from collections.abc import Iterator
 from typing import Any
 
 from perf_tui.analysis.hints import other_events, profile_hints
-from perf_tui.analysis.profile.headline import Headline, headline, measure_of
+from perf_tui.analysis.profile.headline import Headline
 from perf_tui.analysis.profile.histogram import SORT_KEYS, Histogram, Row
-from perf_tui.analysis.profile.stacks import profile
 from perf_tui.analysis.profile.wait_reasons import WaitSites
-from perf_tui.cli.inputs import Input, open_input
+from perf_tui.api import Opening
+from perf_tui.cli.inputs import Input
 from perf_tui.cli.output import emit, sort_keys
 from perf_tui.index.snapshot import Snapshot
-from perf_tui.loading.options import Detail
 from perf_tui.present.sheet import Sheet
 from perf_tui.present.text import shown_name
 from perf_tui.present.title import off_cpu_parts, parts_text, titles
@@ -20,13 +19,11 @@ _ALIASES = {"sym": "symbol", "command": "comm"}
 _HEADINGS = {"comm": "Thread", "dso": "Binary", "symbol": "Function"}
 
 
-def run(arguments: Namespace) -> None:
+def run(arguments: Namespace, opening: Opening) -> None:
     keys = sort_keys(arguments.sort, SORT_KEYS, _ALIASES, "group")
-    given = open_input(arguments, Detail.SAMPLES)
+    given = Input(opening, arguments)
     snapshot, selection = given.snapshot, given.selection
-    title = headline(
-        snapshot, selection, measure_of(snapshot, arguments.event, not arguments.no_offcpu)
-    )
+    title = given.headline(given.measure(arguments.event, not arguments.no_offcpu))
     rows, parts = report_rows(given, title, keys, arguments.limit), off_cpu_parts(title, snapshot)
 
     def table() -> Iterator[str | Sheet]:
@@ -59,7 +56,7 @@ def title_lines(title: Headline, snapshot: Snapshot) -> Iterator[str]:
 def report_rows(
     given: Input, title: Headline, keys: list[str], limit: int | None
 ) -> list[dict[str, Any]]:
-    sites = WaitSites(profile(given.snapshot, given.selection, title, given.symbolizer))
+    sites = WaitSites(given.profile(title))
     histogram, labels = Histogram(sites.from_user_frame(), keys), sites.labels()
     pairs = zip(histogram.rows(limit), histogram.heaviest_stack.tolist(), strict=False)
     return [_values(row, labels.get(stack) if "symbol" in keys else None) for row, stack in pairs]

@@ -1,11 +1,8 @@
 """A function's samples by source line, or by instruction."""
 
-from perf_tui.analysis.profile.annotate import Annotation, annotate
-from perf_tui.analysis.profile.code_sites import call_sites, innermost
-from perf_tui.analysis.profile.headline import headline
-from perf_tui.analysis.profile.stacks import weigh
+from perf_tui.analysis.profile.annotate import Annotation
 from perf_tui.analysis.selection import Selection
-from perf_tui.index.snapshot import Snapshot
+from perf_tui.api import Trace
 from perf_tui.present.annotation import instruction_sheet, line_sheet
 from perf_tui.present.sheet import sheet_lines
 from perf_tui.present.text import plural, short_symbol
@@ -32,14 +29,17 @@ class CodePage(Page):
         self._has_opened = False
         self.title = short_symbol(self._symbolizer.functions[self._function].name, 32)
 
-    def _annotate(self, snapshot: Snapshot) -> Annotation:
-        session, symbolizer, selection = self.session, self._symbolizer, self._selection
+    def _annotate(self, trace: Trace) -> Annotation:
+        # The function's number is one of the symbolizer's with which this page was opened.
+        session, trace = (
+            self.session,
+            Trace(trace.snapshot, self._selection, lambda: self._symbolizer),
+        )
         if self._as_caller:
-            weights = weigh(snapshot, selection, headline(snapshot, selection, session.measure))
-            hits = call_sites(snapshot, weights, symbolizer, self._function)
+            hits = trace.call_sites(session.measure, self._function)
         else:
-            hits = innermost(snapshot, selection, session.event, symbolizer)
-        return annotate(symbolizer, self._function, hits, session.start.source_root)
+            hits = trace.innermost(session.event)
+        return trace.annotate(self._function, hits, session.start.source_root)
 
     def draw(self, width: int, height: int) -> list[Line]:
         found = self.session.later(

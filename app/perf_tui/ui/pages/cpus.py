@@ -9,7 +9,7 @@ import numpy as np
 from perf_parsers.columns import Column
 from perf_parsers.limits import MAX_TIME
 from perf_tui.analysis import hints
-from perf_tui.analysis.sched.cpus import CpuCells, CpuTrack, cpu_tracks
+from perf_tui.analysis.sched.cpus import CpuCells, CpuTrack
 from perf_tui.families import irq
 from perf_tui.index.states import IDLE
 from perf_tui.present.text import fit, plural
@@ -54,11 +54,14 @@ class CpusPage(Page):
             )
         if view.is_following:
             found = session.later(
-                "cpus", "newest", lambda s: cpu_tracks(s, s.end - 2 * span, s.end), False
+                "cpus",
+                "newest",
+                lambda trace: trace.cpu_tracks(snapshot.end - 2 * span, snapshot.end),
+                False,
             )
         else:
             reach = (view.start, view.end) if view.is_live else (0, MAX_TIME)
-            found = session.later("cpus", reach, lambda s: cpu_tracks(s, *reach), False)
+            found = session.later("cpus", reach, lambda trace: trace.cpu_tracks(*reach), False)
         if found is not None:
             self._tracks = [track for track in found if track.cpu in (cpus or [track.cpu])]
         gutter, has_irqs = label_width(width), irq.is_recorded(snapshot.recording)

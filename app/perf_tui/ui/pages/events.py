@@ -2,7 +2,7 @@
 
 from perf_tui.analysis.events.listing import EventList, EventRow
 from perf_tui.analysis.events.search import find
-from perf_tui.index.snapshot import Snapshot
+from perf_tui.api import Trace
 from perf_tui.index.states import IDLE
 from perf_tui.present.events import fields_text
 from perf_tui.present.text import shown_name
@@ -30,9 +30,7 @@ class EventsPage(Page):
     @property
     def _events(self) -> EventList:
         session = self.session
-        return session.now(
-            "events", session.selection, lambda: EventList(session.snapshot, session.selection)
-        )
+        return session.now("events", session.selection, session.trace.events)
 
     @property
     def thread(self) -> int | None:
@@ -150,12 +148,10 @@ class EventsPage(Page):
     def _take_search_result(self) -> None:
         if (search := self._search) is None:
             return
-        session, selection = self.session, self.session.selection
+        session = self.session
 
-        def compute(snapshot: Snapshot) -> list[int | None]:
-            return [
-                find(EventList(snapshot, selection), *search[:3], lambda: self._search != search)
-            ]
+        def compute(trace: Trace) -> list[int | None]:
+            return [find(trace.events(), *search[:3], lambda: self._search != search)]
 
         if (found := session.later("event search", search, compute, False)) is not None:
             self._search = None

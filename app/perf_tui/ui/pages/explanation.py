@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
-from perf_tui.analysis.diagnosis.findings import Finding, diagnose, step_around
+from perf_tui.analysis.diagnosis.findings import Finding
 from perf_tui.analysis.explain.code import Code
 from perf_tui.analysis.explain.critical_path import Hop
-from perf_tui.analysis.explain.explanation import Evidence, Explanation, explain, gather_evidence
+from perf_tui.analysis.explain.explanation import Evidence, Explanation, gather_evidence
 from perf_tui.analysis.sched.history import Interval
-from perf_tui.index.snapshot import Snapshot
+from perf_tui.api import Trace
 from perf_tui.index.states import IDLE, State
 from perf_tui.present.evidence import (
     evidence_notes,
@@ -178,11 +178,11 @@ class FindingPage(_ExplanationPage):
         if old.is_open and (diagnosis := session.diagnosis()):  # it has a sequel
             sequels = (new for new in diagnosis.findings if new.longest[:2] == old.longest[:2])
             self._finding = next(sequels, old)
-        finding, symbolizer = self._finding, session.symbolizer
+        finding = self._finding
         return session.later(
             "finding",
             (finding.longest, finding.blame.cause),
-            lambda snapshot: _of_finding(Code(snapshot, symbolizer), finding),
+            lambda trace: _of_finding(trace.code(), finding),
         )
 
 
@@ -191,16 +191,11 @@ class _SoughtPage(_ExplanationPage):
 
     _is_in_view = False
 
-    def _seek(self, code: Code) -> _Story | str:
+    def _seek(self, trace: Trace) -> _Story | str:
         raise NotImplementedError
 
     def _story(self) -> _Story | str | None:
-        symbolizer = self.session.symbolizer
-
-        def seek(snapshot: Snapshot) -> _Story | str:
-            return self._seek(Code(snapshot, symbolizer))
-
-        story = self.session.later("sought", self, seek)
+        story = self.session.later("sought", self, self._seek)
         if isinstance(story, _Story) and not self._is_in_view:
             self._is_in_view = True
             self.session.viewport.show(story.evidence.path.start, story.evidence.path.end)
@@ -214,10 +209,9 @@ class StepPage(_SoughtPage):
         super().__init__(browser, run.thread, "ran")
         self._run = run
 
-    def _seek(self, code: Code) -> _Story | str:
-        run = self._run
-        step = step_around(code.snapshot, code.symbolizer, run.thread, run.start, run.end)
-        return _of_finding(code, step) if step else "This run is too short to explain."
+    def _seek(self, trace: Trace) -> _Story | str:
+        step = trace.step_around(self._run)
+        return _of_finding(trace.code(), step) if step else "This run is too short to explain."
 
     def _verdict(self, subject: Explanation | Finding) -> str:
         assert isinstance(subject, Finding)
@@ -231,12 +225,12 @@ class WorstStallPage(_SoughtPage):
         super().__init__(browser, thread, "was held up")
         self._selection, self._worst_wait = self.session.of_thread(thread), worst_wait
 
-    def _seek(self, code: Code) -> _Story | str:
-        snapshot, symbolizer, wait = code.snapshot, code.symbolizer, self._worst_wait
-        findings = diagnose(snapshot, self._selection, symbolizer).findings
+    def _seek(self, trace: Trace) -> _Story | str:
+        snapshot, wait = trace.snapshot, self._worst_wait
+        findings = trace.select(self._selection).diagnose().findings
         # A step that is little more than that wait is told more exactly by the wait.
         if findings and not (wait and wait.length >= _NEARLY_ALL * findings[0].longest.length):
-            return _of_finding(code, findings[0])
+            return _of_finding(trace.code(), findings[0])
         if wait:
-            return _of_absence(explain(snapshot, symbolizer, [wait]))
+            return _of_absence(trace.explain([wait]))
         return f"{thread_name(snapshot, self._subject)} neither stalled nor waited for a CPU here."

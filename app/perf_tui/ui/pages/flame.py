@@ -8,7 +8,6 @@ import numpy as np
 from perf_tui.analysis import hints
 from perf_tui.analysis.profile.call_tree import Node, flame_tree, with_addresses_merged
 from perf_tui.analysis.profile.wait_reasons import without_plumbing
-from perf_tui.index.snapshot import Snapshot
 from perf_tui.present.text import fit, short_symbol, shown_name
 from perf_tui.present.title import STATE_WORDS, amount_text
 from perf_tui.present.units import percent
@@ -44,7 +43,7 @@ class FlamePage(Page):
             return None
         shows_plumbing = session.shows_plumbing
 
-        def compute(_: Snapshot) -> Node:
+        def compute(_: object) -> Node:
             profile = found.profile if shows_plumbing else without_plumbing(found.profile)
             profile = with_addresses_merged(profile)
             return flame_tree(profile.where(profile.is_off_cpu == (side == 2)) if side else profile)

@@ -10,7 +10,6 @@ from perf_tui.analysis import hints
 from perf_tui.analysis.profile.call_tree import CALLEES, CALLERS, Node, row_tree
 from perf_tui.analysis.profile.histogram import Histogram, Row
 from perf_tui.analysis.profile.stacks import NO_SAMPLES, NO_STACK_RECORDED
-from perf_tui.index.snapshot import Snapshot
 from perf_tui.present.text import short_symbol, shown_name
 from perf_tui.present.title import amount_text
 from perf_tui.present.units import percent
@@ -57,7 +56,7 @@ class FunctionsPage(Page):
                 lambda: _sorted(found.histogram, key)[::step],
             )
 
-        def compute(_: Snapshot) -> tuple[Histogram, Column]:
+        def compute(_: object) -> tuple[Histogram, Column]:
             histogram = (
                 found.histogram
                 if grouping == _GROUPINGS[0]

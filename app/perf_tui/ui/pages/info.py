@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from perf_tui.analysis import hints
-from perf_tui.analysis.profile.code_sites import binary_shares
 from perf_tui.analysis.selection import Selection
 from perf_tui.present.info import info_hints, info_sheets, info_values
 from perf_tui.present.sheet import Sheet, sheet_lines
@@ -18,9 +17,9 @@ class InfoPage(Document):
     title = "Info"
 
     def compose(self, width: int, height: int) -> list[Line]:
-        session, symbolizer = self.session, self.session.symbolizer
+        session = self.session
         shares = session.later(
-            "binaries", None, lambda snapshot: binary_shares(snapshot, Selection(), symbolizer)
+            "binaries", None, lambda trace: trace.select(Selection()).binary_shares()
         )
         return session.now(
             "info", (id(shares), width), lambda: list(self._lines(shares or [], width))

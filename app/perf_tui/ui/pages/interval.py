@@ -4,10 +4,9 @@ from collections.abc import Sequence
 from functools import partial
 
 from perf_tui.analysis import hints
-from perf_tui.analysis.explain.code import Code
 from perf_tui.analysis.sched.history import Interval
 from perf_tui.analysis.sched.occupancy import time_held
-from perf_tui.index.snapshot import Snapshot
+from perf_tui.api import Trace
 from perf_tui.index.states import IDLE, Edge, State
 from perf_tui.present.evidence import functions_text
 from perf_tui.present.text import fit, safe, short_symbol
@@ -91,8 +90,8 @@ class IntervalPage(Document):
                 )
         return lines
 
-    def _stacks(self, interval: Interval, absence: list[Interval], snapshot: Snapshot) -> _Stacks:
-        code, plumbing = Code(snapshot, self.session.symbolizer), self.session.shows_plumbing
+    def _stacks(self, interval: Interval, absence: list[Interval], trace: Trace) -> _Stacks:
+        code, plumbing = trace.code(), self.session.shows_plumbing
         if interval.state == State.RUNNING:
             ran = code.functions_run(interval.thread, interval.start, interval.end)
             return [(f"Its samples: {functions_text(ran, 6)}", interval.thread, [])] if ran else []
@@ -103,6 +102,6 @@ class IntervalPage(Document):
             )
         if absence and absence[-1].edge == Edge.WAKE:
             woken = absence[-1]
-            heading = f"It was woken by {thread_name(snapshot, woken.peer)}"
+            heading = f"It was woken by {thread_name(trace.snapshot, woken.peer)}"
             found.append((heading, woken.peer, code.waker_stack(woken, plumbing)))
         return found

@@ -6,7 +6,7 @@ from typing import Any
 from perf_tui.analysis import hints
 from perf_tui.analysis.diagnosis.blame import Cause
 from perf_tui.analysis.diagnosis.findings import Finding
-from perf_tui.analysis.explain.stalls import KINDS, Stall, stalls
+from perf_tui.analysis.explain.stalls import KINDS, Stall
 from perf_tui.analysis.sched.history import Interval
 from perf_tui.index.states import State
 from perf_tui.present.blame import Brevity
@@ -90,7 +90,7 @@ class StallsPage(Page):
         return session.later(
             "stalls",
             (selection, kind),
-            lambda s: stalls(s, selection, [kind], 200, per_thread),
+            lambda trace: trace.stalls([kind], 200, per_thread),
             False,
         )
 

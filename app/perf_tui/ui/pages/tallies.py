@@ -3,9 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from perf_tui.analysis.hardware.branches import branches
-from perf_tui.analysis.hardware.memory import memory_accesses
 from perf_tui.analysis.hardware.tally import Tally
+from perf_tui.api import Trace
 from perf_tui.present.hardware import (
     BRANCH_CUTS,
     MEMORY_CUTS,
@@ -36,10 +35,7 @@ class TallyPage(Page):
 
     def draw(self, width: int, height: int) -> list[Line]:
         session, count = self.session, type(self).count
-        selection, symbolizer = session.selection, session.symbolizer
-        whole = session.later(
-            count.__name__, selection, lambda snapshot: count(snapshot, selection, symbolizer)
-        )
+        whole = session.later(count.__name__, session.selection, count)
         if whole is None:
             return [Line(" Counting…", "muted")]
         question = id(whole), self._within, self._cut, self.query, width
@@ -102,8 +98,8 @@ class TallyPage(Page):
 
 
 class BranchesPage(TallyPage):
-    title, cuts, count = "Branches", BRANCH_CUTS, branches
+    title, cuts, count = "Branches", BRANCH_CUTS, Trace.branches
 
 
 class MemoryPage(TallyPage):
-    title, cuts, count = "Memory", MEMORY_CUTS, memory_accesses
+    title, cuts, count = "Memory", MEMORY_CUTS, Trace.memory_accesses

@@ -6,10 +6,10 @@ from itertools import zip_longest
 import numpy as np
 
 from perf_tui.analysis import hints
-from perf_tui.analysis.explain.stalls import Stall, stalls
+from perf_tui.analysis.explain.stalls import Stall
 from perf_tui.analysis.sched.history import Interval
 from perf_tui.analysis.sched.latency import LatencyTable
-from perf_tui.analysis.sched.thread_detail import BUCKET_FLOORS, ThreadDetail, thread_detail
+from perf_tui.analysis.sched.thread_detail import BUCKET_FLOORS, ThreadDetail
 from perf_tui.index.states import IDLE, State
 from perf_tui.present.text import fit, plural, shown_name
 from perf_tui.present.threads import thread_name
@@ -52,17 +52,20 @@ class ThreadPage(Document):
     def compose(self, width: int, height: int) -> list[Line]:
         session, thread = self.session, self._thread
         selection = session.of_thread(thread)
-        table = session.now("thread", selection, lambda: LatencyTable(session.snapshot, selection))
+        table = session.now("thread", selection, session.trace.select(selection).latency)
         if not len(table):
             return paragraphs([f"{self.title} has no scheduling event in the selection."], width)
         lines = [self._identity(table), *_budget(table, width)]
         if not session.snapshot.can.states:
             return lines + paragraphs(hints.schedule_hints(session.snapshot, selection), width)
         detail = session.later(
-            "thread detail", selection, lambda s: thread_detail(s, selection, thread), False
+            "thread detail", selection, lambda t: t.select(selection).thread_detail(thread), False
         )
         waits = session.later(
-            "thread waits", selection, lambda s: stalls(s, selection, limit=_WAITS_KEPT), False
+            "thread waits",
+            selection,
+            lambda t: t.select(selection).stalls(None, _WAITS_KEPT),
+            False,
         )
 
         half, gap = width // 2, [Line()] * (height > 20)

@@ -1,0 +1,299 @@
+"""The faces' one door: `open()` gives a `Trace`, and a `Trace` answers their questions.
+
+Each question imports its analysis when it is first asked. So a command pays only for its own,
+and a load is under way before numpy is imported.
+"""
+
+import threading
+from collections.abc import Callable, Collection, Sequence
+from copy import copy
+from functools import cache, partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+from perf_parsers.limits import MAX_TIME
+from perf_parsers.perf.header import MAGICS, has_data_size
+from perf_tui.loading.loader import Loader
+from perf_tui.loading.options import Detail, Follow, Listener, LoadOptions, Phase, Status
+from perf_tui.sources.files import File, rotated_pieces
+
+if TYPE_CHECKING:
+    from perf_tui.analysis.diagnosis.findings import Diagnosis, Finding
+    from perf_tui.analysis.events.listing import EventList
+    from perf_tui.analysis.explain.code import Code
+    from perf_tui.analysis.explain.explanation import Explanation
+    from perf_tui.analysis.explain.stalls import Stall
+    from perf_tui.analysis.hardware.tally import Tally
+    from perf_tui.analysis.profile.annotate import Annotation
+    from perf_tui.analysis.profile.code_sites import Hits
+    from perf_tui.analysis.profile.headline import Headline, Measure
+    from perf_tui.analysis.profile.stacks import Profile
+    from perf_tui.analysis.sched.activity import Activity
+    from perf_tui.analysis.sched.cpus import CpuTrack
+    from perf_tui.analysis.sched.diff import Pair
+    from perf_tui.analysis.sched.history import History, Interval
+    from perf_tui.analysis.sched.latency import LatencyTable
+    from perf_tui.analysis.sched.occupancy import Stretches
+    from perf_tui.analysis.sched.thread_detail import ThreadDetail
+    from perf_tui.analysis.sched.timeline import Track
+    from perf_tui.analysis.sched.totals import Totals
+    from perf_tui.analysis.selection import Selection
+    from perf_tui.index.snapshot import Snapshot
+    from perf_tui.packing import Packed
+    from perf_tui.symbols.binary import Binary
+    from perf_tui.symbols.symbolizer import Symbolizer
+
+__all__ = [
+    "Detail",
+    "Follow",
+    "Listener",
+    "LoadOptions",
+    "Loader",
+    "Opening",
+    "Phase",
+    "Status",
+    "Trace",
+    "is_finished",
+    "is_recording",
+    "make_symbolizer",
+    "open",
+    "rotated_pieces",
+]
+
+
+class Trace:
+    """A recording as far as it has been read, a selection of it, and the names of its code."""
+
+    def __init__(
+        self,
+        snapshot: "Snapshot",
+        selection: "Selection | None",
+        new_symbolizer: Callable[[], "Symbolizer"],
+    ) -> None:
+        from perf_tui.analysis.selection import Selection
+
+        self.snapshot, self.selection = snapshot, selection or Selection()
+        self._symbolizer = cache(new_symbolizer)
+
+    def select(self, selection: "Selection") -> Self:
+        other = copy(self)
+        other.selection = selection
+        return other
+
+    @property
+    def symbolizer(self) -> "Symbolizer":
+        return self._symbolizer()
+
+    def naming_problems(self, binaries: "Collection[Binary] | None" = None) -> list[str]:
+        """Why answers so far have lacked names, in these binaries or in any."""
+        has_named_code = self._symbolizer.cache_info().currsize
+        return self.symbolizer.catalogue.problems(binaries) if has_named_code else []
+
+    # The schedule.
+
+    def latency(self, grouping: str = "thread") -> "LatencyTable":
+        from perf_tui.analysis.sched.latency import LatencyTable
+
+        return LatencyTable(self.snapshot, self.selection, grouping)
+
+    def totals(self) -> "Totals":
+        from perf_tui.analysis.sched.totals import totals
+
+        return totals(self.snapshot, self.selection)
+
+    def history(self) -> "History":
+        from perf_tui.analysis.sched.history import History
+
+        return History(self.snapshot)
+
+    def thread_detail(self, thread: int) -> "ThreadDetail":
+        from perf_tui.analysis.sched.thread_detail import thread_detail
+
+        return thread_detail(self.snapshot, self.selection, thread)
+
+    def track(self, thread: int, first: int = 0, last: int = MAX_TIME) -> "Track":
+        from perf_tui.analysis.sched.timeline import track_of
+
+        return track_of(self.snapshot, thread, first, last)
+
+    def cpu_tracks(self, first: int, last: int) -> "list[CpuTrack]":
+        from perf_tui.analysis.sched.cpus import cpu_tracks
+
+        return cpu_tracks(self.snapshot, first, last)
+
+    def time_held(self, first: int, last: int) -> "Stretches":
+        from perf_tui.analysis.sched.occupancy import time_held
+
+        return time_held(self.snapshot, first, last)
+
+    def activity(self, measure: "Measure") -> "Activity":
+        from perf_tui.analysis.sched.activity import activity
+
+        return activity(self.snapshot, self.selection, measure)
+
+    def compare(self, newer: "Trace") -> "list[Pair]":
+        from perf_tui.analysis.sched.diff import compare
+
+        return compare((self.snapshot, self.selection), (newer.snapshot, newer.selection))
+
+    # Stalls.
+
+    def stalls(
+        self, kinds: Sequence[str] | None, limit: int, per_thread: int | None = None
+    ) -> "list[Stall]":
+        from perf_tui.analysis.explain.stalls import KINDS, stalls
+
+        return stalls(self.snapshot, self.selection, kinds or KINDS, limit, per_thread)
+
+    def explain(self, absence: "list[Interval]") -> "Explanation":
+        from perf_tui.analysis.explain.explanation import explain
+
+        return explain(self.snapshot, self.symbolizer, absence)
+
+    def diagnose(self, least: int | None = None) -> "Diagnosis":
+        from perf_tui.analysis.diagnosis.findings import LEAST_STALL_NS, diagnose
+
+        return diagnose(self.snapshot, self.selection, self.symbolizer, least or LEAST_STALL_NS)
+
+    def step_around(self, run: "Interval") -> "Finding | None":
+        from perf_tui.analysis.diagnosis.findings import step_around
+
+        return step_around(self.snapshot, self.symbolizer, run.thread, run.start, run.end)
+
+    # Code.
+
+    def code(self) -> "Code":
+        from perf_tui.analysis.explain.code import Code
+
+        return Code(self.snapshot, self.symbolizer)
+
+    def measure(self, event: str | None = None, with_off_cpu: bool = True) -> "Measure":
+        from perf_tui.analysis.profile.headline import measure_of
+
+        return measure_of(self.snapshot, event, with_off_cpu)
+
+    def headline(self, measure: "Measure") -> "Headline":
+        from perf_tui.analysis.profile.headline import headline
+
+        return headline(self.snapshot, self.selection, measure)
+
+    def profile(self, title: "Headline") -> "Profile":
+        from perf_tui.analysis.profile.stacks import profile
+
+        return profile(self.snapshot, self.selection, title, self.symbolizer)
+
+    def innermost(self, event: str | None) -> "Hits":
+        from perf_tui.analysis.profile.code_sites import innermost
+
+        return innermost(self.snapshot, self.selection, event, self.symbolizer)
+
+    def call_sites(self, measure: "Measure", function: int) -> "Hits":
+        from perf_tui.analysis.profile.code_sites import call_sites
+        from perf_tui.analysis.profile.stacks import weigh
+
+        weights = weigh(self.snapshot, self.selection, self.headline(measure))
+        return call_sites(self.snapshot, weights, self.symbolizer, function)
+
+    def annotate(self, function: int, hits: "Hits", source_root: Path | None) -> "Annotation":
+        from perf_tui.analysis.profile.annotate import annotate
+
+        return annotate(self.symbolizer, function, hits, source_root)
+
+    def binary_shares(self) -> "list[tuple[Binary, float]]":
+        from perf_tui.analysis.profile.code_sites import binary_shares
+
+        return binary_shares(self.snapshot, self.selection, self.symbolizer)
+
+    def write_pack(self, recording: Path) -> "Packed":
+        from perf_tui.packing import write_pack
+
+        return write_pack(recording, self.snapshot, self.symbolizer)
+
+    # Raw records, which need `Detail.RECORDS`.
+
+    def events(self) -> "EventList":
+        from perf_tui.analysis.events.listing import EventList
+
+        return EventList(self.snapshot, self.selection)
+
+    def branches(self) -> "Tally":
+        from perf_tui.analysis.hardware.branches import branches
+
+        return branches(self.snapshot, self.selection, self.symbolizer)
+
+    def memory_accesses(self) -> "Tally":
+        from perf_tui.analysis.hardware.memory import memory_accesses
+
+        return memory_accesses(self.snapshot, self.selection, self.symbolizer)
+
+
+class Opening:
+    """A load that goes on beside whatever the caller does next. `wait` raises its errors."""
+
+    def __init__(
+        self,
+        path: str,
+        options: LoadOptions,
+        listener: Listener | None = None,
+        on_end: Callable[[], object] = lambda: None,
+    ) -> None:
+        self.path, self._on_end = path, on_end
+        self._loader: Loader | None = None
+        self._failure: BaseException | None = None
+        self._is_cancelled = False
+        self._thread = threading.Thread(target=self._read, args=[path, options, listener])
+        self._thread.daemon = True
+        self._thread.start()
+
+    def _read(self, path: str, options: LoadOptions, listener: Listener | None) -> None:
+        try:
+            self._loader = Loader(path, options)
+            if not self._is_cancelled:
+                self._loader.read(listener)
+        except BaseException as error:
+            self._failure = error
+        self._on_end()
+
+    def cancel(self) -> None:
+        self._is_cancelled = True
+        if self._loader:
+            self._loader.cancel()
+
+    def wait(self, symfs: Path | None = None, kallsyms: Path | None = None) -> Trace:
+        """These two say where to look for names."""
+        try:
+            self._thread.join()
+        finally:
+            self.cancel()  # as on Ctrl-C
+        if self._failure:
+            raise self._failure
+        snapshot = self._loader and self._loader.snapshot()
+        assert snapshot
+        return Trace(snapshot, None, partial(make_symbolizer, self.path, symfs, kallsyms))
+
+
+def open(path: str, options: LoadOptions | None = None) -> Trace:
+    """To watch a recording grow, run a `Loader`, and make a `Trace` of each of its snapshots."""
+    return Opening(path, options or LoadOptions()).wait()
+
+
+def make_symbolizer(
+    path: str, symfs: Path | None = None, kallsyms: Path | None = None
+) -> "Symbolizer":
+    from perf_tui.symbols.binary import SymbolOptions
+    from perf_tui.symbols.pack import pack_path
+    from perf_tui.symbols.symbolizer import Symbolizer
+
+    if path == "-":
+        return Symbolizer(SymbolOptions(symfs, kallsyms, recording=Path("/dev/stdin")))
+    return Symbolizer(SymbolOptions(symfs, kallsyms, pack_path(Path(path)), Path(path)))
+
+
+def is_recording(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(8) in MAGICS
+
+
+def is_finished(path: Path) -> bool:
+    """Whether perf has completed this file's header."""
+    return has_data_size(File.open(path).read_at)
