@@ -111,10 +111,12 @@ class Trace:
 
         return thread_detail(self.snapshot, self.selection, thread)
 
-    def track(self, thread: int, first: int = 0, last: int = MAX_TIME) -> "Track":
-        from perf_tui.analysis.sched.timeline import track_of
+    def tracks(self, threads: Sequence[int], first: int = 0, last: int = MAX_TIME) -> "list[Track]":
+        from perf_tui.analysis.sched.timeline import prepare_short_tracks, track_of
 
-        return track_of(self.snapshot, thread, first, last)
+        if (first, last) == (0, MAX_TIME):
+            prepare_short_tracks(self.snapshot, threads)
+        return [track_of(self.snapshot, thread, first, last) for thread in threads]
 
     def cpu_tracks(self, first: int, last: int) -> "list[CpuTrack]":
         from perf_tui.analysis.sched.cpus import cpu_tracks

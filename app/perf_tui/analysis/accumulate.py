@@ -1,5 +1,6 @@
 """Merges a result over all segments at a cost that follows what is new."""
 
+import threading
 from collections.abc import Callable, Hashable, Sequence
 from typing import TypeVar, cast
 
@@ -10,6 +11,7 @@ _Part = TypeVar("_Part")
 _Item = TypeVar("_Item")
 _WORTH_A_THREAD = 8
 MANY_ROWS = 500_000  # from here on, a pass over them costs more than starting a thread
+leave_a_core = threading.Event()  # for a screen, whose keys must not wait
 
 
 def accumulate(
@@ -39,15 +41,22 @@ def on_both_cores(
     least: int = _WORTH_A_THREAD,
 ) -> list[_Part]:
     """numpy lets go of the interpreter lock, so two threads nearly halve the time."""
-    if len(items) < least or not is_heavy:
+    if len(items) < least or not is_heavy or leave_a_core.is_set():
         return list(map(part, items))
-    from concurrent.futures import ThreadPoolExecutor  # slow to import
+    half, first, failures = len(items) // 2, list[_Part](), list[BaseException]()
 
-    with ThreadPoolExecutor(1) as other:
-        half = len(items) // 2
-        first = other.submit(list, map(part, items[:half]))
-        second = list(map(part, items[half:]))
-        return [*first.result(), *second]
+    def work() -> None:  # concurrent.futures would take longer to import than this often runs
+        try:
+            first.extend(map(part, items[:half]))
+        except BaseException as error:
+            failures.append(error)
+
+    (other := threading.Thread(target=work, daemon=True)).start()
+    second = list(map(part, items[half:]))
+    other.join()
+    if failures:
+        raise failures[0]
+    return [*first, *second]
 
 
 def at_once(one: Callable[[], _Part], other: Callable[[], _Part], rows: int) -> list[_Part]:

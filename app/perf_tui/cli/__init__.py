@@ -14,7 +14,8 @@ from perf_tui.cli.arguments import parse_arguments
 from perf_tui.errors import UserError
 
 _BLAS_THREADS = "OPENBLAS_NUM_THREADS"
-# The loading threads need the interpreter lock only between chunks, but must not wait long for it.
+# Loading takes the interpreter lock between chunks, and a frame after each of its numpy calls.
+# Python's default would have each wait 5 ms for it.
 _SWITCH_SECONDS = 0.0002
 
 

@@ -11,6 +11,7 @@ from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from perf_tui.analysis.accumulate import leave_a_core
 from perf_tui.api import Loader
 from perf_tui.errors import UserError
 from perf_tui.ui.app import BrowserApp
@@ -18,8 +19,6 @@ from perf_tui.ui.looks import Looks
 from perf_tui.ui.session import Start
 from perf_tui.ui.shell import Shell
 
-# Python's default of 5 ms lets a loading thread hold up each of a frame's many numpy calls.
-_SWITCH_SECONDS = 0.0005
 _STILL_WRITING = "The pipe's writer goes on until it next writes. Ctrl-C stops it now."
 
 
@@ -54,9 +53,9 @@ def browse(loader: Loader, start: Start, arguments: Namespace) -> int:
     is_piped = loader.path is None and stat.S_ISFIFO(os.fstat(0).st_mode)
     pipe = os.dup(0) if is_piped else None
     take_keyboard()
-    sys.setswitchinterval(_SWITCH_SECONDS)
+    leave_a_core.set()
     gc.freeze()  # a screen does make garbage, and a collection must be too short to notice
-    gc.set_threshold(50_000)
+    gc.set_threshold(10_000)
     app = BrowserApp(loader, start, looks_of(arguments))
     show(app)
     if app.failure:

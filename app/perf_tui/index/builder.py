@@ -17,7 +17,7 @@ from perf_tui.index.machine import Machine, first_switch_time
 from perf_tui.index.numbering import Numbering
 
 BATCH_EVENTS = 100_000
-EVENTS_PER_OPEN_THREAD = 12
+EVENTS_PER_OPEN_THREAD = 24
 RANGE_MARGIN_NS = 500_000_000  # so that a wait which crosses into the range can be explained
 
 # The columns of each table of a segment, and those of the batch that they are taken from.

@@ -14,10 +14,13 @@ def thread_name(snapshot: Snapshot, thread: int) -> str:
     return special.get(thread) or shown_name(snapshot.threads[thread].name)
 
 
+def namesakes(snapshot: Snapshot) -> Counter[str]:
+    return snapshot.memo("namesakes", lambda: Counter(each.name for each in snapshot.threads))
+
+
 def identity(snapshot: Snapshot, thread: int) -> str:
     """What tells it from its namesakes: a process's pid, or a thread's tid. Empty with none."""
-    names = snapshot.memo("namesakes", lambda: Counter(each.name for each in snapshot.threads))
-    if thread <= IDLE or names[(known := snapshot.threads[thread]).name] < 2:
+    if thread <= IDLE or namesakes(snapshot)[(known := snapshot.threads[thread]).name] < 2:
         return ""
     return str(known.tid) if known.tid == known.pid else f"tid {known.tid}"
 

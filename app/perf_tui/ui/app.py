@@ -7,11 +7,13 @@ from textual.message import Message
 
 from perf_tui.analysis import hints
 from perf_tui.analysis.diagnosis.findings import Finding
+from perf_tui.analysis.sched.delays import prepare_delays
 from perf_tui.analysis.sched.history import Interval
 from perf_tui.analysis.sched.timeline import prepare_tracks
 from perf_tui.api import Loader, Phase, Status, Trace
 from perf_tui.errors import UserError
 from perf_tui.index.snapshot import Snapshot
+from perf_tui.present.threads import namesakes
 from perf_tui.present.units import size
 from perf_tui.ui.background import Background
 from perf_tui.ui.commands import Commands
@@ -78,6 +80,8 @@ class BrowserApp(Shell):
             whole.headline(whole.measure())
             if status.phase is not Phase.LIVE:
                 prepare_tracks(snapshot, _VERY_MANY_SWITCHES)
+                prepare_delays(snapshot)
+                namesakes(snapshot)
             self._caught = self._start.watch(snapshot, status.phase is not Phase.LIVE)
         else:
             snapshot = self._latest[1] if status.generation == self._latest[0].generation else None

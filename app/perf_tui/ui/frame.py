@@ -9,7 +9,7 @@ from perf_tui.present.text import width as text_width
 from perf_tui.ui import header
 from perf_tui.ui.detail import under_cursor
 from perf_tui.ui.keys import Key, key_hints
-from perf_tui.ui.lanes import label_width, legend, ruler, thread_lane
+from perf_tui.ui.lanes import label_width, lane_cells, legend, ruler, thread_lane
 from perf_tui.ui.line import Line, wrapped
 from perf_tui.ui.navigator import Navigator
 from perf_tui.ui.pages.functions import FunctionsPage
@@ -58,6 +58,7 @@ def draw_frame(
         if len(body) < page_rows and not is_drilled and count > 1:
             page_rows = min(len(body) + 1, page_rows)  # a short table keeps its lanes close
         threads, current = page.lanes(count), page.thread
+        lane_cells(session, threads)
         lanes = [
             thread_lane(session, n, gutter, n == current, page.choose_thread, page.stressed(n))
             for n in threads

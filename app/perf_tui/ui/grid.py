@@ -50,6 +50,11 @@ class Scroller:
         line.on_click = lambda _: on_open() if on_open and row == self.row else self.go(row)
         return line.with_roles("chosen") if row == self.row else line
 
+    def marked(self, lines: Sequence[Line], places: range, on_open: Action | None) -> list[Line]:
+        """Copies, each with room for the pointer."""
+        pairs = zip(lines, places, strict=True)
+        return [self.mark(self.pointer(n).extend(line), n, on_open) for line, n in pairs]
+
     def pointer(self, row: int) -> Line:
         return Line(POINTER if row == self.row else " ", "bold")
 
@@ -141,8 +146,5 @@ class Grid(Generic[_Row]):
     def lines(
         self, rows: Sequence[_Row], places: range, scroller: Scroller, on_open: Action | None = None
     ) -> list[Line]:
-        body = [
-            scroller.mark(self.line(row, scroller.pointer(place)), place, on_open)
-            for row, place in zip(rows, places, strict=True)
-        ]
-        return [self.heading(), *body]
+        body = [self.line(row, Line()) for row in rows]
+        return [self.heading(), *scroller.marked(body, places, on_open)]

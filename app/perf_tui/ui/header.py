@@ -11,6 +11,7 @@ from perf_tui.analysis import hints
 from perf_tui.analysis.diagnosis.findings import Finding
 from perf_tui.analysis.profile.histogram import Histogram, Row
 from perf_tui.analysis.profile.wait_reasons import is_idle_kernel_wait
+from perf_tui.analysis.sched.activity import Activity
 from perf_tui.api import Phase
 from perf_tui.present.blame import Brevity
 from perf_tui.present.finding import finding_verdict, nothing_found
@@ -78,10 +79,20 @@ def activity_lines(session: Session, cells: int, is_tall: bool) -> list[Line]:
     snapshot, selection = session.snapshot, replace(session.selection, start=None, end=None)
     if not snapshot.recording.has_times:
         return []
-    measure, has_states = session.measure, snapshot.can.states
+    measure = session.measure
     found = session.later(
         "activity", (selection, measure.events), lambda trace: trace.activity(measure), False
     )
+    question = found, session.headline, cells, is_tall
+    return session.now(
+        "activity", question, lambda: _activity_lines(session, found, cells, is_tall)
+    )
+
+
+def _activity_lines(
+    session: Session, found: Activity | None, cells: int, is_tall: bool
+) -> list[Line]:
+    snapshot, has_states = session.snapshot, session.snapshot.can.states
     parts = parts_text(off_cpu_parts(session.headline, snapshot))
     side = parts or ("on-CPU and waiting" if has_states else "samples over time")
     is_split = is_tall and has_states
@@ -153,7 +164,9 @@ def finding_lines(
     if (diagnosis := session.diagnosis()) is None:
         lines = [Line(" Looking for stalls…", "muted")]
     elif not diagnosis.findings:
-        lines = wrapped(nothing_found(snapshot, session.selection, diagnosis), cells, "muted")
+        question = session.selection, diagnosis
+        text = session.now("no finding", question, lambda: nothing_found(snapshot, *question))
+        lines = wrapped(text, cells, "muted")
     else:
         finding, total = diagnosis.findings[0], len(diagnosis.findings)
         keys = Line(" d", "accent bold").add(" why", "muted")

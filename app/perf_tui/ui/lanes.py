@@ -14,6 +14,7 @@ from perf_tui.ui.session import Session
 
 _GLYPHS = (*STATE_GLYPHS, PREEMPT, YIELD, OTHER_OUT, " ")
 _ROLES = (*State.NAMES, "preempted", "sleeping", "unknown", "")
+_MARK_OF_KIND = {1 << place: State.COUNT + place for place in range(3)}  # after the states
 _LEGEND = (
     *(
         ("█", "running", "run"),
@@ -83,6 +84,18 @@ def axis_line(
     return label.add_cells(glyphs, roles)
 
 
+def lane_cells(session: Session, threads: Sequence[int]) -> dict[int, tuple[list[str], list[str]]]:
+    """Glyphs and roles, of at least these threads. It is quicker to ask for all at once."""
+    view = session.viewport
+    drawn: dict[int, tuple[list[str], list[str]]]
+    drawn = session.now("lanes", (view.start, view.span, view.columns), dict)
+    if lacking := [thread for thread in threads if thread not in drawn]:
+        edges = view.edges()
+        for thread, track in zip(lacking, session.tracks(lacking), strict=True):
+            drawn[thread] = _cells(track.lane(edges))
+    return drawn
+
+
 def thread_lane(
     session: Session,
     thread: int,
@@ -93,11 +106,8 @@ def thread_lane(
 ) -> Line:
     """With `stressed` times, all else in the lane is faint."""
     view = session.viewport
-    drawn: dict[int, tuple[list[str], list[str]]]
-    drawn = session.now("lanes", (view.start, view.span, view.columns), dict)
-    if thread not in drawn:
-        drawn[thread] = _cells(session.track(thread).lane(view.edges()))
-    glyphs, roles = drawn[thread][0], list(drawn[thread][1])
+    glyphs, roles = lane_cells(session, [thread])[thread]
+    roles = list(roles)
     if stressed is not None:
         kept = {
             c
@@ -122,7 +132,7 @@ def _cells(lane: Lane) -> tuple[list[str], list[str]]:
         if present and (column - last_column > 1 or not present & last_kind):
             fresh = present & ~last_kind or present
             last_kind, last_column = fresh & -fresh, column
-            cells[column] = State.COUNT - 1 + last_kind.bit_length()
+            cells[column] = _MARK_OF_KIND[last_kind]
     return [_GLYPHS[cell] for cell in cells], [_ROLES[cell] for cell in cells]
 
 

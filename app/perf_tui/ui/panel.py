@@ -4,13 +4,14 @@ from collections.abc import Callable
 
 from rich.segment import Segment
 from textual import events
+from textual.filter import ANSIToTruecolor
 from textual.geometry import Region
 from textual.message import Message
 from textual.strip import Strip
 from textual.widget import Widget
 
 from perf_tui.ui.line import Line
-from perf_tui.ui.looks import styles_for
+from perf_tui.ui.looks import Styles, styles_for
 
 
 class Panel(Widget):
@@ -38,16 +39,13 @@ class Panel(Widget):
 
     def render_lines(self, crop: Region) -> list[Strip]:
         """A panel has no border or padding, and so skips Textual's slower path for those."""
-        width, filters = self.size.width, self.get_line_filters()
         looks = self.rich_style, self.app.current_theme.dark, not self.app.no_color
+        # Our colours are true ones already.
+        filters = [f for f in self.get_line_filters() if not isinstance(f, ANSIToTruecolor)]
         background, strips = self.background_colors[1], []
         for y in crop.line_range:
             line = self.lines[y] if y < len(self.lines) else Line()
-            styles = styles_for(*looks, line.roles)
-            segments = [Segment(text, styles[roles]) for text, roles, _, _ in line.spans]
-            if line.width < width:
-                segments.append(Segment(" " * (width - line.width), styles[""]))
-            strip = Strip(segments, max(line.width, width)).crop(crop.x, crop.right)
+            strip = _strip(line, crop.x, crop.right, styles_for(*looks, line.roles))
             for line_filter in filters:
                 strip = strip.apply_filter(line_filter, background)
             strips.append(strip)
@@ -65,6 +63,22 @@ class Panel(Widget):
     def on_mouse_scroll_up(self) -> None:
         self._on_wheel(-1)
         self.post_message(self.Used())
+
+
+def _strip(line: Line, left: int, right: int, styles: Styles) -> Strip:
+    """Only the spans that reach between these columns are styled."""
+    segments, first, column = [], 0, 0
+    for text, roles, cells, _ in line.spans:
+        if column >= right:
+            break
+        column += cells
+        if column <= left:
+            first = column
+        else:
+            segments.append(Segment(text, styles[roles]))
+    if column < right:
+        segments.append(Segment(" " * (right - column), styles[""]))
+    return Strip(segments, max(column, right) - first).crop(left - first, right - first)
 
 
 def _changed_columns(old: Line, new: Line) -> range:

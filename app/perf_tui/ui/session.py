@@ -1,6 +1,6 @@
 """What all pages share: the snapshot, the selection, the viewport, and results made from them."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
@@ -181,11 +181,11 @@ class Session:
             else []
         )
 
-    def track(self, thread: int) -> Track:
+    def tracks(self, threads: Sequence[int]) -> list[Track]:
         """Of a live recording only the part in view, so that the cost does not grow with it."""
         is_live = self.status.phase is Phase.LIVE
         reach = (self.viewport.start, self.viewport.end) if is_live else (0, MAX_TIME)
-        return self.trace.track(thread, *reach)
+        return self.trace.tracks(threads, *reach)
 
     @property
     def marked(self) -> Selection | None:

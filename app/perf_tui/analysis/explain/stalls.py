@@ -1,6 +1,6 @@
 """Ranks what deserves an explanation: delays, open waits, long blocks and unusual sleeps."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -50,9 +50,18 @@ def stalls(
     listed = listed_threads(snapshot, selection)
     for kind in kinds:
         usual = _usual_sleeps(snapshot, selection, listed) if kind == "sleep" else 0 * listed
-        parts = _candidates(snapshot, selection, listed, kind, usual, "delay" in kinds)
-        best = _Found.concat([_longest(part, limit, per_thread) for part in parts])
-        best = _longest(best, limit, per_thread)
+        parts, least = [], 1  # a shorter wait cannot be among the longest
+        for segment in snapshot.segments[
+            snapshot.first_segment_from(selection.limits(snapshot)[0]) :
+        ]:
+            rows = _rows_of_kind(snapshot, selection, segment, kind, least)
+            part = _candidates(
+                snapshot, selection, segment, rows, kind, listed, usual, "delay" in kinds
+            )
+            parts.append(_longest(part, limit, per_thread))
+            if not per_thread and len(parts[-1]) == limit:
+                least = max(least, int(parts[-1].length[-1]))
+        best = _longest(_Found.concat(parts), limit, per_thread)
         for thread, start in zip(best.thread.tolist(), best.start.tolist(), strict=True):
             if absence := history.absence(thread, start):
                 is_wait = kind in ("delay", "open")
@@ -63,50 +72,55 @@ def stalls(
     return list(once.values())[:limit]
 
 
+def _rows_of_kind(
+    snapshot: Snapshot, selection: Selection, segment: Segment, kind: str, least: int
+) -> Column:
+    spans, last = segment.intervals, selection.limits(snapshot)[1]
+    if kind == "blocked":
+        wanted = spans.state == State.BLOCKED
+    elif kind == "sleep":
+        wanted = (spans.state == State.SLEEPING) & (not segment.is_open)
+    elif not segment.is_open and segment.end <= last:
+        if kind == "open":
+            return np.zeros(0, np.int64)
+        wanted = State.is_runnable(spans.state) & (spans.unwidened("length") >= least)
+    else:
+        is_open = segment.is_open | (spans.end > last)
+        wanted = State.is_runnable(spans.state) & (is_open == (kind == "open"))
+    if selection.cpus:
+        wanted &= on_cpus(spans, segment.is_open, selection.cpus)
+    return np.flatnonzero(wanted)
+
+
 def _candidates(
     snapshot: Snapshot,
     selection: Selection,
-    listed: Column,
+    segment: Segment,
+    rows: Column,
     kind: str,
+    listed: Column,
     usual: Column,
     ranks_delays: bool,
-) -> Iterator[_Found]:
-    first, last = selection.limits(snapshot)
-    for segment in snapshot.segments[snapshot.first_segment_from(first) :]:
-        spans = segment.intervals
-        if kind in ("delay", "open"):
-            wanted = State.is_runnable(spans.state)
-            if not segment.is_open and segment.end <= last:
-                wanted &= kind == "delay"
-            else:
-                wanted &= (segment.is_open | (spans.end > last)) == (kind == "open")
-        elif kind == "blocked":
-            wanted = spans.state == State.BLOCKED
-        else:
-            wanted = (spans.state == State.SLEEPING) & (not segment.is_open)
-        if selection.cpus:
-            wanted &= on_cpus(spans, segment.is_open, selection.cpus)
-        found, delays = _rows(segment, wanted), None
-        if kind in ("blocked", "sleep"):
-            after = np.minimum(np.flatnonzero(wanted) + 1, len(spans) - 1)
-            delays = spans.length[after] * continues_absence(segment)[after]
-        wanted = listed[found.thread] & (found.length > 0)
-        wanted &= (found.start <= last) & (found.start + found.length > first)
-        if kind == "sleep":
-            threshold = np.maximum(usual * _UNUSUAL_FACTOR, _LEAST_UNUSUAL_NS)
-            wanted &= ((usual > 0) & listed)[found.thread] & (
-                found.length >= threshold[found.thread]
-            )
-        if delays is not None:
-            wanted &= (found.length >= delays) | (not ranks_delays)
-            found = replace(found, length=found.length + delays)
-        yield found[wanted]
+) -> _Found:
+    if not len(rows):
+        return _Found.build()
+    (first, last), found = selection.limits(snapshot), _at(segment, rows)
+    wanted = listed[found.thread] & (found.length > 0)
+    wanted &= (found.start <= last) & (found.start + found.length > first)
+    if kind == "sleep":
+        threshold = np.maximum(usual * _UNUSUAL_FACTOR, _LEAST_UNUSUAL_NS)
+        wanted &= ((usual > 0) & listed)[found.thread] & (found.length >= threshold[found.thread])
+    if kind in ("blocked", "sleep"):
+        after = np.minimum(rows + 1, len(segment.intervals) - 1)
+        delays = segment.intervals.take("length", after) * continues_absence(segment)[after]
+        wanted &= (found.length >= delays) | (not ranks_delays)
+        found = replace(found, length=found.length + delays)
+    return found[wanted]
 
 
-def _rows(segment: Segment, wanted: Column) -> _Found:
-    rows = np.flatnonzero(wanted)
+def _at(segment: Segment, rows: Column) -> _Found:
     threads = np.repeat(segment.threads, np.diff(rows.searchsorted(segment.bounds)))
-    return _Found(threads, segment.intervals.start[rows], segment.intervals.length[rows])
+    return _Found(threads, *(segment.intervals.take(name, rows) for name in ("start", "length")))
 
 
 def _longest(found: _Found, limit: int, per_thread: int | None) -> _Found:
@@ -131,7 +145,9 @@ def _longest(found: _Found, limit: int, per_thread: int | None) -> _Found:
 
 def _usual_sleeps(snapshot: Snapshot, selection: Selection, listed: Column) -> Column:
     """By thread; 0 for one with too few sleeps to have a habit, and for the kernel's daemons."""
-    parts = [_rows(s, s.intervals.state == State.SLEEPING) for s in snapshot.segments[:-1]]
+    parts = [
+        _at(s, np.flatnonzero(s.intervals.state == State.SLEEPING)) for s in snapshot.segments[:-1]
+    ]
     threads = np.concatenate([np.zeros(0, np.int64), *(part.thread for part in parts)])
     lengths = np.concatenate([np.zeros(0, np.int64), *(part.length for part in parts)])
     counts, bits = np.bincount(threads, minlength=len(listed)), 62 - len(listed).bit_length()

@@ -1,8 +1,7 @@
 """How many of the selected threads ran, and how many waited for a CPU, over time."""
 
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import NamedTuple
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -19,7 +18,8 @@ from perf_tui.index.states import IDLE, State, is_any
 _LEAST_BINS = 1024
 
 
-class Activity(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Activity:
     """Running and waiting time in bins of 2**shift ns; without switches, samples and zeros."""
 
     shift: int

@@ -8,7 +8,7 @@ import numpy as np
 
 from perf_parsers.columns import Column, bounds_of, spans
 from perf_parsers.limits import MAX_TIME
-from perf_tui.analysis.accumulate import accumulate
+from perf_tui.analysis.accumulate import accumulate, on_both_cores
 from perf_tui.analysis.sched.ranks import Runs, exact_percentiles, nearest_rank
 from perf_tui.analysis.selection import Selection
 from perf_tui.index.segment import Intervals, Segment
@@ -22,7 +22,7 @@ class Delays(NamedTuple):
     """Some of a segment's delays."""
 
     lengths: Column
-    bounds: Column  # of each of the segment's threads
+    bounds: Column  # of each thread's
 
 
 def delays_at(intervals: Intervals, rows: Column, bounds: Column) -> Delays:
@@ -44,6 +44,12 @@ def delays_in(segment: Segment, rows: Column | None = None) -> Delays:
     return segment.memo("delays", find)
 
 
+def prepare_delays(snapshot: Snapshot) -> None:
+    """Finds them now, so that no frame has to."""
+    for segment in snapshot.segments:
+        delays_in(segment)
+
+
 def _rows(segment: Segment) -> Column:
     states = segment.intervals.state[: 0 if segment.is_open else None]
     return np.flatnonzero(State.is_runnable(states))
@@ -52,25 +58,24 @@ def _rows(segment: Segment) -> Column:
 def _pick(
     segment: Segment, threads: Column, limits: tuple[int, int], cpus: tuple[int, ...]
 ) -> Delays:
-    """The delays of these threads that end in this time, on these CPUs."""
+    """The delays of these threads that end in this time, on these CPUs. They ascend."""
     lengths, bounds = delays_in(segment)
     chosen: slice | Column
     if len(threads) == 1:
         place = segment.place_of(int(threads[0]))
         first, stop = (0, 0) if place is None else bounds[place : place + 2].tolist()
-        chosen, bounds = slice(first, stop), bounds.clip(first, stop) - first
-    elif (wanted := np.isin(segment.threads, threads, kind="table")).all():
-        chosen = slice(None)
+        chosen, bounds = slice(first, stop), np.array([0, stop - first])
     else:
-        counts = np.diff(bounds) * wanted
-        chosen, bounds = spans(bounds[:-1], counts), bounds_of(counts)
+        firsts, stops = (bounds[segment.threads.searchsorted(n)] for n in (threads, threads + 1))
+        bounds = bounds_of(stops - firsts)
+        chosen = slice(None) if bounds[-1] == len(lengths) else spans(firsts, stops - firsts)
     lengths = lengths[chosen]
     if len(lengths) and (cpus or max(segment.begin, 1) <= limits[0] or segment.end > limits[1]):
         rows = segment.memo("delay rows", lambda: _rows(segment).astype(np.int32))[chosen]
-        ends = segment.intervals.start[rows] + lengths
+        ends = segment.intervals.take("start", rows) + lengths
         is_kept = (ends > limits[0]) & (ends <= limits[1])
         if cpus:
-            is_kept &= np.isin(segment.intervals.end_cpu[rows], cpus)
+            is_kept &= np.isin(segment.intervals.take("end_cpu", rows), cpus)
         kept = is_kept.nonzero()[0]
         return Delays(lengths.take(kept), kept.searchsorted(bounds))
     return Delays(lengths, bounds)
@@ -84,10 +89,13 @@ def percentiles(
     `group_of` has each thread's group, or -1.
     """
     limits, threads = selection.limits(snapshot), np.flatnonzero(group_of >= 0)
-    parts = []
-    for segment in snapshot.segments_during(*limits):
+    groups = group_of[threads]
+
+    def runs(segment: Segment) -> Runs:
         lengths, bounds = _pick(segment, threads, limits, selection.cpus)
-        parts.append(Runs(lengths, group_of[segment.threads], np.diff(bounds)))
+        return Runs(lengths, groups, np.diff(bounds))
+
+    parts = on_both_cores(runs, snapshot.segments_during(*limits), is_heavy=True)
     return exact_percentiles(parts, int(group_of.max(initial=-1)) + 1, percents)
 
 

@@ -17,6 +17,7 @@ SORT_KEYS = (
     *("max", "avg", "p99", "runtime", "switch", "yield", "preempt", "delays", "total"),
     *("migrations", "at", "open", "offcpu", "comm", "tid", "pid", "cpu"),
 )
+_FEW_DELAYS = 5000
 _ASCENDING = ("comm", "tid", "pid", "cpu", "at")
 
 
@@ -83,7 +84,7 @@ class LatencyTable:
 
     def runtime(self, row: int) -> int | None:
         """None, and not 0, where all of it may lie in unknown time."""
-        running, unknown = self.states[row, [State.RUNNING, State.UNKNOWN]].tolist()
+        running, unknown = self.states[row, State.RUNNING], self.states[row, State.UNKNOWN]
         return None if not self.snapshot.can.states or (unknown and not running) else int(running)
 
     def name(self, row: int) -> str:
@@ -114,6 +115,15 @@ class LatencyTable:
         if row not in self._p99_of:
             self._p99_of[row] = p99(self.snapshot, self.selection, self.members(row))
         return self._p99_of[row]
+
+    def prepare_p99(self, rows: Sequence[int]) -> None:
+        """Of rows with few delays, whose cost is a visit to each segment, which they can share."""
+        lacking = [n for n in rows if 100 <= self.delays[n] < _FEW_DELAYS and n not in self._p99_of]
+        if len(lacking) > 1 and "p50_and_p99" not in vars(self):
+            places = np.full(len(self) + 1, -1)
+            places[lacking] = np.arange(len(lacking))
+            found = percentiles(self.snapshot, self.selection, places[self.group_of], [99])
+            self._p99_of.update(zip(lacking, found[0].tolist(), strict=True))
 
     def order(self, keys: Sequence[str] = ("max",)) -> Column:
         """Rows with the worst news first; names and numbers ascend."""

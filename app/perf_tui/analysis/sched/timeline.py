@@ -1,20 +1,25 @@
 """A thread's lane, at a cost that follows the columns on screen and not the events in them."""
 
+from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from perf_parsers.columns import Column
+from perf_parsers.columns import Column, spans, split_by
 from perf_parsers.limits import MAX_TIME
+from perf_parsers.native import Allocate, in_memory
 from perf_tui.analysis.sched.history import pieces
 from perf_tui.analysis.sched.totals import totals
 from perf_tui.analysis.selection import Selection
-from perf_tui.index.segment import Segment
+from perf_tui.index.segment import Intervals
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.index.states import Edge, State
 
 # Rows between running sums. Few make a lane quick to draw, and many keep a long track small.
 _SHORT_BLOCK, _LONG_BLOCK, _LONG_TRACK = 4, 32, 4096
+_BLOCKS_AT_ONCE = 2048
+_COLUMNS = {"start": "i8", "length": "i8", "state": "u1", "edge": "u1"}
 _YIELDS, _PREEMPTS, _OTHER_OUTS, _FIGURES = range(State.COUNT, State.COUNT + 4)
 _FIGURE_OF_EDGE = np.full(Edge.COUNT, _FIGURES)
 _FIGURE_OF_EDGE[[Edge.SLEEP, Edge.BLOCK, Edge.PREEMPT, Edge.OUT]] = (
@@ -35,35 +40,47 @@ class Lane(NamedTuple):
 class Track:
     """Consecutive intervals of one thread, with running sums at every few of them."""
 
-    def __init__(self, parts: list[tuple[Segment, slice]]) -> None:
-        self._count = sum(rows.stop - rows.start for _, rows in parts)
-        self._block = block = _LONG_BLOCK if self._count > _LONG_TRACK else _SHORT_BLOCK
-        tables = [segment.intervals[rows] for segment, rows in parts]
+    def __init__(
+        self, parts: Iterable[Intervals], count: int, allocate: Allocate = in_memory
+    ) -> None:
+        """The parts have `count` rows in all. Each is used in turn, so that little is held."""
+        self._block = block = _LONG_BLOCK if count > _LONG_TRACK else _SHORT_BLOCK
+        blocks = count // block + 1
 
-        def joined(name: str, dtype: str) -> Column:
-            found = [getattr(table, name) for table in tables]
-            return np.concatenate([*found, np.zeros(block - self._count % block, dtype)])
+        def zeros(dtype: str, width: int) -> Column:
+            size = blocks * width * np.dtype(dtype).itemsize
+            return np.frombuffer(allocate(size), dtype).reshape(blocks, width)
 
-        self._start = joined("start", "i8")[: self._count]
-        self._length = joined("length", "i8").reshape(-1, block)
-        self._state = joined("state", "u1").reshape(-1, block)
-        self._edge = joined("edge", "u1").reshape(-1, block)
-        sums = _sum_rows(self._length, self._state, self._edge)
-        self._sums_before_block: Column = np.cumsum(sums, axis=0) - sums
-        waits = self._length * State.is_runnable(self._state)
-        self._longest_wait_in_block: Column = waits.max(axis=1)
+        columns = {name: zeros(dtype, block) for name, dtype in _COLUMNS.items()}
+        stop = 0
+        for part in parts:
+            first, stop = stop, stop + len(part)
+            for name, values in columns.items():
+                values.ravel()[first:stop] = getattr(part, name)
+        self._start = columns["start"].ravel()[:count]
+        self._length, self._state, self._edge = columns["length"], columns["state"], columns["edge"]
+        self._sums_before_block = zeros("i8", _FIGURES + 1)
+        self._longest_wait_in_block = zeros("i8", 1).ravel()
+        so_far = np.zeros(_FIGURES + 1, np.int64)
+        for first in range(0, blocks, _BLOCKS_AT_ONCE):
+            own = slice(first, first + _BLOCKS_AT_ONCE)
+            sums = _sum_rows(self._length[own], self._state[own], self._edge[own])
+            through = np.cumsum(sums, axis=0) + so_far
+            self._sums_before_block[own], so_far = through - sums, through[-1]
+            waits = self._length[own] * State.is_runnable(self._state[own])
+            self._longest_wait_in_block[own] = waits.max(axis=1)
 
     def lane(self, edges: Column) -> Lane:
         """`edges` has the time at which each column begins, and then the end of the last."""
         begun = self._start.searchsorted(edges)
         blocks, inside = np.divmod(begun, self._block)
         counted = np.arange(self._block) < inside[:, None]
-        partial = (
+        begun_part = (
             self._length[blocks] * counted,
             self._state[blocks],
             self._edge[blocks] * counted,
         )
-        sums = self._sums_before_block[blocks] + _sum_rows(*partial)
+        sums = self._sums_before_block[blocks] + _sum_rows(*begun_part)
         columns = np.flatnonzero(begun)
         last = begun[columns] - 1  # this interval can reach past the edge
         excess = self._start[last] + self._length.ravel()[last] - edges[columns]
@@ -114,14 +131,16 @@ def _sum_rows(length: Column, state: Column, edge: Column) -> Column:
 def track_of(snapshot: Snapshot, thread: int, first: int = 0, last: int = MAX_TIME) -> Track:
     """One that covers at least this time. Those of a whole life are kept with the snapshot."""
 
-    def build() -> Track:
-        return Track(list(pieces(snapshot, thread, first, last)))
+    def build(allocate: Allocate = in_memory) -> Track:
+        found = list(pieces(snapshot, thread, first, last))
+        count = sum(rows.stop - rows.start for _, rows in found)
+        return Track((segment.intervals[rows] for segment, rows in found), count, allocate)
 
-    return (
-        snapshot.large_memos.get(("track", thread), build)
-        if (first, last) == (0, MAX_TIME)
-        else build()
-    )
+    if (first, last) != (0, MAX_TIME):
+        return build()
+    if _interval_counts(snapshot)[thread] > _LONG_TRACK:  # it is stored as the index is
+        return snapshot.memo(("track", thread), lambda: build(snapshot.store.allocate))
+    return snapshot.large_memos.get(("track", thread), build)
 
 
 def prepare_tracks(snapshot: Snapshot, least_switches: int) -> None:
@@ -129,3 +148,29 @@ def prepare_tracks(snapshot: Snapshot, least_switches: int) -> None:
     switches = totals(snapshot, Selection()).edges[:, Edge.LIVING_OUTS].sum(axis=1)
     for thread in np.flatnonzero(switches >= least_switches).tolist():
         track_of(snapshot, thread)
+
+
+def prepare_short_tracks(snapshot: Snapshot, threads: Sequence[int]) -> None:
+    """Their cost is a visit to each segment, which they can share."""
+    counts, memos = _interval_counts(snapshot), snapshot.large_memos
+    lacking = {n for n in threads if counts[n] <= _LONG_TRACK and ("track", n) not in memos.values}
+    if len(lacking) < 2:
+        return
+    wanted, parts = np.array(sorted(lacking)), []
+    for segment in snapshot.segments:
+        firsts, stops = (
+            segment.bounds[segment.threads.searchsorted(n)] for n in (wanted, wanted + 1)
+        )
+        rows, intervals = spans(firsts, stops - firsts), segment.intervals
+        owners = np.repeat(wanted, stops - firsts)
+        parts.append([owners, *(intervals.take(name, rows) for name in _COLUMNS)])
+    owners, *columns = map(np.concatenate, zip(*parts, strict=True))
+    every = Intervals.build(len(owners), **dict(zip(_COLUMNS, columns, strict=True)))
+    for thread, rows in split_by(owners, np.arange(len(owners))):
+        memos.get(("track", thread), partial(Track, [every[rows]], len(rows)))
+
+
+def _interval_counts(snapshot: Snapshot) -> Column:
+    """By thread. Each begins with an edge."""
+    every = totals(snapshot, Selection())
+    return np.asarray(snapshot.memo("intervals", lambda: every.edges.sum(axis=1)))

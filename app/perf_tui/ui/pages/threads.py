@@ -9,7 +9,7 @@ from perf_parsers.columns import Column
 from perf_tui.analysis import hints
 from perf_tui.analysis.sched.history import Interval
 from perf_tui.analysis.sched.latency import GROUPINGS, LatencyTable
-from perf_tui.analysis.sched.timeline import prepare_tracks, track_of
+from perf_tui.analysis.sched.timeline import prepare_tracks
 from perf_tui.analysis.selection import Selection
 from perf_tui.index.states import State
 from perf_tui.present.text import shown_name
@@ -54,9 +54,11 @@ class ThreadsPage(Page):
     def _prepare_top(self, selection: Selection, count: int) -> None:
         """The rows that will be on screen once this is the selection."""
         table, sorting = self.session.latency(selection, self._grouping), self._sorting
-        for row in table.order([sorting.key])[:: -1 if sorting.is_reversed else 1][:count].tolist():
+        rows = table.order([sorting.key])[:: -1 if sorting.is_reversed else 1][:count].tolist()
+        table.prepare_p99(rows)
+        for row in rows:
             table.p99_of(row)
-            track_of(table.snapshot, int(table.thread[row]))
+        self.session.tracks(table.thread[rows].tolist())
 
     def _arrange(self) -> LatencyTable:
         table, sorting = self.table, self._sorting
@@ -140,8 +142,16 @@ class ThreadsPage(Page):
         ):
             view.cursor = min(max(middle, view.start), view.end)
         rows = self._rows[self._visible.start : self._visible.stop].tolist()
+        question = self._arrangement, tuple(rows), width, session.shows_time_of_day
+        heading, *lines = session.now(
+            "thread rows", question, lambda: self._lines(table, rows, width)
+        )
+        return [heading, *self.scroller.marked(lines, self._visible, self._open)]
+
+    def _lines(self, table: LatencyTable, rows: list[int], width: int) -> list[Line]:
+        table.prepare_p99(rows)
         grid = Grid(self._fields(table, rows), width, self._sorting)
-        return grid.lines(rows, self._visible, self.scroller, self._open)
+        return [grid.heading(), *(grid.line(row, Line()) for row in rows)]
 
     def _fields(self, table: LatencyTable, rows: list[int]) -> list[Field[int]]:
         snapshot, can, clock = table.snapshot, table.snapshot.can, self.session.clock
