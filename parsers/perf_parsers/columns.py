@@ -214,7 +214,8 @@ def split_by(keys: Column, rows: Column) -> Iterator[tuple[int, Column]]:
     """Each distinct key, with those of `rows` that have it."""
     order = np.argsort(keys, kind="stable")
     starts = np.flatnonzero(run_starts(keys[order]))
-    return zip(keys[order[starts]].tolist(), np.split(rows[order], starts[1:]), strict=False)
+    parts = map(rows[order].__getitem__, map(slice, starts.tolist(), [*starts[1:].tolist(), None]))
+    return zip(keys[order[starts]].tolist(), parts, strict=True)
 
 
 def stable_order(keys: Column, limit: int) -> Column:

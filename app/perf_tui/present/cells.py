@@ -6,16 +6,18 @@ from typing import Any
 import numpy as np
 
 from perf_parsers.columns import Column
+from perf_parsers.interning import group_rows
 from perf_parsers.model.details import Label
-from perf_tui.present.units import DASH, duration, seconds, time_of_day
+from perf_tui.present.units import DASH, duration, time_of_day
 
 # A duration's digits change only at multiples of these, from each of the lengths on.
 _STEP_FROM, _STEPS = (1000, 10**6, 10**9), np.array([1, 50, 50_000, 5_000_000])
-_THREE_DIGITS = [f"{number:03d}" for number in range(1000)]
+_THREE_DIGITS = [*(f"{number:03d}" for number in range(1000)), ""]
 
 
 def labelled(values: Column) -> Label:
-    return Label.by_example(values, values.item)
+    places, firsts = group_rows(values)
+    return Label(values[firsts].tolist(), places)
 
 
 def worded(label: Label, word: Callable[[Any], str]) -> Label:
@@ -28,7 +30,11 @@ def texts(label: Label) -> Column:
 
 def numbers(values: Column) -> list[str]:
     """A dash for a negative one."""
-    return worded(labelled(values), lambda value: str(value) if value >= 0 else DASH).tolist()
+    label = labelled(values.clip(-1))
+    words = list(map(str, label.values))
+    if -1 in label.values:
+        words[label.values.index(-1)] = DASH
+    return Label(words, label.places).tolist()
 
 
 def rounded(nanoseconds: Column) -> Label:
@@ -42,25 +48,24 @@ def durations(nanoseconds: Column) -> list[str]:
 
 
 def moments(times: Column, wall_clock_offset: int | None = None) -> list[str]:
-    most, last = moment_parts(times, wall_clock_offset, 0)
-    return list((texts(most) + texts(last)).tolist())
+    parts = (texts(part).tolist() for part in moment_parts(times, wall_clock_offset, 0))
+    return list(map("".join, zip(*parts, strict=True)))
 
 
-def moment_parts(times: Column, wall_clock_offset: int | None, width: int) -> tuple[Label, Label]:
-    """Each up to its milliseconds, and its last three digits. A dash for a negative one.
+def moment_parts(times: Column, wall_clock_offset: int | None, width: int) -> list[Label]:
+    """Each one's seconds, milliseconds and microseconds. A dash for a negative one.
 
     With an offset they are times of day. They are aligned right in so many cells.
     """
-    shift = (wall_clock_offset or 0) % 10**9
-    milliseconds, rest = np.divmod(np.where(times < 0, -1, times + shift), 10**6)
+    shift, is_missing = (wall_clock_offset or 0) % 10**9, times < 0
+    whole, rest = np.divmod(np.where(is_missing, -1, times + shift), 10**9)
 
-    def word(millisecond: int) -> str:
-        if millisecond < 0:
+    def word(second: int) -> str:
+        if second < 0:
             return DASH.rjust(width)
-        time = millisecond * 10**6 - shift
         if wall_clock_offset is None:
-            return seconds(time, 3).rjust(width - 3)
-        return time_of_day(time, wall_clock_offset, 3).rjust(width - 3)
+            return f"{second}.".rjust(width - 6)
+        return f"{time_of_day(second * 10**9 - shift, wall_clock_offset, 0)}.".rjust(width - 6)
 
-    last = Label([*_THREE_DIGITS, ""], np.where(times < 0, 1000, rest // 1000))
-    return worded(labelled(milliseconds), word), last
+    digits = (np.where(is_missing, -1, each) for each in np.divmod(rest // 1000, 1000))
+    return [worded(labelled(whole), word), *(Label(_THREE_DIGITS, each) for each in digits)]

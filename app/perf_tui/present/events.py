@@ -58,7 +58,8 @@ class EventTable:
         """A line for each event. It is put together from pieces, of which many rows share each."""
         samples = page.samples
         times = np.where(samples.flags & Flag.UNTIMED, -1, samples.time)
-        columns = [*moment_parts(times, self._offset, self._time_width), *self._cells(page)]
+        *most, last = moment_parts(times, self._offset, self._time_width)
+        columns = [_joined(most), last, *self._cells(page)]
         fields = [_field_pieces(group) for group in page.groups]
         pieces = np.empty((len(samples), len(columns) + max(map(len, fields)) + 1), object)
         for place, label in enumerate(columns):

@@ -8,6 +8,7 @@ import numpy as np
 from perf_parsers.columns import Column, Table, column, split_by
 from perf_parsers.elf.symbol_table import SymbolTable
 from perf_parsers.model.events import Mmap, Mode
+from perf_parsers.native import ALL_BITS
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.index.task_tables import KERNEL_SPACE
 from perf_tui.symbols.address_maps import address_maps, is_anonymous
@@ -17,7 +18,7 @@ from perf_tui.symbols.pack import Pack
 from perf_tui.symbols.programs import JitCode, Program
 
 # A binary, the rows of the frames that are in it, and what to take off them to get offsets.
-_Located = Iterator[tuple[Binary, Column, int]]
+_Located = Iterator[tuple[Binary, Column, Column | int]]
 
 
 class Frames(Table):
@@ -47,18 +48,26 @@ class Catalogue:
         return found
 
     def locate(self, snapshot: Snapshot, frames: Frames) -> _Located:
-        maps = address_maps(snapshot)
         yield self.nowhere, np.flatnonzero(frames.mode == Mode.OTHER), 0
         yield from self._locate_in_kernel(snapshot, frames)
-        user = np.flatnonzero(frames.mode == Mode.USER)
+        yield from self._locate_in_programs(snapshot, frames)
+
+    def _locate_in_programs(self, snapshot: Snapshot, frames: Frames) -> _Located:
+        """There can be thousands of processes with a few frames each, so each takes few steps."""
+        maps, user = address_maps(snapshot), np.flatnonzero(frames.mode == Mode.USER)
+        places, mapped = np.empty(len(frames), np.int64), list[tuple[Mmap | None, int]]()
         for view, rows in split_by(frames.view[user], user):
-            layout = maps.layout(view)
-            for place, inside in split_by(layout.find(frames.address[rows]), rows):
-                if place < 0:
-                    yield self.nowhere, inside, 0
-                else:
-                    binary, bias = self.program(snapshot, layout.maps[place], maps.pid_of(view))
-                    yield binary, inside, bias
+            layout, pid = maps.layout(view), maps.pid_of(view)
+            places[rows] = layout.find(frames.address[rows]) + len(mapped) + 1
+            mapped += [(mapping, pid) for mapping in (None, *layout.maps)]
+        numbers: dict[Binary, int] = {}
+        owners, biases = np.zeros(len(mapped), np.int64), np.zeros(len(mapped), np.uint64)
+        for place in np.flatnonzero(np.bincount(places[user])).tolist():
+            mapping, pid = mapped[place]
+            binary, bias = self.program(snapshot, mapping, pid) if mapping else (self.nowhere, 0)
+            owners[place], biases[place] = numbers.setdefault(binary, len(numbers)), bias & ALL_BITS
+        for binary, (_, rows) in zip(numbers, split_by(owners[places[user]], user), strict=True):
+            yield binary, rows, biases[places[rows]]
 
     def program(self, snapshot: Snapshot, mapping: Mmap, pid: int) -> tuple[Binary, int]:
         """The binary of a user-space map, and what to take off an address to get an offset."""

@@ -98,7 +98,7 @@ class Symbolizer:
             offsets = frames.address.copy()
             for binary, rows, bias in self.catalogue.locate(snapshot, frames):
                 by_binary.setdefault(binary, []).append(rows)
-                offsets[rows] -= np.uint64(bias % (1 << 64))
+                offsets[rows] -= np.asarray(bias, np.uint64)
             functions = np.empty(len(frames), np.int32)
             for binary, pieces in by_binary.items():
                 rows = np.concatenate(pieces)

@@ -34,6 +34,7 @@ class FrameTable:
         self._structs = DWARFStructs(elf.order == "<", 32, elf.word_size)
         self._info = CallFrameInfo(io.BytesIO(data), len(data), self._address, self._structs, is_eh)
         self._rows: dict[int, tuple[Any, list[dict[Any, Any]]]] = {}
+        self._rules: dict[int, Rule] = {}  # by the id of a row
 
     def rule_at(self, address: int) -> Rule | None:
         with reading_elf():
@@ -45,7 +46,9 @@ class FrameTable:
             if not 0 <= address - entry["initial_location"] < entry["address_range"]:
                 return None
             row = rows[bisect_right(rows, address, key=lambda row: row["pc"]) - 1]
-            return self._rule(entry, row)
+            if id(row) not in self._rules:
+                self._rules[id(row)] = self._rule(entry, row)
+            return self._rules[id(row)]
 
     def share_with_frame_record(self, frame_pointer: int) -> float:
         """Of some functions that use the stack, those that save this register beside their return

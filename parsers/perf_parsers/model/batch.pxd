@@ -11,6 +11,7 @@ cdef class EventBatch(Rows):
     cdef public short[::1] cpu, event, sampled_cpu
     cdef public signed char[::1] kind, remark, priority_in, priority_out, has_callers, flags
     cdef int copy_rows(self, EventBatch source, unsigned long[::1] rows) except -1 nogil
+    cdef int _copy_some(self, EventBatch source, unsigned long[::1] rows, long to) except -1 nogil
     cdef inline int _copy_sample(self, EventBatch source, size_t row, size_t to) except -1 nogil
 
 ctypedef fused number:
@@ -19,4 +20,8 @@ ctypedef fused number:
     short
     signed char
 
-cdef int _take(number[::1] source, unsigned long[::1] rows, number[::1] target) except -1 nogil
+@cython.locals(place=long)
+cdef bint _is_stretch(unsigned long[::1] rows) except -1 nogil
+cdef int _take(
+    number[::1] source, unsigned long[::1] rows, bint is_stretch, number[::1] target, long to
+) except -1 nogil

@@ -6,6 +6,8 @@ from perf_parsers.model.events import NO_SAMPLE
 from perf_parsers.native import Allocate, in_memory, zeros
 from perf_parsers.native.rows import Rows
 
+_ROWS_AT_ONCE = 1024
+
 
 class EventBatch(Rows):
     """A row is an event of some `Kind`, or a sample, or both: a tracepoint is sampled too."""
@@ -40,21 +42,27 @@ class EventBatch(Rows):
     def copy_rows(self, source: "EventBatch", rows: memoryview) -> None:
         """It has to have the room."""
         self.count = len(rows)
-        _take(source.time, rows, self.time)
-        _take(source.kind, rows, self.kind)
-        _take(source.remark, rows, self.remark)
-        _take(source.cpu, rows, self.cpu)
-        _take(source.tid, rows, self.tid)
-        _take(source.other, rows, self.other)
-        _take(source.value, rows, self.value)
-        _take(source.priority_in, rows, self.priority_in)
-        _take(source.priority_out, rows, self.priority_out)
+        for part in range((len(rows) + _ROWS_AT_ONCE - 1) // _ROWS_AT_ONCE):
+            first = part * _ROWS_AT_ONCE
+            self._copy_some(source, rows[first : first + _ROWS_AT_ONCE], first)
+
+    def _copy_some(self, source: "EventBatch", rows: memoryview, to: int) -> None:
+        is_stretch = _is_stretch(rows)
+        _take(source.time, rows, is_stretch, self.time, to)
+        _take(source.kind, rows, is_stretch, self.kind, to)
+        _take(source.remark, rows, is_stretch, self.remark, to)
+        _take(source.cpu, rows, is_stretch, self.cpu, to)
+        _take(source.tid, rows, is_stretch, self.tid, to)
+        _take(source.other, rows, is_stretch, self.other, to)
+        _take(source.value, rows, is_stretch, self.value, to)
+        _take(source.priority_in, rows, is_stretch, self.priority_in, to)
+        _take(source.priority_out, rows, is_stretch, self.priority_out, to)
         if self.with_samples:
-            _take(source.event, rows, self.event)
-            _take(source.has_callers, rows, self.has_callers)
-            for to in range(len(rows)):
-                if self.event[to] != NO_SAMPLE or self.has_callers[to]:
-                    self._copy_sample(source, rows[to], to)
+            _take(source.event, rows, is_stretch, self.event, to)
+            _take(source.has_callers, rows, is_stretch, self.has_callers, to)
+            for row in range(to, to + len(rows)):
+                if self.event[row] != NO_SAMPLE or self.has_callers[row]:
+                    self._copy_sample(source, rows[row - to], row)
 
     def _copy_sample(self, source: "EventBatch", row: int, to: int) -> None:
         self.sampled_tid[to], self.sampled_cpu[to] = (
@@ -65,7 +73,20 @@ class EventBatch(Rows):
         self.address[to] = source.address[row]
 
 
-def _take(source: memoryview, rows: memoryview, target: memoryview) -> None:
-    if len(rows) <= len(target):  # which lets the compiler drop their checks
-        for to in range(len(rows)):
-            target[to] = source[rows[to]]
+def _is_stretch(rows: memoryview) -> bool:
+    """Whether they follow one another, as where one CPU is busy and the others are not."""
+    place = 1
+    while place < len(rows) and rows[place] == rows[0] + place:
+        place += 1
+    return place == len(rows)
+
+
+def _take(
+    source: memoryview, rows: memoryview, is_stretch: bool, target: memoryview, to: int
+) -> None:
+    target = target[to : to + len(rows)]
+    if is_stretch:
+        target[:] = source[rows[0] : rows[0] + len(rows)]
+    elif len(rows) <= len(target):  # which lets the compiler drop their checks
+        for place in range(len(rows)):
+            target[place] = source[rows[place]]

@@ -11,7 +11,7 @@ import numpy as np
 from perf_parsers.columns import Column, bounds_of, stable_order
 from perf_tui.analysis.sched.buckets import Buckets
 
-_MOST_BUCKET_BITS = 14
+_MOST_BUCKET_BITS = 11
 
 
 class Runs(NamedTuple):
