@@ -45,6 +45,7 @@ from symbols.test_unwind import COPIES, SP, copied
 from writer import DEFERRED, KERNEL, MS, USER, Writer
 
 _STREAMS = 100
+_DETAILS = (Detail.STATES, Detail.SAMPLES, Detail.STACKS, Detail.RECORDS)
 _EXTREMES = [
     bytes(8),
     b"\xff" * 8,
@@ -94,6 +95,7 @@ def originals():
         plain.file(finished=False),
         plain.file(compression=abi.PERF_RECORD_COMPRESSED2),
         write(events, order=">").file(),
+        write(simulate(2, steps=25, cpus=1), stacks=True, cgroups=True).file(),
         rich.file(),
         rich.pipe(),
         copies.file(),
@@ -128,7 +130,7 @@ def exercise(path, seed):
     path.write_bytes(mutated(rng.choice(originals()), rng))
     depth, every = seed % 4, Selection()
     try:
-        snapshot = load(str(path), LoadOptions(Detail.RECORDS if depth else Detail.STATES))
+        snapshot = load(str(path), LoadOptions(_DETAILS[depth]))
     except UserError as error:
         assert isinstance(error.__cause__, FormatError | None), error
         assert str(error)

@@ -1,6 +1,6 @@
 """Times whole processes, ours beside perf's, interleaved.
 
-Usage: python tests/bench/commands.py FOLDER [ROW ...]. It needs root, and 3 GB in FOLDER.
+Usage: python tests/bench/commands.py FOLDER [ROW ...]. It needs root, and 5 GB in FOLDER.
 """
 
 import os
@@ -25,7 +25,15 @@ PERF_LATENCY = "perf sched latency -i {}"
 # Each row has our command and its input, and then what it is set against.
 ROWS = {
     "pipe": [(LATENCY, "pipe"), (PERF_LATENCY, "pipe"), ("cat {}", "pipe")],
+    "explain": [(EXPLAIN, "pipe"), (PERF_LATENCY, "pipe")],
     "messaging": [(LATENCY, "messaging"), (PERF_LATENCY, "messaging"), ("cat {}", "messaging")],
+    "chains": [(LATENCY, "pipe-chains"), (PERF_LATENCY, "pipe-chains")],
+    "forks": [(LATENCY, "forks"), (PERF_LATENCY, "forks")],
+    "listing": [
+        (f"{OURS} events {{}}", "pipe-short"),
+        ("perf sched script -G -i {}", "pipe-short"),
+    ],
+    "dwarf": [(REPORT, "dwarf-forks"), ("perf report --stdio --no-inline -i {}", "dwarf-forks")],
     "zstd": [(LATENCY, "pipe-zstd"), (PERF_LATENCY, "pipe-zstd")],
     "stdin": [(f"cat {{}} | {OURS} latency -", "pipe-stream"), (LATENCY, "pipe")],
     "stdin-file": [(f"cat {{}} | {OURS} latency -", "pipe"), (LATENCY, "pipe")],
@@ -57,7 +65,7 @@ def seconds_for(command):
 
 
 def peak_mib(command):
-    """The sum of each process's own peak, so pages that a fork shares count twice."""
+    """The sum of each process's own peak."""
     process, peaks = start(command), {}
     while process.poll() is None:
         family = [process.pid]

@@ -22,7 +22,7 @@ RECORDED = {
     "pipe-chains": "record -a -m 64M -k mono --no-bpf-event --buildid-mmap --all-cgroups "
     "-e sched:sched_switch/call-graph=fp/ -e sched:sched_waking/call-graph=fp/ "
     "-e sched:sched_wakeup_new -e sched:sched_migrate_task -e cpu-clock/freq=499,call-graph=fp/I "
-    "-- taskset -c 0 perf bench sched pipe -l 500000",
+    f"-- {PIPE}",
     "forks": f"sched record -- {LOOP.format(20_000, '/bin/true')}",
     "dwarf-forks": "record -e cpu-clock -F 4000 -m 64M --call-graph dwarf -- "
     + LOOP.format(1500, "sort /etc/services >/dev/null"),

@@ -8,9 +8,11 @@ from hypothesis import strategies as st
 from perf_parsers.interning import group_rows
 from perf_parsers.limits import MAX_TIME
 from perf_parsers.perf import abi
+from perf_tui.analysis.explain.stalls import stalls
+from perf_tui.analysis.sched import timeline
 from perf_tui.analysis.sched.history import intervals_in, pieces
 from perf_tui.analysis.sched.latency import LatencyTable
-from perf_tui.analysis.sched.timeline import track_of
+from perf_tui.analysis.sched.timeline import prepare_short_tracks, track_of
 from perf_tui.analysis.selection import Selection
 from perf_tui.index.states import State
 from perf_tui.loading.loader import load
@@ -131,6 +133,44 @@ def test_a_lane_counts_every_switch_and_shows_the_worst_wait(tmp_path, seed):
         lane = track_of(snapshot, int(table.thread[row])).lane(edges)
         assert (lane.yields.sum(), lane.preempts.sum()) == (table.yields[row], table.preempts[row])
         assert lane.worst and State.is_runnable(lane.state[lane.worst.start])
+
+
+def test_what_rows_work_out_together_equals_what_each_does_alone(tmp_path):
+    data = write(simulate(1, steps=4000, threads=4)).file()
+    together, alone = (loaded(tmp_path, data, 1 << 14) for _ in range(2))
+    for selection in (Selection(), Selection(start=alone.start + (alone.end - alone.start) // 4)):
+        table = LatencyTable(together, selection)
+        table.prepare_p99(rows := list(range(len(table))))
+        assert len(table._p99_of) > 1
+        expected = LatencyTable(alone, selection).p50_and_p99[1].tolist()
+        assert list(map(table.p99_of, rows)) == expected
+    threads, edges = table.thread.tolist(), np.linspace(alone.start, alone.end, 200).astype(int)
+    prepare_short_tracks(together, threads)
+    assert len(together.large_memos.values) == len(threads) and together.sealed > 3
+    for thread in threads:
+        np.testing.assert_equal(
+            *(tuple(track_of(s, thread).lane(edges)) for s in (together, alone))
+        )
+
+
+def test_a_long_track_is_summed_in_parts_alike(tmp_path, monkeypatch):
+    data = write(simulate(2, steps=9000, threads=2)).file()
+    whole, in_parts = (loaded(tmp_path, data, 1 << 14) for _ in range(2))
+    edges = np.linspace(whole.start, whole.end, 200).astype(int)
+    busiest = int((table := LatencyTable(whole, Selection())).thread[table.switches.argmax()])
+    expected = track_of(whole, busiest).lane(edges)
+    monkeypatch.setattr(timeline, "_BLOCKS_AT_ONCE", 7)
+    monkeypatch.setattr(timeline, "_LONG_TRACK", 100)
+    np.testing.assert_equal(tuple(track_of(in_parts, busiest).lane(edges)), tuple(expected))
+    assert expected.yields.sum() > 100
+
+
+def test_the_longest_delays_of_many_segments_are_found(tmp_path):
+    events = simulate(5, steps=4000)
+    snapshot = loaded(tmp_path, write(events).file(), 1 << 14)
+    lengths = sorted((end - start for _, start, end in true_delays(events)), reverse=True)
+    assert snapshot.sealed > 3
+    assert [each.length for each in stalls(snapshot, Selection(), ["delay"], 10)] == lengths[:10]
 
 
 def true_delays(events):
