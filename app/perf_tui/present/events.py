@@ -1,6 +1,7 @@
 """An event's details on one line, and many events as lines of a table."""
 
 from collections.abc import Iterator, Mapping
+from functools import lru_cache, partial
 from itertools import groupby
 
 import numpy as np
@@ -70,9 +71,9 @@ class EventTable:
                 pieces[group.rows, place] = texts(label)
         pieces[-1, -1] = ""
         text = "".join(pieces.ravel().tolist())
-        if all(labels and all(map(_ends_visibly, labels[-1].values)) for labels in fields):
-            return text
-        return "\n".join(map(str.rstrip, text.split("\n")))
+        endings = (labels[-1].values if labels else [" "] for labels in fields)
+        is_ragged = any(" \n" in "\n".join([*values, ""]) for values in endings)
+        return "\n".join(map(str.rstrip, text.split("\n"))) if is_ragged else text
 
     def _cells(self, page: EventPage) -> Iterator[Label]:
         cpus, tids = labelled(page.samples.cpu), labelled(self._tids[page.samples.tid])
@@ -86,7 +87,7 @@ class EventTable:
             *(worded(rounded(each), _length) for each in lengths),
         ]
         fitted = [
-            Label([f"  {fit(text, width, is_right)}" for text in label.values], label.places)
+            worded(label, partial(_cell, width, is_right))
             for label, (_, width, is_right) in zip(cells, _COLUMNS, strict=True)
         ]
         yield _joined(fitted[:-3])
@@ -98,8 +99,9 @@ def _length(nanoseconds: int) -> str:
     return "" if nanoseconds == _NO_SWITCH else duration(nanoseconds)
 
 
-def _ends_visibly(text: str) -> bool:
-    return bool(text[-1:].strip())
+@lru_cache(maxsize=1 << 15)
+def _cell(width: int, is_right: bool, text: str) -> str:
+    return f"  {fit(text, width, is_right)}"
 
 
 def _joined(labels: list[Label]) -> Label:
@@ -112,8 +114,9 @@ def _field_pieces(group: FieldGroup) -> list[Label]:
     """Fields that have few values become one piece with their neighbours."""
 
     def piece(before: str, values: Column | Label) -> Label:
-        label, before = values if isinstance(values, Label) else labelled(values), safe(before)
-        return worded(label, lambda value: before + safe(str(value)))
+        if isinstance(values, Label):
+            return worded(values, lambda value: safe(f"{before}{value}"))
+        return worded(worded(labelled(values), str), safe(before).__add__)
 
     labels = [piece(before, group.fields[name]) for before, name in _layout(group.fields)]
     runs = groupby(labels, key=lambda label: len(label.values) <= _FEW)

@@ -49,6 +49,8 @@ class Skimmer:
         layout = switches.attr.sample_type & FIXED_FIELDS
         if layout & _NEEDED != _NEEDED or description.written_backward:
             return
+        if self._record.id_offset > 8 * layout.bit_count():  # only a damaged header says so
+            return
         self._id_word = self._record.id_offset // 8  # with one event, its header stands in
         self._tid_word = offset_of(abi.PERF_SAMPLE_TID, layout) // 8
         self._time_word = offset_of(abi.PERF_SAMPLE_TIME, layout) // 8
