@@ -7,6 +7,8 @@ from perf_parsers.native import HASH_FACTOR
 from perf_parsers.native.hash_table import HashTable
 from perf_parsers.native.rows import Numbers
 
+_ROWS_AT_ONCE = 1 << 14  # their keys stay in the processor's cache
+
 
 def scramble(keys: Column) -> Column:
     """A one-to-one mix of 64-bit values, so that sums of them make good hashes."""
@@ -18,10 +20,17 @@ def scramble(keys: Column) -> Column:
 
 def group_rows(*columns: Column) -> tuple[Column, Column]:
     """Groups rows that agree in every column: each row's group, and each group's first row."""
-    key = columns[0].astype(np.uint64)
-    for values in columns[1:]:
-        key = scramble(key)
-        key += values.astype(np.uint64)
-    groups, firsts = np.empty(len(key), np.int32), Numbers()
-    HashTable().number_all(key.data, groups.data, firsts)
-    return groups, np.array(firsts.view(), np.int64)
+    groups, table, firsts = (
+        np.empty(len(columns[0]), np.int32),
+        HashTable(),
+        [np.zeros(0, np.int64)],
+    )
+    for start in range(0, len(groups), _ROWS_AT_ONCE):
+        rows, new = slice(start, start + _ROWS_AT_ONCE), Numbers()
+        key = columns[0][rows].astype(np.uint64)
+        for values in columns[1:]:
+            key = scramble(key)
+            key += values[rows].astype(np.uint64)
+        table.number_all(key.data, groups[rows].data, new)
+        firsts.append(np.asarray(new.view()) + start)
+    return groups, np.concatenate(firsts)
