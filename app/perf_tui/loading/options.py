@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from perf_tui.index.snapshot import Snapshot
 
 UNCOMPILED = (
-    "perf-tui runs uncompiled, which is some 50 times slower. Install a C compiler and Python's "
+    "perf-tui runs uncompiled, which is over 100 times slower. Install a C compiler and Python's "
     "headers (apt install gcc python3-dev), and then perf-tui again."
 )
 _LARGE_BYTES = 8 << 20
