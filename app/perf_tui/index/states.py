@@ -16,6 +16,10 @@ def is_any(codes: "Column", wanted: list[int]) -> "Column":
     return found
 
 
+def by_number(words: dict[int, str]) -> tuple[str, ...]:
+    return tuple(words[number] for number in range(len(words)))
+
+
 class State:
     RUNNING = 0
     PREEMPTED = 1
@@ -24,7 +28,10 @@ class State:
     BLOCKED = 4
     UNKNOWN = 5
     COUNT = 6
-    NAMES = ("running", "preempted", "woken", "sleeping", "blocked", "unknown")
+    NAMES = by_number(
+        {RUNNING: "running", PREEMPTED: "preempted", WOKEN: "woken"}
+        | {SLEEPING: "sleeping", BLOCKED: "blocked", UNKNOWN: "unknown"}
+    )
 
     RUNNABLE = [PREEMPTED, WOKEN]  # waiting for a CPU
     ASLEEP = [SLEEPING, BLOCKED]

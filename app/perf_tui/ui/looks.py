@@ -9,7 +9,14 @@ from rich.style import Style
 from textual.color import Color
 from textual.filter import LineFilter
 
-STATE_GLYPHS = "█▓▒·░?"  # in the order of State
+from perf_tui.index.states import State, by_number
+
+STATE_GLYPHS = "".join(
+    by_number(
+        {State.RUNNING: "█", State.PREEMPTED: "▓", State.WOKEN: "▒"}
+        | {State.SLEEPING: "·", State.BLOCKED: "░", State.UNKNOWN: "?"}
+    )
+)
 PREEMPT, YIELD, OTHER_OUT = "▼", "▽", "◇"
 LEVELS = " ▁▂▃▄▅▆▇█"
 POINTER = "▶"

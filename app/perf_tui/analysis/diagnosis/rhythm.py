@@ -105,18 +105,19 @@ def rhythm_of(snapshot: Snapshot, meanings: Meanings, unread: Waits) -> Rhythm:
     by_thread = groupby(sorted(habits), lambda habit: habit.thread)
     rests = {n: _rests([h for h in own if h.waits], meanings.sites) for n, own in by_thread}
     rest = np.array([rests[h.thread].get(h.site, Rest.NO) for h in habits], np.uint8)[habit_of]
-    rest *= counts
-    has_rhythm = np.bincount(waits.thread[rest > 0], minlength=count) >= LEAST_RESTS
-    rest *= has_rhythm[waits.thread]
+    rest[~counts] = Rest.NO
+    has_rhythm = np.bincount(waits.thread[rest != Rest.NO], minlength=count) >= LEAST_RESTS
+    rest[~has_rhythm[waits.thread]] = Rest.NO
+    is_rest = rest != Rest.NO
 
-    steps = _steps(snapshot, waits, rest > 0, is_blind)
+    steps = _steps(snapshot, waits, is_rest, is_blind)
     is_tick = (rest == Rest.USUAL) & (waits.waker == INTERRUPT) & waits.has_stack
     is_lesser = (rest == Rest.MAYBE) & waits.has_stack  # the others may be ticks
     ticks, others = (
         np.bincount(waits.thread[wanted], minlength=count) for wanted in (is_tick, is_lesser)
     )
     is_paced = ((ticks >= LEAST_RESTS) & (others > 0))[waits.thread]
-    rounds = _steps(snapshot, waits, is_paced & (rest > 0) & ~is_lesser, is_paced & is_blind)
+    rounds = _steps(snapshot, waits, is_paced & is_rest & ~is_lesser, is_paced & is_blind)
     return Rhythm(waits, habits, habit_of, rest, has_rhythm, steps, rounds[~rounds.is_last], rests)
 
 

@@ -150,7 +150,7 @@ def read_waits(snapshot: Snapshot, meanings: Meanings, waits: Waits) -> ReadWait
 
 
 def are_timeouts(wakers: Column, sources: Column) -> Column:
-    return np.asarray((wakers == INTERRUPT) & (sources <= Source.TIMER))
+    return np.asarray((wakers == INTERRUPT) & is_any(sources, [Source.UNKNOWN, Source.TIMER]))
 
 
 def rows_of(threads: Column, thread: int) -> slice:

@@ -78,7 +78,7 @@ class Track:
         begun_part = (
             self._length[blocks] * counted,
             self._state[blocks],
-            self._edge[blocks] * counted,
+            np.where(counted, self._edge[blocks], Edge.NONE),
         )
         sums = self._sums_before_block[blocks] + _sum_rows(*begun_part)
         columns = np.flatnonzero(begun)
