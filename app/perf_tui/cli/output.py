@@ -6,7 +6,6 @@ import sys
 from argparse import Namespace
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from itertools import chain, repeat
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -100,7 +99,7 @@ def write_table(parts: Iterable[Part]) -> None:
 
 def write_lines(lines: Iterable[str]) -> None:
     _escape_what_cannot_be_encoded()
-    sys.stdout.writelines(chain.from_iterable(zip(lines, repeat("\n"))))
+    sys.stdout.writelines(line + "\n" for line in lines)
 
 
 def _escape_what_cannot_be_encoded() -> None:

@@ -11,7 +11,7 @@ from perf_parsers.limits import MAX_TIME
 from perf_tui.analysis.accumulate import accumulate, on_both_cores
 from perf_tui.analysis.sched.ranks import Runs, exact_percentiles, nearest_rank
 from perf_tui.analysis.selection import Selection
-from perf_tui.index.segment import Intervals, Segment
+from perf_tui.index.segment import Segment
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.index.states import State
 
@@ -22,24 +22,16 @@ class Delays(NamedTuple):
     """Some of a segment's delays."""
 
     lengths: Column
-    bounds: Column  # of each thread's
+    bounds: Column  # of each thread's rows
 
 
-def delays_at(intervals: Intervals, rows: Column, bounds: Column) -> Delays:
-    lengths = intervals.unwidened("length").take(rows)
-    if lengths.max(initial=0) < 1 << 31:  # nearly always, and it halves what is kept
-        lengths = lengths.astype(np.int32)
-    else:
-        lengths = lengths.astype(np.int64)
-    return Delays(lengths, rows.searchsorted(bounds))
-
-
-def delays_in(segment: Segment, rows: Column | None = None) -> Delays:
-    """All of them. `rows` spares looking for them."""
-
+def _all_in(segment: Segment) -> Delays:
     def find() -> Delays:
-        found = _rows(segment) if rows is None else rows
-        return delays_at(segment.intervals, found, segment.bounds)
+        rows = _rows(segment)
+        lengths = segment.intervals.unwidened("length").take(rows)
+        is_small = lengths.max(initial=0) < 1 << 31  # nearly always, and it halves what is kept
+        lengths = lengths.astype(np.int32 if is_small else np.int64)
+        return Delays(lengths, rows.searchsorted(segment.bounds))
 
     return segment.memo("delays", find)
 
@@ -47,7 +39,7 @@ def delays_in(segment: Segment, rows: Column | None = None) -> Delays:
 def prepare_delays(snapshot: Snapshot) -> None:
     """Finds them now, so that no frame has to."""
     for segment in snapshot.segments:
-        delays_in(segment)
+        _all_in(segment)
 
 
 def _rows(segment: Segment) -> Column:
@@ -58,8 +50,8 @@ def _rows(segment: Segment) -> Column:
 def _pick(
     segment: Segment, threads: Column, limits: tuple[int, int], cpus: tuple[int, ...]
 ) -> Delays:
-    """The delays of these threads that end in this time, on these CPUs. They ascend."""
-    lengths, bounds = delays_in(segment)
+    """The delays that end in this time, on these CPUs, of threads in ascending order."""
+    lengths, bounds = _all_in(segment)
     chosen: slice | Column
     if len(threads) == 1:
         place = segment.place_of(int(threads[0]))
