@@ -103,6 +103,7 @@ class Scene:
         self._clock = self.writer.event(fields=PLAIN | abi.PERF_SAMPLE_CALLCHAIN)
         self.runs, self.wakes, self.samples = defaultdict(list), [], []
         self.more = []  # of (time, a function of that time in nanoseconds)
+        self.dropped = set()  # the times of switches that the recording lacks
         self._has_wakeups, self._threads, self._names = wakeups, [], [{}, {}, {}]
 
     def thread(self, name, *, beside=None, cpu=None, priority=120, start=0, is_kernel=False):
@@ -122,10 +123,17 @@ class Scene:
     def _chain(self, stack):
         parts = [part.split() for part in f"{stack}||".split("|")[:3]]
         kernel, libc, own = (
-            [base + 16 * known.setdefault(name, len(known) + 1) + 8 for name in part]
+            [self._address(base, known, name) for name in part]
             for base, known, part in zip(_BASES, self._names, parts, strict=True)
         )
         return [KERNEL, *kernel] * bool(kernel) + [USER, *libc, *own] * bool(libc + own)
+
+    @staticmethod
+    def _address(base, known, name):
+        """A name in hexadecimal is that address."""
+        if name.startswith("0x"):
+            return int(name, 16)
+        return base + 16 * known.setdefault(name, len(known) + 1) + 8
 
     def _switches(self, cpu):
         def switch(time, run, entering):
@@ -169,7 +177,8 @@ class Scene:
         for thread in self._threads:
             if thread._since is not None:
                 thread.runs(0.5).leaves()
-        events = [*self.more, *(each for cpu in self.runs for each in self._switches(cpu))]
+        switches = (each for cpu in self.runs for each in self._switches(cpu))
+        events = [*self.more, *(each for each in switches if each[0] not in self.dropped)]
         for write, rows in (
             (self._wake, self.wakes * self._has_wakeups),
             (self._sample, self.samples),

@@ -264,6 +264,18 @@ def test_retries_are_one_wait_though_the_recorder_steps_down_or_up(scene, copies
     assert gist(scene.finding()) == ("busy", "holder", "rebuild", 300)
 
 
+@pytest.mark.parametrize("caller", ["", "0x3631240a0d544546"])
+def test_retries_are_one_wait_though_frame_pointers_led_nowhere(scene, copies, caller):
+    busy = holder(scene)
+
+    def retry(victim):
+        victim.waits(170, f"{EPOLL} {caller}").runs(0.7).waits(80, f"{EPOLL} {caller}").runs(0.7)
+        victim.waits_until(400, f"{EPOLL} take_turn serve copied", busy)
+
+    stalled(scene, retry)
+    assert gist(scene.finding()) == ("busy", "holder", "rebuild", 300)
+
+
 @pytest.mark.parametrize("tries", [1, 50])
 def test_a_stall_with_which_a_capture_begins_is_no_rest(scene, copies, tries):
     busy, victim = holder(scene), scene.thread("victim").ticks_until(100, f"{NAP} loop copied")
@@ -330,6 +342,26 @@ def test_without_stacks_tries_are_joined_if_they_span_one_step_of_their_waker(tm
     scene = Scene(tmp_path, stacks=False)
     converse(scene, [50, 250, 250], wake=wake)
     assert gist(scene.finding("--comm", "client")) == ("busy", "server", "scan", 570)
+
+
+@pytest.mark.parametrize("mishap", ["dropped switch-out", "answer between tries"])
+def test_without_stacks_tries_are_joined_in_spite_of_a_mishap(tmp_path, mishap):
+    scene = Scene(tmp_path, stacks=False)
+    client, server = scene.thread("client"), scene.thread("server")
+    for request in range(300):
+        server.waits_until(client.now + 0.5, f"{EPOLL} serve", loopback(client))
+        client.runs(0.6)
+        if request == 200:
+            for _ in range(4):
+                client.waits(150, f"{EPOLL} ask").runs(0.3)
+            server.runs(client.now - server.now - 0.25, "| | scan")
+            if mishap == "dropped switch-out":
+                scene.dropped.add(scene.runs[client.cpu][-3].end)
+            else:
+                server.waits(0.1, f"{EPOLL} serve", loopback(client))
+        server.runs(1.2)
+        client.waits_until(server.now - 0.1, f"{EPOLL} ask", loopback(server)).runs(0.2)
+    assert gist(scene.findings("--comm", "client")[0]) == ("busy", "server", "scan", 600)
 
 
 @pytest.mark.parametrize(

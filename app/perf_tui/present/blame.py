@@ -118,7 +118,7 @@ class Wording:
         """As in " in load_level"; empty if there is no stack."""
         if place.function:
             return f" {word} {self.function(place.function)}"
-        user = [frame for frame in place.stack if not frame.binary.is_kernel]
+        user = [f for f in place.stack if f.binary.is_mapped and not f.binary.is_kernel]
         if own := next((f for f in user if not f.is_named and is_own_code(f)), None):
             return f" {word} {shown_name(own.binary.name)} (no symbols)"
         return ""

@@ -101,6 +101,7 @@ class Binary:
         self.tables: list[SymbolTable] = []
         self.packed: SymbolTable | None = None  # by offset
         self.lookups = 0
+        self.is_mapped = True  # else it stands for the addresses that are in no binary
         self.is_elsewhere = False  # a file that was not found, with no --symfs to find it in
         self.rules: dict[int, Rule | None] = {}
         self.keeps_frame_pointer = False

@@ -31,6 +31,7 @@ class Catalogue:
     def __init__(self, options: SymbolOptions) -> None:
         self.binaries: dict[str, Binary] = {}
         self.nowhere = Binary("[unknown]", "[unknown]")
+        self.nowhere.is_mapped = False
         self.nowhere.advice = "These addresses are in no map that the recording has."
         self.pack: Pack | None = None
         self._options = options

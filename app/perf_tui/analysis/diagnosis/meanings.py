@@ -200,8 +200,13 @@ def are_akin(one: Site, other: Site) -> bool:
 
 def are_one_place(one: Site, other: Site) -> bool:
     """Of two captures. Frame pointers skip some callers, and a copy lacks the outer ones."""
-    nearest = set(one.callers[:_CALLERS_OF_KIN]), set(other.callers[:_CALLERS_OF_KIN])
-    return one.call == other.call and 2 * len(set.intersection(*nearest)) > min(map(len, nearest))
+    nearest = [
+        # Without frame pointers, their register leads to a word that is no address.
+        {frame for frame in site.callers[:_CALLERS_OF_KIN] if frame.binary.is_mapped}
+        for site in (one, other)
+    ]
+    shared, fewest = len(nearest[0] & nearest[1]), min(map(len, nearest))
+    return one.call == other.call and (2 * shared > fewest or (not fewest and bool(one.call)))
 
 
 def _are_near(one: Function, other: Function) -> bool:

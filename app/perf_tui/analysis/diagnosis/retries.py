@@ -24,6 +24,7 @@ _LIKE_THE_LAST_TRY = 0.8, 4  # with no wake-up, a wait's length includes its wai
 _MOST_UNSEEN_TRIES = 3  # more in a row suggest a waker that was not traced
 _LEAST_UNSTACKED_TIMEOUTS = 2  # one alone is as likely a pause before a request
 _LEAST_UNSTACKED_NS, _MOST_UNSTACKED_SERIES = 20_000_000, 200
+_LEEWAY_PARTS = 50
 
 
 def with_retries(snapshot: Snapshot, meanings: Meanings, waits: ReadWaits) -> ReadWaits:
@@ -108,8 +109,7 @@ def _join_across_captures(
     captures = np.array([site.capture.value for site in sites])
     this = this[
         (captures[waits.site[this]] != captures[waits.site[this + 1]])
-        & (waits.thread[this] == waits.thread[this + 1])
-        & (waits.start[this + 1] - waits[this].end - waits.delay[this] <= _RETRY_WORK_NS)
+        & _follows_at_once(waits, this, this + 1)
         & (waits.series_start[this + 1] == waits.start[this + 1])
         & is_try[this + 1]
     ]
@@ -145,9 +145,10 @@ def _with_unstacked_retries(snapshot: Snapshot, waits: ReadWaits, timed_out: Col
 def _unstacked_series(waits: ReadWaits, timed_out: Column) -> list[slice]:
     """The longest runs of timeouts that lead to a wait which a thread ends, and to no more."""
     tries = np.flatnonzero((timed_out | (waits.waker == NO_TASK))[:-1])
-    tries = tries[
-        (waits.state[tries] == State.SLEEPING) & _follows_at_once(waits, tries, tries + 1)
-    ]
+    # A try whose switch-out was dropped is unknown time, which counts after one that is known.
+    state = waits.state[tries]
+    is_try = (state == State.SLEEPING) | ((state == State.UNKNOWN) & timed_out[tries - 1])
+    tries = tries[is_try & _follows_at_once(waits, tries, tries + 1)]
     firsts = tries[np.diff(tries, prepend=-2) > 1]
     lasts = tries[np.diff(tries, append=len(waits) + 1) > 1] + 1
     after = np.minimum(lasts + 1, len(waits) - 1)
@@ -168,6 +169,7 @@ def _is_one_step_of_waker(snapshot: Snapshot, series: ReadWaits) -> bool:
     """Whether the last waker's latest sleep ended shortly before the series began."""
     start, end, awake_since = int(series.start[0]), int(series.end[-1]), -1
     earliest = max(start - (end - start) // 2, 0)
+    end -= (end - start) // _LEEWAY_PARTS  # the answer may come between two tries, and wake no one
     for segment, rows in pieces(snapshot, int(series.waker[-1]), earliest, end):
         own = segment.intervals[rows]
         own = own[slice(*(own.start.searchsorted([earliest, end]) - [1, 0]).clip(0))]
