@@ -18,16 +18,19 @@ from perf_tui.loading.options import Detail, Follow, Listener, LoadOptions, Phas
 from perf_tui.sources.files import File, rotated_pieces
 
 if TYPE_CHECKING:
+    from perf_parsers.columns import Column
     from perf_tui.analysis.diagnosis.findings import Diagnosis, Finding
     from perf_tui.analysis.events.listing import EventList
     from perf_tui.analysis.explain.code import Code
     from perf_tui.analysis.explain.explanation import Explanation
     from perf_tui.analysis.explain.stalls import Stall
     from perf_tui.analysis.hardware.tally import Tally
+    from perf_tui.analysis.locks.table import Lock
     from perf_tui.analysis.profile.annotate import Annotation
     from perf_tui.analysis.profile.code_sites import Hits
     from perf_tui.analysis.profile.headline import Headline, Measure
     from perf_tui.analysis.profile.stacks import Profile
+    from perf_tui.analysis.realtime.periods import Periodic
     from perf_tui.analysis.sched.activity import Activity
     from perf_tui.analysis.sched.cpus import CpuTrack
     from perf_tui.analysis.sched.diff import Pair
@@ -38,9 +41,14 @@ if TYPE_CHECKING:
     from perf_tui.analysis.sched.timeline import Track
     from perf_tui.analysis.sched.totals import Totals
     from perf_tui.analysis.selection import Selection
+    from perf_tui.analysis.spans.explain import SpanStory
+    from perf_tui.analysis.spans.lane import SpanLane
+    from perf_tui.analysis.spans.lookup import Span
+    from perf_tui.analysis.spans.table import SpanGroup
     from perf_tui.index.snapshot import Snapshot
     from perf_tui.packing import Packed
     from perf_tui.symbols.binary import Binary
+    from perf_tui.symbols.sightings import Sightings
     from perf_tui.symbols.symbolizer import Symbolizer
 
 __all__ = [
@@ -162,6 +170,43 @@ class Trace:
 
         return step_around(self.snapshot, self.symbolizer, run.thread, run.start, run.end)
 
+    # Locks, spans and periods.
+
+    def locks(self) -> "list[Lock]":
+        from perf_tui.analysis.locks.table import locks
+
+        return locks(self.code(), self.selection)
+
+    def spans(self, kinds: Sequence[str] = ()) -> "list[SpanGroup]":
+        from perf_tui.analysis.spans.table import span_groups
+
+        return span_groups(self.code(), self.selection, kinds)
+
+    def slowest_spans(self, group: "SpanGroup", count: int) -> "list[Span]":
+        from perf_tui.analysis.spans.table import slowest_spans
+
+        return slowest_spans(self.snapshot, self.selection, group, count)
+
+    def span_lane(self, thread: int, edges: "Column") -> "SpanLane":
+        from perf_tui.analysis.spans.lane import span_lane
+
+        return span_lane(self.code(), thread, edges)
+
+    def explain_span(self, span: "Span") -> "SpanStory":
+        from perf_tui.analysis.spans.explain import explain_span
+
+        return explain_span(self.code(), span)
+
+    def periodic_threads(self) -> "list[Periodic]":
+        from perf_tui.analysis.realtime.periods import periodic_threads
+
+        return periodic_threads(self.snapshot, self.selection)
+
+    def held_off(self) -> "list[Explanation]":
+        from perf_tui.analysis.realtime.held_off import held_off
+
+        return held_off(self.code(), self.selection)
+
     # Code.
 
     def code(self) -> "Code":
@@ -261,8 +306,13 @@ class Opening:
         if self._loader:
             self._loader.cancel()
 
-    def wait(self, symfs: Path | None = None, kallsyms: Path | None = None) -> Trace:
-        """These two say where to look for names."""
+    def wait(
+        self,
+        symfs: Path | None = None,
+        kallsyms: Path | None = None,
+        sightings: "Sightings | None" = None,
+    ) -> Trace:
+        """These say where to look for names."""
         try:
             self._thread.join()
         finally:
@@ -271,7 +321,9 @@ class Opening:
             raise self._failure
         snapshot = self._loader and self._loader.snapshot()
         assert snapshot
-        return Trace(snapshot, None, partial(make_symbolizer, self.path, symfs, kallsyms))
+        return Trace(
+            snapshot, None, partial(make_symbolizer, self.path, symfs, kallsyms, sightings)
+        )
 
 
 def open(path: str, options: LoadOptions | None = None) -> Trace:
@@ -280,7 +332,10 @@ def open(path: str, options: LoadOptions | None = None) -> Trace:
 
 
 def make_symbolizer(
-    path: str, symfs: Path | None = None, kallsyms: Path | None = None
+    path: str,
+    symfs: Path | None = None,
+    kallsyms: Path | None = None,
+    sightings: "Sightings | None" = None,
 ) -> "Symbolizer":
     from perf_tui.symbols.binary import SymbolOptions
     from perf_tui.symbols.pack import pack_path
@@ -288,7 +343,7 @@ def make_symbolizer(
 
     if path == "-":
         return Symbolizer(SymbolOptions(symfs, kallsyms, recording=Path("/dev/stdin")))
-    return Symbolizer(SymbolOptions(symfs, kallsyms, pack_path(Path(path)), Path(path)))
+    return Symbolizer(SymbolOptions(symfs, kallsyms, pack_path(Path(path)), Path(path), sightings))
 
 
 def is_recording(path: Path) -> bool:

@@ -4,12 +4,21 @@ from collections import defaultdict
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
+from perf_parsers.interning import group_rows
+from perf_tui.analysis.explain.code import Code
+from perf_tui.analysis.locks.table import locks
 from perf_tui.analysis.profile.code_sites import resolve_every_stack
+from perf_tui.analysis.selection import Selection
+from perf_tui.analysis.spans.table import span_groups
 from perf_tui.errors import UserError
+from perf_tui.families import irq
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.sources.files import rotated_pieces
 from perf_tui.symbols.binary import Binary, Symbol
 from perf_tui.symbols.pack import encode_pack, is_pack, pack_path, save_pack
+from perf_tui.symbols.sightings import MEMORY_CGROUP, Sighting
 from perf_tui.symbols.symbolizer import Symbolizer
 
 
@@ -22,7 +31,13 @@ def write_pack(recording: Path, snapshot: Snapshot, symbolizer: Symbolizer) -> P
     path = pack_path(recording)
     _refuse_to_lose(path, snapshot)
     resolve_every_stack(snapshot, symbolizer)
+    code = Code(snapshot, symbolizer)
+    span_groups(code, Selection(), [irq.WORK.kind])
+    for lock in locks(code, Selection()):
+        _ = lock.symbol
     used: dict[Binary, set[Symbol]] = defaultdict(set)
+    for binary, symbols in symbolizer.variables.items():
+        used[binary] |= symbols
     for number, symbols in symbolizer.extents.items():
         used[symbolizer.functions[number].binary] |= symbols
     binaries = symbolizer.catalogue.binaries
@@ -31,7 +46,7 @@ def write_pack(recording: Path, snapshot: Snapshot, symbolizer: Symbolizer) -> P
         for key, each in binaries.items()
         if used[each] or any(each.rules.values())
     ]
-    packed = encode_pack(snapshot.recording, entries)
+    packed = encode_pack(snapshot.recording, entries, _sightings_in_use(snapshot, symbolizer))
     # A folder has its header in `data`, and a rotating perf leaves only its pieces.
     files = [recording / "data", recording, *reversed(rotated_pieces(recording))]
     try:
@@ -39,6 +54,19 @@ def write_pack(recording: Path, snapshot: Snapshot, symbolizer: Symbolizer) -> P
     except OSError as error:
         raise UserError(f"Cannot write {path}: {error.strerror}.") from error
     return Packed(len(packed), {each: len(used[each]) for each in binaries.values()})
+
+
+def _sightings_in_use(snapshot: Snapshot, symbolizer: Symbolizer) -> list[Sighting]:
+    """A pack is passed on, so it tells of no file that no recorded call was for."""
+    used, pids = set[tuple[int, int]](), np.append(snapshot.pids, [-1, -1])
+    if not (every := list(symbolizer.catalogue.sightings(snapshot))):
+        return []
+    for segment in snapshot.segments:
+        readings, spans = segment.readings, segment.spans
+        for threads, values in ((readings.thread, readings.key), (spans.thread, spans.amount)):
+            firsts = group_rows(threads, values)[1]
+            used.update(zip(pids[threads[firsts]].tolist(), values[firsts].tolist(), strict=True))
+    return [each for each in every if each.descriptor == MEMORY_CGROUP or each[:2] in used]
 
 
 def _refuse_to_lose(path: Path, snapshot: Snapshot) -> None:

@@ -36,6 +36,7 @@ NO_WHOLE_CPUS = (
     "Only the traced tasks were recorded, so others that woke them or took their CPU are unseen. "
     f"Record whole CPUs, as root, with: {RECORD_ALL}"
 )
+NO_PRIORITIES = f"Only sched_switch tells priorities. Record it, as root, with: {RECORD_ALL}"
 NO_CLOCK = "This recording has no tie to the time of day. Record one with: perf record -k mono"
 _NEARLY_ALL = 0.95
 _LEAST_TOLD_NS = 1_000_000

@@ -9,7 +9,8 @@ import numpy as np
 from perf_parsers.columns import Column
 from perf_parsers.limits import MAX_TIME
 from perf_parsers.model.details import Samples
-from perf_parsers.model.events import Flag
+from perf_parsers.model.events import PRIORITY_BASE, Flag
+from perf_tui.index.priorities import policy_of
 from perf_tui.index.segment import Segment
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.index.task_tables import NO_SPACE
@@ -25,6 +26,8 @@ class Selection:
     cgroups: tuple[str, ...] = ()
     threads: tuple[int, ...] = ()  # by their numbers in the index
     trees: tuple[int, ...] = ()  # processes, and all that descend from them
+    policies: tuple[str, ...] = ()
+    priorities: tuple[int, ...] = ()  # the kernel's: 0 to 99 are real-time, and 120 is nice 0
     cpus: tuple[int, ...] = ()
     start: int | None = None
     end: int | None = None
@@ -71,6 +74,10 @@ class Selection:
             mask &= np.isin(np.arange(count), self.threads)
         if self.trees:
             mask &= np.isin(snapshot.pids, _descendants(snapshot, self.trees))
+        if self.policies:
+            mask &= [policy_of(each) in self.policies for each in snapshot.priorities.tolist()]
+        if self.priorities:
+            mask &= np.isin(snapshot.priorities + PRIORITY_BASE, self.priorities)
         if self.comms:
             contexts = snapshot.tasks.contexts
             names = {context.comm for context in contexts}
@@ -115,6 +122,11 @@ def _descendants(snapshot: Snapshot, pids: tuple[int, ...]) -> list[int]:
     for pid in family:
         family += children.pop(pid, ())
     return family
+
+
+def recorders(snapshot: Snapshot) -> Column:
+    """A mask."""
+    return np.array([thread.comm in ("perf", "perf-tui") for thread in snapshot.threads])
 
 
 def kernel_threads(snapshot: Snapshot) -> Column:

@@ -74,7 +74,7 @@ def read_back(perf: Perf, kept: Kept, selection: Selection, with_findings: bool)
     for path in (kept.opened, *kept.others):
         try:
             with loading(str(path), LoadOptions(Detail.RECORDS)) as opening:
-                trace = opening.wait()
+                trace = opening.wait(sightings=perf.lookout.sightings)
             if with_findings and path == kept.opened:
                 _print_findings(trace.select(selection), bool(perf.request.command))
             pack = pack_path(path)

@@ -8,6 +8,9 @@ from typing import Any, NoReturn
 
 from perf_tui import __version__
 from perf_tui.cli import values
+from perf_tui.families import FAMILIES, SPAN_KINDS
+from perf_tui.families.custom import MOST_RULES
+from perf_tui.index.priorities import POLICIES
 
 _PURPOSE = "Where did my threads' time go, and who is to blame for the waits?"
 COMMANDS = {
@@ -16,6 +19,9 @@ COMMANDS = {
     "latency": "each thread's switches, delays and time budget",
     "report": "functions by their share of time, on and off the CPU",
     "explain": "who is to blame for the worst stalls, or for one",
+    "locks": "each contended lock: who waited, where, and who held it",
+    "spans": "system calls, block requests, interrupts and your own spans, by duration",
+    "realtime": "periodic threads' jitter and late wake-ups, and CPUs left idle",
     "diff": "compare two recordings by thread name",
     "events": "every event in time order",
     "map": "which thread had which CPU, switch by switch",
@@ -39,6 +45,12 @@ ssh host sudo perf sched record -o - | perf-tui -""",
     "latency": "perf-tui latency --sort p99 --comm 'worker-*'\nperf-tui latency --group name --csv",
     "report": "perf-tui report --comm audio\nperf-tui report --no-offcpu --sort comm,dso",
     "explain": "perf-tui explain --kind all\nperf-tui explain --tid 242 --at 59.897",
+    "locks": "perf-tui locks --tree 1234\nperf lock record -a sleep 5 && perf-tui locks",
+    "spans": """\
+perf-tui spans --kind syscall --comm postgres
+perf-tui spans --name fsync --slowest 3
+perf-tui spans --span query=query__start,query__done""",
+    "realtime": "perf-tui realtime --policy real-time,deadline",
     "diff": "perf-tui diff old.data new.data --fail-if-worse max=50ms,p99=20%",
     "events": "perf-tui events --comm audio --time 60.2,60.5\nperf-tui events --grep 'OUT preempt'",
     "map": "perf-tui map -C 0-3 --time 60.28,60.30",
@@ -51,7 +63,7 @@ ssh host sudo perf sched record -o - | perf-tui -""",
     "record": """\
 perf-tui record -- ./server --port 80
 perf-tui record -p 1234 --stop-on-stall 200ms
-perf-tui record -a --no-tui --duration 10s -e irq:softirq_entry -e irq:softirq_exit""",
+perf-tui record -a --no-tui --duration 10s --with disk,irqs""",
     "replay": "perf-tui replay --pid 1234 --repeat 3\nchrt --batch 0 perf-tui replay --no-priority",
     "completion": 'eval "$(perf-tui completion bash)"',
 }
@@ -138,8 +150,10 @@ def parse_arguments(argv: list[str]) -> argparse.Namespace:
         split, skip = (0, 0) if argv and not argv[0].startswith("-") else (split, 1)
         arguments, extra = parser.parse_known_args(_with_rates_apart(argv[:split]))
         arguments.perf_options, arguments.workload = extra, argv[split + skip :]
-        return arguments
-    arguments = parser.parse_args(argv) if "--" in argv else parser.parse_intermixed_args(argv)
+    else:
+        arguments = parser.parse_args(argv) if "--" in argv else parser.parse_intermixed_args(argv)
+    if len(getattr(arguments, "span", ())) > MOST_RULES:
+        parser.error(f"--span can be given {MOST_RULES} times at most")
     if hasattr(arguments, "input"):
         if command == "annotate" and arguments.input and not arguments.function:
             arguments.file, arguments.function = None, arguments.file
@@ -181,7 +195,9 @@ def _add_own(parser: argparse.ArgumentParser, command: str) -> None:
         _add_looks(own)
     if command in ("latency", "report", "explain", "events", "map", "branches", "mem"):
         own.value("-n --limit", "N", values.count, "show only the first N rows")
-    if command in ("diagnose", "latency", "explain", "events"):
+    if command in ("spans", "realtime"):
+        own.value("-n --limit", "N", values.count, "show only the first N rows")
+    if command in ("diagnose", "latency", "explain", "events", "spans", "realtime"):
         own.flag("--time-of-day", "show times of day; needs a recording made with -k")
     match command:
         case "":
@@ -197,7 +213,7 @@ def _add_own(parser: argparse.ArgumentParser, command: str) -> None:
                 "-s --sort",
                 "KEYS",
                 values.words,
-                keys + "migrations, at, open, offcpu, comm, tid, pid, cpu",
+                keys + "migrations, at, open, offcpu, comm, tid, pid, cpu, prio",
                 default=("max",),
             )
             own.choice("--group", "thread process name cgroup", "what a row stands for", "thread")
@@ -216,6 +232,15 @@ def _add_own(parser: argparse.ArgumentParser, command: str) -> None:
             own.choice(
                 "--kind", "delay blocked sleep all", "which stalls to rank; default: delay", "delay"
             )
+        case "locks":
+            own.value("-n --limit", "N", values.count, "show the first N; default: 20, in JSON all")
+        case "spans":
+            kinds = f"only these of {', '.join(SPAN_KINDS)}"
+            own.value("--kind", "LIST", values.words, kinds, default=())
+            own.value(
+                "--name", "LIST", values.words, "only these names; globs work", default=("*",)
+            )
+            own.value("--slowest", "N", values.count, "explain the N slowest of each name")
         case "diff":
             limits = "exit 1 if a figure rises by more, as in max=50ms,p99=20%%; also p50, avg, "
             own.value(
@@ -271,6 +296,10 @@ def _add_shared(parser: argparse.ArgumentParser, command: str) -> None:
         "only threads that ever had one of these names; globs work",
         default=(),
     )
+    policies = f"only threads of these of {', '.join(POLICIES)}"
+    selection.value("--policy", "LIST", values.among(*POLICIES), policies, default=())
+    priorities = "only these kernel priorities: 0-99 are real-time, and 120 is nice 0"
+    selection.value("--prio", "LIST", values.numbers, priorities, default=())
     selection.value("-C --cpu", "LIST", values.numbers, "only these CPUs, as in 0,2-3", default=())
     selection.value(
         "--cgroup", "LIST", values.words, "only threads in or below these cgroups", default=()
@@ -295,6 +324,13 @@ def _add_shared(parser: argparse.ArgumentParser, command: str) -> None:
         "--formats", "DIR", values.folder, "a copy of tracefs's events/, for an unfinished file"
     )
     reading.choice("--switch-bit", "preempt yield", "what bit 14 of a switch record means")
+    _add_span(reading)
+
+
+def _add_span(options: _Options) -> None:
+    meaning = "pair two events into spans: in one thread, or by the field KEY; can be repeated"
+    metavar = "NAME=BEGIN,END[,KEY]"
+    options.value("--span", metavar, values.span_rule, meaning, action="append", default=[])
 
 
 def _add_record(parser: argparse.ArgumentParser) -> None:
@@ -318,6 +354,17 @@ def _add_record(parser: argparse.ArgumentParser) -> None:
     )
     own.flag("--no-tui", "only record, and then print the top findings")
     own.flag("--light", "record no stacks, at the least cost")
+    more = f"also record these of {', '.join(FAMILIES)}"
+    own.value(
+        "--with",
+        "LIST",
+        values.among(*FAMILIES),
+        more,
+        action="extend",
+        default=[],
+        dest="families",
+    )
+    _add_span(own)
     rates = _Options(parser.add_mutually_exclusive_group())
     rates.value(
         "-F --freq", "HZ", values.frequency, "clock samples a second; switches are all kept"

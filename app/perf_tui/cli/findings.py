@@ -4,12 +4,15 @@ import textwrap
 from collections.abc import Iterator
 from typing import Any
 
+from perf_tui.analysis.diagnosis.disk import DiskWait
 from perf_tui.analysis.diagnosis.findings import Finding
+from perf_tui.analysis.diagnosis.memory import MemoryWait
 from perf_tui.analysis.explain.code import Code
 from perf_tui.analysis.explain.explanation import Evidence, gather_evidence
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.present.evidence import evidence_notes, holder_sheet, path_sheet
 from perf_tui.present.finding import advice, finding_verdict, stack_text, usual_text
+from perf_tui.present.locks import holders_sheet
 from perf_tui.present.sheet import sheet_lines
 from perf_tui.present.text import safe
 from perf_tui.present.units import seconds
@@ -46,8 +49,11 @@ def finding_lines(
         indent = " " * len(label)
         yield from [""] * (number > 1)
         yield from wrap(finding_verdict(snapshot, finding, clock), label, indent)
-        if with_evidence:
-            evidence = gather_evidence(code, finding.lead.path, finding.blame.delay)
+        if with_evidence and finding.contention:
+            sheet = holders_sheet(snapshot, finding.contention)
+            yield from (f"{indent}  {line}" for line in sheet_lines(sheet) if sheet.rows)
+        elif with_evidence:
+            evidence = gather_evidence(code, finding.lead.path, finding.blame, finding.blame.delay)
             yield from evidence_lines(snapshot, evidence, indent + "  ")
             for remark in (stack_text(snapshot, finding.blame), usual_text(snapshot, finding)):
                 yield from wrap(remark, indent + "  ", indent + "    ")
@@ -65,7 +71,7 @@ def finding_values(code: Code, finding: Finding, clock: Clock) -> dict[str, Any]
             "function": blame.place.function and blame.place.function.name,
             "stack": [frame.name for frame in blame.place.stack],
         }
-    usual = finding.lead.suspect.usual
+    usual, lock = finding.lead.suspect.usual, finding.contention
     return {
         "verdict": finding_verdict(snapshot, finding, clock),
         "cause": blame.cause.value,
@@ -80,8 +86,27 @@ def finding_values(code: Code, finding: Finding, clock: Clock) -> dict[str, Any]
         "usual_ns": usual if usual >= 0 else None,
         "total_ns": sum(end - start for start, end in finding.moments),
         "open": finding.is_open,
+        "waited_on": lock.name if lock else blame.hop.chain()[0].subject or None,
+        "steady": bool(lock),
+        "deadlock": bool(finding.deadlocked),
+        "disk": blame.disk and _disk_values(snapshot, blame.disk),
+        "memory": blame.memory and _memory_values(blame.memory),
         "advice": advice(snapshot, finding),
-        "notes": evidence_notes(snapshot, gather_evidence(code, path, blame.delay)),
+        "notes": evidence_notes(snapshot, gather_evidence(code, path, blame, blame.delay)),
+    }
+
+
+def _disk_values(snapshot: Snapshot, wait: DiskWait) -> dict[str, Any]:
+    return {
+        **{"device": wait.device, "queued_ns": wait.queued, "served_ns": wait.served},
+        "others": [{**_who(snapshot, each.thread), "bytes": each.size} for each in wait.others],
+    }
+
+
+def _memory_values(wait: MemoryWait) -> dict[str, Any]:
+    return {
+        **{"major_faults": wait.faults, "fault_ns": wait.fault_time},
+        **{"reclaim_ns": wait.reclaim_time, "at_limit": wait.is_at_limit, "cgroup": wait.cgroup},
     }
 
 

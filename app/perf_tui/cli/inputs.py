@@ -10,6 +10,7 @@ from perf_tui.analysis.selection import Selection
 from perf_tui.api import Detail, Opening, Trace
 from perf_tui.cli.load import load_options, loading
 from perf_tui.errors import UserError
+from perf_tui.families.custom import span_rule_problem
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.present.units import seconds, time_of_day
 
@@ -25,6 +26,8 @@ def selection_of(arguments: Namespace, snapshot: Snapshot | None) -> Selection:
         arguments.comm,
         arguments.cgroup,
         trees=arguments.tree,
+        policies=arguments.policy,
+        priorities=arguments.prio,
         cpus=arguments.cpu,
     )
     span = arguments.time
@@ -45,6 +48,8 @@ class Input(Trace):
         selection = selection_of(arguments, whole.snapshot)
         super().__init__(whole.snapshot, selection, lambda: whole.symbolizer)
         self.path, self.arguments = opening.path, arguments
+        if problem := span_rule_problem(self.snapshot.recording, arguments.span):
+            raise UserError(problem)
 
     @property
     def wall_clock_offset(self) -> int | None:
@@ -69,6 +74,8 @@ class Input(Trace):
         snapshot, selection, found = self.snapshot, self.selection, []
         if selection.has_threads and not selection.thread_mask(snapshot).any():
             found.append(hints.NO_MATCH)
+        if (selection.policies or selection.priorities) and not snapshot.can.tells_blocked:
+            found.append(hints.NO_PRIORITIES)
         first, last = selection.limits(snapshot)
         recording = snapshot.recording
         if selection.has_range and (

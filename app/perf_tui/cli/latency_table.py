@@ -9,9 +9,10 @@ import numpy as np
 from perf_parsers.columns import Column
 from perf_tui.analysis.sched.latency import LatencyTable
 from perf_tui.index.states import State
-from perf_tui.present.cells import durations, moments, numbers
+from perf_tui.present.cells import durations, labelled, moments, numbers, worded
 from perf_tui.present.sheet import Sheet
 from perf_tui.present.text import shown_name
+from perf_tui.present.threads import priority_text, priority_values
 from perf_tui.present.units import DASH
 
 
@@ -29,6 +30,7 @@ def latency_rows(table: LatencyTable, rows: Column) -> Iterator[dict[str, Any]]:
     }
     numbers = table.thread[rows].tolist()
     threads = [snapshot.threads[number] for number in numbers]
+    priorities = list(map(cache(priority_values), table.priority[rows].tolist()))
     columns = {
         "tid": [thread.tid for thread in threads],
         "pid": [thread.pid for thread in threads],
@@ -36,6 +38,7 @@ def latency_rows(table: LatencyTable, rows: Column) -> Iterator[dict[str, Any]]:
         **{key: _or_none(values[rows]) for key, values in figures.items()},
         "last_cpu": table.last_cpu[rows].tolist(),
         "cgroup": list(map(snapshot.cgroup_of, numbers)),
+        **{key: [each[key] for each in priorities] for key in ("policy", "priority")},
         "states_ns": [
             dict(zip(State.NAMES, each, strict=True)) for each in table.states[rows].tolist()
         ],
@@ -62,6 +65,7 @@ def latency_sheet(table: LatencyTable, rows: Column, wall_clock_offset: int | No
         table.grouping.capitalize(): list(map(cache(shown_name), _names(table, rows))),
         heading: numbers(np.where(identities == 0, -1, identities)),
         ">CPU": numbers(table.last_cpu[rows]),
+        "Priority": worded(labelled(table.priority[rows]), priority_text).tolist(),
         ">Runtime": durations(np.where(unseen * (running == 0), -1, running))
         if can.states
         else unknown,
@@ -73,6 +77,8 @@ def latency_sheet(table: LatencyTable, rows: Column, wall_clock_offset: int | No
         ">Max": durations(table.worst[rows]),
         ">Max at": moments(table.worst_end[rows], wall_clock_offset),
     }
+    if set(columns["Priority"]) <= {DASH}:
+        del columns["Priority"]
     if (table.open_wait[rows] > 0).any():
         columns[">Open wait"] = durations(table.open_wait[rows])
     return Sheet(list(columns), list(zip(*columns.values(), strict=True)))

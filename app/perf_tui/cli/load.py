@@ -16,7 +16,7 @@ from perf_tui.present.units import size
 DETAILS = {
     "latency": Detail.STATES,
     **dict.fromkeys(("map", "replay"), Detail.SCHEDULE),
-    **dict.fromkeys(("diagnose", "explain"), Detail.STACKS),
+    **dict.fromkeys(("diagnose", "explain", "locks", "realtime", "spans"), Detail.STACKS),
     **dict.fromkeys(("info", "report"), Detail.SAMPLES),
     **dict.fromkeys(("branches", "events", "mem"), Detail.RECORDS),
 }
@@ -38,6 +38,7 @@ def load_options(arguments: Namespace, detail: Detail) -> LoadOptions:
         if is_known_ahead
         else None,
         max_memory=arguments.max_memory,
+        spans=tuple(arguments.span),
         stops_after_range=arguments.command not in _READ_TO_THE_END,
     )
 

@@ -1,10 +1,12 @@
 """The values of options. Each raises `ValueError` with a message for the user."""
 
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from perf_tui.families.custom import SpanRule
 from perf_tui.present.units import parse_duration, parse_size
 
 
@@ -63,6 +65,21 @@ def time_range(text: str) -> TimeRange:
     if found.start is not None and found.end is not None and found.end < found.start:
         raise ValueError("the range ends before it starts")
     return found
+
+
+def among(*choices: str) -> Callable[[str], tuple[str, ...]]:
+    def chosen(text: str) -> tuple[str, ...]:
+        if unknown := [word for word in words(text) if word not in choices]:
+            raise ValueError(f"{unknown[0]!r} is not one of {', '.join(choices)}")
+        return words(text)
+
+    return chosen
+
+
+def span_rule(text: str) -> SpanRule:
+    if not (match := re.fullmatch(r"([^=]+)=([^,]+),([^,]+)(?:,([\w|]+))?", text)):
+        raise ValueError(f"{text!r} is not NAME=BEGIN,END or NAME=BEGIN,END,KEY")
+    return SpanRule(*(part.strip() for part in match.groups("")))
 
 
 def folder(text: str) -> Path:

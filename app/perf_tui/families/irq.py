@@ -1,43 +1,41 @@
-"""Interrupt handlers and softirqs: the time that they take from each CPU."""
+"""Interrupt handlers, softirqs, and the work items to which they put off the rest."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Iterator
 
-from perf_parsers.model.info import TraceInfo
+from perf_tui.families.rules import Events, Namer, Recorded, Rule, pair
+from perf_tui.index.series import Scope, Series
 
-if TYPE_CHECKING:
-    from perf_tui.index.snapshot import Snapshot
-    from perf_tui.index.spans import Spans
+HANDLER = Series("irq", Scope.CPU)
+VECTOR = Series("vector", Scope.CPU)  # on x86, an interrupt that no device raises, as the timer's
+SOFTIRQ = Series("softirq", Scope.CPU)
+WORK = Series("work")
+HARD = (HANDLER, VECTOR)
 
-EVENTS = ("irq:irq_handler_entry", "irq:irq_handler_exit", "irq:softirq_entry", "irq:softirq_exit")
-_VECTORS = "irq_vectors:"  # x86 has a pair for each interrupt that no device raises, as the timer's
+_VECTORS = ("local_timer", "reschedule", "call_function", "call_function_single")
+_SOFTIRQS = (
+    *("HI", "TIMER", "NET_TX", "NET_RX", "BLOCK"),
+    *("IRQ_POLL", "TASKLET", "SCHED", "HRTIMER", "RCU"),
+)
+_WORK_EVENTS = ("workqueue:workqueue_execute_start", "workqueue:workqueue_execute_end")
+
+RECORDED = [
+    Recorded(f"{name}_{side}")
+    for name in ("irq:irq_handler", "irq:softirq", *(f"irq_vectors:{n}" for n in _VECTORS))
+    for side in ("entry", "exit")
+] + list(map(Recorded, _WORK_EVENTS))
+
+NAMERS: dict[Series, Namer] = {
+    HANDLER: lambda label, names: names.text(label),
+    VECTOR: lambda label, names: names.tracepoint(label).partition(":")[2].removesuffix("_entry"),
+    SOFTIRQ: lambda label, _: _SOFTIRQS[label] if 0 <= label < len(_SOFTIRQS) else str(label),
+    WORK: lambda label, names: names.kernel_function(label),
+}
 
 
-def wanted_fields(tracepoint: str) -> tuple[str, ...] | None:
-    is_vector = tracepoint.startswith(_VECTORS) and tracepoint.endswith(("_entry", "_exit"))
-    return () if is_vector or tracepoint in EVENTS else None
-
-
-def is_recorded(recording: TraceInfo) -> bool:
-    return any(_pairs(recording).values())
-
-
-def spans(snapshot: "Snapshot", first: int, last: int) -> dict[str, "Spans"]:
-    """By kind. A handler counts only where its entry and its exit were both recorded."""
-    from perf_tui.index.spans import pair_on_cpus  # a load begins without numpy
-
-    pairs = _pairs(snapshot.recording)
-    return {kind: pair_on_cpus(snapshot, first, last, own) for kind, own in pairs.items()}
-
-
-def _pairs(recording: TraceInfo) -> dict[str, list[tuple[int, int]]]:
-    """By kind, the events that begin and end each of its spans."""
-    found: dict[str, list[tuple[int, int]]] = {"irq": [], "softirq": []}
-    if any(name.startswith("irq") for name in recording.can.thinned):
-        return found
-    for name in {event.tracepoint for event in recording.events}:
-        if name.endswith("_entry") and wanted_fields(name) is not None:
-            begin = recording.tracepoint(name)
-            end = recording.tracepoint(name.removesuffix("entry") + "exit")
-            if begin is not None and end is not None:
-                found["softirq" if name == "irq:softirq_entry" else "irq"].append((begin, end))
-    return found
+def rules(events: Events) -> Iterator[Rule]:
+    yield from pair(events, HANDLER, "irq:irq_handler_entry", "irq:irq_handler_exit", "irq", "name")
+    yield from pair(events, SOFTIRQ, "irq:softirq_entry", "irq:softirq_exit", "vec", "vec")
+    yield from pair(events, WORK, *_WORK_EVENTS, "work", "function")
+    for name, number in events.items():
+        if name.startswith("irq_vectors:") and name.endswith("_entry"):
+            yield from pair(events, VECTOR, name, f"{name[:-5]}exit", number, number)

@@ -2,6 +2,7 @@
 
 import copy
 from bisect import bisect_left
+from collections.abc import Sequence
 from operator import attrgetter
 from typing import NamedTuple, Self
 
@@ -15,6 +16,8 @@ from perf_parsers.native.rows import Numbers, Rows
 from perf_tui.index.lives import Lives, Settled
 from perf_tui.index.machine import Machine, first_switch_time
 from perf_tui.index.numbering import Numbering
+from perf_tui.index.pairing import Pairer
+from perf_tui.index.series import Series
 
 BATCH_EVENTS = 100_000
 EVENTS_PER_OPEN_THREAD = 24
@@ -26,11 +29,16 @@ _TABLES = {
     | {name: name for name in ("time", "cpu", "priority_in", "priority_out")},
     "moves": {"time": "time", "thread": "tid", "origin": "other", "cpu": "cpu"},
     "remarks": {"time": "time", "thread": "tid", "remark": "remark", "host": "other"},
-    "readings": {"thread": "tid", "event": "other", "field": "remark"}
-    | {name: name for name in ("time", "cpu", "value")},
-    "samples": {"tid": "sampled_tid", "cpu": "sampled_cpu", "period": "value"}
+    "samples": {"tid": "sampled_tid", "cpu": "sampled_cpu", "period": "value", "subject": "tid"}
     | {name: name for name in ("time", "event", "stack", "flags", "address")},
 }
+_POINT_COLUMNS = {"thread": "tid", "series": "remark", "key": "value", "amount": "other"} | {
+    name: name for name in ("time", "cpu", "label", "stack")
+}
+_SPAN_COLUMNS = (
+    *("start", "length", "queued", "series", "key", "label"),
+    *("amount", "result", "thread", "cpu", "stack"),
+)
 _INTERVAL_COLUMNS = ("start", "length", "state", "edge", "cpu", "end_cpu")
 _CAUSE_COLUMNS = ("peer", "stack")
 
@@ -77,15 +85,16 @@ class IndexBuilder:
     def __init__(
         self,
         allocate: Allocate,
+        series: Sequence[Series],
         window: int | None = None,
         time_range: tuple[int, int] | None = None,
         with_causes: bool = True,
     ) -> None:
         """A `window` keeps only so many of the latest nanoseconds, a `time_range` only itself.
 
-        The causes are who woke whom, and who held each CPU.
+        The causes are who woke whom, and who held each CPU. `series` grows as events are described.
         """
-        self.window = window
+        self.series, self.window = series, window
         self.range = time_range or (0, MAX_TIME)
         self.sealed: list[Sealed] = []
         self.gaps: list[Gap] = []
@@ -99,6 +108,7 @@ class IndexBuilder:
         self.machine = Machine(
             self.numbering.threads, Lives(allocate, Settled(allocate), with_causes), with_causes
         )
+        self.pairer = Pairer(allocate)
         self._with_causes = with_causes
         self._allocate = allocate
         self._by_thread = Numbers(allocate)
@@ -108,7 +118,7 @@ class IndexBuilder:
         """A copy, for events that may not be final. Call its `rewind` before this one goes on."""
         twin = copy.copy(self)
         twin.sealed, twin.gaps, twin.notes = list(self.sealed), list(self.gaps), self.notes.copy()
-        twin.numbering = self.numbering.fork()
+        twin.numbering, twin.pairer = self.numbering.fork(), self.pairer.fork(in_memory)
         lives = Lives(in_memory, self.machine.lives.settled, self._with_causes)
         lives.replace(self.machine.lives.columns())
         lives.has_been_told = self.machine.lives.has_been_told
@@ -133,10 +143,14 @@ class IndexBuilder:
         holders, is_past_range = self._begin_segment(begin, info)
         self._attach(batch, info)
         self.machine.fold(batch, self.numbering.silent_ends)
+        if self.machine.readings.count:
+            self.pairer.learn(self.series)
+            self.pairer.pair(batch, self.machine.readings)
 
         first, last = self.range
         if self.latest >= first - RANGE_MARGIN_NS:
             self._seal(begin, self.latest, holders, None if is_past_range else batch)
+        self.pairer.keep_open(self.numbering.threads, begin)
         lives = self.machine.lives
         # Each segment lists its threads, and each snapshot copies the open ones.
         self.batch_size = max(BATCH_EVENTS, EVENTS_PER_OPEN_THREAD * lives.open_count())
@@ -181,6 +195,11 @@ class IndexBuilder:
         for name, columns in _TABLES.items():
             if batch and (rows := getattr(self.machine, name)).count:
                 tables[name] = self._pack(batch, columns, rows)
+        pairer = self.pairer
+        if batch and pairer.points.count:
+            tables["readings"] = self._pack(batch, _POINT_COLUMNS, pairer.points)
+        if batch and pairer.ended.count:
+            tables["spans"] = self._pack(pairer.begun, {n: n for n in _SPAN_COLUMNS}, pairer.ended)
         self.sealed.append(Sealed(begin, end, threads.view(), bounds.view(), holders, tables))
 
     def _pack(self, source: Rows, columns: dict[str, str], rows: Numbers) -> dict[str, Packed]:

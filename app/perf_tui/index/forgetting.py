@@ -14,8 +14,10 @@ from perf_tui.index.task_tables import FORGOTTEN, KERNEL_SPACE, NO_NAME, NO_PARE
 def stacks_in_use(builder: IndexBuilder) -> Column:
     lives = arrays_of(builder.machine.lives)
     parts = [lives["stack"], lives["waker_stack"], lives["told_stack"]]
+    parts.append(arrays_of(builder.pairer.begun)["stack"])
     for segment in _segments(builder):
-        parts += [np.unique(segment.intervals.stack), np.unique(segment.samples.stack)]
+        tables = (segment.intervals, segment.samples, segment.readings, segment.spans)
+        parts += [np.unique(table.stack) for table in tables]
     return np.setdiff1d(np.concatenate(parts), NO_STACK)
 
 
@@ -57,15 +59,17 @@ def _are_mentioned(builder: IndexBuilder, is_dead: Column) -> Column:
     found, lives = np.zeros(len(is_dead) + 2, bool), arrays_of(builder.machine.lives)
     found[lives["peer"][~is_dead]] = found[lives["waker"][~is_dead]] = True
     found[np.array(builder.machine.holders(), int).clip(0)] = True
+    found[arrays_of(builder.pairer.begun)["thread"]] = True
     for each in _segments(builder):
         owners = (
             each.threads,
             each.holders,
             each.intervals.peer,
             each.samples.tid,
+            each.samples.subject,
             each.remarks.host,
         )
-        tables = (each.handovers, each.moves, each.remarks, each.readings)
+        tables = (each.handovers, each.moves, each.remarks, each.readings, each.spans)
         for threads in (*owners, *(table.thread for table in tables)):
             found[threads] = True
     return found[:-2]

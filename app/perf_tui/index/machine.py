@@ -45,7 +45,7 @@ class Machine:
         self.handovers = Numbers()  # `other` takes `cpu`
         self.moves = Numbers()
         self.remarks = Numbers()
-        self.readings = Numbers()
+        self.readings = Numbers()  # for `pairing`
         self.samples = Numbers()
         self._with_causes = with_causes
         self._traced_edges = zeros("b", Remark.COUNT)

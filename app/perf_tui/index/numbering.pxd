@@ -14,6 +14,7 @@ cdef class Numbering:
     cdef bint _has_whole_switches, _exit_ends_thread, _switches_are_global
     cpdef number(self, EventBatch batch, can, bint in_pid_namespace)
     cdef inline int _switch(self, EventBatch batch, long row) except -1 nogil
+    cdef inline int _vote(self, long thread, long priority) except -1 nogil
     cdef inline long _switching(self, long time, long global_tid) except -9 nogil
     cdef int _other(self, EventBatch batch, long row) except -1 nogil
     cdef inline long _find(self, long tid, long is_global) except -9 nogil

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from perf_parsers.limits import MAX_TID, MAX_TIME
 from perf_parsers.model.batch import EventBatch
 from perf_parsers.model.capabilities import Capabilities, Source
-from perf_parsers.model.events import NO_SAMPLE, Kind, Remark
+from perf_parsers.model.events import NO_PRIORITY, NO_SAMPLE, Kind, Remark
 from perf_parsers.native import LOW_HALF, Allocate
 from perf_parsers.native.rows import Numbers
 from perf_tui.index.states import IDLE
@@ -93,8 +93,18 @@ class Numbering:
         time = batch.time[row]
         leaving = self._switching(time, batch.tid[row])
         batch.tid[row], batch.other[row] = leaving, self._switching(time, batch.other[row])
+        if leaving > IDLE:
+            self._vote(leaving, batch.priority_out[row])
+        if batch.other[row] > IDLE and not self.threads.votes[batch.other[row]]:
+            self.threads.priority[batch.other[row]] = batch.priority_in[row]
         if self._has_whole_switches and batch.remark[row] == Remark.DIES and leaving > IDLE:
             self.threads.ended[leaving] = time
+
+    def _vote(self, thread: int, priority: int) -> None:
+        """Boyer and Moore's majority, as neither a boost nor a reset at exit is its priority."""
+        if not self.threads.votes[thread]:
+            self.threads.priority[thread] = priority
+        self.threads.votes[thread] += 1 if self.threads.priority[thread] == priority else -1
 
     def _switching(self, time: int, global_tid: int) -> int:
         """A dead thread's tid that switches again has gone to a task that was born unseen."""
@@ -160,6 +170,7 @@ class Numbering:
         self.threads.space[thread], self.threads.cgroup[thread] = NO_SPACE, 0
         self.threads.exited[thread] = self.threads.ended[thread] = MAX_TIME
         self.threads.is_traced[thread], self.threads.unstarted_child[thread] = False, 0
+        self.threads.priority[thread], self.threads.votes[thread] = NO_PRIORITY, 0
         self._new_context(time, thread)
         self.by_key.set(key, thread)
         return thread

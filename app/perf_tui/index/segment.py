@@ -48,14 +48,36 @@ class Moves(Table):
 
 
 class Readings(Table):
-    """The fields that families want of their tracepoints, a row for each."""
+    """Those that stand alone. Their series' family knows what their values mean."""
 
     time: Column = column("i8")
     cpu: Column = column("i2")
     thread: Column = column("i4")
-    event: Column = column("i2")
-    field: Column = column("u1")  # a place among the wanted ones
-    value: Column = column("i8")
+    series: Column = column("u1")
+    key: Column = column("i8")
+    label: Column = column("i8")
+    amount: Column = column("i4")
+    stack: Column = column("i4", NO_STACK)
+
+
+class Spans(Table):
+    """In the order in which they ended. Their values are those of the reading that began them."""
+
+    start: Column = column("i8")
+    length: Column = column("i8")
+    queued: Column = column("i8", -1)  # the part of it before it was served, or -1
+    series: Column = column("u1")
+    key: Column = column("i8")
+    label: Column = column("i8")
+    amount: Column = column("i4")
+    result: Column = column("i4")  # the amount of its end
+    thread: Column = column("i4", NO_TASK)
+    cpu: Column = column("i2", -1)
+    stack: Column = column("i4", NO_STACK)
+
+    @property
+    def end(self) -> Column:
+        return self.start + self.length
 
 
 class Remarks(Table):
@@ -103,6 +125,11 @@ class Segment:
     @property
     def readings(self) -> Readings:
         return Readings.stored(self.sealed.tables.get("readings", {}))
+
+    @property
+    def spans(self) -> Spans:
+        """Those that ended here."""
+        return Spans.stored(self.sealed.tables.get("spans", {}))
 
     @property
     def samples(self) -> Samples:

@@ -17,6 +17,7 @@ from perf_parsers.model.info import TraceInfo
 from perf_parsers.model.stacks import Stacks
 from perf_tui.index.memos import Memos
 from perf_tui.index.segment import Segment
+from perf_tui.index.series import Series
 from perf_tui.index.store import Store
 from perf_tui.index.tasks import Tasks, Thread
 from perf_tui.index.timed_lookup import TimedLookup
@@ -36,6 +37,8 @@ class Snapshot:
     end: int
     is_trimmed: bool  # so its segments reach beyond `start` and `end`
     stopped_after_range: bool  # so the recording goes on, and what is open may end in it
+    series: tuple[Series, ...]  # of its readings and spans
+    unpaired: list[int]  # by series: the readings that found no other end
     stacks: Stacks
     details: Details
     store: Store
@@ -62,6 +65,11 @@ class Snapshot:
         return self.tasks.columns["pid"].astype(np.int64)
 
     @cached_property
+    def priorities(self) -> Column:
+        """What each thread had at most of its switches. See `priorities`."""
+        return self.tasks.columns["priority"].astype(np.int64)
+
+    @cached_property
     def is_traced(self) -> Column:
         """By thread. Tracepoints also name tasks whose own switches are not recorded."""
         if self.can.whole_cpus:
@@ -72,6 +80,10 @@ class Snapshot:
         if name not in self._memos:
             self._memos[name] = compute()
         return cast(_Value, self._memos[name])
+
+    def series_numbers(self, *wanted: Series) -> list[int]:
+        """Of those that were recorded."""
+        return [number for number, series in enumerate(self.series) if series in wanted]
 
     def cgroup_of(self, thread: int) -> str | None:
         cgroup = self.threads[thread].cgroup

@@ -77,6 +77,8 @@ class Snapshots:
             end=end,
             is_trimmed=bool(builder.window) or builder.range != (0, MAX_TIME),
             stopped_after_range=False,
+            series=tuple(builder.series),
+            unpaired=memoryview(twin.pairer.unpaired).tolist(),
             stacks=stacks,
             details=details,
             store=self._store,

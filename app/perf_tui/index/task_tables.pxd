@@ -4,8 +4,8 @@ from perf_parsers.native.rows cimport Numbers, Rows
 @cython.final
 cdef class Threads(Rows):
     cdef public int[::1] tid, pid, parent_pid, name, space, context, unstarted_child
-    cdef public long[::1] cgroup, exited, ended
-    cdef public signed char[::1] is_named_by_record, is_traced
+    cdef public long[::1] cgroup, exited, ended, votes
+    cdef public signed char[::1] is_named_by_record, is_traced, priority
 
 @cython.final
 cdef class Contexts(Rows):

@@ -28,6 +28,8 @@ class Threads(Rows):
         self.exited = zeros("q")  # the time of its EXIT record
         self.ended = zeros("q")  # and that of its last moment
         self.is_traced = zeros("b")  # known to be, in a recording of some tasks
+        self.priority = zeros("b")  # at most of its switches, less PRIORITY_BASE
+        self.votes = zeros("q")  # for that priority, less those against
         self.unstarted_child = zeros("i")  # one that it has forked and not yet woken, or 0
 
 

@@ -89,6 +89,10 @@ class Tasks:
         pairs = zip(*self._lists(self.columns, "tid", "parent_pid"), strict=True)
         return {pid: parent for pid, parent in pairs if parent != NO_PARENT}
 
+    def text(self, number: int) -> str:
+        """That a reading has in place of a text field."""
+        return self._names[number] or "" if 0 <= number < len(self._names) else ""
+
     def names_of(self, threads: Column) -> list[str]:
         """Each one's `Thread.name`, without the work of making them all."""
         names = map(self._names.__getitem__, self.columns["name"][threads].tolist())

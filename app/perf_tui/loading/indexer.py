@@ -23,7 +23,11 @@ class Indexer:
     def __init__(self, pipeline: Pipeline, options: LoadOptions) -> None:
         self._pipeline = pipeline
         self._builder = IndexBuilder(
-            pipeline.store.allocate, options.window, options.time_range, options.detail.has_causes
+            pipeline.store.allocate,
+            pipeline.wishlist.series,
+            options.window,
+            options.time_range,
+            options.detail.has_causes,
         )
         self._stops_after_range = options.stops_after_range
         self._has_stopped = False

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from perf_parsers.model.events import Sampling
 from perf_parsers.native.hash_table import IS_COMPILED
+from perf_tui.families.custom import SpanRule
 
 if TYPE_CHECKING:
     from perf_tui.index.snapshot import Snapshot
@@ -23,7 +24,7 @@ class Detail(Enum):
 
     STATES = "enough for the latency table"
     SCHEDULE = "also who woke whom, and who held each CPU"
-    STACKS = "also samples and their stacks, but few of the scheduler's that have none"
+    STACKS = "also spans, samples and their stacks, but few stackless samples of tracepoints"
     SAMPLES = "also those"
     RECORDS = "also where each raw record lies; pipes and zstd are spooled to a temporary file"
 
@@ -61,6 +62,7 @@ class LoadOptions(NamedTuple):
     window: int | None = None
     time_range: tuple[int, int] | None = None
     max_memory: int | None = None
+    spans: tuple[SpanRule, ...] = ()  # the user's own
     chunk_bytes: int = 4 << 20
     stops_after_range: bool = True  # once nothing later can change the figures of `time_range`
 

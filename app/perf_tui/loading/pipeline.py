@@ -10,7 +10,7 @@ from perf_parsers.model.info import TraceInfo
 from perf_parsers.perf.header import Header
 from perf_parsers.perf.reader import Reader, ReadOptions
 from perf_parsers.perf.stream import Block
-from perf_tui.families import wanted_fields
+from perf_tui.families import Wishlist
 from perf_tui.index.store import Store
 from perf_tui.loading.options import LoadOptions
 from perf_tui.loading.raw_store import RawStore
@@ -32,11 +32,12 @@ class Sink(Protocol):
 class Pipeline:
     def __init__(self, header: Header, options: LoadOptions, trusts_rounds: bool) -> None:
         self.store = Store(options.max_memory, forgets=options.window is not None)
+        self.wishlist = Wishlist(options.spans)
         self.reader = Reader(
             header,
             ReadOptions(
                 sampling=options.detail.sampling,
-                wanted_fields=wanted_fields,
+                wishing=self.wishlist.wishes,
                 keep_block=self._keep_block,
                 formats=options.formats,
                 switch_bit=options.switch_bit,

@@ -1,6 +1,5 @@
 """A cause and its culprit as a clause: "it waited for store, which was busy in compact"."""
 
-import re
 from dataclasses import dataclass
 from enum import Enum
 from itertools import takewhile
@@ -9,10 +8,11 @@ from perf_parsers.model.events import INTERRUPT
 from perf_tui.analysis.diagnosis.blame import Blame, Cause
 from perf_tui.analysis.diagnosis.meanings import LOCKS, Role, Source
 from perf_tui.analysis.diagnosis.queueing import Delay, Holder, Obstacle
-from perf_tui.analysis.diagnosis.work import Place, is_own_code
+from perf_tui.analysis.diagnosis.work import MERE_WAIT, Place, is_own_code
 from perf_tui.analysis.explain.critical_path import Hop, Path
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.index.states import IDLE, State
+from perf_tui.present.resources import handlers_text, resources_text
 from perf_tui.present.text import listed, plural, short_symbol, shown_name
 from perf_tui.present.threads import (
     identity,
@@ -29,8 +29,6 @@ _SOLE_HOLDER_PERCENT = 90
 _LONGEST_WAKE_NS = 2_000_000  # even the deepest idle states are left sooner
 _BRIEF_NAME_CELLS = 40
 _MOST_LINKS, _MOST_BRIEF_LINKS = 6, 3
-# Such a function says that the thread waited, and only its caller says what for.
-_MERE_WAIT = re.compile(r"sleep|pause|(^|_)nap|wait|park|delay", re.IGNORECASE)
 INTERRUPTS = {
     Source.TIMER: "a timer",
     Source.DISK: "a disk interrupt",
@@ -101,7 +99,7 @@ class Wording:
             case Cause.STOPPED:
                 return self._stopped(blame)
             case Cause.INTERRUPTS:
-                return "lost its CPU to interrupt handlers"
+                return f"lost its CPU to interrupt handlers{handlers_text(blame)}"
             case Cause.PAUSED if not blame.delay or blame.work:
                 return (
                     "stood still with its CPU, which took no clock samples: "
@@ -127,12 +125,15 @@ class Wording:
         """As in " in fsync from commit"."""
         if not hop.site.call:
             return self.code(place)
-        return f" in {hop.site.call}{self.code(place, 'from') if place.function else ''}"
+        subject = f" on {shown_name(hop.subject)}" if hop.subject and not self.is_brief else ""
+        return f" in {hop.site.call}{subject}{self.code(place, 'from') if place.function else ''}"
 
     def wait(self, hop: Hop, place: Place) -> str:
         """Where a thread waited for another, as in " on a lock in cache_get"."""
         if hop.site.role in LOCKS:
             is_futex = hop.site.call in ("futex", "")
+            if hop.subject:
+                return f" on {shown_name(hop.subject)}{self.code(place)}"
             return f" on a lock{self.code(place) if is_futex else self.call(hop, place)}"
         full = {"pipe": " on a full pipe", "network": " on a full socket"}.get(hop.site.reason, "")
         return (
@@ -157,10 +158,10 @@ class Wording:
 
     def _asleep(self, blame: Blame) -> str:
         hop, code = blame.hop, self.code(blame.place) if blame.place.function else ""
-        if (function := blame.place.function) and _MERE_WAIT.search(function.name):
+        if (function := blame.place.function) and MERE_WAIT.search(function.name):
             outer = blame.place.stack[list(blame.place.stack).index(function) + 1 :]
             callers = [frame for frame in outer if is_own_code(frame) and frame.is_named]
-            wrappers = list(takewhile(lambda frame: _MERE_WAIT.search(frame.name), callers))
+            wrappers = list(takewhile(lambda frame: MERE_WAIT.search(frame.name), callers))
             if caller := next(iter(wrappers[1:][-1:] or callers[len(wrappers) :]), None):
                 code += f", called from {self.function(caller)}"
         if hop.timeouts > 1:
@@ -171,7 +172,8 @@ class Wording:
         if hop.source is Source.TIMER:
             return f"waited{times} for a timeout{self.call(hop, blame.place)}"
         if hop.source in (Source.NETWORK, Source.LOOPBACK):
-            return f"waited{times} for the network{code}"
+            socket = f" on {shown_name(hop.subject)}" if hop.subject and not self.is_brief else ""
+            return f"waited{times} for the network{socket}{code}"
         if hop.waker != INTERRUPT and (hop.waker or 0) > IDLE:
             helper = thread_name(self.snapshot, hop.waker or 0)
             return f"waited{times}{code} for a device, by way of {helper}"
@@ -243,6 +245,9 @@ class Wording:
             Obstacle.REAL_TIME_LIMIT: "; that code cannot be preempted, or else the real-time "
             "limit (sched_rt_runtime_us) was reached",
         }
+        if delay.held_off_by:
+            name = self.function(delay.held_off_by)
+            return f"{self._holders(delay)}; the kernel could not be preempted in {name}"
         if self._is_in_root(delay):
             doubts[Obstacle.QUOTA] = ""
         return self._holders(delay) + (doubts[delay.or_else] if delay.or_else else "")
@@ -340,10 +345,9 @@ def _is_same_line(before: Hop, hop: Hop) -> bool:
     return bool(hop.site.callers) and hop.site.callers[:3] == before.site.callers[:3]
 
 
-def priorities_text(blame: Blame) -> str:
-    """A sentence of its own, or nothing."""
+def remarks_text(snapshot: Snapshot, blame: Blame, is_brief: bool = False) -> str:
+    """Sentences of their own, or nothing."""
+    text = "" if is_brief else resources_text(snapshot, blame)
     if blame.inverted_by:
-        return " This is a priority inversion."
-    if blame.boosted_by:
-        return " Priority inheritance boosted the lock's holder."
-    return ""
+        return f"{text} This is a priority inversion."
+    return text + " Priority inheritance boosted the lock's holder." * bool(blame.boosted_by)

@@ -1,19 +1,20 @@
-"""An event's details on one line, and many events as lines of a table."""
+"""Many events as lines of a table."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache, partial
 from itertools import groupby
+from os.path import commonprefix
 
 import numpy as np
 
-from perf_parsers.columns import Column
 from perf_parsers.interning import group_rows
 from perf_parsers.model.details import FieldGroup, Label
 from perf_parsers.model.events import Flag
-from perf_tui.analysis.events.listing import EventPage, EventRow
-from perf_tui.index.snapshot import Snapshot
+from perf_tui.analysis.events.listing import EventPage
+from perf_tui.analysis.explain.code import Code
 from perf_tui.present.cells import labelled, moment_parts, moments, rounded, texts, worded
-from perf_tui.present.text import fit, safe, shown_name
+from perf_tui.present.event_fields import field_pieces
+from perf_tui.present.text import cut, fit, safe, shown_name, width
 from perf_tui.present.units import DASH, duration
 
 # Each column after the time has its heading, its width, and whether it is aligned right.
@@ -24,27 +25,38 @@ _COLUMNS = (
 _LEAST_TIME_WIDTH = 15
 _NO_SWITCH = -2
 _FEW = 32
+_TELLING_CELLS = 4
 
 
-def _layout(fields: Mapping[str, object]) -> list[tuple[str, str]]:
-    """The fields that are shown, each with the text before it."""
-    if {"prev_comm", "prev_state", "next_comm", "next_pid", "next_prio"} <= fields.keys():
-        # Who leaves is in the row already.
-        return [
-            ("", "prev_state"),
-            (" → ", "next_comm"),
-            (" (", "next_pid"),
-            (") prio=", "next_prio"),
-        ]
-    return [(f"{' ' * (place > 0)}{name}=", name) for place, name in enumerate(fields)]
+def distinct_names(names: Sequence[str], cells: int) -> dict[str, str]:
+    """Events' names within so many cells, none without the part that tells it from its twin."""
+    own = {name: safe(name.partition("/")[0] or name) for name in names}
+    bare = {name: text.partition(":")[2] or text for name, text in own.items()}
+    bare = {n: text if [*bare.values()].count(text) == 1 else safe(n) for n, text in bare.items()}
+    return {name: _cut_apart(text, bare.values(), cells) for name, text in bare.items()}
 
 
-def fields_text(row: EventRow) -> str:
-    return safe("".join(f"{before}{row.fields[name]}" for before, name in _layout(row.fields)))
+def _cut_apart(text: str, every: Iterable[str], cells: int) -> str:
+    if width(text) <= cells:
+        return text
+    shared = max((len(commonprefix([text, other])) for other in every if other != text), default=0)
+    if shared < cells - _TELLING_CELLS:
+        return cut(text, cells)
+    head = cells // 3
+    first = min(shared - _TELLING_CELLS, len(text) - (cells - head - 1))
+    return cut(f"{text[:head]}…{text[max(first, head) :]}", cells)
 
 
 class EventTable:
-    def __init__(self, snapshot: Snapshot, wall_clock_offset: int | None) -> None:
+    def __init__(self, code: Code, wall_clock_offset: int | None) -> None:
+        self._code, snapshot = code, code.snapshot
+        longest = max(
+            (width(safe(e.name)) for e in snapshot.recording.events if e.samples), default=0
+        )
+        self._columns = [
+            (heading, max(cells, longest * (heading == "Event")), is_right)
+            for heading, cells, is_right in _COLUMNS
+        ]
         self._tids = np.append(snapshot.tids, [-1, -1])  # for the negative thread numbers
         self._offset = wall_clock_offset
         last = moments(np.array([snapshot.recording.last_time or 0]), wall_clock_offset)[0]
@@ -52,7 +64,7 @@ class EventTable:
 
     def heading(self) -> str:
         return "  ".join(
-            ["Time".rjust(self._time_width), *(fit(*each) for each in _COLUMNS), "Fields"]
+            ["Time".rjust(self._time_width), *(fit(*each) for each in self._columns), "Fields"]
         )
 
     def text(self, page: EventPage) -> str:
@@ -61,7 +73,7 @@ class EventTable:
         times = np.where(samples.flags & Flag.UNTIMED, -1, samples.time)
         *most, last = moment_parts(times, self._offset, self._time_width)
         columns = [_joined(most), last, *self._cells(page)]
-        fields = [_field_pieces(group) for group in page.groups]
+        fields = [_field_pieces(self._code, group) for group in page.groups]
         pieces = np.empty((len(samples), len(columns) + max(map(len, fields)) + 1), object)
         for place, label in enumerate(columns):
             pieces[:, place] = texts(label)
@@ -87,8 +99,8 @@ class EventTable:
             *(worded(rounded(each), _length) for each in lengths),
         ]
         fitted = [
-            worded(label, partial(_cell, width, is_right))
-            for label, (_, width, is_right) in zip(cells, _COLUMNS, strict=True)
+            worded(label, partial(_cell, room, is_right))
+            for label, (_, room, is_right) in zip(cells, self._columns, strict=True)
         ]
         yield _joined(fitted[:-3])
         yield from fitted[-3:-1]
@@ -100,8 +112,8 @@ def _length(nanoseconds: int) -> str:
 
 
 @lru_cache(maxsize=1 << 15)
-def _cell(width: int, is_right: bool, text: str) -> str:
-    return f"  {fit(text, width, is_right)}"
+def _cell(cells: int, is_right: bool, text: str) -> str:
+    return f"  {fit(text, cells, is_right)}"
 
 
 def _joined(labels: list[Label]) -> Label:
@@ -110,14 +122,7 @@ def _joined(labels: list[Label]) -> Label:
     return Label(list(map("".join, zip(*parts, strict=True))), places)
 
 
-def _field_pieces(group: FieldGroup) -> list[Label]:
+def _field_pieces(code: Code, group: FieldGroup) -> list[Label]:
     """Fields that have few values become one piece with their neighbours."""
-
-    def piece(before: str, values: Column | Label) -> Label:
-        if isinstance(values, Label):
-            return worded(values, lambda value: safe(f"{before}{value}"))
-        return worded(worded(labelled(values), str), safe(before).__add__)
-
-    labels = [piece(before, group.fields[name]) for before, name in _layout(group.fields)]
-    runs = groupby(labels, key=lambda label: len(label.values) <= _FEW)
+    runs = groupby(field_pieces(code, group), key=lambda label: len(label.values) <= _FEW)
     return [each for is_few, run in runs for each in ([_joined(list(run))] if is_few else run)]

@@ -10,8 +10,9 @@ from perf_tui.analysis.explain.explanation import Evidence
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.index.states import IDLE, State
 from perf_tui.present.blame import INTERRUPTS, NOTABLE_PERCENT
+from perf_tui.present.resources import missing_evidence
 from perf_tui.present.sheet import Sheet
-from perf_tui.present.text import listed, short_symbol
+from perf_tui.present.text import listed, short_symbol, shown_name
 from perf_tui.present.threads import priority_text, thread_name, unique_name
 from perf_tui.present.units import DASH, duration, percent
 
@@ -46,6 +47,7 @@ def _hop_text(snapshot: Snapshot, evidence: Evidence, hop: Hop) -> str:
     if hop.site.call and (caller := next(filter(is_telling, hop.site.callers), None)):
         place = f"{hop.site.call} in {short_symbol(caller.name, _NAME_CELLS)}"
     parts = ["" if hop.site.role in STOPS else place]
+    parts.append(f"on {shown_name(hop.subject)}" * bool(hop.subject))
     if hop.is_before_first and hop.interval.is_asleep:
         parts = ["not yet seen"]
     if hop.sleeps > 1:
@@ -118,6 +120,7 @@ def holder_sheet(snapshot: Snapshot, evidence: Evidence) -> Sheet:
 def evidence_notes(snapshot: Snapshot, evidence: Evidence) -> list[str]:
     notes, path = _delay_notes(snapshot, evidence), evidence.path
     sleeps = [hop for hop in path.hops if hop.interval.is_asleep]
+    notes += missing_evidence(snapshot, evidence.blame) if evidence.blame else []
     if path.note and sleeps:
         notes.append(f"The path is incomplete: {path.note}.")
     if any(hop.source is Source.LIKELY_LOOPBACK for hop in shown_hops(evidence)):

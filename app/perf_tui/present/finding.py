@@ -8,12 +8,15 @@ from perf_tui.analysis.diagnosis.findings import Diagnosis, Finding
 from perf_tui.analysis.diagnosis.meanings import LOCKS, Role, Source
 from perf_tui.analysis.diagnosis.queueing import Obstacle
 from perf_tui.analysis.diagnosis.suspects import Kind
+from perf_tui.analysis.locks.table import Lock
 from perf_tui.analysis.sched.latency import LatencyTable
 from perf_tui.analysis.selection import Selection
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.index.states import State
-from perf_tui.present.blame import Brevity, Wording, links, priorities_text
-from perf_tui.present.text import plural, short_symbol
+from perf_tui.present.blame import Brevity, Wording, links, remarks_text
+from perf_tui.present.locks import held_text, holder_text, lock_text
+from perf_tui.present.resources import LEAST_USE_BYTES
+from perf_tui.present.text import listed, plural, short_symbol
 from perf_tui.present.threads import thread_name, unique_name
 from perf_tui.present.units import duration, seconds
 from perf_tui.present.verdict import Clock
@@ -34,6 +37,8 @@ _OPEN_WAIT_ADVICE = "Only the wake-up can name the culprit: record until the wai
 def finding_verdict(
     snapshot: Snapshot, finding: Finding, clock: Clock = seconds, brevity: Brevity = Brevity.FULL
 ) -> str:
+    if finding.contention:
+        return _contention_verdict(snapshot, finding, finding.contention, brevity)
     lead, blame, longest = finding.lead, finding.blame, finding.longest
     wording, count = Wording(snapshot, lead.path, brevity), len(finding.moments)
     is_brief = wording.is_brief
@@ -58,7 +63,9 @@ def finding_verdict(
     story = wording.story(blame, lead.idle_holder)
     if are_many:
         story = ("they" if own is not blame.hop else unique_name(snapshot, own.thread)) + story[2:]
-    verdict = f"{opening}: {story}.{priorities_text(blame)}"
+    verdict = f"{opening}: {story}.{remarks_text(snapshot, blame, is_brief)}"
+    if finding.deadlocked:
+        return verdict + _deadlock_text(wording, finding)
     if (
         blame.cause is Cause.UNKNOWN
         and not is_brief
@@ -68,6 +75,28 @@ def finding_verdict(
     return verdict
 
 
+def _contention_verdict(snapshot: Snapshot, finding: Finding, lock: Lock, brevity: Brevity) -> str:
+    who, others = unique_name(snapshot, finding.victims[0]), len(finding.victims) - 1
+    who += f" and {others:,} more thread{'s' * (others > 1)}" * bool(others)
+    waits = f" ({plural(len(lock.waits), 'wait')} of up to {duration(finding.longest.length)})"
+    return (
+        f"{who} spent {lock.share or 0:.0%} of {'their' if others else 'its'} time waiting for "
+        f"{lock_text(lock)}{waits * (brevity is Brevity.FULL)}: {held_text(snapshot, lock)}."
+    )
+
+
+def _deadlock_text(wording: Wording, finding: Finding) -> str:
+    others = [
+        unique_name(wording.snapshot, each.blame.hop.thread)
+        + f" waits{wording.wait(each.blame.hop, each.blame.place)}"
+        for each in finding.deadlocked
+        if each.blame.hop.thread != finding.blame.hop.thread
+    ]
+    if others and not wording.is_brief:
+        return f" This is a possible deadlock, as {listed(others)}."
+    return " This is a possible deadlock."
+
+
 def step_verdict(snapshot: Snapshot, step: Finding, clock: Clock = seconds) -> str:
     """For a step that need not be a stall."""
     suspect, name = step.longest, unique_name(snapshot, step.longest.thread)
@@ -75,7 +104,8 @@ def step_verdict(snapshot: Snapshot, step: Finding, clock: Clock = seconds) -> s
     opening = f"{name} ran for {span}"
     if suspect.usual >= 0:
         opening = f"{name} took {span} for a step that usually takes {duration(suspect.usual)}"
-    return f"{opening}: {Wording(snapshot, step.lead.path).story(step.blame)}."
+    story = Wording(snapshot, step.lead.path).story(step.blame)
+    return f"{opening}: {story}.{remarks_text(snapshot, step.blame)}"
 
 
 def victims_text(snapshot: Snapshot, finding: Finding) -> str:
@@ -96,8 +126,13 @@ def _count(finding: Finding, count: int) -> str:
     return f"{count:,}" if finding.is_counted_in_full else f"at least {count:,}"
 
 
-def culprit_text(snapshot: Snapshot, blame: Blame) -> str:
+def culprit_text(snapshot: Snapshot, finding: Finding) -> str:
     """For a table."""
+    blame = finding.blame
+    if finding.contention and finding.contention.holders:
+        return holder_text(snapshot, finding.contention.holders[0])
+    if finding.deadlocked:
+        return "a possible deadlock"
     if blame.culprit is None:
         return ""
     function = blame.place.function if blame.cause is not Cause.THROTTLED else None
@@ -107,6 +142,8 @@ def culprit_text(snapshot: Snapshot, blame: Blame) -> str:
 
 def usual_text(snapshot: Snapshot, finding: Finding) -> str:
     suspect = finding.lead.suspect
+    if finding.contention:
+        return f"The path is that of one usual wait, of {duration(suspect.length)}."
     if suspect.usual < 0:
         return ""
     what = "step" if suspect.kind in (Kind.STEP, Kind.LAST_STEP, Kind.ROUND) else "wait there"
@@ -155,6 +192,21 @@ def unexamined_hint(diagnosis: Diagnosis) -> str:
 
 def advice(snapshot: Snapshot, finding: Finding) -> str:
     blame, holder = finding.blame, finding.lead.idle_holder
+    if lock := finding.contention:
+        top = lock.holders[0] if lock.holders else None
+        code = f" in {short_symbol(top.function.name, _NAME_CELLS)}" if top and top.function else ""
+        if top and top.sleeps:
+            return f"Release the lock before the wait{code}, or split the lock."
+        return f"Hold the lock for less time{code}, take it less often, or split it."
+    if finding.deadlocked:
+        return "See what each holds (gdb: thread apply all bt), and take locks in one order."
+    if blame.disk and (users := [n for n in blame.disk.others[:1] if n.size >= LEAST_USE_BYTES]):
+        who = unique_name(snapshot, users[0].thread)
+        return f"Slow {who} down (ionice, io.max), or move one of the two to another device."
+    if blame.memory and blame.memory.is_at_limit:
+        return "Raise the cgroup's memory.max or memory.high, or use less memory in it."
+    if blame.delay and blame.delay.held_off_by:
+        return "Boot with preempt=full or a PREEMPT_RT kernel, or keep other work off that CPU."
     if holder:
         who = unique_name(snapshot, holder.thread)
         return f"Find what {who} left open, such as a transaction, and give that a timeout."

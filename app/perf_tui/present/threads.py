@@ -2,7 +2,8 @@
 
 from collections import Counter
 
-from perf_parsers.model.events import INTERRUPT, NO_TASK
+from perf_parsers.model.events import INTERRUPT, NO_TASK, PRIORITY_BASE
+from perf_tui.index.priorities import DEADLINE, NICE_0, REAL_TIME, policy_of
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.index.states import IDLE
 from perf_tui.present.text import shown_name
@@ -36,8 +37,14 @@ def with_remarks(name: str, *remarks: str) -> str:
 
 
 def priority_text(priority: int | None) -> str:
-    if priority is None:
+    if priority is None or (policy := policy_of(priority)) is None:
         return DASH
-    if priority < -100:
-        return "deadline"
-    return f"real-time {-1 - priority}" if priority < 0 else f"nice {priority - 20}"
+    if policy == DEADLINE:
+        return policy
+    return f"{policy} {-1 - priority}" if policy == REAL_TIME else f"nice {priority - NICE_0}"
+
+
+def priority_values(priority: int) -> dict[str, str | int | None]:
+    """For JSON, with the kernel's own number."""
+    policy = policy_of(priority)
+    return {"policy": policy, "priority": priority + PRIORITY_BASE if policy else None}

@@ -67,6 +67,8 @@ def selection_text(selection: Selection, snapshot: Snapshot) -> str:
         ("tid", selection.tids),
         ("comm", selection.comms),
         ("cgroup", selection.cgroups),
+        ("policy", selection.policies),
+        ("prio", selection.priorities),
         ("CPU", selection.cpus),
     ):
         parts.append(f"{word} {listed([shown_name(str(v)) for v in values], 4)}" if values else "")

@@ -9,7 +9,7 @@ from perf_tui.analysis.explain.explanation import Explanation
 from perf_tui.analysis.explain.stalls import Stall
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.index.states import State
-from perf_tui.present.blame import Wording, priorities_text
+from perf_tui.present.blame import Wording, remarks_text
 from perf_tui.present.evidence import waker_text
 from perf_tui.present.threads import unique_name
 from perf_tui.present.units import duration, seconds
@@ -57,14 +57,14 @@ def _sleep_story(wording: Wording, found: Explanation, clock: Clock) -> str:
     elif own in sites:
         story += f" ({sites[own].removeprefix(f'{State.NAMES[first.state]} ')})"
     if not is_alone:
-        return f"{story}; {wording.story(blame)}.{priorities_text(blame)}"
+        return f"{story}; {wording.story(blame)}.{remarks_text(wording.snapshot, blame)}"
     if first.is_open and len(found.absence) == 1:
         return f"{story}, and nothing has woken it."
     if own.waker == NO_TASK:
         return f"{story}; the recording does not show what woke it."
     waker = waker_text(wording.snapshot, own)
     aside = ", as a timer or a device does" * (waker == "an interrupt")
-    return f"{story}, until {waker} woke it{aside}."
+    return f"{story}, until {waker} woke it{aside}.{remarks_text(wording.snapshot, blame)}"
 
 
 def stall_kind(stall: Stall) -> str:

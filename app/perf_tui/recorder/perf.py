@@ -19,11 +19,13 @@ from perf_tui.lifetime import die_with
 from perf_tui.present.units import size
 from perf_tui.recorder import refusals
 from perf_tui.recorder.control import Control
+from perf_tui.recorder.extras import left_out_text
 from perf_tui.recorder.governor import Governor
 from perf_tui.recorder.guardian import GRACE_SECONDS, MARK, Guardian
+from perf_tui.recorder.lookout import Lookout
 from perf_tui.recorder.outputs import Log, full_disk_text, header_file, remove, replacing, size_of
 from perf_tui.recorder.plans import OPTIONAL, Plan, Request, Sight, can_step_down, plans
-from perf_tui.recorder.processes import first_with_open, living, with_descendants
+from perf_tui.recorder.processes import all_pids, first_with_open, living, with_descendants
 
 _PING_SECONDS = 0.08
 _TICK_SECONDS = 0.02  # a flood of copies fills a buffer in about five of these
@@ -64,6 +66,7 @@ class Perf:
         self._mark = f"{os.getpid()}.{time.monotonic_ns()}"
         self._governor = Governor(())
         self._out_of_room = ""
+        self.lookout = Lookout()
 
     def __enter__(self) -> "Perf":
         request = self.request
@@ -83,7 +86,14 @@ class Perf:
             self.stop()
             self.log.close(keep=False)
             raise
+        if not request.light:
+            watch = partial(self.lookout.watch, self._targets, lambda: self.is_running)
+            threading.Thread(target=watch, daemon=True).start()
         return self
+
+    def _targets(self) -> Sequence[int]:
+        roots = self.request.pids or [self.workload or self.pid] * bool(self.request.command)
+        return with_descendants(roots) if roots else all_pids()
 
     def __exit__(self, *_: object) -> None:
         self.stop()
@@ -167,6 +177,7 @@ class Perf:
         while plan := next(waiting, None):
             if self._attempt(plan):
                 notes = [refusals.missing_text(plan, without_tracepoints)]
+                notes.append(left_out_text(self.request.families, plan.sight is Sight.ALL))
                 if not can_step_down(unknown):
                     lags = ", and it writes only when a buffer fills" * ("--control" in unknown)
                     notes.append(f"{_OLD_PERF}{lags}.")

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from perf_tui.present.units import size
+from perf_tui.recorder.extras import extra_events
 from perf_tui.recorder.governor import BARE_BYTES_PER_SWITCH, COPIES, STACKS, Tier
 from perf_tui.recorder.stack_costs import (
     BY_FRAME_POINTERS,
@@ -26,6 +27,8 @@ _DEFAULT_ROTATED_BYTES = 256 << 20
 _BUFFERS_MIB, _LEAST_BUFFER_MIB, _MOST_BUFFER_MIB = 256, 8, 32
 _UNPRIVILEGED_CLOCK = Clock(199, 8192)  # its buffers are only 512 KiB
 _STOP_SIGNALS = "sig >= 19 && sig <= 22"  # SIGSTOP, SIGTSTP, SIGTTIN and SIGTTOU
+# At a switch-out, it has the futex word or the descriptor of the system call.
+_FIRST_ARGUMENT = {"x86_64": ["--user-regs=di"], "aarch64": ["--user-regs=x0"]}
 # A recording can do without these, which older perfs and some builds lack.
 OPTIONAL = ("--buildid-mmap", "--all-cgroups", "--control", "--max-size", "--no-bpf-event")
 
@@ -40,6 +43,7 @@ class Request:
     rotate: bool = False
     flight: bool = False
     extra: tuple[str, ...] = ()
+    families: tuple[str, ...] = ()
     clock_rate: str = ""  # a term of the event, as in freq=99
 
 
@@ -160,7 +164,10 @@ def _scheduler_events(
         leader = f"cs/period=1,call-graph=fp,name={STACKS.event}/"
         events.append(f"{{{leader},sched:sched_waking/call-graph=fp/}}")
         tiers.append(STACKS)
-    return [word for event in events for word in ("-e", event)], tuple(tiers)
+    words = [word for event in events for word in ("-e", event)]
+    if clock and not clock.copy_bytes:  # a copy of the stack has the registers already
+        words += _FIRST_ARGUMENT.get(os.uname().machine, ())
+    return [*words, *extra_events(request.families, bool(clock))], tuple(tiers)
 
 
 def _clock_event(request: Request, clock: Clock | None) -> str:

@@ -17,7 +17,7 @@ class Process(NamedTuple):
     started: int
 
 
-def _all_pids() -> list[int]:
+def all_pids() -> list[int]:
     return [int(name) for name in os.listdir("/proc") if name.isdigit()]
 
 
@@ -44,7 +44,7 @@ def ignores_sigterm(pid: int) -> bool:
 def in_session_with(session: int, variable: str) -> set[Process]:
     """Those that were started with this NAME=value in their environment."""
     found = set()
-    for process in map(living, _all_pids()):
+    for process in map(living, all_pids()):
         if process and process.session == session:
             with suppress(OSError):
                 environment = Path(f"/proc/{process.pid}/environ").read_bytes().split(b"\0")
@@ -77,7 +77,7 @@ def _listed_children(pid: int) -> list[int]:
 
 def _children_by_parent() -> dict[int, list[int]]:
     children = defaultdict(list)
-    for pid in _all_pids():
+    for pid in all_pids():
         if fields := _stat_fields(pid):
             children[int(fields[1])].append(pid)
     return children

@@ -16,6 +16,8 @@ from perf_parsers.elf.demangle import demangle
 from perf_parsers.elf.rules import Rule
 from perf_parsers.elf.symbol_table import SymbolTable
 from perf_parsers.limits import MAX_SECTION_BYTES
+from perf_parsers.native import ALL_BITS
+from perf_tui.symbols.sightings import Sightings
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,7 @@ class SymbolOptions:
     kallsyms: Path | None = None
     pack: Path | None = None
     recording: Path | None = None
+    sightings: Sightings | None = None  # of a recorder that still has them; else the pack's
 
     def recorded_by(self) -> float:
         """When the recording, which lies beside its pack, was last written."""
@@ -48,6 +51,15 @@ class Symbol(NamedTuple):
     start: int  # in the binary's own offsets
     size: int
     name: str
+
+
+def symbol_at(table: SymbolTable | None, offset: int, shift: int) -> Symbol | None:
+    """The table counts `shift` more than offsets do."""
+    address = np.array([offset + shift & ALL_BITS], np.uint64)
+    if not table or (found := int(table.find(address)[0])) < 0:
+        return None
+    start, end = int(table.starts[found]), int(table.ends[found])
+    return Symbol(start - shift & ALL_BITS, end - start, demangle(table.name(found)))
 
 
 def open_regular(path: Path) -> BinaryIO | None:
@@ -135,6 +147,13 @@ class Binary:
             names = [demangle(table.name(symbol)) for symbol in distinct.tolist()]
             symbols += map(Symbol, starts.tolist(), sizes.tolist(), names)
         return symbols, places
+
+    def variable(self, offset: int) -> Symbol | None:
+        """Its offset is counted as if the data lay in the file as it does in memory."""
+        return symbol_at(self.packed, offset, 0) or self._find_variable(offset)
+
+    def _find_variable(self, offset: int) -> Symbol | None:
+        return None
 
     def rule_at(self, offset: int, by_frame_pointer: Rule | None = None) -> Rule | None:
         """`by_frame_pointer` serves where there is no other, in code that keeps one."""

@@ -1,5 +1,6 @@
 """Which binary an address is in. Each binary is looked for once, when it is first needed."""
 
+from bisect import bisect_right
 from collections.abc import Callable, Collection, Iterator
 from functools import partial
 
@@ -16,6 +17,7 @@ from perf_tui.symbols.binary import Binary, Standing, SymbolOptions
 from perf_tui.symbols.kernel import KERNEL, Kernel
 from perf_tui.symbols.pack import Pack
 from perf_tui.symbols.programs import JitCode, Program
+from perf_tui.symbols.sightings import Sightings
 
 # A binary, the rows of the frames that are in it, and what to take off them to get offsets.
 _Located = Iterator[tuple[Binary, Column, Column | int]]
@@ -112,7 +114,28 @@ class Catalogue:
 
     def _once(self, snapshot: Snapshot, key: str, find: Callable[[], Binary]) -> Binary:
         if key not in self.binaries:
-            if self.pack is None:
-                self.pack = Pack(self._options.pack, snapshot.recording)
-            self.binaries[key] = self.pack.complete(key, find())
+            self.binaries[key] = self._pack(snapshot).complete(key, find())
         return self.binaries[key]
+
+    def _pack(self, snapshot: Snapshot) -> Pack:
+        self.pack = self.pack or Pack(self._options.pack, snapshot.recording)
+        return self.pack
+
+    def sightings(self, snapshot: Snapshot) -> Sightings:
+        return self._options.sightings or self._pack(snapshot).sightings
+
+    def data_owner(self, snapshot: Snapshot, view: int, address: int) -> tuple[Binary, int]:
+        """The binary whose data may be here, and the offset. Only its code's map is recorded."""
+        if view == KERNEL_SPACE:
+            frames = Frames.build(1, address=np.array([address], np.uint64), mode=Mode.KERNEL)
+            found = [
+                each for each, rows, _ in self._locate_in_kernel(snapshot, frames) if len(rows)
+            ]
+            return found[0], address
+        maps = address_maps(snapshot)
+        layout = maps.layout(view)
+        place = bisect_right(layout.starts, address) - 1
+        if place < 0 or is_anonymous(layout.maps[place].path):
+            return self.nowhere, address
+        binary, bias = self.program(snapshot, layout.maps[place], maps.pid_of(view))
+        return binary, address - bias & ALL_BITS

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -17,10 +18,12 @@ from perf_parsers.model.info import TraceInfo
 from perf_tui.symbols.binary import (
     Binary,
     Standing,
+    Symbol,
     SymbolOptions,
     cache_entry,
     read_bytes,
     same_build,
+    symbol_at,
 )
 
 KERNEL = "[kernel.kallsyms]"
@@ -79,6 +82,16 @@ class Kernel(KernelCode):
                     yield Path("/proc/kallsyms"), True
         elif image and recording.kernel in ("", os.uname().release):
             yield Path("/proc/kallsyms"), False
+
+    @cached_property
+    def _variables(self) -> SymbolTable | None:
+        return self._kallsyms.variables() if self._kallsyms else None
+
+    def _find_variable(self, offset: int) -> Symbol | None:
+        """kallsyms has no sizes, and the bound of a section would name all that follows it."""
+        found = symbol_at(self._variables, offset, self.slide)
+        is_near = found and offset - found.start < _PAGE and not found.name.startswith("_")
+        return found if is_near else None
 
     def module(self, mapping: Mmap) -> KernelCode:
         name = re.sub(r"^\[|\]$|\.ko(\.\w+)?$", "", os.path.basename(mapping.path))

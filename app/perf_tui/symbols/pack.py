@@ -16,9 +16,10 @@ from perf_parsers.elf.symbol_table import SymbolTable
 from perf_parsers.limits import MAX_SECTION_BYTES
 from perf_parsers.model.info import TraceInfo
 from perf_tui.symbols.binary import Binary, Standing, Symbol, open_regular
+from perf_tui.symbols.sightings import Sighting, Sightings
 
 FORMAT = "perf-tui symbols"
-VERSION = 1
+VERSION = 2  # version 1 has no sightings
 _SUFFIX = ".symbols"
 _SMALL_PACK_BYTES = 4096
 _MOST_TEXT_PER_BYTE, _MOST_VALUES_PER_BYTE = 300, 24
@@ -62,7 +63,11 @@ def fingerprint(recording: TraceInfo) -> str:
     return hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:32]
 
 
-def encode_pack(recording: TraceInfo, binaries: Iterable[tuple[str, Binary, set[Symbol]]]) -> bytes:
+def encode_pack(
+    recording: TraceInfo,
+    binaries: Iterable[tuple[str, Binary, set[Symbol]]],
+    sightings: Iterable[Sighting] = (),
+) -> bytes:
     packed = {
         key: {
             "symbols": sorted(symbols),
@@ -72,7 +77,8 @@ def encode_pack(recording: TraceInfo, binaries: Iterable[tuple[str, Binary, set[
         for key, binary, symbols in sorted(binaries, key=lambda entry: entry[0])
     }
     document = {"format": FORMAT, "version": VERSION, "recording": fingerprint(recording)}
-    text = json.dumps({**document, "binaries": packed}, separators=(",", ":"))
+    document |= {"binaries": packed, "sightings": sorted(sightings)}
+    text = json.dumps(document, separators=(",", ":"))
     return gzip.compress(text.encode(), mtime=0)
 
 
@@ -87,6 +93,7 @@ class Pack:
 
     def __init__(self, path: Path | None, recording: TraceInfo) -> None:
         self.problem = ""
+        self.sightings = Sightings()
         self._path = path
         self._binaries: dict[str, _Entry] = {}
         if path and (file := open_regular(path)):
@@ -105,6 +112,10 @@ class Pack:
             self.problem = f"{self._path} belongs to another recording, and was ignored."
         else:
             self._binaries = {key: _binary(entry) for key, entry in document["binaries"].items()}
+            self.sightings = Sightings(
+                Sighting(int(pid), int(what), int(first), int(last), _text(text))
+                for pid, what, first, last, text in document.get("sightings", ())
+            )
 
     def complete(self, key: str, found: Binary) -> Binary:
         """Adds what was packed, unless this machine has all of the binary's names."""

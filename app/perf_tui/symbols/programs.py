@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from perf_parsers.columns import Column
 from perf_parsers.elf.file import I386, X86_64, Elf
 from perf_parsers.elf.rules import Rule
+from perf_parsers.elf.symbol_table import SymbolTable
 from perf_parsers.elf.symbol_text import parse_jit_map
 from perf_parsers.errors import FormatError
 from perf_parsers.model.events import Mmap
@@ -19,12 +20,14 @@ from perf_parsers.model.info import TraceInfo
 from perf_tui.symbols.binary import (
     Binary,
     Standing,
+    Symbol,
     SymbolOptions,
     cache_entry,
     open_regular,
     owners_of,
     read_text,
     same_build,
+    symbol_at,
 )
 
 if TYPE_CHECKING:
@@ -183,6 +186,21 @@ class Program(Binary):
                 if elf and elf.has(section):
                     tables.append(FrameTable(elf, section))
         return tables
+
+    @cached_property
+    def _variables(self) -> SymbolTable | None:
+        with suppress(FormatError):
+            if elf := self.debug or self.elf:
+                return elf.variables()
+        return None
+
+    def _find_variable(self, offset: int) -> Symbol | None:
+        loads = [load for load in (self.elf.loads if self.elf else ()) if load.is_code]
+        return (
+            symbol_at(self._variables, offset, loads[0].address - loads[0].offset)
+            if loads
+            else None
+        )
 
     def _find_rule(self, offset: int) -> Rule | None:
         for table in self._frame_tables:

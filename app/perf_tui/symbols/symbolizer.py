@@ -8,6 +8,7 @@ import numpy as np
 from perf_parsers.columns import Column, Table, bounds_of, column, spans
 from perf_parsers.interning import group_rows
 from perf_parsers.model.events import FIRST_COPY, Mode
+from perf_parsers.native import ALL_BITS
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.index.task_tables import KERNEL_SPACE
 from perf_tui.symbols.binary import Binary, Symbol, SymbolOptions
@@ -16,6 +17,7 @@ from perf_tui.symbols.unwinder import Unwinder
 from perf_tui.symbols.user_frames import complete_stacks, is_placeholder
 
 TRUNCATED_FRAME = "[truncated]"
+_LARGEST_LOCK = 56  # a pthread_rwlock_t, whose futexes lie inside it
 
 
 class Function(NamedTuple):
@@ -35,9 +37,11 @@ class Symbolizer:
     def __init__(self, options: SymbolOptions) -> None:
         self.functions: list[Function] = []
         self.extents: dict[int, set[Symbol]] = {}  # by function; static ones can share a name
+        self.variables: dict[Binary, set[Symbol]] = {}  # that have been named
         self.stands_for: dict[int, int] = {}
         self.lock = threading.RLock()
         self._numbers: dict[Function, int] = {}
+        self._kernel_functions: dict[int, int] = {}  # by address
         self.catalogue = Catalogue(options)
         self._unwinder = Unwinder(self.catalogue)
 
@@ -106,6 +110,23 @@ class Symbolizer:
             if (cut := frames.mode == Mode.TRUNCATED).any():
                 functions[cut] = self.placeholder(TRUNCATED_FRAME)
             return Sites(functions, offsets)
+
+    def kernel_function(self, snapshot: Snapshot, address: int) -> Function:
+        if address not in self._kernel_functions:
+            addresses = np.array([address & ALL_BITS], np.uint64)
+            frames = Frames.build(1, view=KERNEL_SPACE, address=addresses, mode=Mode.KERNEL)
+            self._kernel_functions[address] = int(self.sites(snapshot, frames).function[0])
+        return self.functions[self._kernel_functions[address]]
+
+    def variable(self, snapshot: Snapshot, view: int, address: int) -> str | None:
+        """The static variable that has this address, as in `cache_lock` or `server+0x48`."""
+        with self.lock:
+            binary, offset = self.catalogue.data_owner(snapshot, view, address & ALL_BITS)
+            if (symbol := binary.variable(offset)) is None:
+                return None
+            self.variables.setdefault(binary, set()).add(symbol)
+        is_whole = offset == symbol.start or symbol.size <= _LARGEST_LOCK
+        return symbol.name if is_whole else f"{symbol.name}+{offset - symbol.start:#x}"
 
     def _functions(self, binary: Binary, offsets: Column) -> Column:
         symbols, places = binary.symbols(offsets)

@@ -6,12 +6,13 @@ from perf_tui.analysis import hints
 from perf_tui.analysis.profile.headline import OffCpu, measured_name
 from perf_tui.analysis.sched.history import Interval
 from perf_tui.analysis.selection import Selection
+from perf_tui.analysis.spans.lookup import Span
 from perf_tui.present.finding import nothing_found
 from perf_tui.present.threads import thread_name
 from perf_tui.present.units import parse_moment
 from perf_tui.ui.keys import Key
 from perf_tui.ui.line import Action
-from perf_tui.ui.navigator import Navigator
+from perf_tui.ui.navigator import NUMBERED_VIEWS, Navigator
 from perf_tui.ui.pages.help import HelpPage
 from perf_tui.ui.pages.interval import IntervalPage
 
@@ -72,7 +73,7 @@ class Commands:
         can_go_back = navigator.trail or navigator.page.query or session.mark is not None
         is_live = session.viewport.is_live or session.is_paused
         is_behind = is_live and (session.is_paused or not session.viewport.follows)
-        views = enumerate(navigator.views, 1)
+        views = enumerate(navigator.views[:NUMBERED_VIEWS], 1)
         return [
             Key("escape", "Back", self._back, "back" if can_go_back else ""),
             *(
@@ -133,13 +134,24 @@ class Commands:
 
     def _explain(self) -> None:
         navigator, view = self._navigator, self._session.viewport
-        if absence := navigator.page.stall():
+        if span := self._span_under_cursor():
+            navigator.open_span(span)
+        elif absence := navigator.page.stall():
             navigator.open_explanation(absence)
         elif (thread := self._thread()) is not None:
             if view.is_placed and (run := self._session.history.at(thread, view.cursor)):
                 navigator.open_step(run)
             else:
                 navigator.open_worst_stall(thread, self._worst_wait(thread))
+
+    def _span_under_cursor(self) -> Span | None:
+        """Its page has the path of any wait in it too."""
+        page, view = self._navigator.page, self._session.viewport
+        if page.thread is None or not view.is_placed or not page.explains_spans:
+            return None
+        lane = self._session.span_lane(page.thread)
+        span = lane.at(view.cursor) if lane else None
+        return span if span and span.length * view.columns >= view.span else None
 
     def _open_top_finding(self) -> None:
         session = self._session

@@ -4,15 +4,17 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
+from perf_tui.analysis.spans.naming import listed_series
 from perf_tui.present.text import cut
 from perf_tui.present.text import width as text_width
 from perf_tui.ui import header
 from perf_tui.ui.detail import under_cursor
 from perf_tui.ui.keys import Key, key_hints
-from perf_tui.ui.lanes import label_width, lane_cells, legend, ruler, thread_lane
+from perf_tui.ui.lanes import label_width, lane_cells, legend, ruler, span_row, thread_lane
 from perf_tui.ui.line import Line, wrapped
-from perf_tui.ui.navigator import Navigator
+from perf_tui.ui.navigator import NUMBERED_VIEWS, Navigator
 from perf_tui.ui.pages.functions import FunctionsPage
+from perf_tui.ui.pages.spans import SpanRowsPage
 
 _TALL = 32
 _LEAST_FOR_EXTRAS = 16
@@ -47,8 +49,11 @@ def draw_frame(
 
     detail_rows = 0 if not is_roomy or (not page.has_detail and not session.message) else 2
     room = max(height - len(top) - detail_rows - 1, 0)
-    count = page.lane_count(room - 2) if session.snapshot.can.states and room >= 5 else 0
-    page_rows = room - (count + 2 if count > 0 else 0)
+    has_spans = bool(listed_series(session.snapshot)) and room >= 6
+    around = 2 + has_spans  # the lanes: the ruler, the legend, and the current thread's spans
+    is_timed = session.snapshot.can.states or (has_spans and isinstance(page, SpanRowsPage))
+    count = page.lane_count(room - around) if is_timed and room >= 5 else 0
+    page_rows = room - (count + around if count > 0 else 0)
     body = [
         line.fitted(width) if line.width > width else line
         for line in page.draw(width, page_rows)[:page_rows]
@@ -63,10 +68,11 @@ def draw_frame(
             thread_lane(session, n, gutter, n == current, page.choose_thread, page.stressed(n))
             for n in threads
         ]
-        timeline = _filled(
-            [ruler(session, gutter), *_filled(lanes, count), legend(session, width)],
-            room - page_rows,
-        )
+        if has_spans and current is not None and current in threads:
+            lanes.insert(threads.index(current) + 1, span_row(session, current, gutter))
+        key = legend(session, width) if session.snapshot.can.states else Line()
+        timeline = [ruler(session, gutter), *_filled(lanes, count + has_spans), key]
+        timeline = _filled(timeline, room - page_rows)
     footer = [*_detail(navigator, width, detail_rows), key_hints(keys(), width)]
     return Frame(top, _filled(body, page_rows), timeline, footer)
 
@@ -81,9 +87,8 @@ def _tabs(navigator: Navigator, width: int) -> Line:
     fits = sum(len(view.title) + 4 for view in views) + text_width(query) <= width
     line = Line()
     for number, view in enumerate(views, 1):
-        label = (
-            f" {number} {view.title} " if fits or view is current else f" {number} {view.title[:3]}"
-        )
+        key = f" {number}" * (number <= NUMBERED_VIEWS)
+        label = f"{key} {view.title} " if fits or view is current else f"{key} {view.title[:3]}"
         line.add(
             label, "chosen bold" if view is current else "muted", partial(navigator.show, view)
         )

@@ -3,13 +3,24 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 from math import log10
+from zlib import crc32
+
+import numpy as np
 
 from perf_tui.analysis.sched.timeline import Lane
 from perf_tui.index.states import State
 from perf_tui.present.text import fit, shown_name
 from perf_tui.present.units import duration
 from perf_tui.ui.line import Action, Line
-from perf_tui.ui.looks import OTHER_OUT, POINTER, PREEMPT, STATE_GLYPHS, YIELD
+from perf_tui.ui.looks import (
+    LEVELS,
+    OTHER_OUT,
+    POINTER,
+    PREEMPT,
+    STATE_GLYPHS,
+    THREAD_COLOURS,
+    YIELD,
+)
 from perf_tui.ui.session import Session
 
 _GLYPHS = (*STATE_GLYPHS, PREEMPT, YIELD, OTHER_OUT, " ")
@@ -120,6 +131,19 @@ def thread_lane(
         fit((POINTER if is_current else " ") + name, gutter - 1), "bold" if is_current else ""
     ).add(" ")
     return axis_line(session, label, glyphs, roles, partial(choose, thread))
+
+
+def span_row(session: Session, thread: int, gutter: int) -> Line:
+    """Goes under the thread's lane. Spans too brief for a cell show as their share of it."""
+    lane, columns = session.span_lane(thread), session.viewport.columns
+    glyphs, roles = [" "] * columns, ["accent"] * columns
+    if lane:
+        glyphs = [LEVELS[n] for n in np.ceil(lane.covered * 8).clip(0, 8).astype(int).tolist()]
+        for first, stop, name in lane.bars:
+            text = shown_name(name).encode("ascii", "replace").decode()
+            glyphs[first:stop] = f"[{text}".ljust(stop - first, "-")[: stop - first - 1] + "]"
+            roles[first:stop] = [f"thread{crc32(text.encode()) % THREAD_COLOURS}"] * (stop - first)
+    return axis_line(session, Line(fit("  ↳ spans", gutter), "muted"), glyphs, roles)
 
 
 def _cells(lane: Lane) -> tuple[list[str], list[str]]:

@@ -2,24 +2,39 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import compress
 
 from perf_tui.analysis.diagnosis.findings import Finding
+from perf_tui.analysis.family_hints import can_show_locks
+from perf_tui.analysis.hints import has_code_samples
 from perf_tui.analysis.sched.history import Interval
+from perf_tui.analysis.spans.lookup import Span
+from perf_tui.analysis.spans.naming import listed_series
 from perf_tui.index.states import IDLE
 from perf_tui.ui.page import Page
 from perf_tui.ui.pages.cpus import CpusPage
 from perf_tui.ui.pages.events import EventsPage
-from perf_tui.ui.pages.explanation import AbsencePage, FindingPage, StepPage, WorstStallPage
+from perf_tui.ui.pages.explanation import (
+    AbsencePage,
+    FindingPage,
+    SpanPage,
+    StepPage,
+    WorstStallPage,
+)
 from perf_tui.ui.pages.flame import FlamePage
 from perf_tui.ui.pages.functions import FunctionsPage
 from perf_tui.ui.pages.info import InfoPage
 from perf_tui.ui.pages.interval import IntervalPage
+from perf_tui.ui.pages.locks import LocksPage
+from perf_tui.ui.pages.spans import SpansPage
 from perf_tui.ui.pages.stalls import StallsPage
 from perf_tui.ui.pages.tallies import BranchesPage, MemoryPage
 from perf_tui.ui.pages.thread import ThreadPage
 from perf_tui.ui.pages.threads import ThreadsPage
 from perf_tui.ui.session import Session
 from perf_tui.ui.viewport import Viewport
+
+NUMBERED_VIEWS = 9  # Tab reaches the rest
 
 Ask = Callable[[str, Callable[[str], object], str, bool], None]
 
@@ -28,15 +43,19 @@ class Navigator:
     def __init__(self, session: Session, ask: Ask) -> None:
         self.session, self._ask = session, ask
         kinds = (ThreadsPage, FunctionsPage, StallsPage, CpusPage, EventsPage, FlamePage, InfoPage)
-        self._views: list[Page] = [kind(self) for kind in (*kinds, BranchesPage, MemoryPage)]
+        self._views: list[Page] = [kind(self) for kind in kinds]
+        self._extra_views = [
+            kind(self) for kind in (BranchesPage, MemoryPage, LocksPage, SpansPage)
+        ]
         self._chosen: Page | None = None
         self.trail: list[tuple[Page, Viewport]] = []  # each with the viewport to come back to
 
     @property
     def views(self) -> list[Page]:
-        can = self.session.snapshot.can
-        wanted = [True] * (len(self._views) - 2) + [can.branches, can.memory]
-        return [view for view, is_wanted in zip(self._views, wanted, strict=True) if is_wanted]
+        snapshot = self.session.snapshot
+        can = snapshot.can
+        wanted = [can.branches, can.memory, can_show_locks(snapshot), bool(listed_series(snapshot))]
+        return self._views + list(compress(self._extra_views, wanted))
 
     @property
     def view(self) -> Page:
@@ -44,6 +63,10 @@ class Navigator:
         snapshot = self.session.snapshot
         has_samples = any(event.samples for event in snapshot.recording.events)
         is_empty = not has_samples and not self.session.is_growing
+        if not (self._chosen or snapshot.can.switches or has_code_samples(snapshot)):
+            *_, locks, spans = self._extra_views
+            if listed_series(snapshot):
+                return locks if can_show_locks(snapshot) else spans
         return (
             self._chosen
             or self._views[0 if snapshot.can.switches else 6 if is_empty else has_samples]
@@ -85,6 +108,9 @@ class Navigator:
 
     def open_step(self, run: Interval) -> None:
         self.open(StepPage(self, run), (run.start, run.end))
+
+    def open_span(self, span: Span) -> None:
+        self.open(SpanPage(self, span), (span.start, span.end))
 
     def open_worst_stall(self, thread: int, worst_wait: Interval | None) -> None:
         self.open(WorstStallPage(self, thread, worst_wait))

@@ -5,6 +5,7 @@ from typing import Protocol
 
 from perf_tui.analysis.diagnosis.findings import Finding
 from perf_tui.analysis.sched.history import Interval
+from perf_tui.analysis.spans.lookup import Span
 from perf_tui.ui.grid import Scroller
 from perf_tui.ui.keys import Key
 from perf_tui.ui.line import Action, Line
@@ -27,6 +28,8 @@ class Browser(Protocol):
 
     def open_finding(self, finding: Finding) -> None: ...
 
+    def open_span(self, span: Span) -> None: ...
+
     def open_code(
         self, function: int, thread: int | None = None, as_caller: bool = False
     ) -> None: ...
@@ -41,6 +44,7 @@ class Page:
     has_time_axis = False
     has_detail = True
     shows_top_finding = False
+    explains_spans = False  # `e` is for the span that is drawn under the cursor, if there is one
 
     def __init__(self, browser: Browser) -> None:
         self.browser = browser

@@ -17,6 +17,8 @@ from perf_tui.analysis.sched.history import Interval
 from perf_tui.analysis.sched.latency import LatencyTable
 from perf_tui.analysis.sched.timeline import Track
 from perf_tui.analysis.selection import Selection
+from perf_tui.analysis.spans.lane import SpanLane
+from perf_tui.analysis.spans.naming import listed_series
 from perf_tui.api import Phase, Status, Trace
 from perf_tui.errors import UserError
 from perf_tui.index.snapshot import Snapshot
@@ -186,6 +188,15 @@ class Session:
         is_live = self.status.phase is Phase.LIVE
         reach = (self.viewport.start, self.viewport.end) if is_live else (0, MAX_TIME)
         return self.trace.tracks(threads, *reach)
+
+    def span_lane(self, thread: int) -> SpanLane | None:
+        """Of the time in view. While that follows a live recording, it may lag a little."""
+        view = self.viewport
+        if not listed_series(self.snapshot):
+            return None
+        place, edges = None if view.is_following else (view.start, view.span), view.edges()
+        question = thread, place, view.columns
+        return self.later("span lane", question, lambda trace: trace.span_lane(thread, edges))
 
     @property
     def marked(self) -> Selection | None:

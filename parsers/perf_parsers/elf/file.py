@@ -27,7 +27,7 @@ _SYMBOL_FIELDS = {
     8: "name:u4 info:u1 other:u1 section:u2 value:u8 size:u8",
     4: "name:u4 value:u4 size:u4 info:u1 other:u1 section:u2",
 }
-_NOTYPE, _FUNC, _IFUNC = 0, 2, 10
+_NOTYPE, _OBJECT, _FUNC, _IFUNC = 0, 1, 2, 10
 _PT_LOAD, _PT_NOTE, _PF_X = 1, 4, 1
 _SHT_NOBITS, _SHF_EXECINSTR, _SHF_COMPRESSED = 8, 4, 0x800
 _ZLIB = 1
@@ -182,6 +182,17 @@ class Elf:
                 plain = lzma.LZMADecompressor().decompress(packed, MAX_SECTION_BYTES)
                 tables.append(Elf(io.BytesIO(plain))._symbols(".symtab"))
         return [table for table in tables if len(table)]
+
+    def variables(self) -> SymbolTable:
+        with reading_elf():
+            entries, strings = self._entries(".symtab" if self.has(".symtab") else ".dynsym")
+        entries = entries[(entries["info"] & 15 == _OBJECT) & (entries["size"] > 0)]
+        return SymbolTable(
+            entries["value"],
+            entries["size"],
+            np.zeros(len(entries), np.uint8),
+            lambda row: _name(strings, entries["name"][row]),
+        )
 
     def _data(self, section: _Section) -> bytes:
         data = self.read(section.offset, section.size)

@@ -64,6 +64,14 @@ class Kallsyms:
             self._addresses[rows], sizes, self._bindings[rows], lambda row: self._word(names[row])
         )
 
+    def variables(self) -> SymbolTable:
+        """Only a kernel with CONFIG_KALLSYMS_ALL lists more than the bounds of its sections."""
+        rows = np.flatnonzero((self._bindings == _NOT_CODE) & ~self._is_in_module)
+        names, nothing = self._names[rows], np.zeros(len(rows), np.uint8)
+        return SymbolTable(
+            self._addresses[rows], nothing, nothing, lambda row: self._word(names[row])
+        )
+
     @cached_property
     def _modules(self) -> dict[str, list[int]]:
         modules: dict[str, list[int]] = {}

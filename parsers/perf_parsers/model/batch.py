@@ -18,6 +18,7 @@ class EventBatch(Rows):
         self.gaps: list[Any] = []  # the `Gap`s found since the batch before
         self.notes: dict[int, Any] = {}  # the `Note`s that rows refer to
         self.names: list[str] = []  # of threads; it is only ever appended to
+        self.has_readings = False
         self.complete_until = 0  # no later batch has an event from before this
 
         self.time = zeros("q")
@@ -29,6 +30,10 @@ class EventBatch(Rows):
         self.value = zeros("q")  # for a sample, its period
         self.priority_in = zeros("b")
         self.priority_out = zeros("b")
+
+        # These two are filled only in readings.
+        self.role = zeros("b")
+        self.label = zeros("q")
 
         # These are filled only `with_samples`.
         self.event = zeros("h")  # or NO_SAMPLE; for a record that is only listed, minus its type
@@ -57,6 +62,9 @@ class EventBatch(Rows):
         _take(source.value, rows, is_stretch, self.value, to)
         _take(source.priority_in, rows, is_stretch, self.priority_in, to)
         _take(source.priority_out, rows, is_stretch, self.priority_out, to)
+        if source.has_readings:
+            _take(source.role, rows, is_stretch, self.role, to)
+            _take(source.label, rows, is_stretch, self.label, to)
         if self.with_samples:
             _take(source.event, rows, is_stretch, self.event, to)
             _take(source.has_callers, rows, is_stretch, self.has_callers, to)

@@ -21,6 +21,7 @@ class Samples(Table):
     stack: Column = column("i4", NO_STACK)
     flags: Column = column("u1")
     address: Column = column("i8", -1)  # of the raw record
+    subject: Column = column("i4", NO_TASK)  # the thread that a wake-up or a migration is aimed at
 
 
 class Label(NamedTuple):
@@ -46,6 +47,13 @@ class Label(NamedTuple):
         return list(map(self.values.__getitem__, self.places.tolist()))
 
 
+class KernelAddresses(NamedTuple):
+    """A piece of events' text that has to be named yet."""
+
+    label: Label
+    is_code: bool
+
+
 class FieldGroup(NamedTuple):
     """Some events that have the same fields."""
 
@@ -53,6 +61,9 @@ class FieldGroup(NamedTuple):
     fields: dict[str, Column | Label]
     kind: int = 0  # the `Kind` of records that are switches, and their `Remark`
     remark: int = 0
+    tracepoint: str = ""
+    # Their text by its print rule, in pieces; None if that cannot be followed.
+    printed: Callable[[], list[Label | KernelAddresses] | None] | None = None
 
 
 def fields_by_row(groups: Iterable[FieldGroup], count: int) -> list[dict[str, int | str]]:

@@ -11,6 +11,8 @@ NO_PRIORITY = -128
 PRIORITY_BASE = 100  # taken off the kernel's priority, which leaves real-time ones negative
 ANY_CPU = -1
 FIRST_COPY = 1 << 30  # added to the number of a stack that ends in a copy of the user stack
+TRACE_FLAG_HARDIRQ, TRACE_FLAG_SOFTIRQ, TRACE_FLAG_NMI = 0x08, 0x10, 0x40  # of common_flags
+IN_INTERRUPT = TRACE_FLAG_HARDIRQ | TRACE_FLAG_SOFTIRQ | TRACE_FLAG_NMI
 
 
 class Kind:
@@ -24,7 +26,7 @@ class Kind:
     WAKE = 5  # `other` wakes `tid`, whose last CPU was `cpu` (global)
     WAKE_NEW = 6  # the same, for the first time
     MIGRATE = 7  # `tid` moves from CPU `other` to `cpu` (global)
-    READING = 8  # `tid` hit the tracepoint `other`, whose wanted field number `remark` was `value`
+    READING = 8  # of `tid`, for a `Wish` of series `remark`; `value` is its key, `other` its amount
     COMM = 9  # `tid`, of process `value`, gets the name numbered `other`
     FORK = 10  # `other` makes `tid`; `value` has the parent's pid in its high half, and the child's
     EXIT = 11  # `tid`, of process `value`

@@ -14,6 +14,7 @@ class EventInfo(NamedTuple):
     name: str
     ids: tuple[int, ...]  # no other run of one boot has them
     tracepoint: str  # its own name, whatever the user called the event; empty for other events
+    fields: tuple[str, ...]  # of its payload
     samples: int
     off_cpu_samples: int
     period: int  # of its samples; 0 where they have a frequency

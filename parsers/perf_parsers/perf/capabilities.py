@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 from perf_parsers.model.capabilities import Capabilities, Source
 from perf_parsers.model.events import Kind
+from perf_parsers.model.wishes import Wishing
 from perf_parsers.perf import abi
 from perf_parsers.perf.description import Description, Event
-from perf_parsers.perf.plans import WantedFields
-from perf_parsers.perf.roles import has_stacks, sched_kind
+from perf_parsers.perf.roles import has_stacks, sched_kind, usable_tracepoints
 
 _FIRST_KERNEL_WITH_PREEMPT_BIT = (4, 17)
 _TASK_OPTIONS = ("-p", "-t", "-u", "--pid", "--tid", "--uid", "--app", "--per-thread")
@@ -25,18 +25,15 @@ class Seen(NamedTuple):
 
 
 def capabilities_of(
-    description: Description, seen: Seen, switch_bit: str | None, wanted: WantedFields
+    description: Description, seen: Seen, switch_bit: str | None, wishing: Wishing
 ) -> Capabilities:
     """`switch_bit` is the user's word on what the flag of a switch record means."""
     events = description.events
     kinds = [(sched_kind(description, event), event) for event in reversed(events)]
     by_kind = {kind: event for kind, event in kinds if not event.attr.is_thinned}
     thinned = {event.tracepoint for kind, event in kinds if kind not in (Kind.NONE, *by_kind)}
-    thinned |= {
-        event.tracepoint
-        for event in events
-        if event.attr.is_thinned and event.format and wanted(event.tracepoint) is not None
-    }
+    wished = [events[wish.event] for wish in wishing(usable_tracepoints(description, True))]
+    thinned |= {event.tracepoint for event in wished if event.attr.is_thinned}
     tracepoint, waking = by_kind.get(Kind.SWITCH), by_kind.get(Kind.WAKE)
     recorder = next((event for event in events if "context_switch" in event.attr.flags), None)
     event: Event | None
@@ -55,6 +52,8 @@ def capabilities_of(
         switch_bit = "preempt"
     whole_cpus = source in (Source.TRACEPOINT, Source.CPU_RECORDS)
     some_cpus_only = bool(event and _leaves_out_cpus(description, seen, event, whole_cpus))
+    if event is None and wished:
+        some_cpus_only = _leaves_out_cpus(description, seen, wished[0], False)
     sampled = [each.attr for each, count in zip(events, seen.samples, strict=True) if count]
     weights = abi.PERF_SAMPLE_WEIGHT | abi.PERF_SAMPLE_WEIGHT_STRUCT
     return Capabilities(

@@ -3,6 +3,7 @@ from perf_parsers.model.ordering cimport Reorderer
 from perf_parsers.native.rows cimport Rows
 from perf_parsers.perf.layout cimport Record
 from perf_parsers.perf.plans cimport Plans
+from perf_parsers.perf.reading_decoder cimport ReadingDecoder
 from perf_parsers.perf.rounds cimport Rounds
 from perf_parsers.perf.sample_decoder cimport SampleDecoder
 from perf_parsers.perf.skimmer cimport Skimmer
@@ -23,6 +24,7 @@ cdef class Decoder:
     cdef public long malformed, late, first_time, last_time
     cdef readonly bint has_flagged_switches
     cdef Record _record
+    cdef ReadingDecoder _readings
     cdef Skimmer _skimmer
     cdef Reorderer _order
     cdef Rounds _rounds
@@ -38,8 +40,9 @@ cdef class Decoder:
     cdef inline int _extend_run(self, long time, long size) except -1 nogil
     cdef inline long _place_in_time(self) noexcept nogil
     cdef inline int _note_activity(self, long time, bint shows_start) except -1 nogil
-    @cython.locals(tells_cgroup=bint)
+    @cython.locals(tells_cgroup=bint, is_whole=bint)
     cdef inline int _sample(self, long event, long time, long earliest_open) except -1 nogil
+    cdef int _read_wishes(self, long event, long time, long earliest_open) except -1 nogil
     cdef int _side_record(self, long time) except -1 nogil
     cdef int _switch_record(self, long time, long earliest_open) except -1 nogil
     cdef int _mapping(self, long time, long earliest_open) except -1 nogil

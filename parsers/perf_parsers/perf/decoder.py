@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from perf_parsers.limits import MAX_TID, MAX_TIME
-from perf_parsers.model.events import NO_PRIORITY, NO_TASK, Kind, Remark
+from perf_parsers.model.events import NO_PRIORITY, NO_STACK, NO_TASK, Kind, Remark
 from perf_parsers.model.ordering import Reorderer
 from perf_parsers.model.stack_table import StackTable
 from perf_parsers.native import zeros
@@ -36,6 +36,7 @@ from perf_parsers.perf.abi import (
 from perf_parsers.perf.description import Description
 from perf_parsers.perf.layout import Record
 from perf_parsers.perf.plans import Plans
+from perf_parsers.perf.reading_decoder import ReadingDecoder
 from perf_parsers.perf.rounds import Rounds
 from perf_parsers.perf.sample_decoder import SampleDecoder
 from perf_parsers.perf.skimmer import Skimmer
@@ -74,7 +75,8 @@ class Decoder:
         self.tasks = TaskDecoder(record, order)
         self.tracepoints = TracepointDecoder(record, order, self.tasks, plans)
         self.samples = SampleDecoder(record, order, stacks, plans)
-        self._skimmer = Skimmer(record, self.tasks, self.tracepoints)
+        self._readings = ReadingDecoder(record, order, self.tasks, plans)
+        self._skimmer = Skimmer(record, self.tasks, self.tracepoints, self._readings)
         self.rare = RareRecords()
         self.counts = zeros("q", LAST_KERNEL_RECORD + 1)  # by type
         self.malformed = self.late = 0
@@ -88,7 +90,7 @@ class Decoder:
         self._plans, self._has_times, self._has_switch_tracepoint = plans, True, False
 
     def follow(self, description: Description, plans: Plans) -> None:
-        self._plans = self.tracepoints.plans = self.samples.plans = plans
+        self._plans = self.tracepoints.plans = self.samples.plans = self._readings.plans = plans
         self._skimmer.follow(description, plans, self.samples.counts, self._order.ring.with_samples)
         self._has_times = description.has_times
         self._has_switch_tracepoint = description.tracepoint("sched:sched_switch") is not None
@@ -174,10 +176,8 @@ class Decoder:
             self._order.ring.with_samples and not self._plans.is_bpf_off_cpu[event]
         ):
             self.tasks.note_sampled(earliest_open)
-        if self._record.payload_size >= self._plans.payload_size[event]:
-            if self._plans.wanted_count[event] >= 0:
-                self.tracepoints.read_wanted(earliest_open)
-        elif kind not in (Kind.NONE, Kind.OUT_STACK):
+        is_whole = self._record.payload_size >= self._plans.payload_size[event]
+        if not is_whole and kind not in (Kind.NONE, Kind.OUT_STACK):
             self.malformed += 1
             kind = Kind.NONE
         if kind == Kind.OUT_STACK:
@@ -194,6 +194,19 @@ class Decoder:
             self.samples.decode(earliest_open, self._is_timed, row)
         else:
             self.samples.counts[event] += 1
+        if self._plans.argument_place[event] >= 0 and time == earliest_open:
+            self._readings.decode_argument(time, self._plans.argument_place[event])
+        if self._plans.wish_count[event] and is_whole and self._is_timed:
+            self._read_wishes(event, time, earliest_open)
+
+    def _read_wishes(self, event: int, time: int, earliest_open: int) -> None:
+        tid, cpu, payload = self._record.tid, self._record.cpu, self._record.payload_at
+        self._readings.is_late = time < earliest_open
+        self._readings.stack = self.samples.stack if self._plans.has_stacks[event] else NO_STACK
+        self._readings.decode(event, earliest_open, tid, cpu, payload, self._record.end)
+        self._readings.is_late, self._readings.stack = False, NO_STACK
+        if not self._plans.has_switches:
+            self._rounds.note_switch(time, cpu)
 
     def _side_record(self, time: int) -> None:
         kind, earliest_open = self._record.type, max(time, self._order.released_before)

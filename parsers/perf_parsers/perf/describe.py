@@ -63,6 +63,7 @@ def _event_info(event: Event, samples: int, off_cpu_samples: int) -> EventInfo:
         name=event.name,
         ids=event.ids,
         tracepoint=event.tracepoint,
+        fields=tuple(event.format.fields) if event.format else (),
         samples=samples,
         off_cpu_samples=off_cpu_samples,
         period=0 if has_frequency else attr.sample_period,

@@ -10,17 +10,20 @@ import numpy as np
 from perf_parsers.columns import Column, arrays_of, spans, split_by
 from perf_parsers.cursor import Cursor, text
 from perf_parsers.errors import FormatError
+from perf_parsers.interning import group_rows
 from perf_parsers.model.details import (
     Branches,
     BranchFlags,
     DataSource,
     FieldGroup,
+    KernelAddresses,
     Label,
     MemoryAccesses,
     Samples,
     StackCopies,
 )
 from perf_parsers.model.events import Flag, Kind, Remark
+from perf_parsers.native import ALL_BITS
 from perf_parsers.perf import abi, hardware_words
 from perf_parsers.perf.description import Description
 from perf_parsers.perf.layout import Record
@@ -181,7 +184,37 @@ def _of_payloads(records: _Records, rows: Column, layout: TraceFormat) -> FieldG
             fields[name] = Label.by_example(
                 _hashes(records, at, sizes, field), partial(value, name)
             )
-    return FieldGroup(rows, fields)
+    printed = partial(_printed, records, at, sizes, layout)
+    return FieldGroup(rows, fields, tracepoint=layout.name, printed=printed)
+
+
+def _printed(
+    records: _Records, at: Column, sizes: Column, layout: TraceFormat
+) -> list[Label | KernelAddresses] | None:
+    """A piece is worked out once for each combination of the fields that it reads."""
+    from perf_parsers.tracefs.print_rule import Payload, Piece, pieces_of  # few commands need it
+
+    def payload(row: int) -> Payload:
+        return Payload(
+            layout.fields, records.bytes_at(at[row], at[row] + sizes[row]), records.order
+        )
+
+    def shown(piece: Piece) -> Label | KernelAddresses:
+        read = [layout.fields[name] for name in piece.field_names() if name in layout.fields]
+        keys = group_rows(same, *(_hashes(records, at, sizes, field) for field in read))[0]
+        if not piece.is_address:
+            return Label.by_example(keys, lambda row: payload(row).show(piece))
+        addresses = Label.by_example(
+            keys, lambda n: payload(n).number(piece.arguments[-1]) & ALL_BITS
+        )
+        return KernelAddresses(addresses, piece.is_code)
+
+    same, found = np.zeros(len(at), np.int64), list[Label | KernelAddresses]()
+    with suppress(FormatError):
+        for piece in pieces_of(layout.print_rule) or ():
+            found += [Label([piece.before], same), *([shown(piece)] if piece.arguments else ())]
+        return found or None
+    return None
 
 
 def _hashes(records: _Records, payloads: Column, sizes: Column, field: Field) -> Column:

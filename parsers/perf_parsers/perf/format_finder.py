@@ -6,10 +6,11 @@ from functools import cached_property
 from pathlib import Path
 
 from perf_parsers.errors import FormatError
+from perf_parsers.model.events import IN_INTERRUPT
 from perf_parsers.model.info import GUESSED_FORMATS
 from perf_parsers.perf import abi
 from perf_parsers.perf.description import Description
-from perf_parsers.tracefs.formats import IN_INTERRUPT, TraceFormat, read_format_folder
+from perf_parsers.tracefs.formats import TraceFormat, read_format_folder
 from perf_parsers.tracefs.known_formats import fits, neighbour_layouts, switch_layouts
 
 FROM_TRACEFS = "this machine's tracefs"

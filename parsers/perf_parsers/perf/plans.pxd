@@ -12,13 +12,19 @@ cdef class SchedLayout:
     cdef NameLayout task_name, other_name
 
 @cython.final
-cdef class WantedIntegers(Rows):
-    cdef public long[::1] offset, size, is_signed
+cdef class Wishes(Rows):
+    cdef public long[::1] series, role
+
+@cython.final
+cdef class Operands(Rows):
+    cdef public long[::1] offset, size, is_signed, is_text, origin
 
 @cython.final
 cdef class Plans(Rows):
     cdef SchedLayout switch_layout, wake_layout, wake_new_layout, migrate_layout
-    cdef WantedIntegers wanted
-    cdef public long[::1] kind, payload_size, first_wanted, wanted_count
+    cdef Wishes wishes
+    cdef Operands operands
+    cdef bint has_switches
+    cdef public long[::1] kind, payload_size, first_wish, wish_count, argument_place
     cdef public long[::1] has_stacks, fixed_period, is_plain, reads_counters, is_inherited
     cdef public long[::1] is_off_cpu_time, is_bpf_off_cpu, may_flag_off_cpu, may_be_skimmed

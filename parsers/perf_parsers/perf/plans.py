@@ -1,19 +1,19 @@
 """What is to be done with each event's samples, in a form that the compiled decoder can read."""
 
-from collections.abc import Callable
+import os
 
 from perf_parsers.limits import MAX_PERIOD
 from perf_parsers.model.events import INTERRUPT, NO_TASK, Kind, Sampling
+from perf_parsers.model.wishes import Wish, Wishing
 from perf_parsers.native import zeros
 from perf_parsers.native.rows import Rows
 from perf_parsers.perf import abi
 from perf_parsers.perf.description import Description, Event
-from perf_parsers.perf.roles import adds_waker_stacks, has_integers, has_stacks, sched_kind
+from perf_parsers.perf.roles import adds_waker_stacks, has_stacks, sched_kind, usable_tracepoints
 from perf_parsers.tracefs.formats import MODERN_STATES, Field, TraceFormat
 
-# The integer fields to read from a tracepoint of this name; None if it is not wanted.
-WantedFields = Callable[[str], tuple[str, ...] | None]
-
+# Of a system call, by the kernel's numbers for perf. Both still hold it while the call sleeps.
+_FIRST_ARGUMENT_REGISTER = {"x86_64": 5, "aarch64": 0, "arm64": 0}
 _NO_FORMAT = TraceFormat("", 0, {}, MODERN_STATES)
 # What each kind calls its task, the other task or CPU, and the CPU that it is aimed at.
 _NAMES = {
@@ -65,31 +65,63 @@ def _low_half(field: Field | None, order: str) -> int:
     return field.offset + (field.size - 4 if order == ">" else 0)
 
 
-class WantedIntegers(Rows):
+def _argument_place(description: Description, event: Event) -> int:
+    """An unfinished file names no architecture, and is mostly read where it is being written."""
+    register = _FIRST_ARGUMENT_REGISTER.get(description.arch or os.uname().machine, 64)
+    mask = event.attr.sample_regs_user * event.attr.has(abi.PERF_SAMPLE_REGS_USER)
+    if event.marks_switch_out and has_stacks(event) and mask >> register & 1:
+        return (mask & (1 << register) - 1).bit_count()
+    return -1
+
+
+class Wishes(Rows):
     def __init__(self) -> None:
         super().__init__()
-        self.offset = zeros("q")
+        self.series = zeros("q")
+        self.role = zeros("q")
+
+
+class Operands(Rows):
+    """Three rows for each wish: its key, its label and its amount."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.offset = zeros("q")  # or with no size, the constant
         self.size = zeros("q")
         self.is_signed = zeros("q")
+        self.is_text = zeros("q")
+        self.origin = zeros("q")  # of text that lies elsewhere, or -1
 
-    def add_field(self, field: Field) -> None:
-        row = self.add()
-        self.offset[row], self.size[row] = field.offset, field.size
-        self.is_signed[row] = field.signed
+    def add_wished(self, wished: str | int, fields: dict[str, Field]) -> None:
+        row, names = self.add(), wished.split("|") if isinstance(wished, str) else ()
+        self.offset[row] = wished if isinstance(wished, int) else 0
+        for field in [fields[name] for name in names if name in fields][:1]:
+            if field.is_array and not field.is_text and not field.located:
+                field = field.element(0)
+            if field.dtype or (field.is_text and field.size >= 4):
+                self.offset[row], self.size[row] = field.offset, field.size
+                self.is_signed[row], self.is_text[row] = field.signed, field.is_text
+                self.origin[row] = field.origin if field.located else -1
 
 
 class Plans(Rows):
     """A row for each event."""
 
-    def __init__(self, description: Description, sampling: Sampling, wanted: WantedFields) -> None:
+    def __init__(self, description: Description, sampling: Sampling, wishing: Wishing) -> None:
         super().__init__()
         self.switch_layout = self.wake_layout = SchedLayout(Kind.NONE, _NO_FORMAT, "<")
         self.wake_new_layout = self.migrate_layout = self.wake_layout
-        self.wanted = WantedIntegers()
+        self.wishes, self.operands = Wishes(), Operands()
+        # With no switches, readings tell which CPU the records are from, and when a loss began.
+        self.has_switches = any(
+            event.tracepoint == "sched:sched_switch" or "context_switch" in event.attr.flags
+            for event in description.events
+        )
         self.kind = zeros("q")
         self.payload_size = zeros("q")
-        self.first_wanted = zeros("q")
-        self.wanted_count = zeros("q")  # -1 if no family wants the event
+        self.first_wish = zeros("q")
+        self.wish_count = zeros("q")
+        self.argument_place = zeros("q")  # among its user registers, or -1
         self.has_stacks = zeros("q")
         self.fixed_period = zeros("q")
         self.is_plain = zeros("q")  # none of the following
@@ -100,23 +132,24 @@ class Plans(Rows):
         self.may_flag_off_cpu = zeros("q")
         self.may_be_skimmed = zeros("q")
         with_samples = sampling is not Sampling.NONE
+        wishes: dict[int, list[Wish]] = {}
+        for wish in wishing(usable_tracepoints(description)) if with_samples else ():
+            wishes.setdefault(wish.event, []).append(wish)
         for event in description.events:
             row, kind = self.add(), sched_kind(description, event)
             if with_samples or not (
                 kind == Kind.OUT_STACK or adds_waker_stacks(description, event)
             ):
                 self.kind[row] = kind
-            self.wanted_count[row] = -1
+            self.argument_place[row] = _argument_place(description, event) if with_samples else -1
             if event.format:
                 self._plan_payloads(row, event.format, description.order)
-            names = wanted(event.tracepoint)
-            if names is not None and description.tracepoint(event.tracepoint) is event:
-                self._plan_wanted(row, event, names)
+                self._plan_wishes(row, event.format, wishes.get(row, []))
             self._plan_samples(row, event)
-            is_thinned = event.tracepoint.startswith("sched:") and not has_stacks(event)
+            is_read = event.tracepoint.startswith("sched:") or row in wishes
+            is_thinned = is_read and not has_stacks(event)
             is_kept = sampling is Sampling.ALL or (with_samples and not is_thinned)
-            is_special = not self.is_plain[row] or self.wanted_count[row] >= 0
-            self.may_be_skimmed[row] = not (is_kept or is_special)
+            self.may_be_skimmed[row] = self.is_plain[row] and not is_kept
 
     def _plan_payloads(self, row: int, layout: TraceFormat, order: str) -> None:
         """A second sched_waking has the format of the first."""
@@ -131,11 +164,13 @@ class Plans(Rows):
         elif kind == Kind.MIGRATE:
             self.migrate_layout = SchedLayout(kind, layout, order)
 
-    def _plan_wanted(self, row: int, event: Event, names: tuple[str, ...]) -> None:
-        if event.format and has_integers(event, names):
-            self.first_wanted[row], self.wanted_count[row] = self.wanted.count, len(names)
-            for name in names:
-                self.wanted.add_field(event.format.fields[name])
+    def _plan_wishes(self, row: int, layout: TraceFormat, wishes: list[Wish]) -> None:
+        self.first_wish[row], self.wish_count[row] = self.wishes.count, len(wishes)
+        for wish in wishes:
+            own = self.wishes.add()
+            self.wishes.series[own], self.wishes.role[own] = wish.series, wish.role
+            for wished in (wish.key, wish.label, wish.amount):
+                self.operands.add_wished(wished, layout.fields)
 
     def _plan_samples(self, row: int, event: Event) -> None:
         attr = event.attr

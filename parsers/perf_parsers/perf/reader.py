@@ -15,6 +15,7 @@ from perf_parsers.model.events import Blindness, Ending, Gap, Sampling
 from perf_parsers.model.info import Diagnostics, TraceInfo
 from perf_parsers.model.ordering import Reorderer
 from perf_parsers.model.stack_table import StackTable
+from perf_parsers.model.wishes import Wishing
 from perf_parsers.native import Allocate, in_memory, zeros
 from perf_parsers.perf import abi
 from perf_parsers.perf.capabilities import Seen, capabilities_of
@@ -24,7 +25,7 @@ from perf_parsers.perf.features import apply_description
 from perf_parsers.perf.format_finder import FormatFinder
 from perf_parsers.perf.header import Header
 from perf_parsers.perf.layout import Record
-from perf_parsers.perf.plans import Plans, WantedFields
+from perf_parsers.perf.plans import Plans
 from perf_parsers.perf.rare_records import RareRecordParser
 from perf_parsers.perf.rounds import Rounds, add_silences
 from perf_parsers.perf.stream import Block, RecordStream
@@ -43,7 +44,7 @@ KeepBlock = Callable[[int, Block], int | None]
 
 class ReadOptions(NamedTuple):
     sampling: Sampling = Sampling.ALL
-    wanted_fields: WantedFields = lambda _: None
+    wishing: Wishing = lambda _: ()
     keep_block: KeepBlock = lambda *_: None
     formats: Path | None = None
     switch_bit: str | None = None
@@ -145,7 +146,7 @@ class Reader:
         self._waiting.clear()
 
     def _plans(self) -> Plans:
-        return Plans(self._description, self._options.sampling, self._options.wanted_fields)
+        return Plans(self._description, self._options.sampling, self._options.wishing)
 
     def _plan(self) -> None:
         """A pipe describes its events bit by bit, and formats can be found late."""
@@ -331,7 +332,7 @@ class Reader:
 
     def _capabilities(self, seen: Seen) -> Capabilities:
         options = self._options
-        return capabilities_of(self._description, seen, options.switch_bit, options.wanted_fields)
+        return capabilities_of(self._description, seen, options.switch_bit, options.wishing)
 
     def info(self) -> TraceInfo:
         description, decoder, seen = self._description, self._decoder, self._seen()

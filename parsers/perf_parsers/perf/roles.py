@@ -34,6 +34,16 @@ def sched_kind(description: Description, event: Event) -> int:
     return Kind.OUT_STACK if event.marks_switch_out and has_stacks(event) else Kind.NONE
 
 
+def usable_tracepoints(description: Description, with_thinned: bool = False) -> tuple[str, ...]:
+    """By event: its name, if it is the first of that name that can be decoded; or else none."""
+    names: dict[int | str, None] = {}
+    for number, event in enumerate(description.events):
+        is_usable = event.format and event.attr.has(abi.PERF_SAMPLE_RAW) and not event.is_injected
+        is_usable = is_usable and (with_thinned or not event.attr.is_thinned)
+        names[event.tracepoint if is_usable and event.tracepoint not in names else number] = None
+    return tuple(name if isinstance(name, str) else "" for name in names)
+
+
 def has_integers(event: Event, names: tuple[str, ...]) -> bool:
     fields = event.format.fields if event.format else {}
     return all(name in fields and fields[name].dtype for name in names)

@@ -18,7 +18,7 @@ cdef class SampleDecoder:
     cdef StackTable _stacks
     cdef HashTable _counters
     cdef Numbers _totals
-    cdef long _tid, _stack, _flags
+    cdef long _tid, stack, _flags
     cdef int decode(self, long time, bint is_timed, long row) except -1 nogil
     cdef int _decode_special(self, long time, long row, long event, long period) except -1 nogil
     cdef int list_record(self, long time, bint is_timed) except -1 nogil

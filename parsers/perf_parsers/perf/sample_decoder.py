@@ -38,7 +38,7 @@ class SampleDecoder:
         self._stacks = stacks
         self._counters = HashTable()
         self._totals = Numbers()  # by counter
-        self._tid = self._stack = self._flags = 0
+        self._tid = self.stack = self._flags = 0
 
     def decode(self, time: int, is_timed: bool, row: int) -> None:
         """`row` is the one that the sample has got as a scheduling event, or -1."""
@@ -48,13 +48,13 @@ class SampleDecoder:
             period = self._record.period
         self._tid, self._flags = self._record.tid, 0 if is_timed else Flag.UNTIMED
         if self.plans.is_plain[event]:
-            self._stack = self._own_stack()
+            self.stack = self._own_stack()
             self._add(time, row, event, period)
         else:
             self._decode_special(time, row, event, period)
         if row >= 0 and self._ring.with_samples:
             self._ring.stack[row], self._ring.has_callers[row] = (
-                self._stack,
+                self.stack,
                 self.plans.has_stacks[event],
             )
 
@@ -68,7 +68,7 @@ class SampleDecoder:
         if self.plans.is_bpf_off_cpu[event] and self._record.payload_size >= _OFF_CPU_PAYLOAD:
             period = self._read_off_cpu_payload()
         elif self._ring.with_samples:
-            self._stack = self._own_stack()
+            self.stack = self._own_stack()
         if self.plans.reads_counters[event]:
             self._read_counters(time)
         else:
@@ -76,7 +76,7 @@ class SampleDecoder:
 
     def list_record(self, time: int, is_timed: bool) -> None:
         """One that is no sample gets a row too, which leads to it."""
-        self._tid, self._stack = self._record.tid, NO_STACK
+        self._tid, self.stack = self._record.tid, NO_STACK
         self._flags = 0 if is_timed else Flag.UNTIMED
         self._fill(self._order.add(time, Kind.NONE, NO_TASK, NO_TASK), -self._record.type, 0)
 
@@ -98,7 +98,7 @@ class SampleDecoder:
         self._ring.event[row], self._ring.value[row] = event, period
         self._ring.sampled_tid[row] = self._tid
         self._ring.sampled_cpu[row] = self._record.cpu
-        self._ring.stack[row], self._ring.flags[row] = self._stack, self._flags
+        self._ring.stack[row], self._ring.flags[row] = self.stack, self._flags
         self._ring.address[row] = address
 
     def _read_off_cpu_payload(self) -> int:
@@ -107,7 +107,7 @@ class SampleDecoder:
         tid = self._record.half(at + 4)
         self._tid = tid if 0 <= tid <= MAX_TID else -1
         if self._ring.with_samples:
-            self._stack = self._user_chain(at + 16, at + self._record.payload_size)
+            self.stack = self._user_chain(at + 16, at + self._record.payload_size)
         return self._record.word(at + 8)
 
     def _read_counters(self, time: int) -> None:

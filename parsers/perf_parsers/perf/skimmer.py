@@ -1,4 +1,4 @@
-"""Runs through the usual samples, and reads no more of each than the schedule needs.
+"""Runs through the usual samples, and reads no more of each than the schedule and the wishes need.
 
 Nearly all of a large recording is one CPU's tracepoints, in order and in one layout. A record that
 is anything else ends the stretch, and is left to the decoder, which reads it whole.
@@ -6,13 +6,14 @@ is anything else ends the stretch, and is left to the decoder, which reads it wh
 
 import sys
 
-from perf_parsers.limits import MAX_TIME
+from perf_parsers.limits import MAX_TID, MAX_TIME
 from perf_parsers.model.events import Kind
 from perf_parsers.native import LOW_HALF, zeros
 from perf_parsers.perf import abi
 from perf_parsers.perf.description import Description
 from perf_parsers.perf.layout import FIXED_FIELDS, Record, offset_of
 from perf_parsers.perf.plans import Plans
+from perf_parsers.perf.reading_decoder import ReadingDecoder
 from perf_parsers.perf.task_decoder import TaskDecoder
 from perf_parsers.perf.tracepoint_decoder import TracepointDecoder
 
@@ -20,14 +21,22 @@ _SLOTS = 1 << 12  # an event has an id for each CPU
 _MOST_FRAMES = 1 << 13
 _KEPT_EVERY_NS = 100_000  # where samples are thinned, enough stay to show that the machine ran
 _NEEDED = abi.PERF_SAMPLE_TID | abi.PERF_SAMPLE_TIME | abi.PERF_SAMPLE_CPU
-_KNOWN = FIXED_FIELDS | abi.PERF_SAMPLE_CALLCHAIN | abi.PERF_SAMPLE_RAW | abi.PERF_SAMPLE_CGROUP
+_KNOWN = FIXED_FIELDS | abi.PERF_SAMPLE_CALLCHAIN | abi.PERF_SAMPLE_RAW
+_KNOWN |= abi.PERF_SAMPLE_REGS_USER | abi.PERF_SAMPLE_CGROUP
 
 
 class Skimmer:
-    def __init__(self, record: Record, tasks: TaskDecoder, tracepoints: TracepointDecoder) -> None:
+    def __init__(
+        self,
+        record: Record,
+        tasks: TaskDecoder,
+        tracepoints: TracepointDecoder,
+        readings: ReadingDecoder,
+    ) -> None:
         # Of the last stretch.
         self.last_time = self.last_switch = self.size = 0
         self._record, self._tasks, self._tracepoints = record, tasks, tracepoints
+        self._readings = readings
         self._longest = MAX_TIME
         self._is_usual = zeros("b")  # by event
         self._id_word = self._tid_word = self._time_word = self._cpu_word = self._fixed_words = 0
@@ -43,10 +52,11 @@ class Skimmer:
         # By an id's low bits. No id leads to the slot that it is in at first.
         self._ids, self._events = zeros("q", _SLOTS), zeros("q", _SLOTS)
         self._ids[0] = 1
-        switches = description.tracepoint("sched:sched_switch")
-        if not switches or description.order != "<" or sys.byteorder != "little":
+        usual = description.tracepoint("sched:sched_switch")
+        usual = usual or next((event for event in events if event.format), None)
+        if not usual or description.order != "<" or sys.byteorder != "little":
             return
-        layout = switches.attr.sample_type & FIXED_FIELDS
+        layout = usual.attr.sample_type & FIXED_FIELDS
         if layout & _NEEDED != _NEEDED or description.written_backward:
             return
         if self._record.id_offset > 8 * layout.bit_count():  # only a damaged header says so
@@ -86,18 +96,30 @@ class Skimmer:
                 break
             event = self._events[event_id & _SLOTS - 1]
             kind = self._plans.kind[event]
-            if kind != Kind.NONE:
+            if kind != Kind.NONE or self._plans.wish_count[event]:
                 cpu = self._record.words[at + self._cpu_word] & LOW_HALF
                 payload = self._payload(at, end, event)
                 if cpu != switching_cpu or not payload:
                     break
-                self._tracepoints.decode(kind, now, 8 * at, payload, cpu)
+                if kind != Kind.NONE:
+                    self._tracepoints.decode(kind, now, 8 * at, payload, cpu)
                 if kind == Kind.SWITCH:
                     self.last_switch = now
+                if self._plans.wish_count[event]:
+                    self._read_wishes(event, at, end, payload, cpu)
             self._counts[event] += 1
             row, time, size = row + 1, now, size + (header >> 48 & 0xFFFF)
         self.last_time, self.size = time, size
         return row
+
+    def _read_wishes(self, event: int, at: int, end: int, payload: int, cpu: int) -> None:
+        tid = self._record.words[at + self._tid_word] >> 32
+        time = self._record.words[at + self._time_word]
+        self._readings.decode(
+            event, time, tid if 0 <= tid <= MAX_TID else -1, cpu, payload, 8 * end
+        )
+        if not self._plans.has_switches:
+            self.last_switch = time
 
     def _payload(self, at: int, end: int, event: int) -> int:
         """Where it begins; 0 if it is not whole, or if the sample has news of its task."""
@@ -113,6 +135,13 @@ class Skimmer:
         if fields & abi.PERF_SAMPLE_CGROUP:
             tid = self._record.words[at + self._tid_word] >> 32
             cgroup = self._record.words[end - 1]
-            if payload + size != 8 * end - 8 or self._tasks.is_new_cgroup(tid, cgroup):
+            registers = self._registers_size(payload + size, 8 * end, event)
+            if payload + size + registers != 8 * end - 8 or self._tasks.is_new_cgroup(tid, cgroup):
                 return 0
         return payload
+
+    def _registers_size(self, at: int, end: int, event: int) -> int:
+        if self._record.layouts.fields[event] & abi.PERF_SAMPLE_REGS_USER and at + 8 <= end:
+            has_values = self._record.words[at >> 3] > 0
+            return 8 + self._record.layouts.user_registers_size[event] * has_values
+        return 0

@@ -23,5 +23,5 @@ cdef class TaskDecoder:
     cdef int note_numbering(self, long time, long global_tid) except -1 nogil
     cdef int note_name(self, long time, long global_tid, long at, long size) except -1 nogil
     cdef long _task_at(self, long at) except -2 nogil
-    cdef long _name(self, long at, long size) except -1 nogil
+    cdef long name_at(self, long at, long size) except -1 nogil
     cdef int _add_name(self, long at, long size) except -1 with gil

@@ -40,7 +40,7 @@ class TaskDecoder:
         tid = self._record.half(at + 4)
         if 0 < tid <= MAX_TID:
             self.has_comm[tid] = True
-            name = self._name(at + 8, self._record.end - at - 8)
+            name = self.name_at(at + 8, self._record.end - at - 8)
             row = self._order.add(time, Kind.COMM, tid, name)
             self._order.ring.value[row] = self._task_at(at)
             if self._record.misc & PERF_RECORD_MISC_COMM_EXEC:
@@ -114,7 +114,7 @@ class TaskDecoder:
             raw = self._record.hash_bytes(at, size, True)
         if self._raw_names[global_tid] != raw:
             self._raw_names[global_tid] = raw
-            name = self._name(at, size)
+            name = self.name_at(at, size)
             if self._names[global_tid] != name + 1:
                 self._names[global_tid] = name + 1
                 self._order.add(time, Kind.TRACED_NAME, global_tid, name)
@@ -123,7 +123,7 @@ class TaskDecoder:
         number = self._record.half(at)
         return number if 0 <= number <= MAX_TID else -1
 
-    def _name(self, at: int, size: int) -> int:
+    def name_at(self, at: int, size: int) -> int:
         known = self._name_hashes.count
         name = self._name_hashes.number(self._record.hash_bytes(at, size, True))
         if name == known:

@@ -16,8 +16,6 @@ cdef class TracepointDecoder:
     cdef EventBatch _ring
     cdef long _start, _payload
     cdef long decode(self, long kind, long time, long start, long payload, long cpu) except -1 nogil
-    cdef int read_wanted(self, long time) except -1 nogil
-    cdef long _wanted(self, long field) except? -99999 nogil
     @cython.locals(is_direct=bint)
     cdef inline long _switch(self, long time, long cpu, SchedLayout where) except -1 nogil
     @cython.locals(is_direct=bint)

@@ -1,12 +1,19 @@
 """Tracepoints' payloads, read by the recording's own format text."""
 
 from perf_parsers.limits import MAX_CPUS, MAX_TID
-from perf_parsers.model.events import INTERRUPT, NO_PRIORITY, PRIORITY_BASE, Kind, Remark
+from perf_parsers.model.events import (
+    IN_INTERRUPT,
+    INTERRUPT,
+    NO_PRIORITY,
+    PRIORITY_BASE,
+    TRACE_FLAG_SOFTIRQ,
+    Kind,
+    Remark,
+)
 from perf_parsers.model.ordering import Reorderer
 from perf_parsers.perf.layout import Record
 from perf_parsers.perf.plans import NameLayout, Plans, SchedLayout
 from perf_parsers.perf.task_decoder import TaskDecoder
-from perf_parsers.tracefs.formats import IN_INTERRUPT, TRACE_FLAG_SOFTIRQ
 
 _ABSENT = -0xFFFF  # is no task, no CPU and no priority
 
@@ -32,22 +39,6 @@ class TracepointDecoder:
         if kind == Kind.WAKE_NEW:
             return self._wake(kind, time, self.plans.wake_new_layout)
         return self._migrate(time, self.plans.migrate_layout)
-
-    def read_wanted(self, time: int) -> None:
-        """Of the sample that `record` is at: a row for each wanted field, or one for the event."""
-        event = self._record.event
-        count = self.plans.wanted_count[event]
-        for place in range(max(count, 1)):
-            row = self._order.add(time, Kind.READING, self._record.tid, event)
-            self._ring.cpu[row], self._ring.remark[row] = self._record.cpu, place
-            self._ring.value[row] = (
-                self._wanted(self.plans.first_wanted[event] + place) if count else 0
-            )
-
-    def _wanted(self, field: int) -> int:
-        at, size = self.plans.wanted.offset[field], self.plans.wanted.size[field]
-        is_signed = self.plans.wanted.is_signed[field]
-        return self._record.integer(self._record.payload_at + at, size, is_signed > 0)
 
     def _switch(self, time: int, cpu: int, where: SchedLayout) -> int:
         is_direct = self._is_direct(where)

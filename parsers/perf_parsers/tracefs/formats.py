@@ -14,9 +14,8 @@ _FIELD = re.compile(
     r"field:([^;\n]{1,200});\s*offset:\s*(\d{1,5});\s*size:\s*(\d{1,5});(?:\s*signed:\s*(\d);)?"
 )
 _DECLARATION = re.compile(r"(\w+)(\[[^\]]*\])?$")
+_COUNT = re.compile(r"\[(\d{1,5})\]")
 _STATE_LETTER = re.compile(r'\{\s*(0x[0-9a-fA-F]{1,16}|0|[1-9]\d{0,18})\s*,\s*"(\w)"\s*\}')
-TRACE_FLAG_HARDIRQ, TRACE_FLAG_SOFTIRQ, TRACE_FLAG_NMI = 0x08, 0x10, 0x40  # of common_flags
-IN_INTERRUPT = TRACE_FLAG_HARDIRQ | TRACE_FLAG_SOFTIRQ | TRACE_FLAG_NMI
 MODERN_STATES = dict(zip((1, 2, 4, 8, 16, 32, 64, 128), "SDTtXZPI", strict=True))
 
 
@@ -28,6 +27,7 @@ class Field(NamedTuple):
     is_array: bool = False
     located: str = ""  # "__data_loc" or "__rel_loc": the field says where its value lies
     is_pointer: bool = False
+    elements: int = 0  # of an array whose declaration tells
 
     @property
     def dtype(self) -> str | None:
@@ -36,22 +36,32 @@ class Field(NamedTuple):
             return None
         return f"{'i' if self.signed else 'u'}{self.size}"
 
+    def element(self, place: int) -> "Field":
+        size = self.size // self.elements if self.elements else 1
+        return Field(self.offset + place * size, size, self.signed)
+
     @property
     def origin(self) -> int:
         """Where in the payload a located field's offset counts from."""
         return self.offset + self.size if self.located == "__rel_loc" else 0
 
-    def value(self, payload: bytes, order: str) -> int | str:
+    def number(self, payload: bytes, order: str) -> int:
         raw = payload[self.offset : self.offset + self.size]
-        number = int.from_bytes(raw, "little" if order == "<" else "big", signed=self.signed)
-        if self.located:
-            start = (number & 0xFFFF) + self.origin
-            raw = payload[start : start + (number >> 16 & 0xFFFF)]
+        return int.from_bytes(raw, "little" if order == "<" else "big", signed=self.signed)
+
+    def content(self, payload: bytes, order: str) -> bytes:
+        if not self.located:
+            return payload[self.offset : self.offset + self.size]
+        place = self.number(payload, order)
+        start = (place & 0xFFFF) + self.origin
+        return payload[start : start + (place >> 16 & 0xFFFF)]
+
+    def value(self, payload: bytes, order: str) -> int | str:
         if self.is_text:
-            return text(raw)
+            return text(self.content(payload, order))
         if self.is_pointer:
-            return hex(number)
-        return number if self.dtype else raw.hex()
+            return hex(self.number(payload, order))
+        return self.number(payload, order) if self.dtype else self.content(payload, order).hex()
 
 
 class TraceFormat(NamedTuple):
@@ -59,6 +69,7 @@ class TraceFormat(NamedTuple):
     id: int
     fields: dict[str, Field]
     states: dict[int, str]  # the letter of each bit of prev_state
+    print_rule: str = ""
 
     def agrees_with(self, other: "TraceFormat") -> bool:
         """Whether the other format has this one's fields in the same places."""
@@ -100,10 +111,11 @@ def parse_format(system: str, source: str) -> TraceFormat:
                 is_array=is_array,
                 located=located,
                 is_pointer="*" in declaration and not is_array,
+                elements=int(count[1]) if (count := _COUNT.fullmatch(declared[2] or "")) else 0,
             )
-    pairs = _STATE_LETTER.findall(source.partition("print fmt:")[2])
-    states = {int(bit, 0): letter for bit, letter in pairs}
-    return TraceFormat(f"{system}:{name[1]}", int(number[1]), fields, states or MODERN_STATES)
+    rule = source.partition("print fmt:")[2].strip()
+    states = {int(bit, 0): letter for bit, letter in _STATE_LETTER.findall(rule)}
+    return TraceFormat(f"{system}:{name[1]}", int(number[1]), fields, states or MODERN_STATES, rule)
 
 
 def parse_tracing_data(data: bytes) -> list[TraceFormat]:

@@ -9,7 +9,9 @@ import numpy as np
 
 from perf_parsers.columns import Column
 from perf_parsers.model.events import INTERRUPT, NO_STACK
+from perf_tui.analysis.diagnosis.disk import DiskWait
 from perf_tui.analysis.diagnosis.meanings import LOCKS, STOPS, Role, Source
+from perf_tui.analysis.diagnosis.memory import MemoryWait
 from perf_tui.analysis.diagnosis.queueing import Delay, Obstacle, delay_of
 from perf_tui.analysis.diagnosis.stops import Stop, stop_of
 from perf_tui.analysis.diagnosis.work import Place, Work, place_of, work_of
@@ -66,6 +68,10 @@ class Blame:
     is_inferred: bool = False  # no wake-up links the culprit to the wait
     inverted_by: Hop | None = None  # the wait for a lock that made it a priority inversion
     boosted_by: Hop | None = None  # the wait that lent the holder its priority
+    # Looked up only for a blame that is told.
+    disk: DiskWait | None = None
+    memory: MemoryWait | None = None
+    handlers: list[tuple[str, int]] = field(default_factory=list)  # of interrupts, with their time
     second: "Blame | None" = None  # another cause with nearly as much
 
 

@@ -15,18 +15,20 @@ from perf_tui.analysis.diagnosis.idleness import (
     is_idleness,
     is_saturation,
 )
-from perf_tui.analysis.diagnosis.meanings import meanings_of
+from perf_tui.analysis.diagnosis.meanings import FILE, LOCKS, Source, meanings_of
 from perf_tui.analysis.diagnosis.pauses import Pause, machine_pauses
 from perf_tui.analysis.diagnosis.polling import with_likely_holder
-from perf_tui.analysis.diagnosis.rhythm import Rhythms
+from perf_tui.analysis.diagnosis.rhythm import SLOW_FACTOR, Rhythms
+from perf_tui.analysis.diagnosis.subjects import add_subjects
 from perf_tui.analysis.diagnosis.suspects import MAY_BE_IDLE, Kind, Suspects, suspects
 from perf_tui.analysis.diagnosis.waits import every_wait
 from perf_tui.analysis.diagnosis.work import Place, place_of
 from perf_tui.analysis.explain.code import Code
 from perf_tui.analysis.explain.critical_path import Hop, Path, critical_path
+from perf_tui.analysis.locks.table import USUAL_SHARE, Lock, contended_locks, may_be_steady
 from perf_tui.analysis.sched.history import History
 from perf_tui.analysis.sched.latency import listed_threads
-from perf_tui.analysis.selection import Selection, kernel_threads
+from perf_tui.analysis.selection import Selection, kernel_threads, recorders
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.symbols.symbolizer import Symbolizer
 
@@ -36,7 +38,8 @@ LEAST_STALL_NS = 20_000_000
 _MOST_EXAMINED, _FAR_MORE, _EXAMINED_OF_FAR_MORE = 150, 2000, 12
 _LEAST_FOLLOWED = 100  # a sleep with less than one part in so many is not opened
 _NEARLY_ALL = 0.85
-_RECORDERS = ("perf", "perf-tui")
+_STEADY_DISCOUNT = 10
+_LEAST_DEADLOCK_NS = 100_000_000
 
 
 class Suspect(NamedTuple):
@@ -75,6 +78,15 @@ class Finding:
     moments: list[tuple[int, int]]
     is_open: bool = False
     is_counted_in_full: bool = True
+    deadlocked: list[Stall] = field(default_factory=list)  # that nothing has woken from their locks
+    contention: Lock | None = None  # if that is steady; its moments are then all waits for it
+
+    @property
+    def weight(self) -> int:
+        """For ranking. Steady contention hurts less than one stall of all that it takes."""
+        if lock := self.contention:
+            return max(lock.usual_wait, lock.total // len(lock.waiters) // _STEADY_DISCOUNT)
+        return self.longest.length
 
     @property
     def blame(self) -> Blame:
@@ -106,30 +118,52 @@ def diagnose(
     findings = [_finding(snapshot, group) for group in _merged(snapshot, stalls)]
     for finding in findings:
         finding.is_counted_in_full = not unexamined
-    findings.sort(key=lambda finding: (-finding.longest.length, finding.longest.start))
+    steady = list(examiner.steady_contention(selection))
+    findings = [each for each in findings if not any(_is_part_of(each, own) for own in steady)]
+    findings += steady
+    findings.sort(key=lambda finding: (-finding.weight, finding.longest.start))
+    for finding in findings:
+        for stall in (finding.lead, *finding.deadlocked):
+            add_subjects(examiner.code, stall.path, stall.blame)
     return Diagnosis(findings, least, unexamined)
 
 
 def step_around(
-    snapshot: Snapshot, symbolizer: Symbolizer, thread: int, start: int, end: int
+    snapshot: Snapshot,
+    symbolizer: Symbolizer,
+    thread: int,
+    start: int,
+    end: int,
+    is_exact: bool = False,
 ) -> Finding | None:
-    """The step that has this run, however ordinary; or the run itself, if it is in none."""
+    """The step that has this run, however ordinary; or this very time, if it is in none."""
     examiner = _Examiner(
         snapshot, symbolizer, np.arange(len(snapshot.threads)) == thread, LEAST_STALL_NS
     )
     usual = -1
-    if len(step := examiner.rhythms.step_at(thread, start)):
+    if not is_exact and len(step := examiner.rhythms.step_at(thread, start)):
         start, end, usual = int(step.start[0]), int(step.end[0]), int(step.usual[0])
     stall = examiner.examine(Suspect(thread, start, end, Kind.ANY_STEP, usual))
-    return _finding(snapshot, [stall]) if stall else None
+    if stall is None:
+        return None
+    add_subjects(examiner.code, stall.path, stall.blame)
+    return _finding(snapshot, [stall])
+
+
+def _is_part_of(finding: Finding, steady: Finding) -> bool:
+    """Whether it is no more than one of that lock's longer waits."""
+    lock, (thread, start, end, _, _) = steady.contention, finding.longest
+    if lock is None or finding.deadlocked or end - start >= SLOW_FACTOR * lock.usual_wait:
+        return False
+    own = lock.waits[lock.waits.thread == thread]
+    return 2 * int((own.end.clip(start, end) - own.start.clip(start, end)).sum()) > end - start
 
 
 def _possible_victims(snapshot: Snapshot, selection: Selection) -> Column:
     """The kernel's daemons and the recorder count only if they are asked for."""
     listed = listed_threads(snapshot, selection)
     if not selection.has_threads:
-        listed &= ~kernel_threads(snapshot)
-        listed &= [thread.comm not in _RECORDERS for thread in snapshot.threads]
+        listed &= ~kernel_threads(snapshot) & ~recorders(snapshot)
     return listed
 
 
@@ -156,7 +190,7 @@ class _Examiner:
         self, snapshot: Snapshot, symbolizer: Symbolizer, listed: Column, least: int
     ) -> None:
         self._snapshot, self._listed, self._least = snapshot, listed, least
-        self._code, self._meanings = Code(snapshot, symbolizer), meanings_of(snapshot, symbolizer)
+        self.code, self._meanings = Code(snapshot, symbolizer), meanings_of(snapshot, symbolizer)
         waits = every_wait(snapshot)
         self.rhythms = Rhythms(snapshot, self._meanings, waits, listed)
         self._pauses = machine_pauses(snapshot, waits, max(least, LEAST_STALL_NS))
@@ -172,6 +206,22 @@ class _Examiner:
             span = {"start": pause.start, "end": pause.end, "kind": Kind.PAUSE}
             parts.append(Suspects.build(len(threads), thread=threads, **span))
         return Suspects.concat(parts)
+
+    def steady_contention(self, selection: Selection) -> Iterator[Finding]:
+        """A usual wait tells each lock's story."""
+        waits = self.rhythms.selected.waits
+        if not may_be_steady(self._snapshot, self._meanings, waits):
+            return
+        for lock in contended_locks(self.code, self._meanings, waits, selection, self._listed):
+            if not lock.is_steady or lock.total < self._least * len(lock.waiters):
+                continue
+            usual, longest = (
+                Suspect(*lock.wait_at(share), Kind.ANY_STEP) for share in (USUAL_SHARE, 1)
+            )
+            if lead := self.examine(usual):
+                moments = list(zip(lock.waits.start.tolist(), lock.waits.end.tolist(), strict=True))
+                victims = list(dict.fromkeys([usual.thread, *lock.waiters]))
+                yield Finding(lead, longest, victims, moments, contention=lock)
 
     def examine_all(self, found: Suspects) -> tuple[list[Stall], int]:
         """Also returns how many likely stalls were left unexamined."""
@@ -226,7 +276,7 @@ class _Examiner:
         snapshot, (thread, start, end, kind, _) = self._snapshot, suspect
         least = suspect.length // _LEAST_FOLLOWED
         path = critical_path(snapshot, self._meanings, thread, start, end, least)
-        if (found := blame(self._code, path)) is None:
+        if (found := blame(self.code, path)) is None:
             return None
         for pause in self._pauses:
             shared = min(end, pause.end) - max(start, pause.start)
@@ -234,13 +284,13 @@ class _Examiner:
                 return Stall(suspect, path, Blame(Cause.PAUSED, shared, path.hops[0]), pause=pause)
         if kind is not Kind.ANY_STEP and (
             is_idleness(snapshot, self.rhythms, kind, path, found)
-            or is_saturation(self._code, self.rhythms, path, found)
+            or is_saturation(self.code, self.rhythms, path, found)
         ):
             return None
         holder = idle_holder(self.rhythms, found)
         if not self.rhythms.is_at_rest(found.hop):
-            found = with_likely_holder(self._code, found)
-        stack = self._code.switch_out_stack(found.hop.chain()[0].interval)
+            found = with_likely_holder(self.code, found)
+        stack = self.code.switch_out_stack(found.hop.chain()[0].interval)
         place = place_of([stack], [1.0])
         return Stall(
             suspect, path, found, place, holder, is_bystander(snapshot, self.rhythms, kind, found)
@@ -258,7 +308,8 @@ def _merged(snapshot: Snapshot, stalls: list[Stall]) -> list[list[Stall]]:
             # One that was idle for a part of its wait would only blur the figures.
             tight = [each for each in moment if _is_tight(each)] or moment
             place = max(tight, key=lambda stall: stall.suspect.length).blame.place
-            function = None if cause is Cause.THROTTLED else place.function
+            is_one = cause is Cause.THROTTLED or _is_never_woken(tight[0].blame)
+            function = None if is_one else place.function
             repeats[cause, culprit, function and function.name] += tight
     return list(repeats.values())
 
@@ -271,9 +322,22 @@ def _culprit_key(snapshot: Snapshot, found: Blame) -> Hashable:
     if found.cause is Cause.THROTTLED and found.delay:
         cgroup = snapshot.cgroup_of(thread)
         return found.delay.obstacle, int(snapshot.pids[thread]) if cgroup in (None, "/") else cgroup
+    if _is_never_woken(found):
+        return found.hop.site.lock if found.hop.site.lock == FILE else int(snapshot.pids[thread]), 0
     if found.culprit is None and found.hop.site.callers:
         return int(snapshot.pids[thread]), found.hop.site_number
     return snapshot.threads[thread].pool
+
+
+def _is_never_woken(found: Blame) -> bool:
+    """From a wait for a lock, which is long enough not to be the recording's end alone."""
+    hop = found.hop
+    return (
+        found.cause is Cause.UNKNOWN
+        and hop.site.role in LOCKS
+        and (hop.interval.is_open or hop.source is Source.PROCESS_EXIT)
+        and hop.interval.length >= _LEAST_DEADLOCK_NS
+    )
 
 
 def _is_tight(stall: Stall) -> bool:
@@ -308,12 +372,14 @@ def _finding(snapshot: Snapshot, stalls: list[Stall]) -> Finding:
     lead = max(near or [stalls[0]], key=_story_rank)
     victims = list(dict.fromkeys([lead.path.thread, *(each.suspect.thread for each in stalls)]))
     spans = [max((each.suspect for each in moment), key=lambda s: s.length) for moment in moments]
+    stuck = {s.blame.hop.thread: s for s in (lead, *worst) if _is_never_woken(s.blame)}
     return Finding(
         lead,
         longest,
         victims,
         [(span.start, span.end) for span in spans],
         longest.end >= snapshot.end,
+        deadlocked=list(stuck.values()) * snapshot.can.all_wakeups,
     )
 
 

@@ -61,6 +61,7 @@ class Site(NamedTuple):
     reason: str = ""  # as in the function histogram: futex, poll, timer
     call: str = ""  # the system call
     callers: tuple[Function, ...] = ()  # the innermost few outside the kernel and libc
+    lock: str = ""  # the kind of lock that it is for, if any
     is_timed: bool = False  # tells apart the two sites of plain sleeps without a stack
 
 
@@ -77,6 +78,7 @@ class Source(IntEnum):
     TERMINAL = auto()
     THAW = auto()
     PROCESS_EXIT = auto()
+    SIGNAL = auto()
 
 
 UNSTACKED_SITES = [
@@ -91,6 +93,7 @@ _CALLERS_COMPARED = 6
 _CALLERS_OF_KIN = _LOCK_CALLERS = 3
 _FUNCTION_BYTES = 512
 RECLAIM = r"try_to_free_|shrink_node|reclaim_throttle|handle_over_high|compact_zone|try_to_compact"
+AT_MEMORY_LIMIT = re.compile(r"try_to_free_mem_cgroup_pages|handle_over_high|mem_cgroup_oom")
 PAGE_FAULT = r"do_user_addr_fault|do_page_fault|do_mem_abort"
 # The first that any kernel frame matches wins: a page fault that waits for a lock is a lock wait.
 _KERNEL_ROLES = [
@@ -118,6 +121,22 @@ _KERNEL_ROLES = [
 # A futex is a lock only if its caller says so: idle threads wait on them too.
 _LIBC_LOCK = re.compile(r"pthread_(mutex|rwlock)_\w*lock|lll_lock_wait")
 _RUNTIME_LOCK = re.compile(r"_contended\b|lock_?slow|monitor::enter", re.IGNORECASE)
+# These are built on a condition or a semaphore, so their futex is not the lock.
+_BUILT_LOCK = re.compile(r"^(take_gil|LWLockAcquire)")
+FUTEX, FILE, BUILT = "futex", "file", "runtime"
+_LOCK_KINDS = [
+    (kind, re.compile(pattern))
+    for kind, pattern in (
+        (FUTEX, r"futex_(wait|lock_pi)"),
+        (FILE, r"locks_lock_inode_wait|do_lock_file_wait|fcntl_setlk|sys_flock"),
+        ("percpu rwsem", r"percpu_"),
+        ("rwsem", r"rwsem_down|^_*down_(read|write)"),
+        ("rtmutex", r"rt_mutex_slowlock"),
+        ("mutex", r"mutex_lock"),
+        ("socket", r"lock_sock"),
+        ("vma", r"vma_start_write"),
+    )
+]
 _ON_THE_WAY_OUT = re.compile(r"cond_resched|preempt_schedule|^_*schedule|_raw_spin_unlock")
 _SYSTEM_CALL = re.compile(r"(?:__(?:x64|ia32|arm64|se|do)_sys|ksys|sys)_(\w+)")
 _LIBC_PREFIX = re.compile(r"^(?:__GI_)?_*(?:libc_)?")
@@ -134,6 +153,7 @@ _SOURCES = [
         (Source.THAW, r"__thaw_task"),
         (Source.PROCESS_EXIT, r"zap_other_threads"),
         (Source.TIMER, r"hrtimer_(wakeup|interrupt|run_queues)|call_timer_fn|process_timeout"),
+        (Source.SIGNAL, r"complete_signal"),
         (Source.DISK, r"^_*blk_|bio_endio|^(nvme|scsi|virtblk)_"),
         (Source.TERMINAL, r"flush_to_ldisc|tty_flip_buffer_push"),
         (Source.UNIX_SOCKET, r"^unix_(stream|dgram)_sendmsg"),
@@ -173,7 +193,14 @@ def site_of(stack: Stack, capture: Capture) -> Site:
             callers.append(frame)
     reason = reason_name(min(traits_of(frame).reason for frame in stack), State.SLEEPING)
     role = _role(kernel_names(stack), user, callers)
-    return Site(role, capture, reason, system_call(stack), tuple(callers))
+    lock = _lock_kind(kernel_names(stack)) if role in LOCKS else ""
+    if role is Role.PLAIN and has_frame([f.name for f in callers[:_LOCK_CALLERS]], _BUILT_LOCK):
+        lock = BUILT
+    return Site(role, capture, reason, system_call(stack), tuple(callers), lock)
+
+
+def _lock_kind(kernel: list[str]) -> str:
+    return next((kind for kind, each in _LOCK_KINDS if has_frame(kernel, each)), FUTEX)
 
 
 def _role(kernel: list[str], user: Stack, callers: Stack) -> Role:

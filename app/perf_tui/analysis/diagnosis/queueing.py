@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from perf_tui.analysis.diagnosis.meanings import Role
-from perf_tui.analysis.diagnosis.work import Work, work_of
+from perf_tui.analysis.diagnosis.meanings import IRQ_ENTRY, Role, has_frame, kernel_names
+from perf_tui.analysis.diagnosis.work import Work, kernel_function_of, work_of
 from perf_tui.analysis.explain.code import Code
 from perf_tui.analysis.explain.critical_path import Hop
-from perf_tui.analysis.sched.history import Interval
+from perf_tui.analysis.sched.history import History, Interval
 from perf_tui.analysis.sched.occupancy import (
     UNKNOWN_PRIORITY,
     Stretches,
@@ -20,10 +20,11 @@ from perf_tui.analysis.sched.occupancy import (
     runs_within,
     went_idle,
 )
+from perf_tui.index.priorities import DEADLINE_PRIORITY
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.index.states import IDLE, State
+from perf_tui.symbols.symbolizer import Function
 
-DEADLINE_PRIORITY = -101  # priorities are the kernel's, less 100, so real-time ones are negative
 _FEW_HOLDERS = 3
 _ENQUEUE_NS = 1_000_000
 _LONGEST_FAIR_SLICE_NS = 50_000_000
@@ -61,6 +62,7 @@ class Delay:
     or_else: Obstacle | None = None  # another that the evidence fits
     is_certain: bool = False  # the stack shows the quota
     work: Work | None = None  # of the pool's greatest
+    held_off_by: Function | None = None  # kernel code that a real-time thread could not preempt
 
     @property
     def is_crowded(self) -> bool:
@@ -95,7 +97,18 @@ def delay_of(code: Code, hop: Hop) -> Delay:
         delay.went_idle = _chose_idling(snapshot, wait, queues.clipped(wait.start, wait.end))
     delay.is_certain = hop.site.role is Role.QUOTA
     delay.obstacle, delay.or_else = _obstacles(snapshot, delay, hop, len(runs) > len(queues))
+    if top and (delay.obstacle, delay.or_else) == (Obstacle.OTHERS, Obstacle.REAL_TIME_LIMIT):
+        delay.held_off_by = _unpreemptible_code(code, delay, top)
     return delay
+
+
+def _unpreemptible_code(code: Code, delay: Delay, top: Holder) -> Function | None:
+    """What the samples show; or for a wait that is too brief for one, where the holder let go."""
+    if delay.work and delay.work.place.stack:
+        return delay.work.kernel_function
+    after = History(code.snapshot, rows_around=1).at(top.thread, delay.interval.end)
+    stack = code.switch_out_stack(after) if after and after.state == State.PREEMPTED else []
+    return None if has_frame(kernel_names(stack), IRQ_ENTRY) else kernel_function_of([stack], [1])
 
 
 def _holders(runs: Stretches) -> list[Holder]:

@@ -24,7 +24,7 @@ LEAST_RESTS = 5  # for a rhythm
 LEAST_VISITS = 3  # for a site to be a habit
 _SECOND_REST_SHARE = 1 / 10
 _LEAST_AROUND_RETRIES = 1 / 10
-_SLOW_FACTOR = 4  # times what three in four of a thread's steps stay within
+SLOW_FACTOR = 4  # times what three in four of a thread's steps stay within
 _MOST_IN_HOLE = 1 / 10
 _SLOTS = 16
 _NEARLY_ALL = 0.95
@@ -281,7 +281,7 @@ def _steps(snapshot: Snapshot, waits: ReadWaits, is_rest: Column, is_blind: Colu
     )
     length, count = end - start, len(snapshot.threads)
     usual, long = quantiles(thread[~is_last], length[~is_last], count, 0.5, 0.75)
-    return Steps(thread, start, end, is_last, usual[thread], length >= _SLOW_FACTOR * long[thread])
+    return Steps(thread, start, end, is_last, usual[thread], length >= SLOW_FACTOR * long[thread])
 
 
 def _has_rested(threads: Column, is_rest: Column) -> Column:

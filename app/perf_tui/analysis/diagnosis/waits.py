@@ -8,6 +8,7 @@ from perf_parsers.columns import Column, Table, bounds_of, column, run_starts, s
 from perf_parsers.model.events import INTERRUPT, NO_STACK, NO_TASK, Remark
 from perf_tui.analysis.accumulate import MANY_ROWS, on_both_cores
 from perf_tui.analysis.diagnosis.meanings import (
+    LOCKS,
     UNSTACKED_BLOCK,
     UNSTACKED_SITES,
     UNSTACKED_SLEEP,
@@ -23,6 +24,7 @@ from perf_tui.index.states import IDLE, Edge, State, is_any
 
 _LEAST_UNKNOWN_NS = 5_000_000  # a shorter blind spot is not taken to hide a rest
 _MOST_ON_IDLE = 0.05
+_DYING_NS = 500_000_000
 
 
 class Waits(Table):
@@ -139,6 +141,11 @@ def read_waits(snapshot: Snapshot, meanings: Meanings, waits: Waits) -> ReadWait
     if (is_empty := read == UNSTACKED_SLEEP).any():
         stacked, read = stacked[~is_empty], read[~is_empty]
     site[stacked] = read
+    if len(rows := np.flatnonzero(source == Source.SIGNAL)):
+        # Nobody has released the lock of a thread that is woken only to die.
+        is_lock = np.array([each.role in LOCKS for each in meanings.sites])[site[rows]]
+        dies = snapshot.tasks.exited[waits.thread[rows]] - waits[rows].end < _DYING_NS
+        source[rows] = np.where(is_lock & dies, Source.PROCESS_EXIT, Source.UNKNOWN)
     return ReadWaits(
         **waits.columns(),
         site=site,

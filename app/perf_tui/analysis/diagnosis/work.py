@@ -9,7 +9,9 @@ import numpy as np
 
 from perf_parsers.columns import Column
 from perf_parsers.model.details import Samples
+from perf_tui.analysis.diagnosis.handlers import time_handling
 from perf_tui.analysis.diagnosis.meanings import (
+    AT_MEMORY_LIMIT,
     IRQ_ENTRY,
     PAGE_FAULT,
     RECLAIM,
@@ -30,8 +32,14 @@ _NO_HELP = re.compile(
     r"^(main|_start|start_thread|clone3?|kthread|ret_from_fork\w*)$|^\[|@plt$"
     r"|nanosleep|usleep|clock_gettime|futex|syscall|__libc"
 )
+# Such a function says that the thread waited, and only its caller says what for.
+MERE_WAIT = re.compile(r"sleep|pause|(^|_)nap|wait|park|delay", re.IGNORECASE)
 _JIT_TIER = re.compile(r"^(JS|LazyCompile|Function):[*~^+]?")
 _PAGING = re.compile(rf"{RECLAIM}|do_swap_page|filemap_fault")
+_RECLAIM = re.compile(RECLAIM)
+_ENTRY = re.compile(
+    r"resched|^_raw_|exit_to_user|irqentry_|^(asm_|entry_|el\d|ret_from|x64_sys_call)|sysvec_"
+)
 _FAULT = re.compile(PAGE_FAULT)
 _SPIN = re.compile(r"spin_lock|spin_on_owner|optimistic_spin|osq_lock|sched_yield")
 
@@ -52,7 +60,10 @@ class Work:
     unsampled: int = 0  # clock samples were due, and did not come
     in_interrupts: int = 0
     paging: int = 0  # reading pages in, reclaim and compaction
+    reclaiming: int = 0  # those last two
+    is_at_memory_limit: bool = False  # of its cgroup
     # What most samples had in common.
+    kernel_function: Function | None = None
     call: str = ""
     is_faulting: bool = False
     is_spinning: bool = False
@@ -66,8 +77,10 @@ def work_of(code: Code, thread: int, starts: Column, ends: Column) -> Work:
     )
     samples = samples[samples.time < ends[starts.searchsorted(samples.time, "right") - 1]]
     unsampled = time_unsampled(code.snapshot, samples.time, starts, ends)
+    handling = time_handling(code.snapshot, thread, starts, ends)
+    unsampled = max(unsampled - handling, 0)  # a hard interrupt holds the clock's own off
     if not len(samples):
-        return Work(time, Place(), unsampled)
+        return Work(time, Place(), unsampled, handling)
     stacks, shares = _stacks_of(code, samples)
     kernels = [kernel_names(stack) for stack in stacks]
 
@@ -80,12 +93,17 @@ def work_of(code: Code, thread: int, starts: Column, ends: Column) -> Work:
     for stack, part in zip(stacks, shares, strict=True):
         calls[system_call(stack)] += part
     call = max(calls, key=calls.__getitem__)
+    is_in_kernel = [bool(names) and not irq for names, irq in zip(kernels, in_irq, strict=True)]
+    handled = max(round((time - unsampled) * share(in_irq)), handling)
     return Work(
         time,
         place_of(with_callers(stacks), shares),
         unsampled,
-        in_interrupts=round((time - unsampled) * share(in_irq)),
+        in_interrupts=handled,
         paging=round((time - unsampled) * share(is_paging)),
+        reclaiming=round((time - unsampled) * share([has_frame(n, _RECLAIM) for n in kernels])),
+        is_at_memory_limit=any(has_frame(names, AT_MEMORY_LIMIT) for names in kernels),
+        kernel_function=kernel_function_of(stacks, shares) if share(is_in_kernel) > 0.5 else None,
         call=call if calls[call] > 0.5 else "",
         is_faulting=share([has_frame(names, _FAULT) for names in kernels]) > 0.5,
         is_spinning=share([has_frame([f.name for f in stack], _SPIN) for stack in stacks]) > 0.5,
@@ -137,6 +155,14 @@ def place_of(stacks: Sequence[Stack], shares: Sequence[float]) -> Place:
             most = [name for name, share in covered.items() if share > 0.5 or share == greatest]
             return _with_stack(min(most, key=lambda n: depths[n] / covered[n]), stacks, shares)
     return Place(None, stacks[int(np.argmax(shares))])
+
+
+def kernel_function_of(stacks: Sequence[Stack], shares: Sequence[float]) -> Function | None:
+    """The deepest in the kernel that covers most of the time."""
+    kernels = [[frame for frame in stack if frame.binary.is_kernel] for stack in stacks]
+    return place_of(
+        [[f for f in each if not _ENTRY.search(f.name)] for each in kernels], shares
+    ).function
 
 
 def _with_stack(name: str, stacks: Sequence[Stack], shares: Sequence[float]) -> Place:

@@ -65,6 +65,11 @@ class EventPage(NamedTuple):
         return map(EventRow._make, zip(*columns, strict=True))
 
 
+def has_own_rule(group: FieldGroup) -> bool:
+    """Whether to show it by its print rule. The scheduler's say no more than their fields do."""
+    return bool(group.tracepoint) and not group.tracepoint.startswith("sched:")
+
+
 def _or_none(times: Column) -> list[int | None]:
     return [None if time < 0 else time for time in times.tolist()]
 
@@ -89,7 +94,8 @@ class EventList:
 
         def pick() -> Column:
             both_ends = replace(selection, start=selection.start and selection.start - 1)
-            wanted = selection.thread_mask(snapshot)[samples.tid]
+            threads = selection.thread_mask(snapshot)
+            wanted = threads[samples.tid] | threads[samples.subject]
             return both_ends.sample_rows(snapshot, segment, wanted)
 
         return segment.memo("event rows", pick, (selection, first > segment.begin and first))
@@ -143,7 +149,7 @@ class EventList:
     def _switches(self, samples: Samples, groups: list[FieldGroup]) -> Column:
         """Each event's edge, or NONE."""
         edges = np.full(len(samples), Edge.NONE)
-        for rows, fields, kind, remark in groups:
+        for rows, fields, kind, remark, *_ in groups:
             if kind == Kind.SWITCH_IN:
                 edges[rows] = Edge.IN
             elif kind == Kind.SWITCH_OUT:

@@ -6,14 +6,16 @@ from collections.abc import Callable
 import numpy as np
 
 from perf_parsers.columns import Column
-from perf_parsers.model.details import Label, Samples
-from perf_tui.analysis.events.listing import EventList
+from perf_parsers.model.details import FieldGroup, Label, Samples
+from perf_tui.analysis.events.listing import EventList, has_own_rule
 
 _EVENTS_AT_ONCE = 1 << 16
 
+Wording = Callable[[FieldGroup], list[Label]]  # gives events' text as it is shown, in pieces
 
-def matching(events: EventList, samples: Samples, query: str) -> Column:
-    """A mask of the events whose name, thread, kind of switch or any text field holds the query.
+
+def matching(events: EventList, samples: Samples, query: str, word: Wording) -> Column:
+    """A mask of the events whose name, thread, kind of switch or text holds the query.
 
     A number, or `field=value`, has to equal a field.
     """
@@ -21,7 +23,8 @@ def matching(events: EventList, samples: Samples, query: str) -> Column:
     name, equals, wanted = query.partition("=")
     found = _holding(page.comms, query) | _holding(page.names, query)
     is_that_switch = _holding(page.switches, query)
-    for rows, fields, _, _ in page.groups:
+    for group in page.groups:
+        rows, fields = group.rows, group.fields
         if equals and name in fields:
             found[rows] |= _equal(fields[name], wanted)
             continue
@@ -30,6 +33,9 @@ def matching(events: EventList, samples: Samples, query: str) -> Column:
             found[rows] |= (
                 _holding(values, query) if isinstance(values, Label) else _equal(values, query)
             )
+        if has_own_rule(group) and not query.isdecimal():
+            texts = zip(*(piece.tolist() for piece in word(group)), strict=True)
+            found[rows] |= np.array([query in "".join(each).casefold() for each in texts] or False)
     return found
 
 
@@ -48,7 +54,12 @@ def _equal(values: Column | Label, wanted: str) -> Column:
 
 
 def find(
-    events: EventList, query: str, origin: int, step: int, is_cancelled: Callable[[], bool]
+    events: EventList,
+    word: Wording,
+    query: str,
+    origin: int,
+    step: int,
+    is_cancelled: Callable[[], bool],
 ) -> int | None:
     """The nearest match from `origin` on, forwards or backwards, wrapping round once."""
     count = len(events)
@@ -58,6 +69,6 @@ def find(
             if is_cancelled():
                 return None
             samples = events.samples(first, min(first + _EVENTS_AT_ONCE, end))
-            if len(hits := np.flatnonzero(matching(events, samples, query))):
+            if len(hits := np.flatnonzero(matching(events, samples, query, word))):
                 return first + int(hits[::step][0])
     return None

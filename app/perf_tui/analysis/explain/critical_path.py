@@ -48,6 +48,7 @@ class Hop:
     sleeps: int = 0
     timeouts: int = 0  # how many of these sleeps were retried
     is_before_first: bool = False  # before the thread's birth, or its first recorded event
+    subject: str = ""  # the lock, file or socket that it waits for, once that has been looked up
     children: list["Hop"] = field(default_factory=list)
 
     @property

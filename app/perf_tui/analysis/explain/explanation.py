@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from perf_tui.analysis.diagnosis.blame import Blame, blame
 from perf_tui.analysis.diagnosis.meanings import meanings_of
 from perf_tui.analysis.diagnosis.queueing import Delay, delay_of
+from perf_tui.analysis.diagnosis.subjects import add_subjects
 from perf_tui.analysis.explain.code import Code
 from perf_tui.analysis.explain.critical_path import Hop, Path, critical_path
 from perf_tui.analysis.sched.history import Interval, TimeAway
@@ -24,6 +25,7 @@ class Evidence:
 
     path: Path
     sites: dict[Hop, str]  # the wait reasons that stacks give
+    blame: Blame | None
     delay: Delay | None = None
     functions: dict[int, list[tuple[str, float]]] = field(default_factory=dict)  # by holder
     idle_cpus: list[tuple[int, int]] = field(default_factory=list)  # others, with their idle time
@@ -41,18 +43,20 @@ def explain(snapshot: Snapshot, symbolizer: Symbolizer, absence: list[Interval])
     meanings = meanings_of(snapshot, symbolizer)
     path = critical_path(snapshot, meanings, last.thread, absence[0].start, last.end)
     found, delay = blame(code, path), None
+    if found:
+        add_subjects(code, path, found)
     for hop in path.hops:
         if hop.parent is None and hop.interval.is_runnable:
             is_blamed = found and found.hop is hop and found.delay
             delay = found.delay if found and is_blamed else delay_of(code, hop)
-    return Explanation(absence, gather_evidence(code, path, delay), found)
+    return Explanation(absence, gather_evidence(code, path, found, delay), found)
 
 
-def gather_evidence(code: Code, path: Path, delay: Delay | None) -> Evidence:
+def gather_evidence(code: Code, path: Path, blamed: Blame | None, delay: Delay | None) -> Evidence:
     waits = [hop for hop in path.hops if hop.interval.state != State.RUNNING]
     waits = sorted(waits, key=lambda hop: -hop.extent)[:_HOPS_WITH_CODE]
     sites = {hop: site for hop in waits if (site := code.wait_site(hop.interval))}
-    found = Evidence(path, sites, delay)
+    found = Evidence(path, sites, blamed, delay)
     if delay and delay.cpus:
         wait = delay.interval
         first, last = (

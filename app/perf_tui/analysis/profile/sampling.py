@@ -13,7 +13,8 @@ _LEAST_MISSED = 5
 _NEARLY_ALL = 0.85
 
 
-def samples_of(snapshot: Snapshot, thread: int, start: int, end: int) -> Samples:
+def samples_of(snapshot: Snapshot, thread: int | None, start: int, end: int) -> Samples:
+    """Of running code: one thread's, or all."""
     measure = measure_of(snapshot, None)
     event = None if measure.event is None else snapshot.recording.events[measure.event]
     if event is None or event.is_tracepoint or event.marks_switch_out:
@@ -21,7 +22,8 @@ def samples_of(snapshot: Snapshot, thread: int, start: int, end: int) -> Samples
     parts = []
     for segment in snapshot.segments_during(start, end):
         near = segment.samples[slice(*segment.samples.time.searchsorted([start, end]))]
-        parts.append(near[(near.tid == thread) & measure.has(near) & (near.flags == 0)])
+        wanted = measure.has(near) & (near.flags == 0)
+        parts.append(near[wanted if thread is None else wanted & (near.tid == thread)])
     return Samples.concat(parts)
 
 

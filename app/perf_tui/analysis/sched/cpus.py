@@ -5,35 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from perf_parsers.columns import Column, bounds_of, split_by
+from perf_parsers.columns import Column, overlaps, split_by
 from perf_parsers.model.events import NO_TASK
+from perf_tui.analysis.sched.coverage import Coverage, merged
 from perf_tui.analysis.sched.occupancy import Stretches, queued, runs_during
+from perf_tui.analysis.spans.lookup import spans_during
 from perf_tui.families import irq
 from perf_tui.index.segment import Intervals, Moves
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.index.states import IDLE, Edge, State
-
-
-class _Coverage:
-    """The time that some stretches, which may overlap, have covered up to any moment."""
-
-    def __init__(self, starts: Column, lengths: Column) -> None:
-        self._origin = int(starts[0]) if len(starts) else 0
-        # Sums of many times can wrap, which cancels out in their differences.
-        self._sides = [
-            np.sort(times - self._origin, kind="stable") for times in (starts, starts + lengths)
-        ]
-        self._sums = [bounds_of(times) for times in self._sides]
-
-    def between(self, edges: Column) -> Column:
-        times = edges - self._origin
-        begun, ended = (side.searchsorted(times) for side in self._sides)
-        covered: Column = (begun - ended) * times - self._sums[0][begun] + self._sums[1][ended]
-        return np.diff(covered)
-
-    def depth_at(self, time: int) -> int:
-        begun, ended = (side.searchsorted(time - self._origin, "right") for side in self._sides)
-        return int(begun - ended)
 
 
 class CpuCells(NamedTuple):
@@ -41,8 +21,9 @@ class CpuCells(NamedTuple):
 
     thread: Column  # at its middle
     switches: Column
-    busy: Column  # ns, like the next four
+    busy: Column  # ns, like the next five
     idle: Column
+    unused: Column
     queued: Column
     irq: Column
     softirq: Column
@@ -53,11 +34,12 @@ class CpuCells(NamedTuple):
 class CpuTrack:
     cpu: int
     runs: Stretches
-    busy: _Coverage
-    idle: _Coverage
-    queue: _Coverage
-    irq: _Coverage
-    softirq: _Coverage
+    busy: Coverage
+    idle: Coverage
+    unused: Coverage  # idle, while another CPU had a queue
+    queue: Coverage
+    irq: Coverage
+    softirq: Coverage
     arrivals: Column  # the times at which threads migrated here
     changes: Column  # and those at which another took the CPU
 
@@ -68,6 +50,7 @@ class CpuTrack:
             switches=np.diff(self.changes.searchsorted(edges)),
             busy=self.busy.between(edges),
             idle=self.idle.between(edges),
+            unused=self.unused.between(edges),
             queued=self.queue.between(edges),
             irq=self.irq.between(edges),
             softirq=self.softirq.between(edges),
@@ -91,8 +74,8 @@ def cpu_tracks(snapshot: Snapshot, first: int, last: int) -> list[CpuTrack]:
     """They cover at least this time."""
     runs = Stretches.concat(list(runs_during(snapshot, first, last)))
     waits, migrations = _waits_and_migrations(snapshot, first, last)
-    handlers = irq.spans(snapshot, first, last)
-    hard, soft = handlers["irq"], handlers["softirq"]
+    hard, soft = (spans_during(snapshot, each, first, last) for each in (irq.HARD, [irq.SOFTIRQ]))
+    crowded = _crowded_times(runs, waits)
     waits_on, moves_to, hard_on, soft_on = (
         dict(split_by(table.cpu, np.arange(len(table))))
         for table in (waits, migrations, hard, soft)
@@ -104,12 +87,29 @@ def cpu_tracks(snapshot: Snapshot, first: int, last: int) -> list[CpuTrack]:
         own = runs[rows]
         fired = hard[hard_on.get(cpu, none)], soft[soft_on.get(cpu, none)]
         parts = own[own.thread > IDLE], own[own.thread == IDLE], waits[waits_on.get(cpu, none)]
-        busy, idle, queue = (_Coverage(part.start, part.length) for part in parts)
-        in_irq, in_softirq = (_Coverage(part.start, part.length) for part in fired)
+        busy, idle, queue = (Coverage(part.start, part.length) for part in parts)
+        in_irq, in_softirq = (Coverage(part.start, part.length) for part in fired)
         arrivals = np.sort(migrations.time[moves_to.get(cpu, none)])
         changes = own.start[own.thread != np.append(NO_TASK, own.thread[:-1])]
-        tracks.append(CpuTrack(cpu, own, busy, idle, queue, in_irq, in_softirq, arrivals, changes))
+        _, starts, ends = overlaps(parts[1].start, parts[1].start + parts[1].length, *crowded)
+        unused = Coverage(starts, ends - starts)
+        tracks.append(
+            CpuTrack(cpu, own, busy, idle, unused, queue, in_irq, in_softirq, arrivals, changes)
+        )
     return tracks
+
+
+def _crowded_times(runs: Stretches, waits: Stretches) -> tuple[Column, Column]:
+    """When a thread was queued on any CPU that was running another."""
+    busy, starts, ends = runs[runs.thread > IDLE], [runs.start[:0]], [runs.start[:0]]
+    busy_on = dict(split_by(busy.cpu, np.arange(len(busy))))
+    for cpu, rows in split_by(waits.cpu, np.arange(len(waits))):
+        own, queue = busy[busy_on.get(cpu, rows[:0])], waits[rows]
+        queues = merged(queue.start, queue.start + queue.length)
+        _, cut_starts, cut_ends = overlaps(own.start, own.start + own.length, *queues)
+        starts.append(cut_starts)
+        ends.append(cut_ends)
+    return merged(np.concatenate(starts), np.concatenate(ends))
 
 
 def _waits_and_migrations(snapshot: Snapshot, first: int, last: int) -> tuple[Stretches, Moves]:

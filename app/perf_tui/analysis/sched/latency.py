@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from perf_parsers.columns import Column, bounds_of
+from perf_parsers.model.events import NO_PRIORITY
 from perf_tui.analysis.sched.delays import p99, percentiles
 from perf_tui.analysis.sched.totals import totals
 from perf_tui.analysis.selection import Selection
@@ -15,10 +16,11 @@ from perf_tui.index.states import IDLE, Edge, State
 GROUPINGS = ("thread", "process", "name", "cgroup")
 SORT_KEYS = (
     *("max", "avg", "p99", "runtime", "switch", "yield", "preempt", "delays", "total"),
-    *("migrations", "at", "open", "offcpu", "comm", "tid", "pid", "cpu"),
+    *("migrations", "at", "open", "offcpu", "comm", "tid", "pid", "cpu", "prio"),
 )
 _FEW_DELAYS = 5000
-_ASCENDING = ("comm", "tid", "pid", "cpu", "at")
+_UNKNOWN = 1000  # sorts after every priority
+_ASCENDING = ("comm", "tid", "pid", "cpu", "at", "prio")
 
 
 def listed_threads(snapshot: Snapshot, selection: Selection) -> Column:
@@ -74,6 +76,10 @@ class LatencyTable:
         waiting = threads[(every.open_wait[threads] > 0) & timed]
         np.maximum.at(self.open_wait, self.group_of[waiting], every.open_wait[waiting])
         self.last_cpu = np.where(self.sizes == 1, every.last_cpu[self.thread].clip(-1), -1)
+        # Of a group, the most urgent.
+        known = np.where(snapshot.priorities == NO_PRIORITY, _UNKNOWN, snapshot.priorities)
+        urgent = known[arranged(known[threads])[firsts]]
+        self.priority = np.where(urgent == _UNKNOWN, NO_PRIORITY, urgent)
         self._p99_of: dict[int, int] = {}
 
     def __len__(self) -> int:
@@ -144,6 +150,8 @@ class LatencyTable:
                 return np.asarray(off / (off + self.states[:, State.RUNNING]).clip(1))
             case "at":
                 return np.where(self.worst_end < 0, np.iinfo(np.int64).max, self.worst_end)
+            case "prio":
+                return np.where(self.priority == NO_PRIORITY, _UNKNOWN, self.priority)
             case "tid" | "pid":
                 numbers = self.snapshot.tids if key == "tid" else self.snapshot.pids
                 return np.asarray(numbers[self.thread])

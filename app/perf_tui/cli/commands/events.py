@@ -1,29 +1,34 @@
 from argparse import Namespace
 from collections.abc import Iterator
-from itertools import chain
+from functools import partial
 from typing import Any
 
-from perf_tui.analysis.events.listing import EventList, EventPage, EventRow
+from perf_tui.analysis.events.listing import EventPage, EventRow
 from perf_tui.analysis.events.search import matching
 from perf_tui.api import Opening
 from perf_tui.cli.inputs import Input
 from perf_tui.cli.output import Lines, emit
+from perf_tui.present.event_fields import field_pieces, field_texts
 from perf_tui.present.events import EventTable
 
 _FIRST_PAGE, _LARGEST_PAGE = 1 << 10, 1 << 13  # the first is small, for `| head`
 _CSV_COLUMNS = (
     *("time_ns", "cpu", "tid", "comm", "event", "switch"),
-    *("wait_ns", "delay_ns", "run_ns", "fields"),
+    *("wait_ns", "delay_ns", "run_ns", "fields", "text"),
 )
 
 
 def run(arguments: Namespace, opening: Opening) -> None:
     given = Input(opening, arguments)
-    pages = _pages(given.events(), arguments.grep, arguments.limit)
-    rows = chain.from_iterable(page.rows() for page in pages)
+    pages = _pages(given, arguments.grep, arguments.limit)
+    rows = (
+        _values(given, *pair)
+        for page in pages
+        for pair in zip(page.rows(), field_texts(given.code(), page), strict=True)
+    )
 
     def table() -> Iterator[str | Lines]:
-        layout = EventTable(given.snapshot, given.wall_clock_offset)
+        layout = EventTable(given.code(), given.wall_clock_offset)
         yield layout.heading()
         yield from (Lines(layout.text(page)) for page in pages)
 
@@ -31,32 +36,31 @@ def run(arguments: Namespace, opening: Opening) -> None:
         arguments,
         {
             "complete": given.snapshot.recording.complete,
-            "events": (_values(given, row) for row in rows),
+            "events": rows,
         },
         given.hints(),
         table,
-        (
-            {**_values(given, row), "fields": " ".join(f"{n}={v}" for n, v in row.fields.items())}
-            for row in rows
-        ),
+        (row | {"fields": " ".join(f"{n}={v}" for n, v in row["fields"].items())} for row in rows),
         _CSV_COLUMNS,
     )
 
 
-def _pages(events: EventList, query: str | None, limit: int | None) -> Iterator[EventPage]:
+def _pages(given: Input, query: str | None, limit: int | None) -> Iterator[EventPage]:
+    events, word = given.events(), partial(field_pieces, given.code())
     first, size, left = 0, _FIRST_PAGE, len(events) if limit is None else limit
     while first < len(events) and left > 0:
         samples = events.samples(first, first + size)
-        samples = (samples[matching(events, samples, query)] if query else samples)[:left]
+        samples = (samples[matching(events, samples, query, word)] if query else samples)[:left]
         if len(samples):
             yield events.page(samples)
         first, size, left = first + size, min(4 * size, _LARGEST_PAGE), left - len(samples)
 
 
-def _values(given: Input, row: EventRow) -> dict[str, Any]:
+def _values(given: Input, row: EventRow, text: str) -> dict[str, Any]:
     return {
         **{"time_ns": row.time, "cpu": row.cpu if row.cpu >= 0 else None},
         "tid": given.snapshot.threads[row.thread].tid if row.thread >= 0 else -1,
         **{"comm": row.comm, "event": row.name, "switch": row.switch or None},
         **{"wait_ns": row.wait, "delay_ns": row.delay, "run_ns": row.run, "fields": row.fields},
+        "text": text,
     }

@@ -8,12 +8,16 @@ from perf_tui.cli.latency_table import latency_rows, latency_sheet
 from perf_tui.cli.output import emit, sort_keys
 from perf_tui.index.states import State
 
-_ALIASES = {"switches": "switch", "yields": "yield", "preempts": "preempt", "name": "comm"}
+_ALIASES = {
+    **{"switches": "switch", "yields": "yield", "preempts": "preempt", "name": "comm"},
+    **{"priority": "prio", "policy": "prio"},
+}
 _CSV_COLUMNS = (
     *("tid", "pid", "comm", "threads", "switches", "yields", "preempts", "delays"),
     *(f"delay_{figure}_ns" for figure in ("total", "avg", "p50", "p99", "max")),
     *("delay_max_start_ns", "delay_max_end_ns", "open_wait_ns", "migrations", "last_cpu", "cgroup"),
     *(f"states_ns.{state}" for state in State.NAMES),
+    *("policy", "priority"),
 )
 
 

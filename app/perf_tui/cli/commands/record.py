@@ -2,6 +2,7 @@ import signal
 import sys
 import time
 from argparse import Namespace
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -33,6 +34,7 @@ from perf_tui.present.verdict import verdict
 from perf_tui.recorder.outputs import give_to_sudo_user
 from perf_tui.recorder.perf import Perf
 from perf_tui.recorder.plans import LEAST_ROTATED_BYTES, Request, cost_text
+from perf_tui.symbols.symbolizer import Symbolizer
 
 _AFTERMATH_SECONDS = 1.0
 _LONGEST_STALL_SECONDS = 10.0  # for which one that goes on is recorded, to see who ends it
@@ -62,6 +64,7 @@ def run(arguments: Namespace) -> int:
         rotate=is_waiting,
         flight=arguments.flight,
         extra=tuple(arguments.perf_options),
+        families=tuple(arguments.families),
         clock_rate=_clock_rate(arguments),
     )
     has_screen = sys.stdout.isatty() and not arguments.no_tui
@@ -122,7 +125,7 @@ class _Recording:
         self.selection = Selection(tids=arguments.tid, comms=arguments.comm, trees=trees)
         self._least: int | None = arguments.stop_on_delay or arguments.stop_on_stall
         self._stalls = StallWatch(
-            self.selection, self._least or 0, partial(make_symbolizer, arguments.output)
+            self.selection, self._least or 0, self._symbolizer(arguments.output)
         )
         self._caught: Interval | Finding | None = None
         self._told: set[str] = set()
@@ -133,9 +136,13 @@ class _Recording:
         self._told.update(untold)
         say(*untold)
 
+    def _symbolizer(self, path: str) -> Callable[[], Symbolizer]:
+        return partial(make_symbolizer, path, sightings=self._perf.lookout.sightings)
+
     def _loader(self, path: str, follow: Follow, detail: Detail) -> Loader:
         watched = max(_WATCHED_NS, 4 * self._least) if self._least else None
         options = LoadOptions(detail, follow, window=self._arguments.window or watched)
+        options = options._replace(spans=tuple(self._arguments.span))
         return Loader(path, options, lambda: self._perf.written_until)
 
     def _watch(
@@ -161,7 +168,7 @@ class _Recording:
         loader = self._loader(path, follow, Detail.RECORDS)
         start = Start(
             lambda _: self.selection,
-            new_symbolizer=partial(make_symbolizer, path),
+            new_symbolizer=self._symbolizer(path),
             recorded_with=f"Recorded with: {self._perf.command_line}",
             missing=self._perf.missing,
             notices=lambda: self._perf.notices,
@@ -192,7 +199,7 @@ class _Recording:
             trace = Trace(snapshot, None, lambda: self._stalls.symbolizer)
             write_lines(finding_lines(trace.code(), [caught]))
         elif snapshot and isinstance(caught, Interval):
-            trace = Trace(snapshot, None, partial(make_symbolizer, path))
+            trace = Trace(snapshot, None, self._symbolizer(path))
             wait = trace.history().at(caught.thread, caught.start) or caught
             print(safe(verdict(snapshot, trace.explain([wait]))))
         else:

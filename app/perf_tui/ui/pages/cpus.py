@@ -23,6 +23,7 @@ from perf_tui.ui.page import Browser, Page
 
 _NO_CPUS = "The switches have no CPU numbers. Record them with: perf record -a --switch-events"
 _LEAST_NAME_COLUMNS = 3
+_UNUSED = "!"
 
 
 class CpusPage(Page):
@@ -36,6 +37,10 @@ class CpusPage(Page):
     @property
     def _track(self) -> CpuTrack | None:
         return self._tracks[self.scroller.row] if self.scroller.row < len(self._tracks) else None
+
+    @property
+    def _has_irqs(self) -> bool:
+        return bool(self.session.snapshot.series_numbers(*irq.HARD, irq.SOFTIRQ))
 
     @property
     def thread(self) -> int | None:
@@ -64,7 +69,7 @@ class CpusPage(Page):
             found = session.later("cpus", reach, lambda trace: trace.cpu_tracks(*reach), False)
         if found is not None:
             self._tracks = [track for track in found if track.cpu in (cpus or [track.cpu])]
-        gutter, has_irqs = label_width(width), irq.is_recorded(snapshot.recording)
+        gutter, has_irqs = label_width(width), self._has_irqs
         each = 2 + has_irqs
         is_spaced = (each + 1) * len(self._tracks) <= height - 2
         lines = [ruler(session, gutter)]
@@ -72,13 +77,13 @@ class CpusPage(Page):
             lines += self._lanes(place, gutter)[:each] + [Line()] * is_spaced
         if found is None and not self._tracks:
             lines.append(Line(" Working it out…", "muted"))
-        legend = (
-            Line(" ").add(" name ", "thread0").add(" who ran  ▁▄█ share busy  · idle  ", "muted")
-        )
+        legend = Line(" ").add(" name ", "thread0").add(" who ran ▁▄█ busy · idle ", "muted")
         return [
             *lines,
-            legend.add("2", "woken")
-            .add(" queued  ", "muted")
+            legend.add(_UNUSED, "alert")
+            .add(" idle beside a queue ", "muted")
+            .add("2", "woken")
+            .add(" queued ", "muted")
             .add("↓", "sleeping")
             .add(" migrated here", "muted"),
         ]
@@ -139,10 +144,10 @@ class CpusPage(Page):
                 ] * len(columns)
                 continue
             for column in columns:
-                glyphs.append(
-                    LEVELS[levels[column]] if levels[column] else "·" if cells.idle[column] else "?"
-                )
-                roles.append("running" if levels[column] else "faint")
+                level, is_unused = levels[column], 2 * cells.unused[column] > widths[column]
+                plain = LEVELS[level] if level else "·" if cells.idle[column] else "?"
+                glyphs.append(_UNUSED if is_unused else plain)
+                roles.append("alert" if is_unused else "running" if level else "faint")
         return glyphs, roles
 
     def detail(self) -> str:
@@ -153,11 +158,13 @@ class CpusPage(Page):
         doing = "was idle" if holder == IDLE else f"ran {thread_name(session.snapshot, holder)}"
         whole = track.cells(np.array([view.start, view.end]))
         handlers = f", {duration(whole.irq[0])} in irqs, {duration(whole.softirq[0])} in softirqs"
-        handlers *= irq.is_recorded(session.snapshot.recording)
-        queued, migrations = track.queue.depth_at(view.cursor), int(whole.arrivals[0])
+        handlers *= self._has_irqs
+        unused = f" ({duration(whole.unused[0])} beside a queue)" * bool(whole.unused[0])
+        queued, migrations = int(track.queue.depth_at(view.cursor)), int(whole.arrivals[0])
         return (
             f"At {session.clock(view.cursor)} CPU {track.cpu} {doing}, with {queued} queued. "
-            f"In view: {duration(whole.idle[0])} idle, {plural(int(whole.switches[0]), 'switch')}, "
+            f"In view: {duration(whole.idle[0])} idle{unused}, "
+            f"{plural(int(whole.switches[0]), 'switch')}, "
             f"{plural(migrations, 'migration')} here{handlers}."
         )
 

@@ -1,10 +1,13 @@
 """Every event in time order. Its cursor and the timeline's move each other."""
 
-from perf_tui.analysis.events.listing import EventList, EventRow
+from functools import partial
+
+from perf_tui.analysis.events.listing import EventList, EventPage, EventRow, has_own_rule
 from perf_tui.analysis.events.search import find
 from perf_tui.api import Trace
 from perf_tui.index.states import IDLE
-from perf_tui.present.events import fields_text
+from perf_tui.present.event_fields import field_pieces, field_texts
+from perf_tui.present.events import distinct_names
 from perf_tui.present.text import shown_name
 from perf_tui.present.units import DASH, duration
 from perf_tui.ui.grid import Cell, Field, Grid
@@ -23,7 +26,7 @@ class EventsPage(Page):
         super().__init__(browser)
         self._current: EventRow | None = None
         self._synced: tuple[object, ...] = ()  # what the row was last matched to
-        self._text = ""
+        self._text = self._current_text = ""
         self._search: tuple[str, int, int, int] | None = None  # text, origin, step and a serial
         self._searches = 0
 
@@ -66,21 +69,25 @@ class EventsPage(Page):
             scroller.top += place - scroller.row
             scroller.row = place
         visible = scroller.visible(len(events), height - 1)
-        rows = (
-            list(events.page(events.samples(visible.start, visible.stop)).rows()) if visible else []
-        )
+        page = events.page(events.samples(visible.start, visible.stop)) if visible else None
+        rows = list(page.rows()) if page else []
+        texts = dict(zip(map(id, rows), self._texts(page), strict=True))
+        room = 18 if width < 140 else 25
+        every = tuple(event.name for event in session.snapshot.recording.events if event.samples)
+        names = session.now("event names", (every, room), lambda: distinct_names(every, room))
         self._current = rows[scroller.row - visible.start] if rows else None
+        self._current_text = texts.get(id(self._current), "")
         if not len(events):
             return paragraphs(["The selection has no events."], width)
 
         def name(row: EventRow, _: int) -> Cell:
             if width >= 140:
-                return row.name
+                return row.name if len(row.name) <= room else names.get(row.name, row.name)
             if row.switch and session.snapshot.can.from_tracepoint and ":" not in row.name:
                 return f"record {row.switch}", "muted"  # it repeats the tracepoint
             if row.switch:
                 return row.switch, _SWITCH_ROLES.get(row.switch, "")
-            return row.name.removeprefix("sched:").partition("/")[0]
+            return names.get(row.name, row.name)
 
         def timed(heading: str, place: int) -> Field[EventRow]:
             return Field(
@@ -100,13 +107,22 @@ class EventsPage(Page):
             ),
             Field(">CPU", 3, lambda row, _: str(row.cpu) if row.cpu >= 0 else DASH, 5),
             Field("Thread", 15, lambda row, _: shown_name(row.comm)),
-            Field("Event", 18 if width < 140 else 25, name),
+            Field("Event", room, name),
             *[Field("Switch", 11, lambda row, _: (row.switch, _SWITCH_ROLES.get(row.switch, "")))]
             * (width >= 140),
             *[timed("Wait", 0), timed("Delay", 1), timed("Run", 2)] * (width >= 110),
-            Field("Fields", 20, lambda row, _: fields_text(row), 8, grows_to=width),
+            Field("Fields", 20, lambda row, _: texts[id(row)], 8, grows_to=width),
         ]
         return Grid(fields, width).lines(rows, visible, scroller, self._open)
+
+    def _texts(self, page: EventPage | None) -> list[str]:
+        if page is None:
+            return []
+        session, named = self.session, None
+        if any(map(has_own_rule, page.groups)):
+            shown = page.samples.address.tobytes()
+            named = session.later("event texts", shown, lambda t: field_texts(t.code(), page))
+        return named or field_texts(session.trace.code(), page, with_names=False)
 
     def detail(self) -> str:
         if self._search:
@@ -121,6 +137,8 @@ class EventsPage(Page):
             )
         )
         fields = " ".join(f"{name}={value}" for name, value in row.fields.items())
+        if ":" in row.name and not row.name.startswith("sched:"):
+            fields = f"{row.name} {self._current_text}"
         return f"{self.scroller.row + 1:,} of {self.scroller.count:,}: {times}{fields}"
 
     def keys(self) -> list[Key]:
@@ -151,7 +169,8 @@ class EventsPage(Page):
         session = self.session
 
         def compute(trace: Trace) -> list[int | None]:
-            return [find(trace.events(), *search[:3], lambda: self._search != search)]
+            word = partial(field_pieces, trace.code())
+            return [find(trace.events(), word, *search[:3], lambda: self._search != search)]
 
         if (found := session.later("event search", search, compute, False)) is not None:
             self._search = None

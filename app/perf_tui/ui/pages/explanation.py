@@ -9,6 +9,7 @@ from perf_tui.analysis.explain.code import Code
 from perf_tui.analysis.explain.critical_path import Hop
 from perf_tui.analysis.explain.explanation import Evidence, Explanation, gather_evidence
 from perf_tui.analysis.sched.history import Interval
+from perf_tui.analysis.spans.lookup import Span
 from perf_tui.api import Trace
 from perf_tui.index.states import IDLE, State
 from perf_tui.present.evidence import (
@@ -20,6 +21,7 @@ from perf_tui.present.evidence import (
 )
 from perf_tui.present.finding import advice, finding_verdict, stack_text, step_verdict, usual_text
 from perf_tui.present.sheet import Sheet, sheet_lines
+from perf_tui.present.spans import span_verdict
 from perf_tui.present.threads import thread_name
 from perf_tui.present.verdict import verdict
 from perf_tui.ui.line import Action, Line, wrapped
@@ -39,7 +41,7 @@ def _of_absence(found: Explanation) -> _Story:
 
 
 def _of_finding(code: Code, finding: Finding) -> _Story:
-    evidence = gather_evidence(code, finding.lead.path, finding.blame.delay)
+    evidence = gather_evidence(code, finding.lead.path, finding.blame, finding.blame.delay)
     return _Story(finding, evidence, finding.blame.hop)
 
 
@@ -115,7 +117,7 @@ class _ExplanationPage(Document):
         snapshot, story = self.session.snapshot, self._story()
         self._rows = []
         if not isinstance(story, _Story):
-            return wrapped(story or "Working it out…", width, "muted")
+            return wrapped(story, width) if story else wrapped("Working it out…", width, "muted")
         (subject, evidence, blamed), gap = story, [Line()] * (height > 16)
         lines = [*gap, *wrapped(self._verdict(subject), width, "bold")]
         remarks = evidence_notes(snapshot, evidence)
@@ -216,6 +218,23 @@ class StepPage(_SoughtPage):
     def _verdict(self, subject: Explanation | Finding) -> str:
         assert isinstance(subject, Finding)
         return step_verdict(self.session.snapshot, subject, self.session.clock)
+
+
+class SpanPage(_SoughtPage):
+    _is_about_a_stall = False
+
+    def __init__(self, browser: Browser, span: Span) -> None:
+        super().__init__(browser, span.thread, "took so long")
+        self._span, self._told = span, ""
+        self.title = "where its time went"
+
+    def _seek(self, trace: Trace) -> _Story | str:
+        story = trace.explain_span(self._span)
+        self._told = span_verdict(trace.snapshot, story, self.session.clock)
+        return _of_finding(trace.code(), story.step) if story.step else self._told
+
+    def _verdict(self, subject: Explanation | Finding) -> str:
+        return self._told
 
 
 class WorstStallPage(_SoughtPage):

@@ -175,7 +175,7 @@ class StallsPage(Page):
             Field(
                 "Cause", 10, lambda f, _: (f.blame.cause.value, _CAUSE_ROLES.get(f.blame.cause, ""))
             ),
-            Field("Culprit", 30, lambda f, _: culprit_text(snapshot, f.blame) or DASH, grows_to=64),
+            Field("Culprit", 30, lambda f, _: culprit_text(snapshot, f) or DASH, grows_to=64),
             start,
         ]
 

@@ -5,18 +5,21 @@ from itertools import zip_longest
 
 import numpy as np
 
+from perf_parsers.model.events import NO_PRIORITY
 from perf_tui.analysis import hints
 from perf_tui.analysis.explain.stalls import Stall
 from perf_tui.analysis.sched.history import Interval
 from perf_tui.analysis.sched.latency import LatencyTable
 from perf_tui.analysis.sched.thread_detail import BUCKET_FLOORS, ThreadDetail
+from perf_tui.index.priorities import NICE_0
 from perf_tui.index.states import IDLE, State
+from perf_tui.present.realtime import periodic_text
 from perf_tui.present.text import fit, plural, shown_name
-from perf_tui.present.threads import thread_name
+from perf_tui.present.threads import priority_text, thread_name
 from perf_tui.present.units import DASH, duration
 from perf_tui.present.verdict import stall_kind
 from perf_tui.ui.header import function_cell
-from perf_tui.ui.line import Line, apportion, paragraphs, share_bar
+from perf_tui.ui.line import Line, apportion, paragraphs, share_bar, wrapped
 from perf_tui.ui.looks import STATE_GLYPHS
 from perf_tui.ui.page import Browser, Document
 
@@ -25,7 +28,7 @@ _WORKING = Line(" …", "muted")
 
 
 class ThreadPage(Document):
-    has_time_axis = True
+    has_time_axis = explains_spans = True
 
     def __init__(self, browser: Browser, thread: int) -> None:
         super().__init__(browser)
@@ -68,6 +71,12 @@ class ThreadPage(Document):
             False,
         )
 
+        periodic = session.later(
+            "periodic", selection, lambda t: t.select(selection).periodic_threads(), False
+        )
+        for each in periodic or ():
+            lines += wrapped(periodic_text(each), width, "accent")
+
         half, gap = width // 2, [Line()] * (height > 20)
         rows = max((height - len(lines) - 3 - 3 * len(gap)) // 4, 2)
         self._waits = (waits or [])[: 2 * rows]
@@ -93,6 +102,8 @@ class ThreadPage(Document):
             ]
         if len(snapshot.cpus):
             counts.append(plural(int(table.migrations[0]), "migration"))
+        if (priority := int(snapshot.priorities[self._thread])) not in (NICE_0, NO_PRIORITY):
+            counts.insert(0, priority_text(priority))
         facts = f"  tid {thread.tid}, pid {thread.pid or DASH}, {', '.join(counts)}"
         return Line(f" {shown_name(thread.name)}", "bold").add(
             facts + (f", in {cgroup}" if cgroup else "")

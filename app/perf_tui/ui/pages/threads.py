@@ -6,14 +6,17 @@ from dataclasses import replace
 import numpy as np
 
 from perf_parsers.columns import Column
+from perf_parsers.model.events import NO_PRIORITY
 from perf_tui.analysis import hints
 from perf_tui.analysis.sched.history import Interval
 from perf_tui.analysis.sched.latency import GROUPINGS, LatencyTable
 from perf_tui.analysis.sched.timeline import prepare_tracks
 from perf_tui.analysis.selection import Selection
+from perf_tui.index.priorities import NICE_0, REAL_TIME
 from perf_tui.index.states import State
 from perf_tui.present.text import shown_name
 from perf_tui.present.text import width as text_width
+from perf_tui.present.threads import priority_text
 from perf_tui.present.units import DASH, duration
 from perf_tui.ui.grid import Cell, Field, Grid, Sorting
 from perf_tui.ui.keys import Key
@@ -28,7 +31,7 @@ _SLOW_NS, _VERY_SLOW_NS = 10_000_000, 50_000_000
 class ThreadsPage(Page):
     title = "Threads"
     has_time_axis = True
-    shows_top_finding = True
+    shows_top_finding = explains_spans = True
 
     def __init__(self, browser: Browser, members: tuple[int, ...] = (), title: str = "") -> None:
         """With `members`, it lists one group."""
@@ -72,6 +75,8 @@ class ThreadsPage(Page):
                     snapshot = table.snapshot
                     numbers = (snapshot.tids == int(query)) | (snapshot.pids == int(query))
                     numbers = np.isin(np.arange(len(table)), table.group_of[numbers])
+                ranks = [query in priority_text(each) for each in table.priority.tolist()]
+                numbers |= np.array(ranks, bool) & query.startswith(("real", "dead", "nice"))
                 found = numbers | np.array([query in name.casefold() for name in table.names], bool)
                 self._rows = self._rows[found[self._rows]]
             self.scroller.count = len(self._rows)
@@ -179,6 +184,11 @@ class ThreadsPage(Page):
             text, role = _delay(int(max(table.worst[row], table.open_wait[row])))
             return (f">{text}", "alert bold") if waiting else (text, role)
 
+        def priority(row: int, cells: int) -> Cell:
+            own = int(table.priority[row])
+            text = priority_text(own).replace(REAL_TIME, "rt")
+            return text, "muted" if own in (NICE_0, NO_PRIORITY) else "accent"
+
         def budget(row: int, cells: int) -> Cell:
             return share_bar(table.states[row].tolist(), STATE_GLYPHS, State.NAMES, cells)
 
@@ -193,6 +203,8 @@ class ThreadsPage(Page):
             count("CPU", table.last_cpu, 2, "cpu")
             if is_single
             else count("Threads", table.sizes, 7, "threads"),
+            can.tells_blocked
+            and Field("Priority", 8, priority, 6 if _has_urgent(table, rows) else 1, "prio"),
             Field(
                 ">Runtime",
                 8,
@@ -239,7 +251,7 @@ class ThreadsPage(Page):
         )
         return [
             Key("enter", "Open the thread, or list the group", self._open, "open"),
-            self.search_key("Search by name, tid or pid"),
+            self.search_key("Search by name, tid, pid or policy"),
             *self._sorting.keys(choices, self._to_top),
             Key("g", "Group by process, name or cgroup", self._regroup, "group"),
             Key("f", "Select only this row's threads", self._focus),
@@ -265,6 +277,10 @@ class ThreadsPage(Page):
     def _focus(self) -> None:
         if (row := self._row()) is not None:
             self.session.select_threads(tuple(self.table.members(row).tolist()))
+
+
+def _has_urgent(table: LatencyTable, rows: list[int]) -> bool:
+    return any(NO_PRIORITY < table.priority[row] < 0 for row in rows)
 
 
 def _delay(length: int) -> tuple[str, str]:

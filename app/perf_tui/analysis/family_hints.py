@@ -1,0 +1,99 @@
+"""What the events beyond the scheduler's would add, and how to record them."""
+
+from collections.abc import Sequence
+
+from perf_tui.analysis import hints
+from perf_tui.analysis.locks.identity import KERNEL_SERIES
+from perf_tui.analysis.spans.naming import architecture, is_listed
+from perf_tui.families import FAMILIES, custom, lock, syscall, timer
+from perf_tui.index.snapshot import Snapshot
+
+
+def record_with(*families: str) -> str:
+    return f"sudo perf-tui record --with {','.join(families)} -- COMMAND"
+
+
+NO_TIMERS = (
+    "A timer's expiry was not recorded, so the time until its wake-up is unknown. "
+    f"Record it with: {record_with('timers')}"
+)
+NO_LOCK_ADDRESSES = (
+    "Locks named [unknown] are told apart only by where threads wait. "
+    f"Record their addresses with: {record_with('locks')}"
+)
+_HOW_TO_RECORD = {
+    custom.PROBE.kind: "Add both probes with: perf probe -x FILE FUNCTION, and FUNCTION%return",
+    custom.KIND: "Name their two events with: --span NAME=BEGIN,END",
+}
+
+
+def span_hints(snapshot: Snapshot, kinds: Sequence[str] = ()) -> list[str]:
+    recorded = {each.kind for each in snapshot.series if is_listed(each)}
+    found = [
+        f"No {kind} spans were recorded. {_how(kind)}" for kind in kinds if kind not in recorded
+    ]
+    if not recorded and not kinds:
+        found.append(
+            "This recording has no events that pair into spans. Record some with: "
+            f"{record_with('syscalls', 'disk', 'irqs')}; or name two events with --span."
+        )
+    if thinned := [name for name in snapshot.can.thinned if not name.startswith("sched:")]:
+        found.append(
+            f"Only some hits of {', '.join(thinned)} were sampled, as -F or -c makes perf do, "
+            "so they cannot be paired. Leave those options out."
+        )
+    counts = zip(snapshot.series, snapshot.unpaired, strict=False)
+    if unpaired := sum(
+        n for each, n in counts if is_listed(each) and each.kind in (kinds or recorded)
+    ):
+        found.append(
+            f"Events whose other end was not recorded, as at the start, give no span: {unpaired:,}."
+        )
+    if recorded and snapshot.gaps:
+        found.append("Spans that overlap a gap in the recording are left out.")
+    if recorded and snapshot.can.some_cpus_only:
+        found.append(
+            "Only some CPUs were recorded. If a thread left them and came back, two of its spans "
+            "can look like one. Record all with: perf record -a"
+        )
+    if syscall.BY_NUMBER in snapshot.series and not syscall.calls_of(
+        arch := architecture(snapshot)
+    ):
+        found.append(f"System calls on {arch} go by number. For names, record: -e 'syscalls:*'")
+    return found
+
+
+def _how(kind: str) -> str:
+    owners = [name for name, each in FAMILIES.items() if any(s.kind == kind for s in each.NAMERS)]
+    return f"Record them with: {record_with(*owners)}" if owners else _HOW_TO_RECORD[kind]
+
+
+def can_show_locks(snapshot: Snapshot) -> bool:
+    can = snapshot.can
+    return (can.states and can.switch_stacks) or bool(snapshot.series_numbers(*KERNEL_SERIES))
+
+
+def lock_hints(snapshot: Snapshot) -> list[str]:
+    can, found = snapshot.can, []
+    if not (can.states and can.switch_stacks):
+        found.append(
+            "Switch-outs have no stacks, so a wait for a futex or a file lock cannot be told from "
+            f"other sleeps. Record them with: {hints.RECORD_DEFAULT}"
+        )
+    elif not hints.has_all_wait_stacks(snapshot) and lock.FUTEX_CALL not in snapshot.series:
+        found.append(
+            "Some switch-outs have no stacks, as when the recorder steps down, so some waits are "
+            f"not counted. Count all of a futex's with: {record_with('locks')}"
+        )
+    if can.states and not can.wakeups:
+        found.append(f"Without wake-ups, holders are unknown. Record with: {hints.RECORD_DEFAULT}")
+    if not snapshot.series_numbers(*KERNEL_SERIES):
+        found.append(
+            "The kernel's locks show only where a thread slept on one. "
+            f"Record its spinlocks too with: {record_with('locks')}"
+        )
+    return found
+
+
+def has_timers(snapshot: Snapshot) -> bool:
+    return timer.FIRING in snapshot.series

@@ -1,0 +1,1 @@
+"""Contended locks: who waited for each, and who held it."""

@@ -1,0 +1,170 @@
+"""Each contended lock, with its waits and its holders."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache, cached_property
+
+import numpy as np
+
+from perf_parsers.columns import Column
+from perf_parsers.native import ALL_BITS
+from perf_tui.analysis.diagnosis.meanings import BUILT, FILE, FUTEX, Meanings, meanings_of
+from perf_tui.analysis.diagnosis.retries import with_retries
+from perf_tui.analysis.diagnosis.waits import ReadWaits, every_wait, read_waits
+from perf_tui.analysis.explain.code import Code
+from perf_tui.analysis.locks.holders import Activity, Glimpses, Holder, function_of, holders_of
+from perf_tui.analysis.locks.identity import KERNEL_SERIES, variable_name
+from perf_tui.analysis.locks.waits import LockId, LockWaits, waits_by_lock
+from perf_tui.analysis.profile.sampling import samples_of
+from perf_tui.analysis.sched.coverage import Coverage
+from perf_tui.analysis.sched.totals import totals
+from perf_tui.analysis.selection import Selection, recorders
+from perf_tui.index.snapshot import Snapshot
+from perf_tui.index.states import IDLE
+from perf_tui.symbols.symbolizer import Function
+
+USUAL_SHARE = 0.75
+UNKNOWN = "[unknown]"
+_LOCKS_WITH_CODE = 50  # the holders of lesser ones have no functions
+_LEAST_STEADY_WAITS = 20
+_LEAST_STEADY_SHARE = 0.3  # of its waiters' time
+_SLOTS, _LEAST_CROWDED_SLOTS = 10, 7
+
+
+@dataclass(eq=False)
+class Lock:
+    """What takes names is worked out when it is first asked for."""
+
+    code: Code
+    selection: Selection
+    identity: LockId
+    waits: LockWaits  # the selected ones
+    every: LockWaits
+    activity: Callable[[], Activity] | None = None
+
+    @property
+    def kind(self) -> str:
+        return self.identity.kind
+
+    @property
+    def is_kernels(self) -> bool:
+        return self.kind not in (FUTEX, FILE, BUILT)
+
+    @cached_property
+    def total(self) -> int:
+        return int(self.waits.length.sum())
+
+    @cached_property
+    def waiters(self) -> list[int]:
+        """The one that waited longest comes first."""
+        waits = self.waits[self.waits.thread >= IDLE]
+        times = np.bincount(waits.thread, waits.length + 1)
+        return list(np.argsort(-times, kind="stable")[: np.count_nonzero(times)].tolist())
+
+    def wait_at(self, share: float) -> tuple[int, int, int]:
+        """The thread, start and end of the wait that this share of all stay within."""
+        rank = round(share * (len(self.waits) - 1))
+        row = int(self.waits.length.argpartition(rank)[rank])
+        start = int(self.waits.start[row])
+        return int(self.waits.thread[row]), start, start + int(self.waits.length[row])
+
+    @property
+    def usual_wait(self) -> int:
+        _, start, end = self.wait_at(USUAL_SHARE)
+        return end - start
+
+    @cached_property
+    def symbol(self) -> str | None:
+        """Or for a file, its path."""
+        address, thread = self.identity.address, int(self.waits.thread[0])
+        if self.identity.name or address is None:
+            return self.identity.name or None
+        owner = None if self.is_kernels else thread
+        return variable_name(self.code, owner, int(self.waits.start[0]), address)
+
+    @property
+    def address(self) -> str | None:
+        return None if self.identity.address is None else hex(self.identity.address & ALL_BITS)
+
+    @property
+    def name(self) -> str:
+        return self.symbol or self.address or UNKNOWN
+
+    @cached_property
+    def waits_in(self) -> Function | None:
+        waits = self.waits
+        seen = Glimpses(waits.thread, waits.start, waits.stack, waits.length + 1.0)
+        return function_of(self.code, seen, self.is_kernels, depth=1)
+
+    @cached_property
+    def holders(self) -> list[Holder]:
+        waits = self.waits if len(self.waits) == len(self.every) else self._around_own()
+        return holders_of(self.code, waits, self.is_kernels, self.activity and self.activity())
+
+    def _around_own(self) -> LockWaits:
+        """The others' waits, with no length, still tell who released the lock meanwhile."""
+        every, own = self.every, Coverage(self.waits.start, self.waits.length)
+        others = every[own.depth_at(every.end) > 0]
+        others.start[:], others.length[:] = others.end, 0
+        return LockWaits.concat([self.waits, others])
+
+    @cached_property
+    def share(self) -> float | None:
+        """Of its waiters' time."""
+        states = totals(self.code.snapshot, self.selection).states
+        lived = int(states[self.waiters].sum())
+        return min(self.total / lived, 1) if lived and self.code.snapshot.can.states else None
+
+    @property
+    def is_steady(self) -> bool:
+        """Whether it costs its waiters much, and does so throughout."""
+        if len(self.waits) < _LEAST_STEADY_WAITS or (self.share or 0) < _LEAST_STEADY_SHARE:
+            return False
+        begun = np.histogram(self.waits.start, _SLOTS, weights=self.waits.length)[0]
+        return int((4 * _SLOTS * begun >= self.total).sum()) >= _LEAST_CROWDED_SLOTS
+
+
+def locks(code: Code, selection: Selection) -> list[Lock]:
+    """The most waited for first."""
+    snapshot = code.snapshot
+    meanings = meanings_of(snapshot, code.symbolizer)
+    waits = with_retries(snapshot, meanings, read_waits(snapshot, meanings, every_wait(snapshot)))
+    listed = selection.thread_mask(snapshot)[:-2] & (selection.has_threads | ~recorders(snapshot))
+    return contended_locks(code, meanings, waits, selection, listed)
+
+
+def contended_locks(
+    code: Code, meanings: Meanings, waits: ReadWaits, selection: Selection, listed: Column
+) -> list[Lock]:
+    """Waits are cut to the selected range."""
+    snapshot, found = code.snapshot, []
+    (first, last), listed = (
+        selection.limits(snapshot),
+        np.append(listed, [not selection.has_threads] * 2),
+    )
+    for identity, every in waits_by_lock(code, meanings, waits):
+        wanted = listed[every.thread] & (every.end > first) & (every.start <= last)
+        if wanted.any():
+            own = every[wanted]
+            own.length[:] = own.end.clip(max=last) - own.start.clip(first)
+            own.start[:] = own.start.clip(first)
+            found.append(Lock(code, selection, identity, own, every))
+    found.sort(key=lambda lock: -lock.total)
+
+    @cache
+    def activity() -> Activity:
+        sleeps = every_wait(snapshot)
+        samples = samples_of(snapshot, None, snapshot.start, snapshot.end + 1)
+        return Activity(samples, sleeps[np.argsort(sleeps.end, kind="stable")])
+
+    for lock in found[:_LOCKS_WITH_CODE]:
+        lock.activity = activity
+    return found
+
+
+def may_be_steady(snapshot: Snapshot, meanings: Meanings, waits: ReadWaits) -> bool:
+    """A quick look, which spares most diagnoses the work of telling locks apart."""
+    if snapshot.series_numbers(*KERNEL_SERIES):
+        return True
+    is_lock = np.array([bool(site.lock) for site in meanings.sites])
+    return bool(is_lock.any()) and int(is_lock[waits.site].sum()) >= _LEAST_STEADY_WAITS

@@ -1,0 +1,178 @@
+"""Every wait for a lock, with what tells its lock from the others."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from perf_parsers.columns import Column, Table, column, split_by
+from perf_parsers.interning import group_rows
+from perf_parsers.model.events import NO_STACK, NO_TASK
+from perf_tui.analysis.diagnosis.meanings import BUILT, FILE, FUTEX, Meanings, Site, Source
+from perf_tui.analysis.diagnosis.waits import ReadWaits
+from perf_tui.analysis.explain.code import Code
+from perf_tui.analysis.locks.identity import (
+    KERNEL_SERIES,
+    call_arguments,
+    descriptor_name,
+    futex_words,
+    readings_at,
+)
+from perf_tui.analysis.spans.lookup import latest, picked, spans_during
+from perf_tui.analysis.spans.naming import SpanNames
+from perf_tui.families import block, lock
+from perf_tui.index.snapshot import Snapshot
+from perf_tui.index.states import IDLE, State
+
+_WORD_PAIR = ~7  # a pthread_rwlock_t's readers and writers wait on two words side by side
+
+
+class LockWaits(Table):
+    thread: Column = column("i4")
+    start: Column = column("i8")
+    length: Column = column("i8")
+    stack: Column = column("i4", NO_STACK)
+    releaser: Column = column("i4", NO_TASK)  # who had the lock last before it ended
+    releaser_stack: Column = column("i4", NO_STACK)
+    is_unanswered: Column = column("?")  # nothing woke it, unless to end its process
+
+    @property
+    def end(self) -> Column:
+        return self.start + self.length
+
+
+class LockId(NamedTuple):
+    kind: str
+    pid: int | None = None  # of one that lies in a process
+    address: int | None = None
+    name: str = ""  # if it goes by something else than its address
+
+
+_Found = Iterator[tuple[LockId, LockWaits]]
+
+
+def waits_by_lock(code: Code, meanings: Meanings, waits: ReadWaits) -> _Found:
+    """Locks that nothing tells apart are one for each function that waits."""
+    kinds = {site.lock for site in meanings.sites} - {"", FUTEX, FILE}
+    if code.snapshot.series_numbers(*KERNEL_SERIES):
+        kinds &= {BUILT}
+        yield from _traced_kernel_locks(code, waits)
+
+    def of_kind(kind: str) -> ReadWaits:
+        is_there = np.array([site.lock == kind for site in meanings.sites])[waits.site]
+        return waits[is_there & waits.ends_series]
+
+    yield from _futexes(code.snapshot, meanings.sites, waits)
+    yield from _file_locks(code, meanings.sites, of_kind(FILE))
+    for kind in sorted(kinds):
+        yield from _by_site(code.snapshot, meanings.sites, of_kind(kind), kind)
+
+
+def _table(waits: ReadWaits) -> LockWaits:
+    is_unanswered = waits.is_open | (waits.source == Source.PROCESS_EXIT)
+    is_released = (waits.waker > IDLE) & ~is_unanswered
+    return LockWaits(
+        *(waits.thread, waits.series_start, waits.end - waits.series_start, waits.stack),
+        releaser=np.where(is_released, waits.waker, np.int32(NO_TASK)),
+        releaser_stack=waits.waker_stack,
+        is_unanswered=is_unanswered,
+    )
+
+
+def _grouped(*keys: Column) -> Iterator[Column]:
+    groups = group_rows(*keys)[0] if len(keys[0]) else keys[0]
+    return (rows for _, rows in split_by(groups, np.arange(len(groups))))
+
+
+def _callers(sites: list[Site], waits: ReadWaits) -> Column:
+    """Equal for waits in one function, whatever called that."""
+    nearest = [[frame for frame in site.callers[:1] if frame.binary.is_mapped] for site in sites]
+    return np.array([hash(tuple(each)) for each in nearest])[waits.site]
+
+
+def _by_site(snapshot: Snapshot, sites: list[Site], waits: ReadWaits, kind: str) -> _Found:
+    pids = snapshot.pids[waits.thread]
+    for rows in _grouped(pids, _callers(sites, waits)):
+        yield LockId(kind, int(pids[rows[0]])), _table(waits[rows])
+
+
+def _futexes(snapshot: Snapshot, sites: list[Site], waits: ReadWaits) -> _Found:
+    """Conditions are futexes too, so a word is a lock's only if some stack shows that it is."""
+    traits = [
+        (s.lock == FUTEX, s.lock == FUTEX or s.reason == FUTEX, s.lock == BUILT) for s in sites
+    ]
+    is_lock, is_futex, is_built = np.array(traits).T
+    if not is_lock.any():
+        return
+    may_be = is_futex[waits.site] & ~is_built[waits.site]
+    if snapshot.series_numbers(lock.FUTEX_CALL):
+        may_be |= ~waits.has_stack & (waits.state == State.SLEEPING)
+    waits = waits[may_be & waits.ends_series]
+    is_lock, pids = is_lock[waits.site], snapshot.pids[waits.thread]
+    words = futex_words(snapshot, waits.thread, waits.start, waits.end, is_futex[waits.site])
+    callers = _callers(sites, waits)
+    for rows in _grouped(pids, callers) if not words[is_lock].all() else ():
+        # Some waits lack their word when the recorder steps down. One function, one lock.
+        rows = rows[is_lock[rows]]
+        if len(known := set(words[rows].tolist()) - {0}) == 1:
+            words[rows] = known.pop()
+    for rows in _grouped(pids, words & _WORD_PAIR, callers * (words == 0)):
+        if is_lock[rows].any():
+            word = int(words[rows].min())
+            rows = rows if word else rows[is_lock[rows]]
+            yield LockId(FUTEX, int(pids[rows[0]]), word or None), _table(waits[rows])
+
+
+def _file_locks(code: Code, sites: list[Site], waits: ReadWaits) -> _Found:
+    """Processes share one, so it goes by its inode, or else its path."""
+    snapshot, bounds = code.snapshot, (waits.thread, waits.start, waits.end)
+    tries, rows = readings_at(snapshot, lock.FILE_LOCK, *bounds)
+    inodes, devices = (picked(each, rows, 0) for each in (tries.key, tries.label))
+    is_known, descriptors = call_arguments(snapshot, *bounds)
+    columns = (waits.thread, np.where(is_known, descriptors, -1), waits.start, waits.end)
+    paths = [
+        descriptor_name(code, *row) or ""
+        for row in zip(*(each.tolist() for each in columns), strict=True)
+    ]
+    numbers = np.array([hash(path) if path else 0 for path in paths], np.int64) * (inodes == 0)
+    callers = _callers(sites, waits) * ((inodes == 0) & (numbers == 0))
+    for rows in _grouped(inodes, devices, numbers, callers):
+        inode, device = int(inodes[rows[0]]), block.device_numbers(int(devices[rows[0]]))
+        name = max(paths[row] for row in rows) or f"inode {inode} on {device}" * bool(inode)
+        yield LockId(FILE, name=name), _table(waits[rows])
+
+
+def _traced_kernel_locks(code: Code, sleeps: ReadWaits) -> _Found:
+    snapshot, names = code.snapshot, SpanNames(code)
+    spans = spans_during(snapshot, KERNEL_SERIES)
+    waits = LockWaits.build(
+        len(spans), thread=spans.thread, start=spans.start, length=spans.length, stack=spans.stack
+    )
+    last = latest(sleeps.start, sleeps.thread, spans.thread, spans.end)
+    has_slept = picked(sleeps.start, last, 0) >= spans.start
+    rows = np.flatnonzero(has_slept & (picked(sleeps.waker, last, NO_TASK) > IDLE))
+    waits.releaser[rows], waits.releaser_stack[rows] = (
+        each[last[rows]] for each in (sleeps.waker, sleeps.waker_stack)
+    )
+    for address, rows in split_by(spans.key, np.arange(len(spans))):
+        series, label = int(spans.series[rows[0]]), int(spans.label[rows[0]])
+        if snapshot.series[series] == lock.CONTENTION:
+            is_shared = spans.label[rows] & lock.READ > 0
+            found = LockId(lock.kind_of(label), None, address)
+        else:
+            is_shared = np.ones(len(rows), bool)
+            found = LockId("kernel", None, address, names.of(series, label))
+        yield found, _with_earlier_winners(waits[rows], is_shared)
+
+
+def _with_earlier_winners(waits: LockWaits, is_shared: Column) -> LockWaits:
+    """A spinner has no waker. But who got the lock while it spun then held it."""
+    before = waits[np.maximum(np.arange(len(waits)) - 1, 0)]
+    is_next = (waits.releaser == NO_TASK) & (waits.start < before.end) & ~np.roll(is_shared, 1)
+    is_next &= before.thread != waits.thread
+    return replace(
+        waits,
+        releaser=np.where(is_next, before.thread, waits.releaser),
+        releaser_stack=np.where(is_next, before.stack, waits.releaser_stack),
+    )

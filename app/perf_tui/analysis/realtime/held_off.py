@@ -1,0 +1,35 @@
+"""Real-time threads' waits behind ordinary ones, which they should have preempted at once."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from perf_tui.analysis.diagnosis.queueing import Obstacle
+from perf_tui.analysis.explain.code import Code
+from perf_tui.analysis.explain.explanation import Explanation, explain
+from perf_tui.analysis.explain.stalls import stalls
+from perf_tui.analysis.sched.latency import listed_threads
+from perf_tui.analysis.selection import Selection, kernel_threads
+from perf_tui.index.priorities import NORMAL, policy_of
+
+_MOST_EXAMINED = 20
+_LEAST_NS = 100_000
+
+
+def held_off(code: Code, selection: Selection) -> list[Explanation]:
+    """Among their longest delays. The kernel's own threads count only if they are asked for."""
+    snapshot = code.snapshot
+    wanted = listed_threads(snapshot, selection) & (
+        selection.has_threads | ~kernel_threads(snapshot)
+    )
+    wanted &= [policy_of(each) not in (None, NORMAL) for each in snapshot.priorities.tolist()]
+    if not (threads := tuple(np.flatnonzero(wanted).tolist())):
+        return []
+    longest = stalls(snapshot, replace(selection, threads=threads), ["delay"], _MOST_EXAMINED)
+    waits = (stall.absence[-1:] for stall in longest if stall.absence[-1].length >= _LEAST_NS)
+    return [
+        found
+        for found in (explain(snapshot, code.symbolizer, wait) for wait in waits)
+        if (delay := found.evidence.delay)
+        and (delay.obstacle, delay.or_else) == (Obstacle.OTHERS, Obstacle.REAL_TIME_LIMIT)
+    ]

@@ -1,0 +1,1 @@
+"""Durations that two events of a family bound."""

@@ -1,0 +1,14 @@
+"""A priority here is the kernel's less 100, so that real-time ones are negative."""
+
+from perf_parsers.model.events import NO_PRIORITY
+
+DEADLINE_PRIORITY = -101
+NICE_0 = 20
+DEADLINE, REAL_TIME, NORMAL = POLICIES = ("deadline", "real-time", "normal")
+
+
+def policy_of(priority: int) -> str | None:
+    """A priority does not tell SCHED_FIFO from SCHED_RR, or SCHED_OTHER from BATCH and IDLE."""
+    if priority == NO_PRIORITY:
+        return None
+    return DEADLINE if priority <= DEADLINE_PRIORITY else REAL_TIME if priority < 0 else NORMAL

@@ -1,0 +1,68 @@
+"""Makes the readings that have been wished for."""
+
+from perf_parsers.model.events import NO_STACK, Kind
+from perf_parsers.model.ordering import Reorderer
+from perf_parsers.model.wishes import CALL_ARGUMENTS, Role
+from perf_parsers.perf.abi import PERF_SAMPLE_REGS_ABI_64
+from perf_parsers.perf.layout import Record
+from perf_parsers.perf.plans import Plans
+from perf_parsers.perf.task_decoder import TaskDecoder
+
+_LEAST_AMOUNT, _MOST_AMOUNT = -(1 << 31), (1 << 31) - 1
+_MOST_LETTERS = 256
+
+
+class ReadingDecoder:
+    def __init__(self, record: Record, order: Reorderer, tasks: TaskDecoder, plans: Plans) -> None:
+        self.plans = plans
+        self.stack = NO_STACK  # of the sample that is read next
+        self.is_late = False  # then its time is not its own, and it only spoils its span
+        self._record = record
+        self._order = order
+        self._ring = order.ring
+        self._tasks = tasks
+        self._payload = self._end = 0
+
+    def decode(self, event: int, time: int, tid: int, cpu: int, payload: int, end: int) -> None:
+        """Of a sample whose payload is whole, in a record that ends at `end`."""
+        self._payload, self._end = payload, end
+        first = self.plans.first_wish[event]
+        for wish in range(first, first + self.plans.wish_count[event]):
+            amount = max(min(self._operand(3 * wish + 2), _MOST_AMOUNT), _LEAST_AMOUNT)
+            key, label = self._operand(3 * wish), self._operand(3 * wish + 1)
+            row = self._add(time, self.plans.wishes.series[wish], tid, cpu, amount)
+            self._ring.value[row], self._ring.label[row] = key, label
+            self._ring.role[row] = Role.CANCEL if self.is_late else self.plans.wishes.role[wish]
+
+    def decode_argument(self, time: int, place: int) -> None:
+        """Of the switch-out that `record` is at: the register at this place among its own."""
+        at = self._record.registers_at
+        if (
+            at + 16 + 8 * place <= self._record.end
+            and self._record.word(at) & PERF_SAMPLE_REGS_ABI_64
+        ):
+            row = self._add(time, CALL_ARGUMENTS, self._record.tid, self._record.cpu, 0)
+            self._ring.value[row] = self._record.word(at + 8 + 8 * place)
+            self._ring.label[row], self._ring.role[row] = 0, Role.POINT
+
+    def _add(self, time: int, series: int, tid: int, cpu: int, amount: int) -> int:
+        row = self._order.add(time, Kind.READING, tid, amount)
+        self._ring.remark[row], self._ring.cpu[row] = series, cpu
+        self._ring.has_readings = True
+        if self.stack != NO_STACK:
+            self._ring.stack[row], self._ring.has_callers[row] = self.stack, True
+        return row
+
+    def _operand(self, row: int) -> int:
+        size = self.plans.operands.size[row]
+        if not size:
+            return self.plans.operands.offset[row]
+        at = self._payload + self.plans.operands.offset[row]
+        if self.plans.operands.is_text[row]:
+            return self._text(at, size, self.plans.operands.origin[row])
+        return self._record.integer(at, size, self.plans.operands.is_signed[row] > 0)
+
+    def _text(self, at: int, size: int, origin: int) -> int:
+        if origin >= 0:
+            at, size = self._payload + origin + (self._record.half(at) & 0xFFFF), _MOST_LETTERS
+        return self._tasks.name_at(min(at, self._end), max(min(size, self._end - at), 0))
