@@ -50,15 +50,20 @@ def extents(program):
     return {name: range(start, start + size) for start, size, name in sized}
 
 
-def elf_file(symbols=(), *, build_id=BUILD_ID, machine=62, table=".symtab", order="<", more=()):
-    """A page of code at offset TEXT. `symbols` has (name, offset, size); `more`, more sections."""
+def elf_file(
+    symbols=(), *, build_id=BUILD_ID, machine=62, table=".symtab", order="<", more=(), variables=()
+):
+    """A page of code at offset TEXT. A symbol is (name, offset, size); `more` has sections."""
 
     def pack(layout, *values):
         return struct.pack(order + layout, *values)
 
     strings, entries = b"\0", bytes(24)
-    for name, offset, size in symbols:
-        entries += pack("IBBHQQ", len(strings), 0x12, 0, 1, ADDRESS + offset, size)
+    for kind, (name, offset, size) in [
+        *((0x12, s) for s in symbols),
+        *((0x11, v) for v in variables),
+    ]:
+        entries += pack("IBBHQQ", len(strings), kind, 0, 1, ADDRESS + offset, size)
         strings += name.encode() + b"\0"
     sections = {".text": bytes(0x1000), ".strtab": strings, table: entries, **dict(more)}
     if build_id:

@@ -21,6 +21,7 @@ from perf_parsers.perf import abi, format_finder
 from perf_parsers.perf.header import read_header
 from perf_tui.analysis.diagnosis.findings import diagnose
 from perf_tui.analysis.events.listing import EventList
+from perf_tui.analysis.explain.code import Code
 from perf_tui.analysis.explain.explanation import explain
 from perf_tui.analysis.explain.stalls import stalls
 from perf_tui.analysis.hardware.branches import branches
@@ -32,17 +33,20 @@ from perf_tui.analysis.sched.activity import activity
 from perf_tui.analysis.sched.cpus import cpu_tracks
 from perf_tui.analysis.sched.latency import LatencyTable
 from perf_tui.analysis.selection import Selection
-from perf_tui.api import make_symbolizer
+from perf_tui.api import Trace, make_symbolizer
 from perf_tui.errors import UserError
 from perf_tui.loading.loader import load
 from perf_tui.loading.options import Detail, LoadOptions
+from perf_tui.present.event_fields import field_texts
 from perf_tui.present.finding import advice, finding_verdict
 from perf_tui.present.info import info_sheets, info_values
+from perf_tui.present.locks import lock_summary
+from perf_tui.present.spans import span_verdict
 from perf_tui.present.verdict import verdict
 from schedules import simulate, write
 from support import DATA, SAMPLES, cap_memory
 from symbols.test_unwind import COPIES, SP, copied
-from writer import DEFERRED, KERNEL, MS, USER, Writer
+from writer import DEFERRED, KERNEL, MS, TRACEPOINTS, USER, Writer
 
 _STREAMS = 100
 _DETAILS = (Detail.STATES, Detail.SAMPLES, Detail.STACKS, Detail.RECORDS)
@@ -100,11 +104,27 @@ def originals():
         rich.pipe(),
         copies.file(),
         deferred.file(),
+        every_family().file(),
     ]
     real = [SAMPLES / f"{name}.data" for name in ("rfc-offcpu", "branches", "memory")]
     real += [DATA / f"{name}.data" for name in ("per-thread", "made-bpf-offcpu-raw")]
     cut = [(DATA / f"{name}.data").read_bytes()[:9000] for name in ("group-read", "pid-namespace")]
     return made + [path.read_bytes() for path in real] + cut
+
+
+def every_family():
+    names = [name for name in TRACEPOINTS if not name.startswith("sched_")]
+    w = Writer(("sched_switch", "sched_waking", *names), stacks=True, arguments=True, cpus=2)
+    w.comm(5, "five")
+    for n in range(1, 4):
+        w.switch(n * MS, 0, 0, "R", 5)
+        for place, name in enumerate(names, 1):
+            codes = [field.split(":")[1] for field in TRACEPOINTS[name].split()]
+            values = [v for code in codes for v in {"16s": [b"eth0"], "6Q": [3] * 6}.get(code, [3])]
+            w.tracepoint(name, n * MS + 1000 * place, 0, 5, *values, chain=[KERNEL, 1 << 63])
+        w.switch(n * MS + MS // 2, 0, 5, "D", 0, chain=[KERNEL, 1 << 63], argument=3)
+        w.wake(n * MS + MS - 9, 1, 0, 5)
+    return w
 
 
 def mutated(original, rng):
@@ -147,10 +167,17 @@ def exercise(path, seed):
         for finding in diagnose(snapshot, every, symbolizer, least=1000).findings[:3]:
             assert finding_verdict(snapshot, finding) and advice(snapshot, finding)
         cpu_tracks(snapshot, snapshot.start, snapshot.end)
+        trace = Trace(snapshot, every, lambda: symbolizer)
+        for group in trace.spans()[:12]:
+            assert 0 <= group.p50 <= group.p99 <= group.slowest.length <= group.total
+            span_verdict(snapshot, trace.explain_span(group.slowest))
+        assert all(lock_summary(snapshot, lock) for lock in trace.locks())
+        trace.periodic_threads()
         info_sheets(snapshot, info_values(snapshot, []))
     elif depth == 3:
         events = EventList(snapshot, every)
-        list(events.page(events.samples(0, 40)).rows())
+        list((page := events.page(events.samples(0, 40))).rows())
+        field_texts(Code(snapshot, symbolizer), page)
         branches(snapshot, every, symbolizer)
         memory_accesses(snapshot, every, symbolizer)
     return True

@@ -19,6 +19,8 @@ _KERNEL_TEXT = 0xFFFF_FFFF_8100_0000
 _BASES = (_KERNEL_TEXT, BASE + (1 << 20) + TEXT, BASE + TEXT)
 _TRACEPOINTS = ("sched_switch", "sched_waking", "sched_wakeup_new", "sched_migrate_task")
 
+VARIABLES = {"cache_lock": BASE + 0x8000, "stats_lock": BASE + 0x8040}
+
 NAP = "do_nanosleep __x64_sys_clock_nanosleep | clock_nanosleep |"
 MUTEX = "futex_wait __x64_sys_futex | __lll_lock_wait pthread_mutex_lock |"
 CONDITION = "futex_wait __x64_sys_futex | pthread_cond_wait |"
@@ -53,6 +55,7 @@ class _Run(NamedTuple):
     thread: "Thread"
     state: str
     stack: str
+    argument: int | None
 
 
 class Thread:
@@ -68,9 +71,9 @@ class Thread:
         self.now += ms
         return self
 
-    def waits(self, ms, stack, wake=TIMER, state="S", queued=0):
+    def waits(self, ms, stack, wake=TIMER, state="S", queued=0, argument=None):
         """`wake` is a Wake or a thread; None leaves the wake-up out."""
-        self.leaves(state, stack)
+        self.leaves(state, stack, argument)
         self.now += ms
         if wake:
             self.scene.wakes.append((self.now, self, wake if type(wake) is Wake else Wake(wake)))
@@ -79,6 +82,19 @@ class Thread:
 
     def waits_until(self, time, stack, wake=TIMER, **more):
         return self.waits(time - self.now, stack, wake, **more)
+
+    def hits(self, tracepoint, *values, stack="", at=None, **more):
+        """Now, unless `at` is another time. A value may be a function of that time."""
+
+        def write(time):
+            own = [value(time) if callable(value) else value for value in values]
+            chain = self.scene._chain(stack)
+            self.scene.writer.tracepoint(
+                tracepoint, time, self.cpu, self.tid, *own, chain=chain, **more
+            )
+
+        self.scene.more.append((self.now if at is None else at, write))
+        return self
 
     def is_preempted(self, ms, stack="preempt_schedule_irq | | work"):
         return self.waits(ms, stack, None, "R")
@@ -89,17 +105,19 @@ class Thread:
             self.runs(1).waits_until(min(self.now + 4, time), stack, wake)
         return self
 
-    def leaves(self, state="S", stack=f"{NAP} end"):
-        self.scene.runs[self.cpu].append(_Run(self._since, self.now, self, state, stack))
+    def leaves(self, state="S", stack=f"{NAP} end", argument=None):
+        self.scene.runs[self.cpu].append(_Run(self._since, self.now, self, state, stack, argument))
         self._since = None
         return self
 
 
 class Scene:
-    def __init__(self, folder, *, stacks=True, wakeups=True, cgroups=False):
+    def __init__(self, folder, *, stacks=True, wakeups=True, cgroups=False, more=()):
         self.folder, self.arguments = folder, None
         events = (*_TRACEPOINTS, "signal_generate") if wakeups else _TRACEPOINTS[:1]
-        self.writer = Writer(events, cpus=32, stacks=stacks, cgroups=cgroups)
+        self.writer = Writer(
+            (*events, *more), cpus=32, stacks=stacks, cgroups=cgroups, arguments=stacks
+        )
         self._clock = self.writer.event(fields=PLAIN | abi.PERF_SAMPLE_CALLCHAIN)
         self.runs, self.wakes, self.samples = defaultdict(list), [], []
         self.more = []  # of (time, a function of that time in nanoseconds)
@@ -147,6 +165,7 @@ class Scene:
                 priority=entering.priority if entering else 120,
                 priority_out=leaving.priority if leaving else 120,
                 chain=self._chain(run.stack if run else "schedule_idle"),
+                argument=run and run.argument,
             )
             return time, write
 
@@ -190,7 +209,8 @@ class Scene:
         kernel, *files = self._names
         for names, file in zip(files, ("libc.so.6", "app"), strict=True):
             symbols = [(name, TEXT + 16 * place, 16) for name, place in names.items()]
-            put(self.folder / file, elf_file(symbols, build_id=file.encode()))
+            variables = [(name, address - BASE, 40) for name, address in VARIABLES.items()]
+            put(self.folder / file, elf_file(symbols, build_id=file.encode(), variables=variables))
         places = {"_text": 0, **kernel, "_etext": 0x100}
         lines = (f"{_KERNEL_TEXT + 16 * place:x} T {name}\n" for name, place in places.items())
         kallsyms = put(self.folder / "kallsyms", "".join(lines))

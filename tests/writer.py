@@ -28,8 +28,39 @@ TRACEPOINTS = {
     "signal_generate": "sig:i comm:16s pid:i",
     "local_timer_entry": "vector:i",
     "local_timer_exit": "vector:i",
+    "irq_handler_entry": "irq:i name:16s",
+    "irq_handler_exit": "irq:i ret:i",
+    "sys_enter": "id:q args:6Q",
+    "sys_exit": "id:q ret:q",
+    "sys_enter_futex": "uaddr:Q",
+    "sys_exit_futex": "ret:q",
+    **{
+        f"block_rq_{step}": "sector:Q dev:I nr_sector:I"
+        for step in ("insert", "issue", "complete", "merge")
+    },
+    "contention_begin": "lock_addr:Q flags:I",
+    "contention_end": "lock_addr:Q ret:i",
+    "hrtimer_start": "hrtimer:Q softexpires:q",
+    "hrtimer_expire_entry": "hrtimer:Q now:q",
+    "mm_vmscan_memcg_reclaim_begin": "memcg_id:Q",
+    "mm_vmscan_memcg_reclaim_end": "memcg_id:Q",
+    "probe_work": "job:q",
+    "probe_work__return": "job:q",
 }
-IDS = dict(zip(TRACEPOINTS, (310, 311, 312, 313, 309, 100, 99, 98, 50, 49), strict=True))
+IDS = dict(zip(TRACEPOINTS, (310, 311, 312, 313, 309, 100, 99, 98, 50, 49, *range(500, 600))))  # noqa: B905
+_SYSTEMS = {
+    **{"softirq": "irq", "local": "irq_vectors", "sys": "raw_syscalls", "contention": "lock"},
+    **{"hrtimer": "timer", "mm": "vmscan"},
+}
+_PRINT_RULES = {
+    "softirq_entry": '"vec=%u [action=%s]", REC->vec, __print_symbolic(REC->vec, { 3, "NET_RX" })',
+    "contention_begin": '"%p (flags=%s)", REC->lock_addr, __print_flags(REC->flags, "|", '
+    '{ (1U << 0), "SPIN" }, { (1U << 5), "MUTEX" })',
+    "block_rq_issue": '"%d,%d %llu + %u", ((unsigned int) ((REC->dev) >> 20)), '
+    "((unsigned int) ((REC->dev) & ((1U << 20) - 1))), REC->sector, REC->nr_sector",
+    "hrtimer_expire_entry": '"function=%ps", REC->hrtimer',
+}
+_DI = 1 << 5
 _SAMPLE_ID_ALL = 18
 
 
@@ -43,7 +74,7 @@ def terminated(text):
 
 def system_of(name):
     first = name.partition("_")[0]
-    return {"softirq": "irq", "local": "irq_vectors"}.get(first, first)
+    return "syscalls" if name.endswith("futex") else _SYSTEMS.get(first, first)
 
 
 def format_text(name):
@@ -52,15 +83,15 @@ def format_text(name):
     for field in f"{common} {TRACEPOINTS[name]}".split():
         field_name, code = field.split(":")
         declared = f"char {field_name}[16]" if code == "16s" else f"int {field_name}"
+        declared += "[6]" * (code == "6Q")
         size = struct.calcsize(code)
         lines.append(
             f"\tfield:{declared};\toffset:{offset};\tsize:{size};\tsigned:{int(code in 'iq')};"
         )
         offset += size
     letters = ", ".join(f'{{ {1 << bit:#x}, "{letter}" }}' for bit, letter in enumerate("SDTtXZPI"))
-    return "\n".join(
-        [*lines, "", f'print fmt: "%s", __print_flags(REC->prev_state, "|", {letters})']
-    )
+    rule = _PRINT_RULES.get(name, f'"%s", __print_flags(REC->prev_state, "|", {letters})')
+    return "\n".join([*lines, "", f"print fmt: {rule}"])
 
 
 class Writer:
@@ -77,10 +108,11 @@ class Writer:
         kernel="6.12.0",
         stacks=False,
         cgroups=False,
+        arguments=False,
         command=(),
         **attr,
     ):
-        """`attr` is for the tracepoints."""
+        """`attr` is for the tracepoints. With `arguments` they have a system call's first."""
         self.order, self.task = order, task
         self.recorded_cpus = list(recorded_cpus or range(cpus))
         self.events, self.records, self.names, self.pids = [], [], {}, {}
@@ -99,6 +131,8 @@ class Writer:
             | abi.PERF_SAMPLE_CALLCHAIN * stacks
             | abi.PERF_SAMPLE_CGROUP * cgroups
         )
+        if arguments:
+            fields, attr = fields | abi.PERF_SAMPLE_REGS_USER, attr | {"registers": _DI}
         for name in tracepoints:
             self.tracepoints[name] = self.event(
                 f"{system_of(name)}:{name}", 2, IDS[name], **{"fields": fields, **attr}
@@ -189,10 +223,14 @@ class Writer:
         trailer += self.pack("II", cpu, 0) if fields & abi.PERF_SAMPLE_CPU else b""
         self.record(kind, body + trailer + self.pack("Q", ids[0]), misc)
 
-    def tracepoint(self, name, time, cpu, running, *values, flags=0, chain=(), seen_as=None):
+    def tracepoint(
+        self, name, time, cpu, running, *values, flags=0, chain=(), seen_as=None, argument=None
+    ):
         layout = "HBBi" + "".join(field.split(":")[1] for field in TRACEPOINTS[name].split())
         raw = padded(bytes(4) + self.pack(layout, IDS[name], flags, 0, running, *values))[4:]
         event, rest = self.tracepoints[name], self.pack("I", len(raw)) + raw
+        if self.events[event][3] & abi.PERF_SAMPLE_REGS_USER:
+            rest += self.pack("Q", 0) if argument is None else self.pack("QQ", 2, argument)
         if self.events[event][3] & abi.PERF_SAMPLE_CGROUP:
             rest += self.pack("Q", self.cgroups.get(running, 1))
         ip = next((entry for entry in chain if entry < DEFERRED), 0)

@@ -7,13 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from perf_parsers.interning import group_rows
+from perf_parsers.model.wishes import CALL_ARGUMENTS
 from perf_tui.analysis.explain.code import Code
 from perf_tui.analysis.locks.table import locks
 from perf_tui.analysis.profile.code_sites import resolve_every_stack
 from perf_tui.analysis.selection import Selection
 from perf_tui.analysis.spans.table import span_groups
 from perf_tui.errors import UserError
-from perf_tui.families import irq
+from perf_tui.families import irq, syscall
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.sources.files import rotated_pieces
 from perf_tui.symbols.binary import Binary, Symbol
@@ -61,8 +62,10 @@ def _sightings_in_use(snapshot: Snapshot, symbolizer: Symbolizer) -> list[Sighti
     used, pids = set[tuple[int, int]](), np.append(snapshot.pids, [-1, -1])
     if not (every := list(symbolizer.catalogue.sightings(snapshot))):
         return []
+    calls = snapshot.series_numbers(*syscall.NAMERS)
     for segment in snapshot.segments:
-        readings, spans = segment.readings, segment.spans
+        readings = segment.readings[segment.readings.series == CALL_ARGUMENTS]
+        spans = segment.spans[np.isin(segment.spans.series, calls)]
         for threads, values in ((readings.thread, readings.key), (spans.thread, spans.amount)):
             firsts = group_rows(threads, values)[1]
             used.update(zip(pids[threads[firsts]].tolist(), values[firsts].tolist(), strict=True))

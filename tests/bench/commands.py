@@ -34,6 +34,12 @@ ROWS = {
         ("perf sched script -G -i {}", "pipe-short"),
     ],
     "dwarf": [(REPORT, "dwarf-forks"), ("perf report --stdio --no-inline -i {}", "dwarf-forks")],
+    "spans": [
+        (f"{OURS} spans {{}}", "syscalls"),
+        (LATENCY, "pipe"),
+        (EXPLAIN, "pipe"),
+        ("perf trace -s -o /dev/null -i {}", "syscalls"),
+    ],
     "zstd": [(LATENCY, "pipe-zstd"), (PERF_LATENCY, "pipe-zstd")],
     "stdin": [(f"cat {{}} | {OURS} latency -", "pipe-stream"), (LATENCY, "pipe")],
     "stdin-file": [(f"cat {{}} | {OURS} latency -", "pipe"), (LATENCY, "pipe")],

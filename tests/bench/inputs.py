@@ -23,6 +23,7 @@ RECORDED = {
     "-e sched:sched_switch/call-graph=fp/ -e sched:sched_waking/call-graph=fp/ "
     "-e sched:sched_wakeup_new -e sched:sched_migrate_task -e cpu-clock/freq=499,call-graph=fp/I "
     f"-- {PIPE}",
+    "syscalls": "trace record -m 64M -- perf bench syscall basic -l 2500000",
     "forks": f"sched record -- {LOOP.format(20_000, '/bin/true')}",
     "dwarf-forks": "record -e cpu-clock -F 4000 -m 64M --call-graph dwarf -- "
     + LOOP.format(1500, "sort /etc/services >/dev/null"),

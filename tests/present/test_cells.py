@@ -5,7 +5,8 @@ import pytest
 
 from perf_tui import api
 from perf_tui.present.cells import durations, moments, numbers
-from perf_tui.present.events import EventTable, fields_text
+from perf_tui.present.event_fields import field_texts
+from perf_tui.present.events import EventTable
 from perf_tui.present.units import duration, seconds, time_of_day
 from support import SHOP, run
 from writer import Writer
@@ -35,10 +36,10 @@ def test_the_lines_of_events_have_what_their_rows_have():
     trace = api.open(str(SHOP))
     events = trace.events()
     page = events.page(events.samples(2000, 4000))
-    lines = EventTable(trace.snapshot, None).text(page).split("\n")
-    for line, row in zip(lines, page.rows(), strict=True):
+    lines = EventTable(trace.code(), None).text(page).split("\n")
+    for line, row, text in zip(lines, page.rows(), field_texts(trace.code(), page), strict=True):
         assert line.split()[:3] == [seconds(row.time), str(row.cpu), row.comm.split()[0]]
-        assert line.endswith(fields_text(row)) and line == line.rstrip()
+        assert line.endswith(text) and line == line.rstrip()
         assert row.switch in line and (row.run is None or duration(row.run) in line)
 
 

@@ -1,7 +1,9 @@
 import gzip
 import json
 import os
+import shutil
 import tracemalloc
+from pathlib import Path
 
 import pytest
 
@@ -16,7 +18,7 @@ from code_support import (
     sampled,
     sampler,
 )
-from support import SAMPLES, SHOP, result, run
+from support import DATA, SAMPLES, SHOP, result, run
 
 SYMBOLS = [("used", TEXT, 0x10), ("unused", TEXT + 0x20, 0x10)]
 
@@ -38,11 +40,24 @@ def test_the_samples_have_names_without_their_programs():
         assert str(pack) in {each["symbols_from"] for each in binaries}
 
 
+def test_a_pack_of_version_1_opens_whole_and_can_be_written_again(tmp_path):
+    path = Path(shutil.copy(SAMPLES / "sleeper.data", tmp_path))
+    pack = Path(shutil.copy(DATA / "sleeper.version-1.symbols", f"{path}.symbols"))
+    old, names = json.loads(gzip.decompress(pack.read_bytes())), functions(path)
+    assert old["version"] == 1 and "__x64_sys_clock_gettime" in names
+    assert run("pack", path).status == 0
+    new = json.loads(gzip.decompress(pack.read_bytes()))
+    assert new["version"] == 2 and functions(path) == names
+    assert all(
+        new["binaries"][key]["symbols"] == own["symbols"] for key, own in old["binaries"].items()
+    )
+
+
 def test_a_pack_is_json_with_only_the_names_needed(tmp_path):
     path, pack = packed(tmp_path)
     assert functions(path) == {"used"}
     document = json.loads(gzip.decompress(pack.read_bytes()))
-    assert (document["format"], document["version"]) == ("perf-tui symbols", 1)
+    assert (document["format"], document["version"]) == ("perf-tui symbols", 2)
     assert [entry["symbols"] for entry in document["binaries"].values()] == [[[TEXT, 16, "used"]]]
 
 
@@ -72,7 +87,7 @@ def test_a_compressed_recording_finds_its_pack(tmp_path):
 @pytest.mark.parametrize(
     ("change", "complaint"),
     [
-        ({"version": 2}, "newer perf-tui"),
+        ({"version": 3}, "newer perf-tui"),
         ({"recording": "0"}, "another recording"),
         ({"binaries": {"x": {"symbols": [[-1, 1, "a"]], "rules": []}}}, "damaged"),
     ],

@@ -205,7 +205,8 @@ def test_interrupt_time_shows_on_its_cpu(tmp_path):
 def test_hardware_views_appear_and_drill_down(name, row, next_cut):
     _, view, narrowed = screens(["8", "enter"], SAMPLES / f"{name}.data")
     assert row in chosen(view) and next_cut in narrowed
-    assert " 8 " not in screens([], panels=["header"])[0].splitlines()[-1]
+    tabs = screens([], panels=["header"])[0].splitlines()[-1]
+    assert "Branches" not in tabs and "Memory" not in tabs
 
 
 def test_samples_alone_open_on_functions_and_empty_views_give_their_hint():

@@ -1,9 +1,8 @@
 """Many events as lines of a table."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from functools import lru_cache, partial
 from itertools import groupby
-from os.path import commonprefix
 
 import numpy as np
 
@@ -14,7 +13,7 @@ from perf_tui.analysis.events.listing import EventPage
 from perf_tui.analysis.explain.code import Code
 from perf_tui.present.cells import labelled, moment_parts, moments, rounded, texts, worded
 from perf_tui.present.event_fields import field_pieces
-from perf_tui.present.text import cut, fit, safe, shown_name, width
+from perf_tui.present.text import fit, safe, shown_name, width
 from perf_tui.present.units import DASH, duration
 
 # Each column after the time has its heading, its width, and whether it is aligned right.
@@ -25,26 +24,6 @@ _COLUMNS = (
 _LEAST_TIME_WIDTH = 15
 _NO_SWITCH = -2
 _FEW = 32
-_TELLING_CELLS = 4
-
-
-def distinct_names(names: Sequence[str], cells: int) -> dict[str, str]:
-    """Events' names within so many cells, none without the part that tells it from its twin."""
-    own = {name: safe(name.partition("/")[0] or name) for name in names}
-    bare = {name: text.partition(":")[2] or text for name, text in own.items()}
-    bare = {n: text if [*bare.values()].count(text) == 1 else safe(n) for n, text in bare.items()}
-    return {name: _cut_apart(text, bare.values(), cells) for name, text in bare.items()}
-
-
-def _cut_apart(text: str, every: Iterable[str], cells: int) -> str:
-    if width(text) <= cells:
-        return text
-    shared = max((len(commonprefix([text, other])) for other in every if other != text), default=0)
-    if shared < cells - _TELLING_CELLS:
-        return cut(text, cells)
-    head = cells // 3
-    first = min(shared - _TELLING_CELLS, len(text) - (cells - head - 1))
-    return cut(f"{text[:head]}…{text[max(first, head) :]}", cells)
 
 
 class EventTable:

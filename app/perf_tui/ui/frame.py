@@ -84,11 +84,13 @@ def _filled(lines: list[Line], count: int) -> list[Line]:
 def _tabs(navigator: Navigator, width: int) -> Line:
     views, current = navigator.views, navigator.view
     query = f" /{cut(current.query, 16)} " if current.query else ""
-    fits = sum(len(view.title) + 4 for view in views) + text_width(query) <= width
+    spare = width - sum(len(view.title) + 3 for view in views) - text_width(query) - 1
+    gap = " " * (spare >= len(views) - 1)
     line = Line()
     for number, view in enumerate(views, 1):
         key = f" {number}" * (number <= NUMBERED_VIEWS)
-        label = f"{key} {view.title} " if fits or view is current else f"{key} {view.title[:3]}"
+        label = f"{key} {view.title}{gap}" if spare >= 0 else f"{key} {view.title[:3]}"
+        label = f"{key} {view.title} " if view is current else label
         line.add(
             label, "chosen bold" if view is current else "muted", partial(navigator.show, view)
         )

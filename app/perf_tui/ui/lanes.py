@@ -26,6 +26,7 @@ from perf_tui.ui.session import Session
 _GLYPHS = (*STATE_GLYPHS, PREEMPT, YIELD, OTHER_OUT, " ")
 _ROLES = (*State.NAMES, "preempted", "sleeping", "unknown", "")
 _MARK_OF_KIND = {1 << place: State.COUNT + place for place in range(3)}  # after the states
+_LEAST_BAR = 4  # cells: its brackets, and some of its name
 _LEGEND = (
     *(
         ("█", "running", "run"),
@@ -134,12 +135,12 @@ def thread_lane(
 
 
 def span_row(session: Session, thread: int, gutter: int) -> Line:
-    """Goes under the thread's lane. Spans too brief for a cell show as their share of it."""
+    """Goes under the thread's lane. Spans too brief for a name show as their share of a cell."""
     lane, columns = session.span_lane(thread), session.viewport.columns
-    glyphs, roles = [" "] * columns, ["accent"] * columns
+    glyphs, roles = [" "] * columns, ["muted"] * columns
     if lane:
-        glyphs = [LEVELS[n] for n in np.ceil(lane.covered * 8).clip(0, 8).astype(int).tolist()]
-        for first, stop, name in lane.bars:
+        glyphs = [LEVELS[n] for n in np.ceil(lane.covered * 4).clip(0, 4).astype(int).tolist()]
+        for first, stop, name in (bar for bar in lane.bars if bar.stop - bar.first >= _LEAST_BAR):
             text = shown_name(name).encode("ascii", "replace").decode()
             glyphs[first:stop] = f"[{text}".ljust(stop - first, "-")[: stop - first - 1] + "]"
             roles[first:stop] = [f"thread{crc32(text.encode()) % THREAD_COLOURS}"] * (stop - first)

@@ -176,8 +176,7 @@ def _of_payloads(records: _Records, rows: Column, layout: TraceFormat) -> FieldG
     fields: dict[str, Column | Label] = {}
     for name, field in layout.own_fields.items():
         if field.dtype:
-            fits = field.offset + field.size <= sizes
-            fields[name] = numbers = records.numbers(field.dtype, (at + field.offset) * fits) * fits
+            fields[name] = numbers = _numbers(records, at, sizes, field)
             if field.is_pointer or name == "prev_state":
                 fields[name] = Label.by_example(numbers, partial(value, name))
         else:
@@ -200,14 +199,19 @@ def _printed(
         )
 
     def shown(piece: Piece) -> Label | KernelAddresses:
-        read = [layout.fields[name] for name in piece.field_names() if name in layout.fields]
-        keys = group_rows(same, *(_hashes(records, at, sizes, field) for field in read))[0]
-        if not piece.is_address:
-            return Label.by_example(keys, lambda row: payload(row).show(piece))
-        addresses = Label.by_example(
-            keys, lambda n: payload(n).number(piece.arguments[-1]) & ALL_BITS
-        )
-        return KernelAddresses(addresses, piece.is_code)
+        (kind, name, _), *more = piece.arguments
+        field = layout.fields.get(str(name)) if kind == "field" and not more else None
+        if field and field.dtype:  # as most are, which spares them the evaluation
+            numbers = _numbers(records, at, sizes, field)
+            values = Label.by_example(numbers, lambda row: [numbers.item(row)])
+        else:
+            read = [layout.fields[name] for name in piece.field_names() if name in layout.fields]
+            keys = group_rows(same, *(_hashes(records, at, sizes, each) for each in read))[0]
+            values = Label.by_example(keys, lambda row: [*map(payload(row).value, piece.arguments)])
+        if piece.is_address and all(isinstance(each[-1], int) for each in values.values):
+            addresses = [each[-1] & ALL_BITS for each in values.values]
+            return KernelAddresses(Label(addresses, values.places), piece.is_code)
+        return Label([piece.show(*each) for each in values.values], values.places)
 
     same, found = np.zeros(len(at), np.int64), list[Label | KernelAddresses]()
     with suppress(FormatError):
@@ -215,6 +219,12 @@ def _printed(
             found += [Label([piece.before], same), *([shown(piece)] if piece.arguments else ())]
         return found or None
     return None
+
+
+def _numbers(records: _Records, payloads: Column, sizes: Column, field: Field) -> Column:
+    assert field.dtype
+    fits = field.offset + field.size <= sizes
+    return np.asarray(records.numbers(field.dtype, (payloads + field.offset) * fits) * fits)
 
 
 def _hashes(records: _Records, payloads: Column, sizes: Column, field: Field) -> Column:

@@ -60,6 +60,27 @@ class Piece(NamedTuple):
     def is_code(self) -> bool:
         return self.conversion[4] in _CODE_POINTERS
 
+    def show(self, *values: Value) -> str:
+        """Given the values of its arguments."""
+        flags, width, precision, length, letter = self.conversion
+        *sizes, value = values
+        if sizes:
+            width, precision = (str(sizes.pop(0)) if n == "*" else n for n in (width, precision))
+        if letter == "s":
+            shown = _text(value)[: int(precision) if precision.isdecimal() else None]
+        elif letter.startswith("p"):
+            return _pointer(letter, value)
+        elif letter == "c":
+            shown = chr(_number(value) & 0x7F).strip("\0")
+        else:
+            number = _wrapped(_number(value), _BITS.get(length, 64), letter in "di")
+            shown = format(number, "#" * ("#" in flags and letter in "xX") + letter.strip("iu"))
+            shown = shown.zfill(int(precision[:2]) if precision.isdecimal() else 0)
+        cells = min(int(width), 64) if width.isdecimal() else 0
+        if "-" in flags:
+            return shown.ljust(cells)
+        return shown.zfill(cells) if "0" in flags and letter != "s" else shown.rjust(cells)
+
     def field_names(self) -> set[str]:
         """Helpers such as `__get_str` take a field by its bare name."""
         nodes = (node for argument in self.arguments for node in argument.walk())
@@ -72,7 +93,7 @@ def pieces_of(rule: str) -> list[Piece] | None:
     with suppress(FormatError, StopIteration):
         match parse_arguments(rule):
             case [Node("text", str(template)), *arguments]:
-                return _pieces(template, iter(arguments))
+                return _pieces(template, map(_with_constants_folded, arguments))
     return None
 
 
@@ -94,25 +115,6 @@ class Payload(NamedTuple):
     fields: dict[str, Field]
     raw: bytes
     order: str
-
-    def show(self, piece: Piece) -> str:
-        flags, width, precision, length, letter = piece.conversion
-        *sizes, value = map(self.value, piece.arguments)
-        width, precision = (str(sizes.pop(0)) if n == "*" else n for n in (width, precision))
-        if letter == "s":
-            shown = _text(value)[: int(precision) if precision.isdecimal() else None]
-        elif letter.startswith("p"):
-            return _pointer(letter, value)
-        elif letter == "c":
-            shown = chr(_number(value) & 0x7F).strip("\0")
-        else:
-            number = _wrapped(_number(value), _BITS.get(length, 64), letter in "di")
-            shown = format(number, "#" * ("#" in flags and letter in "xX") + letter.strip("iu"))
-            shown = shown.zfill(int(precision[:2]) if precision.isdecimal() else 0)
-        cells = min(int(width), 64) if width.isdecimal() else 0
-        if "-" in flags:
-            return shown.ljust(cells)
-        return shown.zfill(cells) if "0" in flags and letter != "s" else shown.rjust(cells)
 
     def number(self, node: Node) -> int:
         return _number(self.value(node))
@@ -157,26 +159,38 @@ class Payload(NamedTuple):
                 return raw.hex(" ") if name == "print_hex" else raw.hex()
             case ("print_symbolic", (value, *table)):
                 number = self.number(value)
-                names = (word for own, word in self._table(table) if not (own ^ number) & ALL_BITS)
+                names = (word for own, word in _table(table) if not (own ^ number) & ALL_BITS)
                 return next(names, f"{number & ALL_BITS:#x}")
             case ("print_flags", (value, separator, *table)):
-                return _text(self.value(separator)).join(self._flags(self.number(value), table))
+                return _text(self.value(separator)).join(_flags(self.number(value), table))
             case ("builtin_expect", (value, _)):
                 return self.value(value)
         raise FormatError("a print rule calls a function of the kernel")
 
-    def _table(self, entries: list[Node]) -> Iterator[tuple[int, str]]:
-        for entry in entries:
-            with suppress(FormatError):  # its number is an enum that we do not know
-                if len(entry.parts) == 2 and entry.parts[1].kind == "text":
-                    yield self.number(entry.parts[0]), str(entry.parts[1].value)
 
-    def _flags(self, bits: int, table: list[Node]) -> Iterator[str]:
-        for mask, word in self._table(table):
-            if mask and bits & mask == mask:
-                bits &= ~mask
-                yield word
-        yield from [f"{bits & ALL_BITS:#x}"] * bool(bits)
+def _with_constants_folded(node: Node) -> Node:
+    """A table of flags has hundreds of terms, which would be worked out for every event."""
+    node = node._replace(parts=tuple(map(_with_constants_folded, node.parts)))
+    if node.kind in ("name", "cast", "unary", "binary", "choice"):
+        with suppress(FormatError):
+            return Node("number", Payload({}, b"", "<").number(node))
+    return node
+
+
+def _table(entries: list[Node]) -> Iterator[tuple[int, str]]:
+    """Without those whose number is an enum that we do not know."""
+    for entry in entries:
+        match entry.parts:
+            case (Node("number", int(number)), Node("text", str(word))):
+                yield number, word
+
+
+def _flags(bits: int, table: list[Node]) -> Iterator[str]:
+    for mask, word in _table(table):
+        if mask and bits & mask == mask:
+            bits &= ~mask
+            yield word
+    yield from [f"{bits & ALL_BITS:#x}"] * bool(bits)
 
 
 def _number(value: Value) -> int:

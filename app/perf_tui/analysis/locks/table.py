@@ -120,7 +120,10 @@ class Lock:
         """Whether it costs its waiters much, and does so throughout."""
         if len(self.waits) < _LEAST_STEADY_WAITS or (self.share or 0) < _LEAST_STEADY_SHARE:
             return False
-        begun = np.histogram(self.waits.start, _SLOTS, weights=self.waits.length)[0]
+        waits, reach = self.waits, (self.waits.start.min(), self.waits.end.max() + 1)
+        begun = np.histogram(
+            waits.start - reach[0], _SLOTS, (0, reach[1] - reach[0]), weights=waits.length
+        )[0]
         return int((4 * _SLOTS * begun >= self.total).sum()) >= _LEAST_CROWDED_SLOTS
 
 

@@ -18,7 +18,7 @@ from perf_tui.index.snapshot import Snapshot
 from perf_tui.index.states import State
 
 _LEAST_PERIODS = 10
-_LEAST_REGULAR = 0.75  # of its wake-ups come within a tenth of the period of their due
+_LEAST_REGULAR = 0.75  # of its wake-ups come within a quarter of the period of their due
 _SAME_CLOCK_NS = 1_000_000_000
 
 
@@ -126,7 +126,7 @@ def _periodic(waits: Waits, rows: Column, timers: _Timers) -> Periodic | None:
     due = np.where(is_timed & (expiry <= rests.end), expiry, rests.end)
     gaps = np.diff(due)[is_whole]
     period = Spread.of(gaps).p50
-    if period <= 0 or (10 * abs(gaps - period) <= period).mean() < _LEAST_REGULAR:
+    if period <= 0 or (4 * abs(gaps - period) <= period).mean() < _LEAST_REGULAR:
         return None
     began, latency, worst = rests.end + rests.delay, None, None
     if len(timed := np.flatnonzero(is_timed)):

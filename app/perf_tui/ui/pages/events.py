@@ -7,7 +7,7 @@ from perf_tui.analysis.events.search import find
 from perf_tui.api import Trace
 from perf_tui.index.states import IDLE
 from perf_tui.present.event_fields import field_pieces, field_texts
-from perf_tui.present.events import distinct_names
+from perf_tui.present.event_names import distinct_names
 from perf_tui.present.text import shown_name
 from perf_tui.present.units import DASH, duration
 from perf_tui.ui.grid import Cell, Field, Grid

@@ -15,12 +15,13 @@ from perf_tui.present.text import short_symbol, shown_name
 from perf_tui.present.text import width as text_width
 from perf_tui.present.threads import unique_name
 from perf_tui.present.units import DASH, duration
-from perf_tui.ui.grid import Field, Grid
+from perf_tui.ui.grid import Cell, Field, Grid
 from perf_tui.ui.keys import Key
 from perf_tui.ui.line import Line, paragraphs
 from perf_tui.ui.page import Browser, Page
 
 _MOST_LOCKS = _MOST_WAITS = 200
+_ADDRESS_CELLS, _WIDEST = 18, 40
 
 
 class _Row(NamedTuple):
@@ -145,27 +146,25 @@ class LocksPage(_WaitsPage):
 
 
 def _fields(rows: list[_Row]) -> list[Field[_Row]]:
-    def widest(place: int) -> int:
-        return min(max(text_width(str(row[place])) for row in rows), 48)
+    def name(row: _Row, _: int) -> Cell:
+        return row.name, "muted" if row.name == UNKNOWN else "bold"
 
+    def held_by(row: _Row, cells: int) -> Cell:
+        return row.held_by if text_width(row.held_by) <= cells else row.held_by.rpartition(" (")[0]
+
+    names = min(max(text_width(row.name) for row in rows), _WIDEST)
+    functions = min(max(text_width(row.waits_in) for row in rows), _WIDEST)
     return [
-        Field(
-            "Lock",
-            12,
-            lambda row, _: (row.name, "muted" if row.name == UNKNOWN else "bold"),
-            10,
-            "",
-            widest(1),
-        ),
+        Field("Lock", min(names, _ADDRESS_CELLS), name, grows_to=names),
         Field("Kind", 8, lambda row, _: (row.lock.kind, "muted"), 2),
         Field(">Waiters", 7, lambda row, _: f"{len(row.lock.waiters):,}", 5),
         Field(">Waits", 7, lambda row, _: f"{len(row.lock.waits):,}", 3),
         Field(">Total", 8, lambda row, _: (duration(row.lock.total), "bold")),
-        Field(">Max", 8, lambda row, _: duration(row.lock.waits.length.max()), 6),
+        Field(">Max", 8, lambda row, _: duration(row.lock.waits.length.max()), 4),
         Field(
-            "Waits in", 12, lambda row, cells: short_symbol(row.waits_in, cells), 7, "", widest(2)
+            "Waits in", 14, lambda row, cells: short_symbol(row.waits_in, cells), 7, "", functions
         ),
-        Field("Held by", 24, lambda row, _: row.held_by, 8, grows_to=100),
+        Field("Held by", 24, held_by, 8, grows_to=100),
     ]
 
 
