@@ -12,9 +12,12 @@ import sys
 import time
 from pathlib import Path
 
+from perf_tui.families import FAMILIES
+
 ROUNDS, REQUESTS = int(os.environ.get("RUNS", 21)), 200_000
 OURS = str(Path(sys.executable).with_name("perf-tui"))
 WAYS = {"bare": None, "default": [], "--light": ["--light"], "--call-graph fp": ["--call-graph=fp"]}
+WAYS |= {f"--with {name}": ["--with", name] for name in FAMILIES}
 
 
 def measure(folder, port, options):

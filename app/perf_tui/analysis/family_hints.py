@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 from perf_tui.analysis import hints
-from perf_tui.analysis.locks.identity import KERNEL_SERIES
 from perf_tui.analysis.spans.naming import architecture, is_listed
 from perf_tui.families import FAMILIES, custom, lock, syscall, timer
 from perf_tui.index.snapshot import Snapshot
@@ -70,7 +69,7 @@ def _how(kind: str) -> str:
 
 def can_show_locks(snapshot: Snapshot) -> bool:
     can = snapshot.can
-    return (can.states and can.switch_stacks) or bool(snapshot.series_numbers(*KERNEL_SERIES))
+    return (can.states and can.switch_stacks) or bool(snapshot.series_numbers(*lock.KERNEL_SERIES))
 
 
 def lock_hints(snapshot: Snapshot) -> list[str]:
@@ -87,7 +86,7 @@ def lock_hints(snapshot: Snapshot) -> list[str]:
         )
     if can.states and not can.wakeups:
         found.append(f"Without wake-ups, holders are unknown. Record with: {hints.RECORD_DEFAULT}")
-    if not snapshot.series_numbers(*KERNEL_SERIES):
+    if not snapshot.series_numbers(*lock.KERNEL_SERIES):
         found.append(
             "The kernel's locks show only where a thread slept on one. "
             f"Record its spinlocks too with: {record_with('locks')}"

@@ -1,6 +1,5 @@
 """Findings as text and as JSON, for `diagnose`, the summary and the end of `record`."""
 
-import textwrap
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,28 +8,14 @@ from perf_tui.analysis.diagnosis.findings import Finding
 from perf_tui.analysis.diagnosis.memory import MemoryWait
 from perf_tui.analysis.explain.code import Code
 from perf_tui.analysis.explain.explanation import Evidence, gather_evidence
+from perf_tui.cli.output import wrap
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.present.evidence import evidence_notes, holder_sheet, path_sheet
 from perf_tui.present.finding import advice, finding_verdict, stack_text, usual_text
 from perf_tui.present.locks import holders_sheet
 from perf_tui.present.sheet import sheet_lines
-from perf_tui.present.text import safe
 from perf_tui.present.units import seconds
 from perf_tui.present.verdict import Clock
-
-_WIDTH = 100
-
-
-def wrap(text: str, first: str = "", rest: str | None = None) -> list[str]:
-    """No name or path is broken, so that each can be searched for and copied."""
-    return textwrap.wrap(
-        safe(text),
-        _WIDTH,
-        initial_indent=first,
-        subsequent_indent=first if rest is None else rest,
-        break_long_words=False,
-        break_on_hyphens=False,
-    )
 
 
 def evidence_lines(snapshot: Snapshot, evidence: Evidence, indent: str) -> Iterator[str]:

@@ -15,6 +15,7 @@ from perf_tui.present.sheet import Sheet, sheet_lines
 from perf_tui.present.text import safe
 
 Row = Mapping[str, Any]
+_WIDTH = 100
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
 
@@ -77,6 +78,20 @@ def refuse_to_overwrite_recording(output: Path, recording: str) -> None:
             os.path.exists(recording) and any(map(Path(recording).samefile, (output, folder)))
         ):
             raise UserError(f"{output} is a recording, and will not be overwritten.")
+
+
+def wrap(text: str, first: str = "", rest: str | None = None) -> list[str]:
+    """No name or path is broken, so that each can be searched for and copied."""
+    import textwrap
+
+    return textwrap.wrap(
+        safe(text),
+        _WIDTH,
+        initial_indent=first,
+        subsequent_indent=first if rest is None else rest,
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
 
 
 def print_hints(hints: Iterable[str]) -> None:

@@ -9,6 +9,7 @@ from perf_tui.index.series import Repeat, Series
 # A mutex begins again each time that it changes between spinning and sleeping.
 CONTENTION = Series("lock", repeat=Repeat.IS_IGNORED)
 NAMED_CONTENTION = Series("lock", repeat=Repeat.IS_IGNORED, name="lockdep")
+KERNEL_SERIES = (CONTENTION, NAMED_CONTENTION)
 FUTEX_CALL = Series("futex call")
 FILE_LOCK = Series("file lock")  # a reading at each try
 

@@ -82,6 +82,8 @@ class Numbering:
             for row in range(batch.count):
                 if batch.kind[row] == Kind.SWITCH:
                     self._switch(batch, row)
+                elif batch.kind[row] == Kind.READING:
+                    batch.tid[row] = self._thread(batch.time[row], batch.tid[row], 0)
                 elif batch.kind[row] != Kind.NONE:
                     self._other(batch, row)
                 if batch.with_samples and batch.event[row] != NO_SAMPLE:
@@ -120,7 +122,7 @@ class Numbering:
                 self._start(time, tid, other)
             batch.tid[row] = self._thread(time, tid, self._global)
             batch.other[row] = self._thread(time, other, self._global)
-        elif kind in (Kind.SWITCH_IN, Kind.SWITCH_OUT, Kind.OUT_STACK, Kind.READING):
+        elif kind in (Kind.SWITCH_IN, Kind.SWITCH_OUT, Kind.OUT_STACK):
             batch.tid[row] = self._thread(time, tid, 0)
         elif kind == Kind.MIGRATE:
             batch.tid[row] = self._thread(time, tid, self._global)

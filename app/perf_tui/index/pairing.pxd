@@ -28,7 +28,7 @@ cdef class Pairer:
     @cython.locals(is_threads=bint, owner=long, hashed='unsigned long')
     cdef inline unsigned long _place_of(self, EventBatch batch, long row, long key) except? 0 nogil
     cdef inline long _number(self, unsigned long hashed) except -1 nogil
-    cdef int _begin(self, EventBatch batch, long row, long place, long key) except -1 nogil
+    cdef inline int _begin(self, EventBatch batch, long row, long place, long key) except -1 nogil
     cdef inline int _end(self, EventBatch batch, long row, long place) except -1 nogil
     @cython.locals(above=long, span=long, steps=long)
     cdef int _raise_own(self, long place, long thread) except -1 nogil

@@ -17,7 +17,7 @@ cdef class Wishes(Rows):
 
 @cython.final
 cdef class Operands(Rows):
-    cdef public long[::1] offset, size, is_signed, is_text, origin
+    cdef public long[::1] form, offset, size, is_signed, origin
 
 @cython.final
 cdef class Plans(Rows):

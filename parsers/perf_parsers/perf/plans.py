@@ -81,27 +81,48 @@ class Wishes(Rows):
         self.role = zeros("q")
 
 
+class Form:
+    """How a wished value is come by."""
+
+    CONSTANT = 0
+    KEY = 1  # it is the key again
+    LONG = 2  # 64 bits on a 32-bit boundary, as most are
+    INTEGER = 3
+    TEXT = 4
+
+
 class Operands(Rows):
     """Three rows for each wish: its key, its label and its amount."""
 
     def __init__(self) -> None:
         super().__init__()
-        self.offset = zeros("q")  # or with no size, the constant
+        self.form = zeros("q")
+        self.offset = zeros("q")  # or the constant
         self.size = zeros("q")
         self.is_signed = zeros("q")
-        self.is_text = zeros("q")
         self.origin = zeros("q")  # of text that lies elsewhere, or -1
 
-    def add_wished(self, wished: str | int, fields: dict[str, Field]) -> None:
-        row, names = self.add(), wished.split("|") if isinstance(wished, str) else ()
-        self.offset[row] = wished if isinstance(wished, int) else 0
-        for field in [fields[name] for name in names if name in fields][:1]:
-            if field.is_array and not field.is_text and not field.located:
-                field = field.element(0)
-            if field.dtype or (field.is_text and field.size >= 4):
-                self.offset[row], self.size[row] = field.offset, field.size
-                self.is_signed[row], self.is_text[row] = field.signed, field.is_text
-                self.origin[row] = field.origin if field.located else -1
+    def add_wish(self, wish: Wish, fields: dict[str, Field]) -> None:
+        for place, wished in enumerate((wish.key, wish.label, wish.amount)):
+            row = self.add()
+            if place and wished == wish.key:
+                self.form[row] = Form.KEY
+            elif isinstance(wished, int):
+                self.offset[row] = wished
+            elif names := [name for name in wished.split("|") if name in fields]:
+                self._locate(row, fields[names[0]])
+
+    def _locate(self, row: int, field: Field) -> None:
+        if field.is_array and not field.is_text and not field.located:
+            field = field.element(0)
+        if field.dtype:
+            self.form[row] = Form.LONG if field.size == 8 and not field.offset % 4 else Form.INTEGER
+        elif field.is_text and field.size >= 4:
+            self.form[row], self.origin[row] = Form.TEXT, field.origin if field.located else -1
+        else:
+            return
+        self.offset[row], self.size[row] = field.offset, field.size
+        self.is_signed[row] = field.signed
 
 
 class Plans(Rows):
@@ -169,8 +190,7 @@ class Plans(Rows):
         for wish in wishes:
             own = self.wishes.add()
             self.wishes.series[own], self.wishes.role[own] = wish.series, wish.role
-            for wished in (wish.key, wish.label, wish.amount):
-                self.operands.add_wished(wished, layout.fields)
+            self.operands.add_wish(wish, layout.fields)
 
     def _plan_samples(self, row: int, event: Event) -> None:
         attr = event.attr

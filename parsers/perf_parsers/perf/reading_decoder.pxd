@@ -9,7 +9,7 @@ from perf_parsers.perf.task_decoder cimport TaskDecoder
 cdef class ReadingDecoder:
     cdef public Plans plans
     cdef long stack
-    cdef bint is_late
+    cdef bint is_late, _is_direct
     cdef Record _record
     cdef Reorderer _order
     cdef EventBatch _ring
@@ -23,5 +23,6 @@ cdef class ReadingDecoder:
     cdef inline long _add(
         self, long time, long series, long tid, long cpu, long amount
     ) except -1 nogil
-    cdef inline long _operand(self, long row) except? -99999 nogil
+    @cython.locals(low=long, high=long)
+    cdef inline long _operand(self, long row, long key) except? -99999 nogil
     cdef long _text(self, long at, long size, long origin) except -1 nogil

@@ -3,9 +3,10 @@
 from perf_parsers.model.events import NO_STACK, Kind
 from perf_parsers.model.ordering import Reorderer
 from perf_parsers.model.wishes import CALL_ARGUMENTS, Role
+from perf_parsers.native import LOW_HALF
 from perf_parsers.perf.abi import PERF_SAMPLE_REGS_ABI_64
 from perf_parsers.perf.layout import Record
-from perf_parsers.perf.plans import Plans
+from perf_parsers.perf.plans import Form, Plans
 from perf_parsers.perf.task_decoder import TaskDecoder
 
 _LEAST_AMOUNT, _MOST_AMOUNT = -(1 << 31), (1 << 31) - 1
@@ -22,14 +23,19 @@ class ReadingDecoder:
         self._ring = order.ring
         self._tasks = tasks
         self._payload = self._end = 0
+        self._is_direct = False  # whether its 32-bit numbers can be read as they are, low first
 
     def decode(self, event: int, time: int, tid: int, cpu: int, payload: int, end: int) -> None:
         """Of a sample whose payload is whole, in a record that ends at `end`."""
         self._payload, self._end = payload, end
+        self._is_direct = not (
+            (payload | self._record.misalignment) & 3 or self._record.is_big_endian
+        )
         first = self.plans.first_wish[event]
         for wish in range(first, first + self.plans.wish_count[event]):
-            amount = max(min(self._operand(3 * wish + 2), _MOST_AMOUNT), _LEAST_AMOUNT)
-            key, label = self._operand(3 * wish), self._operand(3 * wish + 1)
+            key = self._operand(3 * wish, 0)
+            label, amount = self._operand(3 * wish + 1, key), self._operand(3 * wish + 2, key)
+            amount = max(min(amount, _MOST_AMOUNT), _LEAST_AMOUNT)
             row = self._add(time, self.plans.wishes.series[wish], tid, cpu, amount)
             self._ring.value[row], self._ring.label[row] = key, label
             self._ring.role[row] = Role.CANCEL if self.is_late else self.plans.wishes.role[wish]
@@ -53,14 +59,20 @@ class ReadingDecoder:
             self._ring.stack[row], self._ring.has_callers[row] = self.stack, True
         return row
 
-    def _operand(self, row: int) -> int:
-        size = self.plans.operands.size[row]
-        if not size:
+    def _operand(self, row: int, key: int) -> int:
+        form = self.plans.operands.form[row]
+        if form == Form.KEY:
+            return key
+        if form == Form.CONSTANT:
             return self.plans.operands.offset[row]
         at = self._payload + self.plans.operands.offset[row]
-        if self.plans.operands.is_text[row]:
-            return self._text(at, size, self.plans.operands.origin[row])
-        return self._record.integer(at, size, self.plans.operands.is_signed[row] > 0)
+        if form == Form.LONG and self._is_direct:
+            low, high = self._record.halves[at >> 2], self._record.halves[at + 4 >> 2]
+            return high << 32 | low & LOW_HALF
+        if form == Form.TEXT:
+            return self._text(at, self.plans.operands.size[row], self.plans.operands.origin[row])
+        size, is_signed = self.plans.operands.size[row], self.plans.operands.is_signed[row]
+        return self._record.integer(at, size, is_signed > 0)
 
     def _text(self, at: int, size: int, origin: int) -> int:
         if origin >= 0:

@@ -20,7 +20,9 @@ cdef class Skimmer:
     cdef long skim(
         self, const long[::1] starts, long row, long stop, long time, long switching_cpu
     ) except -1 nogil
-    cdef int _read_wishes(self, long event, long at, long end, long payload, long cpu) except -1 nogil
+    cdef inline int _read_wishes(
+        self, long event, long at, long end, long payload, long cpu
+    ) except -1 nogil
     @cython.locals(has_values=bint)
     cdef inline long _registers_size(self, long at, long end, long event) except -1 nogil
     cdef inline long _payload(self, long at, long end, long event) except -1 nogil

@@ -15,7 +15,6 @@ from perf_tui.index.series import ARGUMENTS, Series
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.index.task_tables import KERNEL_SPACE
 
-KERNEL_SERIES = (lock.CONTENTION, lock.NAMED_CONTENTION)
 _JUST_BEFORE_NS = 200_000  # a reading that a sleep brings is made this close to its switch-out
 
 
@@ -82,5 +81,5 @@ def name_of_awaited(code: Code, wait: Interval, kind: str) -> str | None:
     if kind == FUTEX:
         (word,) = futex_words(code.snapshot, threads, starts, ends, np.array([True])).tolist()
         return variable_name(code, wait.thread, wait.start, word) if word else None
-    spans, (row,) = spans_around(code.snapshot, KERNEL_SERIES, threads, starts)
+    spans, (row,) = spans_around(code.snapshot, lock.KERNEL_SERIES, threads, starts)
     return variable_name(code, None, wait.start, int(spans.key[row])) if row >= 0 else None

@@ -13,12 +13,13 @@ from perf_tui.analysis.diagnosis.retries import with_retries
 from perf_tui.analysis.diagnosis.waits import ReadWaits, every_wait, read_waits
 from perf_tui.analysis.explain.code import Code
 from perf_tui.analysis.locks.holders import Activity, Glimpses, Holder, function_of, holders_of
-from perf_tui.analysis.locks.identity import KERNEL_SERIES, variable_name
+from perf_tui.analysis.locks.identity import variable_name
 from perf_tui.analysis.locks.waits import LockId, LockWaits, waits_by_lock
 from perf_tui.analysis.profile.sampling import samples_of
 from perf_tui.analysis.sched.coverage import Coverage
 from perf_tui.analysis.sched.totals import totals
 from perf_tui.analysis.selection import Selection, recorders
+from perf_tui.families.lock import KERNEL_SERIES
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.index.states import IDLE
 from perf_tui.symbols.symbolizer import Function

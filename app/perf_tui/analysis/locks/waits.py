@@ -13,7 +13,6 @@ from perf_tui.analysis.diagnosis.meanings import BUILT, FILE, FUTEX, Meanings, S
 from perf_tui.analysis.diagnosis.waits import ReadWaits
 from perf_tui.analysis.explain.code import Code
 from perf_tui.analysis.locks.identity import (
-    KERNEL_SERIES,
     call_arguments,
     descriptor_name,
     futex_words,
@@ -55,7 +54,7 @@ _Found = Iterator[tuple[LockId, LockWaits]]
 def waits_by_lock(code: Code, meanings: Meanings, waits: ReadWaits) -> _Found:
     """Locks that nothing tells apart are one for each function that waits."""
     kinds = {site.lock for site in meanings.sites} - {"", FUTEX, FILE}
-    if code.snapshot.series_numbers(*KERNEL_SERIES):
+    if code.snapshot.series_numbers(*lock.KERNEL_SERIES):
         kinds &= {BUILT}
         yield from _traced_kernel_locks(code, waits)
 
@@ -145,7 +144,7 @@ def _file_locks(code: Code, sites: list[Site], waits: ReadWaits) -> _Found:
 
 def _traced_kernel_locks(code: Code, sleeps: ReadWaits) -> _Found:
     snapshot, names = code.snapshot, SpanNames(code)
-    spans = spans_during(snapshot, KERNEL_SERIES)
+    spans = spans_during(snapshot, lock.KERNEL_SERIES)
     waits = LockWaits.build(
         len(spans), thread=spans.thread, start=spans.start, length=spans.length, stack=spans.stack
     )

@@ -17,6 +17,7 @@ from perf_tui.analysis.spans.lookup import Span, sound_rows, span_rows
 from perf_tui.analysis.spans.naming import SpanNames, listed_series
 from perf_tui.families import block, syscall
 from perf_tui.index.segment import Segment, Spans
+from perf_tui.index.series import MOST_SERIES
 from perf_tui.index.snapshot import Snapshot
 
 
@@ -82,12 +83,14 @@ def _sums(
     spans, rows = _selected(snapshot, selection, segment, series)
     if not len(rows):
         return []
-    groups, firsts = group_rows(spans.series[rows], spans.label[rows])
+    keys = spans.label * MOST_SERIES + spans.series
+    groups, firsts = group_rows(keys if len(rows) == len(keys) else keys[rows])
     rows, bounds = rows[stable_order(groups, len(firsts))], np.cumsum(np.bincount(groups))
     starts, lengths = np.append(0, bounds[:-1]), spans.length[rows]
-    results = spans.result[rows]
-    errors = np.add.reduceat((results < 0) & (results >= -syscall.MOST_ERRNO), starts, dtype=int)
-    queued = np.add.reduceat(spans.take("queued", rows).clip(0), starts)
+    is_error = (spans.result < 0) & (spans.result >= -syscall.MOST_ERRNO)
+    errors, queued = np.add.reduceat(is_error[rows], starts, dtype=int), np.zeros_like(starts)
+    if block.REQUEST in snapshot.series:
+        queued = np.add.reduceat(spans.take("queued", rows).clip(0), starts)
     own = np.split(lengths, bounds[:-1])
     slowest = span_rows(spans[rows[starts + [each.argmax() for each in own]]])
     return list(map(_Sums, slowest, own, errors.tolist(), queued.tolist()))

@@ -4,9 +4,9 @@ from typing import Any
 
 from perf_tui.analysis.hints import diagnosis_hints
 from perf_tui.api import Opening
-from perf_tui.cli.findings import finding_lines, finding_values, wrap
+from perf_tui.cli.findings import finding_lines, finding_values
 from perf_tui.cli.inputs import Input
-from perf_tui.cli.output import emit
+from perf_tui.cli.output import emit, wrap
 from perf_tui.present.finding import nothing_found, unexamined_hint
 from perf_tui.present.text import plural
 

@@ -8,9 +8,8 @@ from perf_tui.analysis.family_hints import NO_TIMERS, has_timers
 from perf_tui.analysis.hints import schedule_hints
 from perf_tui.analysis.realtime.periods import Periodic, Spread
 from perf_tui.api import Opening
-from perf_tui.cli.findings import wrap
 from perf_tui.cli.inputs import Input
-from perf_tui.cli.output import Part, emit
+from perf_tui.cli.output import Part, emit, wrap
 from perf_tui.present.realtime import late_wake_parts
 from perf_tui.present.sheet import Sheet
 from perf_tui.present.text import listed

@@ -7,12 +7,10 @@ from perf_tui.analysis.family_hints import span_hints
 from perf_tui.analysis.spans.lookup import Span
 from perf_tui.analysis.spans.table import SpanGroup
 from perf_tui.api import Opening
-from perf_tui.cli.findings import wrap
 from perf_tui.cli.inputs import Input
-from perf_tui.cli.output import Part, emit, sort_keys
+from perf_tui.cli.output import Part, emit, sort_keys, wrap
 from perf_tui.families import SPAN_KINDS
 from perf_tui.present.sheet import Sheet
-from perf_tui.present.spans import span_verdict
 from perf_tui.present.threads import unique_name
 from perf_tui.present.units import DASH, duration
 
@@ -70,6 +68,8 @@ def _values(given: Input, group: SpanGroup) -> dict[str, Any]:
         **{"errors": group.errors, "queued_ns": group.queued},
     }
     if given.arguments.slowest:
+        from perf_tui.present.spans import span_verdict  # with it comes all of the diagnosis
+
         values["slowest"] = [
             {
                 **dict(zip(("tid", "comm"), _who(given, span), strict=True)),
