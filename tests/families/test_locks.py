@@ -147,6 +147,43 @@ def test_steady_contention_is_a_finding(scene):
     assert finding["culprit"]["function"] == "lookup"
 
 
+def test_contention_is_judged_by_the_time_before_the_recorder_stepped_down(scene):
+    first = scene.thread("worker-0")
+    workers, holder = (
+        [first, *(scene.thread(f"worker-{n}", beside=first) for n in (1, 2, 3))],
+        first,
+    )
+    first.runs(4)
+    for turn in range(1, 500):
+        stack, word = ((f"{MUTEX} get", CACHE), (f"{MUTEX} 0x4141", None), ("", None))[
+            min(turn // 50, 2)
+        ]
+        holder = (
+            workers[turn % 4]
+            .runs(0.1)
+            .waits_until(holder.now, stack, holder, argument=word)
+            .runs(4)
+        )
+    assert [gist(lock) for lock in scene.result("locks")["locks"]] == [
+        ("cache_lock", "futex", 4, 99, "get")
+    ]
+    (steady,) = [each for each in scene.findings() if each["steady"]]
+    assert (
+        "spent 7" in steady["verdict"]
+        and "the 20% of the time that has stacks" in steady["verdict"]
+    )
+
+
+@pytest.mark.parametrize(("caller", "name"), [("take_gil", "GIL"), ("LWLockAcquire", "[unknown]")])
+def test_a_runtimes_lock_is_not_its_conditions_words(scene, caller, name):
+    owner = scene.thread("owner").runs(90)
+    waiter = scene.thread("waiter", beside=owner)
+    for word in (HEAP, HEAP + 64):
+        waiter.runs(1).waits(10, f"{CONDITION} {caller} evaluate", owner, argument=word)
+    (lock,) = scene.result("locks")["locks"]
+    assert (lock["name"], lock["waits"], lock["waits_in"]) == (name, 2, "evaluate")
+
+
 def test_contention_that_costs_little_is_none(scene):
     owner = scene.thread("owner").runs(600, "| | work")
     waiter = scene.thread("waiter", beside=owner)

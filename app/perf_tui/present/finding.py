@@ -5,7 +5,7 @@ from itertools import groupby
 from perf_tui.analysis import hints
 from perf_tui.analysis.diagnosis.blame import Blame, Cause
 from perf_tui.analysis.diagnosis.findings import Diagnosis, Finding
-from perf_tui.analysis.diagnosis.meanings import LOCKS, Role, Source
+from perf_tui.analysis.diagnosis.meanings import GIL, LOCKS, Role, Source
 from perf_tui.analysis.diagnosis.queueing import Obstacle
 from perf_tui.analysis.diagnosis.suspects import Kind
 from perf_tui.analysis.locks.table import Lock
@@ -14,7 +14,7 @@ from perf_tui.analysis.selection import Selection
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.index.states import State
 from perf_tui.present.blame import Brevity, Wording, links, remarks_text
-from perf_tui.present.locks import held_text, holder_text, lock_text
+from perf_tui.present.locks import held_text, holder_text, lock_text, seen_text
 from perf_tui.present.resources import LEAST_USE_BYTES
 from perf_tui.present.text import listed, plural, short_symbol
 from perf_tui.present.threads import thread_name, unique_name
@@ -82,6 +82,8 @@ def _contention_verdict(snapshot: Snapshot, finding: Finding, lock: Lock, brevit
     return (
         f"{who} spent {lock.share or 0:.0%} of {'their' if others else 'its'} time waiting for "
         f"{lock_text(lock)}{waits * (brevity is Brevity.FULL)}: {held_text(snapshot, lock)}."
+        + seen_text(lock)
+        * (brevity is Brevity.FULL)
     )
 
 
@@ -195,12 +197,20 @@ def advice(snapshot: Snapshot, finding: Finding) -> str:
     if lock := finding.contention:
         top = lock.holders[0] if lock.holders else None
         code = f" in {short_symbol(top.function.name, _NAME_CELLS)}" if top and top.function else ""
+        if lock.kind == GIL:
+            return (
+                "Only one thread runs Python at a time: use processes, or code that frees the GIL."
+            )
         if top and top.sleeps:
             return f"Release the lock before the wait{code}, or split the lock."
         return f"Hold the lock for less time{code}, take it less often, or split it."
     if finding.deadlocked:
         return "See what each holds (gdb: thread apply all bt), and take locks in one order."
     if blame.disk and (users := [n for n in blame.disk.others[:1] if n.size >= LEAST_USE_BYTES]):
+        if users[0].is_kernels:
+            return (
+                "Find who dirties so many pages (pidstat -d), or lower vm.dirty_background_bytes."
+            )
         who = unique_name(snapshot, users[0].thread)
         return f"Slow {who} down (ionice, io.max), or move one of the two to another device."
     if blame.memory and blame.memory.is_at_limit:

@@ -1,5 +1,6 @@
 """Locks and their holders in words."""
 
+from perf_tui.analysis.diagnosis.meanings import BUILT_LOCKS, GIL
 from perf_tui.analysis.locks.holders import Holder
 from perf_tui.analysis.locks.table import UNKNOWN, Lock
 from perf_tui.index.snapshot import Snapshot
@@ -11,6 +12,7 @@ from perf_tui.symbols.symbolizer import Function
 
 _NAME_CELLS = 48
 _NOTABLE_PERCENT = 10
+_MOST = 0.9
 
 
 def holder_name(snapshot: Snapshot, holder: Holder) -> str:
@@ -54,6 +56,8 @@ def lock_text(lock: Lock) -> str:
     """As in "cache_lock in cache_get", or "a kernel rwsem in vm_mmap_pgoff"."""
     noun = f"kernel {lock.kind}" if lock.is_kernels and lock.kind != "kernel" else "lock"
     name = f"a {noun}" if lock.name == UNKNOWN else f"the {noun} at {lock.address}"
+    if lock.kind in BUILT_LOCKS:
+        return f"{'the' if lock.kind == GIL else 'an'} {lock.kind}{_code(lock.waits_in)}"
     return (shown_name(lock.symbol) if lock.symbol else name) + _code(lock.waits_in)
 
 
@@ -66,6 +70,11 @@ def held_text(snapshot: Snapshot, lock: Lock) -> str:
     return f"{_who(snapshot, top)} held it{share}{',' * bool(doing)}{doing}"
 
 
+def seen_text(lock: Lock) -> str:
+    """A sentence of its own, or nothing."""
+    return f" That is of the {lock.seen:.0%} of the time that has stacks." * (lock.seen < _MOST)
+
+
 def lock_summary(snapshot: Snapshot, lock: Lock) -> str:
     share = f", {lock.share:.0%} of their time" if lock.share and lock.share >= 0.01 else ""
     if len(lock.waiters) == 1:
@@ -74,6 +83,7 @@ def lock_summary(snapshot: Snapshot, lock: Lock) -> str:
         f"{plural(len(lock.waiters), 'thread')} waited {duration(lock.total)}{share}"
         f"{',' * bool(share)} for {lock_text(lock)}; {held_text(snapshot, lock)}."
     )
+    story += seen_text(lock)
     if stuck := int(lock.waits.is_unanswered.sum()):
         story += f" {plural(stuck, 'wait')} never ended."
     return story

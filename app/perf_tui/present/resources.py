@@ -28,7 +28,8 @@ def _disk_text(snapshot: Snapshot, wait: DiskWait) -> str:
     if 4 * wait.earlier >= wait.queued + wait.served + wait.earlier:
         text += f", and {duration(wait.earlier)} passed before they were made"
     users = [
-        f"{unique_name(snapshot, each.thread)} sent {size(each.size)}"
+        ("the kernel's writeback" if each.is_kernels else unique_name(snapshot, each.thread))
+        + f" sent {size(each.size)}"
         for each in wait.others[:2]
         if each.percent >= _NOTABLE_PERCENT and each.size >= LEAST_USE_BYTES
     ]

@@ -35,7 +35,8 @@ def span_verdict(snapshot: Snapshot, story: SpanStory, clock: Clock = seconds) -
         return f"A request of {who} to {name} took {time}: {remark}."
     if series.scope == Scope.CPU:
         return f"The {series.kind} {name} took {time} {remark}, from {who}."
-    file = f" on {shown_name(story.file)}" if story.file else ""
+    is_told = story.step and story.step.blame.hop.subject == story.file
+    file = f" on {shown_name(story.file)}" if story.file and not is_told else ""
     opening = f"{who} spent {time} in {name}{file}" + f" ({remark})" * bool(remark)
     if (step := story.step) is None:
         advice = f" To see on what, record the schedule too: {hints.RECORD_DEFAULT}"

@@ -16,6 +16,7 @@ from perf_tui.index.segment import Intervals, Spans
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.index.states import IDLE, State
 
+_KWORKER = "kworker"
 _HANDING_ON_NS = 2_000_000  # from a completion, by way of a journal's thread, to the wake-up
 
 
@@ -23,6 +24,7 @@ class DiskUser(NamedTuple):
     thread: int  # of threads that differ only by a number, the one with the most
     size: int  # in bytes
     percent: float  # of all that others sent
+    is_kernels: bool  # it stands for all kworkers, which write back what others have dirtied
 
 
 class DiskWait(NamedTuple):
@@ -76,8 +78,10 @@ def _users(snapshot: Snapshot, requests: Spans) -> list[DiskUser]:
     sizes = np.bincount(requests.thread, requests.amount.clip(0)) * block.SECTOR_BYTES
     pools, leaders = Counter[str](), dict[str, int]()
     for thread in np.argsort(-sizes)[: np.count_nonzero(sizes)].tolist():
-        pools[pool := snapshot.threads[thread].pool] += int(sizes[thread])
+        pool = snapshot.threads[thread].pool
+        pools[pool := _KWORKER if pool.startswith(_KWORKER) else pool] += int(sizes[thread])
         leaders.setdefault(pool, thread)
     return [
-        DiskUser(leaders[n], size, 100 * size / pools.total()) for n, size in pools.most_common()
+        DiskUser(leaders[n], size, 100 * size / pools.total(), n == _KWORKER)
+        for n, size in pools.most_common()
     ]

@@ -121,9 +121,12 @@ _KERNEL_ROLES = [
 # A futex is a lock only if its caller says so: idle threads wait on them too.
 _LIBC_LOCK = re.compile(r"pthread_(mutex|rwlock)_\w*lock|lll_lock_wait")
 _RUNTIME_LOCK = re.compile(r"_contended\b|lock_?slow|monitor::enter", re.IGNORECASE)
-# These are built on a condition or a semaphore, so their futex is not the lock.
-_BUILT_LOCK = re.compile(r"^(take_gil|LWLockAcquire)")
-FUTEX, FILE, BUILT = "futex", "file", "runtime"
+FUTEX, FILE = "futex", "file"
+GIL, LWLOCK = BUILT_LOCKS = (
+    "GIL",
+    "LWLock",
+)  # on a condition or a semaphore, which is not the lock
+_CPYTHON = re.compile(r"(lib)?python\d")
 _LOCK_KINDS = [
     (kind, re.compile(pattern))
     for kind, pattern in (
@@ -193,14 +196,23 @@ def site_of(stack: Stack, capture: Capture) -> Site:
             callers.append(frame)
     reason = reason_name(min(traits_of(frame).reason for frame in stack), State.SLEEPING)
     role = _role(kernel_names(stack), user, callers)
-    lock = _lock_kind(kernel_names(stack)) if role in LOCKS else ""
-    if role is Role.PLAIN and has_frame([f.name for f in callers[:_LOCK_CALLERS]], _BUILT_LOCK):
-        lock = BUILT
+    lock = _lock_kind(kernel_names(stack)) if role in LOCKS else _built_lock(user, callers)
     return Site(role, capture, reason, system_call(stack), tuple(callers), lock)
 
 
 def _lock_kind(kernel: list[str]) -> str:
     return next((kind for kind, each in _LOCK_KINDS if has_frame(kernel, each)), FUTEX)
+
+
+def _built_lock(user: Stack, callers: Stack) -> str:
+    """Stripped, CPython has no `take_gil`, but it waits on a timed condition for nothing else."""
+    names = [frame.name for frame in callers[:_LOCK_CALLERS]]
+    is_timed_condition = any("pthread_cond_timedwait" in frame.name for frame in user)
+    if "take_gil" in names or (
+        is_timed_condition and names and _CPYTHON.match(callers[0].binary.name)
+    ):
+        return GIL
+    return LWLOCK if any(name.startswith("LWLockAcquire") for name in names) else ""
 
 
 def _role(kernel: list[str], user: Stack, callers: Stack) -> Role:

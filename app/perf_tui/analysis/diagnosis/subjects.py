@@ -5,7 +5,7 @@ import numpy as np
 from perf_tui.analysis.diagnosis.blame import Blame, Cause
 from perf_tui.analysis.diagnosis.disk import disk_wait_of
 from perf_tui.analysis.diagnosis.handlers import handlers_of
-from perf_tui.analysis.diagnosis.meanings import BUILT, FILE
+from perf_tui.analysis.diagnosis.meanings import BUILT_LOCKS, FILE
 from perf_tui.analysis.diagnosis.memory import memory_wait_of
 from perf_tui.analysis.explain.code import Code
 from perf_tui.analysis.explain.critical_path import Hop, Path
@@ -33,7 +33,7 @@ def add_subjects(code: Code, path: Path, found: Blame) -> None:
 
 def _subject(code: Code, hop: Hop) -> str | None:
     wait, site = hop.interval, hop.site
-    if site.lock not in ("", BUILT, FILE):
+    if site.lock not in ("", FILE, *BUILT_LOCKS):
         return name_of_awaited(code, wait, site.lock)
     if not syscall.takes_descriptor(_LIBC_NAMES.get(site.call, site.call)):
         return None

@@ -6,9 +6,9 @@ from functools import cache, cached_property
 
 import numpy as np
 
-from perf_parsers.columns import Column
+from perf_parsers.columns import Column, distinct
 from perf_parsers.native import ALL_BITS
-from perf_tui.analysis.diagnosis.meanings import BUILT, FILE, FUTEX, Meanings, meanings_of
+from perf_tui.analysis.diagnosis.meanings import BUILT_LOCKS, FILE, FUTEX, Meanings, meanings_of
 from perf_tui.analysis.diagnosis.retries import with_retries
 from perf_tui.analysis.diagnosis.waits import ReadWaits, every_wait, read_waits
 from perf_tui.analysis.explain.code import Code
@@ -21,7 +21,7 @@ from perf_tui.analysis.sched.totals import totals
 from perf_tui.analysis.selection import Selection, recorders
 from perf_tui.families.lock import KERNEL_SERIES
 from perf_tui.index.snapshot import Snapshot
-from perf_tui.index.states import IDLE
+from perf_tui.index.states import IDLE, State, is_any
 from perf_tui.symbols.symbolizer import Function
 
 USUAL_SHARE = 0.75
@@ -41,6 +41,7 @@ class Lock:
     identity: LockId
     waits: LockWaits  # the selected ones
     every: LockWaits
+    seen: float  # the share of its waiters' sleep in which a wait for it would have shown
     activity: Callable[[], Activity] | None = None
 
     @property
@@ -49,7 +50,7 @@ class Lock:
 
     @property
     def is_kernels(self) -> bool:
-        return self.kind not in (FUTEX, FILE, BUILT)
+        return self.kind not in (FUTEX, FILE, *BUILT_LOCKS)
 
     @cached_property
     def total(self) -> int:
@@ -111,9 +112,9 @@ class Lock:
 
     @cached_property
     def share(self) -> float | None:
-        """Of its waiters' time."""
+        """Of its waiters' time, or of the part of that in which it could be seen."""
         states = totals(self.code.snapshot, self.selection).states
-        lived = int(states[self.waiters].sum())
+        lived = int(states[self.waiters].sum() * self.seen)
         return min(self.total / lived, 1) if lived and self.code.snapshot.can.states else None
 
     @property
@@ -146,13 +147,17 @@ def contended_locks(
         selection.limits(snapshot),
         np.append(listed, [not selection.has_threads] * 2),
     )
+    slept, stacked = _time_asleep(snapshot, waits, first, last)
     for identity, every in waits_by_lock(code, meanings, waits):
         wanted = listed[every.thread] & (every.end > first) & (every.start <= last)
         if wanted.any():
             own = every[wanted]
             own.length[:] = own.end.clip(max=last) - own.start.clip(first)
             own.start[:] = own.start.clip(first)
-            found.append(Lock(code, selection, identity, own, every))
+            waiters, seen = distinct(own.thread.clip(IDLE)), 1.0
+            if identity.needs_stacks and slept[waiters].any():
+                seen = float(stacked[waiters].sum() / slept[waiters].sum())
+            found.append(Lock(code, selection, identity, own, every, seen))
     found.sort(key=lambda lock: -lock.total)
 
     @cache
@@ -164,6 +169,17 @@ def contended_locks(
     for lock in found[:_LOCKS_WITH_CODE]:
         lock.activity = activity
     return found
+
+
+def _time_asleep(snapshot: Snapshot, waits: ReadWaits, first: int, last: int) -> list[Column]:
+    """By thread: all of it, and that with stacks."""
+    lengths = (waits.end.clip(first, last) - waits.start.clip(first, last)) * is_any(
+        waits.state, State.ASLEEP
+    )
+    return [
+        np.bincount(waits.thread, each, snapshot.tasks.count)
+        for each in (lengths, lengths * waits.has_stack)
+    ]
 
 
 def may_be_steady(snapshot: Snapshot, meanings: Meanings, waits: ReadWaits) -> bool:

@@ -9,7 +9,16 @@ import numpy as np
 from perf_parsers.columns import Column, Table, column, split_by
 from perf_parsers.interning import group_rows
 from perf_parsers.model.events import NO_STACK, NO_TASK
-from perf_tui.analysis.diagnosis.meanings import BUILT, FILE, FUTEX, Meanings, Site, Source
+from perf_tui.analysis.diagnosis.meanings import (
+    BUILT_LOCKS,
+    FILE,
+    FUTEX,
+    GIL,
+    LWLOCK,
+    Meanings,
+    Site,
+    Source,
+)
 from perf_tui.analysis.diagnosis.waits import ReadWaits
 from perf_tui.analysis.explain.code import Code
 from perf_tui.analysis.locks.identity import (
@@ -24,6 +33,7 @@ from perf_tui.families import block, lock
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.index.states import IDLE, State
 
+_NEARLY_ALL = 0.95
 _WORD_PAIR = ~7  # a pthread_rwlock_t's readers and writers wait on two words side by side
 
 
@@ -46,6 +56,7 @@ class LockId(NamedTuple):
     pid: int | None = None  # of one that lies in a process
     address: int | None = None
     name: str = ""  # if it goes by something else than its address
+    needs_stacks: bool = True  # no events of its own tell of its waits
 
 
 _Found = Iterator[tuple[LockId, LockWaits]]
@@ -55,7 +66,7 @@ def waits_by_lock(code: Code, meanings: Meanings, waits: ReadWaits) -> _Found:
     """Locks that nothing tells apart are one for each function that waits."""
     kinds = {site.lock for site in meanings.sites} - {"", FUTEX, FILE}
     if code.snapshot.series_numbers(*lock.KERNEL_SERIES):
-        kinds &= {BUILT}
+        kinds &= set(BUILT_LOCKS)
         yield from _traced_kernel_locks(code, waits)
 
     def of_kind(kind: str) -> ReadWaits:
@@ -91,36 +102,47 @@ def _callers(sites: list[Site], waits: ReadWaits) -> Column:
 
 
 def _by_site(snapshot: Snapshot, sites: list[Site], waits: ReadWaits, kind: str) -> _Found:
-    pids = snapshot.pids[waits.thread]
-    for rows in _grouped(pids, _callers(sites, waits)):
-        yield LockId(kind, int(pids[rows[0]])), _table(waits[rows])
+    """A process has one GIL, and PostgreSQL's processes share their locks."""
+    pids = snapshot.pids[waits.thread] * (kind != LWLOCK)
+    for rows in _grouped(pids, _callers(sites, waits) * (kind != GIL)):
+        yield (
+            LockId(kind, int(pids[rows[0]]) or None, name=kind * (kind == GIL)),
+            _table(waits[rows]),
+        )
 
 
 def _futexes(snapshot: Snapshot, sites: list[Site], waits: ReadWaits) -> _Found:
     """Conditions are futexes too, so a word is a lock's only if some stack shows that it is."""
     traits = [
-        (s.lock == FUTEX, s.lock == FUTEX or s.reason == FUTEX, s.lock == BUILT) for s in sites
+        (s.lock == FUTEX, s.lock == FUTEX or s.reason == FUTEX, s.lock in BUILT_LOCKS)
+        for s in sites
     ]
     is_lock, is_futex, is_built = np.array(traits).T
     if not is_lock.any():
         return
     may_be = is_futex[waits.site] & ~is_built[waits.site]
-    if snapshot.series_numbers(lock.FUTEX_CALL):
+    if has_calls := lock.FUTEX_CALL in snapshot.series:
         may_be |= ~waits.has_stack & (waits.state == State.SLEEPING)
     waits = waits[may_be & waits.ends_series]
     is_lock, pids = is_lock[waits.site], snapshot.pids[waits.thread]
     words = futex_words(snapshot, waits.thread, waits.start, waits.end, is_futex[waits.site])
     callers = _callers(sites, waits)
-    for rows in _grouped(pids, callers) if not words[is_lock].all() else ():
-        # Some waits lack their word when the recorder steps down. One function, one lock.
-        rows = rows[is_lock[rows]]
-        if len(known := set(words[rows].tolist()) - {0}) == 1:
-            words[rows] = known.pop()
+    for alike in ((pids, callers), (waits.thread,)) if not words[is_lock].all() else ():
+        for rows in _grouped(*alike):
+            _fill_in_words(words, rows[is_lock[rows]])
     for rows in _grouped(pids, words & _WORD_PAIR, callers * (words == 0)):
         if is_lock[rows].any():
             word = int(words[rows].min())
             rows = rows if word else rows[is_lock[rows]]
-            yield LockId(FUTEX, int(pids[rows[0]]), word or None), _table(waits[rows])
+            found = LockId(FUTEX, int(pids[rows[0]]), word or None, "", not (word and has_calls))
+            yield found, _table(waits[rows])
+
+
+def _fill_in_words(words: Column, rows: Column) -> None:
+    """Waits lack their word once the recorder steps down. Most places have only one lock."""
+    known, counts = np.unique(words[rows][words[rows] != 0], return_counts=True)
+    if len(known) and counts.max() >= _NEARLY_ALL * counts.sum():
+        words[rows[words[rows] == 0]] = known[counts.argmax()]
 
 
 def _file_locks(code: Code, sites: list[Site], waits: ReadWaits) -> _Found:
@@ -158,10 +180,10 @@ def _traced_kernel_locks(code: Code, sleeps: ReadWaits) -> _Found:
         series, label = int(spans.series[rows[0]]), int(spans.label[rows[0]])
         if snapshot.series[series] == lock.CONTENTION:
             is_shared = spans.label[rows] & lock.READ > 0
-            found = LockId(lock.kind_of(label), None, address)
+            found = LockId(lock.kind_of(label), None, address, "", False)
         else:
             is_shared = np.ones(len(rows), bool)
-            found = LockId("kernel", None, address, names.of(series, label))
+            found = LockId("kernel", None, address, names.of(series, label), False)
         yield found, _with_earlier_winners(waits[rows], is_shared)
 
 
