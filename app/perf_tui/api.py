@@ -48,6 +48,7 @@ if TYPE_CHECKING:
     from perf_tui.index.snapshot import Snapshot
     from perf_tui.packing import Packed
     from perf_tui.symbols.binary import Binary
+    from perf_tui.symbols.debuginfod import Debuginfod
     from perf_tui.symbols.sightings import Sightings
     from perf_tui.symbols.symbolizer import Symbolizer
 
@@ -311,6 +312,8 @@ class Opening:
         symfs: Path | None = None,
         kallsyms: Path | None = None,
         sightings: "Sightings | None" = None,
+        vmlinux: Path | None = None,
+        debuginfod: "Debuginfod | None" = None,
     ) -> Trace:
         """These say where to look for names."""
         try:
@@ -321,9 +324,8 @@ class Opening:
             raise self._failure
         snapshot = self._loader and self._loader.snapshot()
         assert snapshot
-        return Trace(
-            snapshot, None, partial(make_symbolizer, self.path, symfs, kallsyms, sightings)
-        )
+        sources = (symfs, kallsyms, sightings, vmlinux, debuginfod)
+        return Trace(snapshot, None, partial(make_symbolizer, self.path, *sources))
 
 
 def open(path: str, options: LoadOptions | None = None) -> Trace:
@@ -336,14 +338,19 @@ def make_symbolizer(
     symfs: Path | None = None,
     kallsyms: Path | None = None,
     sightings: "Sightings | None" = None,
+    vmlinux: Path | None = None,
+    debuginfod: "Debuginfod | None" = None,
 ) -> "Symbolizer":
     from perf_tui.symbols.binary import SymbolOptions
     from perf_tui.symbols.pack import pack_path
     from perf_tui.symbols.symbolizer import Symbolizer
 
-    if path == "-":
-        return Symbolizer(SymbolOptions(symfs, kallsyms, recording=Path("/dev/stdin")))
-    return Symbolizer(SymbolOptions(symfs, kallsyms, pack_path(Path(path)), Path(path), sightings))
+    pack, recording = (
+        (None, Path("/dev/stdin")) if path == "-" else (pack_path(Path(path)), Path(path))
+    )
+    return Symbolizer(
+        SymbolOptions(symfs, kallsyms, pack, recording, sightings, vmlinux, debuginfod)
+    )
 
 
 def is_recording(path: Path) -> bool:

@@ -47,6 +47,16 @@ class Cursor:
     def u64(self) -> int:
         return int(self.unpack("Q")[0])
 
+    def varint(self) -> int:
+        """Seven bits a byte, the lowest first."""
+        value = 0
+        for shift in range(0, 70, 7):
+            byte = self.take(1)[0]
+            value |= (byte & 0x7F) << shift
+            if byte < 0x80:
+                return value & (1 << 64) - 1
+        raise FormatError(f"{self._what} has a number of over 64 bits")
+
     def u64s(self, count: int) -> tuple[int, ...]:
         raw = self.take(count * 8)
         return struct.unpack(f"{self.order}{count}Q", raw)

@@ -320,6 +320,8 @@ def _add_shared(parser: argparse.ArgumentParser, command: str) -> None:
     )
     reading.value("--symfs", "DIR", values.folder, "a prefix for binaries and debug files")
     reading.value("--kallsyms", "FILE", values.readable_file, "a copy of /proc/kallsyms")
+    reading.value("--vmlinux", "FILE", values.readable_file, "the kernel's image, with symbols")
+    reading.flag("--debuginfod", "fetch missing debug files from DEBUGINFOD_URLS")
     reading.value(
         "--formats", "DIR", values.folder, "a copy of tracefs's events/, for an unfinished file"
     )
@@ -353,6 +355,7 @@ def _add_record(parser: argparse.ArgumentParser) -> None:
         default="perf.data",
     )
     own.flag("--no-tui", "only record, and then print the top findings")
+    own.flag("--runtime-names", "have a JVM, node, .NET or Python name its functions")
     own.flag("--light", "record no stacks, at the least cost")
     more = f"also record these of {', '.join(FAMILIES)}"
     own.value(

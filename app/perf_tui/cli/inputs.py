@@ -3,12 +3,13 @@
 from argparse import Namespace
 from collections.abc import Callable, Collection
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from perf_tui.analysis import hints
 from perf_tui.analysis.selection import Selection
 from perf_tui.api import Detail, Opening, Trace
 from perf_tui.cli.load import load_options, loading
+from perf_tui.cli.output import say
 from perf_tui.errors import UserError
 from perf_tui.families.custom import span_rule_problem
 from perf_tui.index.snapshot import Snapshot
@@ -40,11 +41,21 @@ def selection_of(arguments: Namespace, snapshot: Snapshot | None) -> Selection:
     return replace(selection, start=span.start, end=span.end)
 
 
+def name_sources(arguments: Namespace, tell: Callable[[str], None]) -> dict[str, Any]:
+    """For `make_symbolizer`. `tell` hears of downloads."""
+    sources = {name: getattr(arguments, name) for name in ("symfs", "kallsyms", "vmlinux")}
+    if arguments.debuginfod:
+        from perf_tui.symbols.debuginfod import Debuginfod
+
+        sources["debuginfod"] = Debuginfod(tell)
+    return sources
+
+
 class Input(Trace):
     """A trace as the command line has asked for it."""
 
     def __init__(self, opening: Opening, arguments: Namespace) -> None:
-        whole = opening.wait(arguments.symfs, arguments.kallsyms)
+        whole = opening.wait(**name_sources(arguments, say))
         selection = selection_of(arguments, whole.snapshot)
         super().__init__(whole.snapshot, selection, lambda: whole.symbolizer)
         self.path, self.arguments = opening.path, arguments

@@ -8,7 +8,7 @@ from perf_parsers.model.events import INTERRUPT
 from perf_tui.analysis.diagnosis.blame import Blame, Cause
 from perf_tui.analysis.diagnosis.meanings import LOCKS, Role, Source
 from perf_tui.analysis.diagnosis.queueing import Delay, Holder, Obstacle
-from perf_tui.analysis.diagnosis.work import MERE_WAIT, Place, is_own_code
+from perf_tui.analysis.diagnosis.work import MERE_WAIT, Place, is_own_code, is_under_language
 from perf_tui.analysis.explain.critical_path import Hop, Path
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.index.states import IDLE, State
@@ -160,7 +160,11 @@ class Wording:
         hop, code = blame.hop, self.code(blame.place) if blame.place.function else ""
         if (function := blame.place.function) and MERE_WAIT.search(function.name):
             outer = blame.place.stack[list(blame.place.stack).index(function) + 1 :]
-            callers = [frame for frame in outer if is_own_code(frame) and frame.is_named]
+            callers = [
+                frame
+                for frame in outer
+                if is_own_code(frame) and frame.is_named and not is_under_language(frame, outer)
+            ]
             wrappers = list(takewhile(lambda frame: MERE_WAIT.search(frame.name), callers))
             if caller := next(iter(wrappers[1:][-1:] or callers[len(wrappers) :]), None):
                 code += f", called from {self.function(caller)}"

@@ -95,8 +95,8 @@ def info_values(snapshot: Snapshot, binaries: list[tuple[Binary, float]]) -> dic
         "binaries": [
             {
                 **{"path": binary.path, "build_id": binary.build_id.hex() or None},
-                **{"status": binary.standing.value, "percent": round(float(share), 2)},
-                **{"symbols_from": binary.origin or None, "fix": binary.advice or None},
+                **{"status": binary.status()[0].value, "percent": round(float(share), 2)},
+                **{"symbols_from": binary.origin or None, "fix": binary.status()[1] or None},
             }
             for binary, share in binaries
         ],

@@ -26,6 +26,12 @@ from perf_tui.recorder.lookout import Lookout
 from perf_tui.recorder.outputs import Log, full_disk_text, header_file, remove, replacing, size_of
 from perf_tui.recorder.plans import OPTIONAL, Plan, Request, Sight, can_step_down, plans
 from perf_tui.recorder.processes import all_pids, first_with_open, living, with_descendants
+from perf_tui.recorder.runtime_names import (
+    advice_for_command,
+    advice_for_processes,
+    ask_jvms,
+    naming_environment,
+)
 
 _PING_SECONDS = 0.08
 _TICK_SECONDS = 0.02  # a flood of copies fills a buffer in about five of these
@@ -90,6 +96,20 @@ class Perf:
             watch = partial(self.lookout.watch, self._targets, lambda: self.is_running)
             threading.Thread(target=watch, daemon=True).start()
         return self
+
+    def naming_advice(self) -> list[str]:
+        """For a target whose runtime will leave its functions unnamed."""
+        request = self.request
+        if request.light:
+            return []
+        found = advice_for_processes(with_descendants(request.pids), request.runtime_names)
+        return found if request.runtime_names else [*found, advice_for_command(request.command)]
+
+    def ask_for_names(self) -> list[str]:
+        """Of JVMs that we did not start. Returns what went wrong."""
+        request = self.request
+        is_attached = request.pids or not request.command
+        return ask_jvms(self._targets()) if request.runtime_names and is_attached else []
 
     def _targets(self) -> Sequence[int]:
         roots = self.request.pids or [self.workload or self.pid] * bool(self.request.command)
@@ -247,7 +267,11 @@ class Perf:
             stdin=None if shared else subprocess.DEVNULL,
             stdout=None if shared else self.log.file,
             stderr=None if shared else self.log.file,
-            env={**os.environ, MARK: self._mark},
+            env={
+                **os.environ,
+                **(naming_environment() if request.runtime_names else {}),
+                MARK: self._mark,
+            },
             start_new_session=not shared,
             preexec_fn=partial(die_with, os.getpid(), signal.SIGTERM),
         )

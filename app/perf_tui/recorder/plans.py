@@ -44,6 +44,7 @@ class Request:
     flight: bool = False
     extra: tuple[str, ...] = ()
     families: tuple[str, ...] = ()
+    runtime_names: bool = False
     clock_rate: str = ""  # a term of the event, as in freq=99
 
 

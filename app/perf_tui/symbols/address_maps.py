@@ -1,23 +1,45 @@
 """What each process had mapped at each time."""
 
+import re
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
+from collections.abc import Callable
 from functools import lru_cache
 
 import numpy as np
 
-from perf_parsers.columns import Column
+from perf_parsers.columns import Column, split_by
 from perf_parsers.limits import MAX_TIME
 from perf_parsers.model.events import Mmap
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.index.task_tables import NO_SPACE
 
 _EPOCH_BITS = 24
+_TIMED, _TICK_BITS = 1 << 62, 40  # a view with that bit has a space, and below it a tick
+_TICK_NS = 1 << 16
+_HUGE_PAGE = 2 << 20
 _ANONYMOUS = ("//anon", "/dev/zero", "/anon_hugepage", "[heap]", "[stack", "/SYSV", "[anon")
+_SHARED_MEMORY = re.compile(r"/memfd:|/dev/ashmem|anon_inode:|/dev/(shm|hugepages)/.* \(deleted\)$")
+_JITDUMP = re.compile(r".*/jit-\d+\.dump")
 
 
-def is_anonymous(path: str) -> bool:
-    return not path or path.startswith(_ANONYMOUS)
+def is_anonymous(mapping: Mmap) -> bool:
+    """A JIT may write its code through one map of shared memory, and run it through another."""
+    if not mapping.path or mapping.path.startswith(_ANONYMOUS):
+        return True
+    return not mapping.build_id and bool(_SHARED_MEMORY.match(mapping.path))
+
+
+def _is_in_huge_pages(mapping: Mmap) -> bool:
+    return is_anonymous(mapping) and not (mapping.start | mapping.end) % _HUGE_PAGE
+
+
+def _is_copy(new: Mmap, old: Mmap) -> bool:
+    """Of a file's code, in its place. No unmapping is recorded, so only its shape tells."""
+    if is_anonymous(old) or not is_anonymous(new):
+        return False
+    is_inside = old.start - _HUGE_PAGE < new.start and new.end < old.end + _HUGE_PAGE
+    return (new.start, new.end) == (old.start, old.end) or (is_inside and _is_in_huge_pages(new))
 
 
 class Layout:
@@ -31,11 +53,19 @@ class Layout:
         for mapping in maps:
             if mapping.end > mapping.start:
                 self._lay(mapping)
+        # Code that was moved before perf attached shows as a hole in its file's map.
+        for place in range(1, len(self.maps) - 1):
+            before, own, after = self.maps[place - 1 : place + 2]
+            is_hole = (before.end, after.start) == (own.start, own.end)
+            if is_hole and _is_in_huge_pages(own) and _meaning(before) == _meaning(after):
+                self.maps[place] = before
 
     def _lay(self, new: Mmap) -> None:
         first, stop = bisect_right(self.ends, new.start), bisect_left(self.starts, new.end)
         pieces = [(new.start, new.end, new)]
         if first < stop:
+            if first + 1 == stop and _is_copy(new, self.maps[first]):
+                return
             if any(_meaning(old) != _meaning(new) for old in self.maps[first:stop]):
                 self.replaced_at.append(new.time)
             if self.starts[first] < new.start:
@@ -57,7 +87,7 @@ class Layout:
 
 
 def _meaning(mapping: Mmap) -> tuple[object, ...]:
-    if is_anonymous(mapping.path):
+    if is_anonymous(mapping):
         return ()
     return mapping.path, mapping.build_id, mapping.inode, mapping.start - mapping.file_offset
 
@@ -66,13 +96,19 @@ _layout_of = lru_cache(maxsize=1024)(Layout)
 
 
 class AddressMaps:
-    """A "view" is an address space during an epoch, in which no address changes its meaning."""
+    """A "view" is an address space during an epoch, in which no address changes its meaning.
+
+    Only a jitdump tells when its process's code changed, so there a view is a moment: it is timed.
+    """
 
     def __init__(self, snapshot: Snapshot) -> None:
         self._spaces = snapshot.tasks.spaces
         self._own: dict[int, list[Mmap]] = defaultdict(list)
+        self._dumps: dict[int, Mmap] = {}  # a JIT maps its dump so that it is recorded
         for space, mapping in snapshot.tasks.maps:
             self._own[space].append(mapping)
+            if mapping.path.endswith(".dump") and _JITDUMP.fullmatch(mapping.path):
+                self._dumps.setdefault(space, mapping)
         self._space_of = np.array([*(c.space for c in snapshot.tasks.contexts), NO_SPACE])
         self._epochs: dict[int, list[int]] = {}
         self._layouts: dict[int, Layout] = {}
@@ -82,12 +118,61 @@ class AddressMaps:
         views: Column = spaces << _EPOCH_BITS
         present = np.flatnonzero(np.bincount(spaces + 1)) - 1
         for space in present.tolist():
+            if dump := self._dumps.get(space):
+                rows = np.flatnonzero((spaces == space) & (times >= dump.time))
+                ticks = ((times[rows] - dump.time) // _TICK_NS).clip(max=(1 << _TICK_BITS) - 1)
+                views[rows], spaces[rows] = _TIMED | space << _TICK_BITS | ticks, NO_SPACE
             if epochs := self._epochs_of(space):
                 rows = np.flatnonzero(spaces == space)
                 views[rows] += np.searchsorted(epochs, times[rows], "right")
         return views
 
+    def times(self, views: Column) -> Column:
+        """The last of each timed view; for the others, the last of all."""
+        times = np.full(len(views), MAX_TIME)
+        for space, rows in self._timed(views):
+            ticks = views[rows] & (1 << _TICK_BITS) - 1
+            times[rows] = self._dumps[space].time + (ticks + 1) * _TICK_NS - 1
+        return times
+
+    def untimed(self, views: Column) -> Column:
+        if not (timed := self._timed(views)):
+            return views
+        times, views = self.times(views), views.copy()
+        for space, rows in timed:
+            epochs = np.searchsorted(self._epochs_of(space), times[rows], "right")
+            views[rows] = space << _EPOCH_BITS | epochs
+        return views
+
+    def coarsened(self, views: Column, changes_of: Callable[[int], list[int]]) -> Column:
+        """Each timed view goes back to the last change of its space's maps, or its pid's code."""
+        if not (timed := self._timed(views)):
+            return views
+        views = views.copy()
+        for space, rows in timed:
+            since = self._dumps[space].time
+            changes = np.array(
+                [since, *self._epochs_of(space), *changes_of(self._spaces[space].pid)]
+            )
+            ticks = np.unique((changes - since).clip(0) // _TICK_NS)
+            own = views[rows] & (1 << _TICK_BITS) - 1
+            views[rows] += ticks[ticks.searchsorted(own, "right") - 1] - own
+        return views
+
+    def _timed(self, views: Column) -> list[tuple[int, Column]]:
+        """The rows of timed views, by space."""
+        rows = np.flatnonzero(views >= _TIMED) if self._dumps else views[:0]
+        return list(split_by(views[rows] - _TIMED >> _TICK_BITS, rows)) if len(rows) else []
+
+    def dump_of(self, pid: int) -> str:
+        return next((each.path for each in self._dumps.values() if each.pid == pid), "")
+
+    def paths_of(self, pid: int) -> list[str]:
+        spaces = (number for number, space in enumerate(self._spaces) if space.pid == pid)
+        return [each.path for space in spaces for each in self._maps_until(space, MAX_TIME)]
+
     def pid_of(self, view: int) -> int:
+        """This and `layout` take an untimed view."""
         return self._spaces[view >> _EPOCH_BITS].pid if view >= 0 else -1
 
     def layout(self, view: int) -> Layout:

@@ -3,6 +3,7 @@
 import math
 import os
 import stat
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from enum import Enum
@@ -13,10 +14,13 @@ import numpy as np
 
 from perf_parsers.columns import Column
 from perf_parsers.elf.demangle import demangle
+from perf_parsers.elf.file import Elf
 from perf_parsers.elf.rules import Rule
 from perf_parsers.elf.symbol_table import SymbolTable
 from perf_parsers.limits import MAX_SECTION_BYTES
+from perf_parsers.model.info import TraceInfo
 from perf_parsers.native import ALL_BITS
+from perf_tui.symbols.debuginfod import Debuginfod
 from perf_tui.symbols.sightings import Sightings
 
 
@@ -27,6 +31,8 @@ class SymbolOptions:
     pack: Path | None = None
     recording: Path | None = None
     sightings: Sightings | None = None  # of a recorder that still has them; else the pack's
+    vmlinux: Path | None = None
+    debuginfod: Debuginfod | None = None
 
     def recorded_by(self) -> float:
         """When the recording, which lies beside its pack, was last written."""
@@ -45,12 +51,22 @@ class Standing(Enum):
     STRIPPED = "stripped"
     MISSING = "missing"
     MISMATCHED = "mismatched"
+    UNNAMED = "unnamed"  # it has symbols, but none for any address that was looked up
 
 
 class Symbol(NamedTuple):
     start: int  # in the binary's own offsets
     size: int
     name: str
+
+
+class CodeFile(NamedTuple):
+    """What annotating a function needs."""
+
+    elf: Elf
+    debug: Elf | None
+    address: Callable[[int], int]  # of an offset, as the files count it
+    owners: set[int]  # of all that has a say in its source paths
 
 
 def symbol_at(table: SymbolTable | None, offset: int, shift: int) -> Symbol | None:
@@ -71,6 +87,20 @@ def open_regular(path: Path) -> BinaryIO | None:
     except (OSError, ValueError):
         pass
     return None
+
+
+def open_elf(path: Path) -> Elf | None:
+    file = open_regular(path)
+    return Elf(file) if file else None
+
+
+def under(root: Path | None, path: str | Path) -> Path:
+    return Path(f"{root}/{path}") if root else Path(path)
+
+
+def is_this_machine(recording: TraceInfo) -> bool:
+    """An unfinished file names no machine, and is mostly read where it is being written."""
+    return recording.hostname in ("", os.uname().nodename)
 
 
 def read_bytes(path: Path) -> bytes | None:
@@ -113,6 +143,8 @@ class Binary:
         self.tables: list[SymbolTable] = []
         self.packed: SymbolTable | None = None  # by offset
         self.lookups = 0
+        self.has_named = False  # any of them
+        self.is_go = False
         self.is_mapped = True  # else it stands for the addresses that are in no binary
         self.is_elsewhere = False  # a file that was not found, with no --symfs to find it in
         self.rules: dict[int, Rule | None] = {}
@@ -126,12 +158,24 @@ class Binary:
         self.standing = Standing.STRIPPED
         self.advice = "Only its exported functions have names. Install its debug package."
 
+    def status(self) -> tuple[Standing, str]:
+        """With its advice, as it has turned out for the addresses so far."""
+        if self.standing is Standing.RESOLVED and self.lookups and not self.has_named:
+            return Standing.UNNAMED, f"{self.origin} has no function at any sampled address."
+        return self.standing, self.advice
+
+    def code_file(self) -> CodeFile | None:
+        return None
+
     def addresses(self, offsets: Column) -> Column:
         """As the symbol tables count them."""
         return offsets
 
-    def symbols(self, offsets: Column) -> tuple[list[Symbol], Column]:
-        """The symbols that these offsets are in, and each offset's place among them, or -1."""
+    def symbols(self, offsets: Column, times: Column | None = None) -> tuple[list[Symbol], Column]:
+        """The symbols that these offsets are in, and each offset's place among them, or -1.
+
+        `times` matter only where code is replaced.
+        """
         self.lookups += len(offsets)
         own, places = self.addresses(offsets), np.full(len(offsets), -1)
         sources = [(self.packed, offsets)] if self.packed else []
@@ -146,6 +190,7 @@ class Binary:
             sizes = table.ends[distinct] - table.starts[distinct]
             names = [demangle(table.name(symbol)) for symbol in distinct.tolist()]
             symbols += map(Symbol, starts.tolist(), sizes.tolist(), names)
+        self.has_named |= bool(symbols)
         return symbols, places
 
     def variable(self, offset: int) -> Symbol | None:

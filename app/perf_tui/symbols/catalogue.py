@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from perf_parsers.columns import Column, Table, column, split_by
+from perf_parsers.elf.rules import Rule
 from perf_parsers.elf.symbol_table import SymbolTable
 from perf_parsers.model.events import Mmap, Mode
 from perf_parsers.native import ALL_BITS
@@ -14,9 +15,12 @@ from perf_tui.index.snapshot import Snapshot
 from perf_tui.index.task_tables import KERNEL_SPACE
 from perf_tui.symbols.address_maps import address_maps, is_anonymous
 from perf_tui.symbols.binary import Binary, Standing, SymbolOptions
+from perf_tui.symbols.jit_code import JitCode
 from perf_tui.symbols.kernel import KERNEL, Kernel
 from perf_tui.symbols.pack import Pack
-from perf_tui.symbols.programs import JitCode, Program
+from perf_tui.symbols.programs import Program
+from perf_tui.symbols.recorded import RecordedCode, bias_of
+from perf_tui.symbols.runtimes import runtime_of
 from perf_tui.symbols.sightings import Sightings
 
 # A binary, the rows of the frames that are in it, and what to take off them to get offsets.
@@ -43,6 +47,7 @@ class Catalogue:
         """Why names are missing, in brief. The kernel's always matter."""
         binaries = [b for b in self.binaries.values() if among is None or b in among or b.is_kernel]
         found = [self.pack.problem] if self.pack and self.pack.problem else []
+        found += [self._kernel.refusal] if self._kernel and self._kernel.refusal else []
         for standing in (Standing.MISMATCHED, Standing.MISSING):
             if lacking := [each for each in binaries if each.standing is standing]:
                 lacking.sort(key=lambda binary: -binary.lookups)
@@ -59,7 +64,7 @@ class Catalogue:
         """There can be thousands of processes with a few frames each, so each takes few steps."""
         maps, user = address_maps(snapshot), np.flatnonzero(frames.mode == Mode.USER)
         places, mapped = np.empty(len(frames), np.int64), list[tuple[Mmap | None, int]]()
-        for view, rows in split_by(frames.view[user], user):
+        for view, rows in split_by(maps.untimed(frames.view[user]), user):
             layout, pid = maps.layout(view), maps.pid_of(view)
             places[rows] = layout.find(frames.address[rows]) + len(mapped) + 1
             mapped += [(mapping, pid) for mapping in (None, *layout.maps)]
@@ -75,15 +80,40 @@ class Catalogue:
     def program(self, snapshot: Snapshot, mapping: Mmap, pid: int) -> tuple[Binary, int]:
         """The binary of a user-space map, and what to take off an address to get an offset."""
         recording, options = snapshot.recording, self._options
-        if is_anonymous(mapping.path):
-            code = self._once(snapshot, f"jit {pid}", partial(JitCode, pid, recording, options))
-            if isinstance(code, JitCode):
-                snapshot.memo(code, code.refresh)
-            return code, 0
         build_id = mapping.build_id or recording.build_ids.get(mapping.path, b"")
         key = f"{mapping.path} {build_id.hex() or mapping.inode}"
+        if (recorded := recording.symbols.get(mapping.path)) and recorded.symbols:
+            binary = self._once(snapshot, key, partial(RecordedCode, mapping, build_id, recorded))
+            return binary, bias_of(mapping, recorded)
+        if is_anonymous(mapping):
+            return self._jit_code(snapshot, pid), 0
         binary = self._once(snapshot, key, partial(Program, mapping, build_id, recording, options))
         return binary, mapping.start - (0 if mapping.path == "[vdso]" else mapping.file_offset)
+
+    def _jit_code(self, snapshot: Snapshot, pid: int) -> JitCode:
+        def find() -> JitCode:
+            maps = address_maps(snapshot)
+            runtime = runtime_of(maps.paths_of(pid))
+            return JitCode(pid, maps.dump_of(pid), runtime, snapshot.recording, self._options)
+
+        code = self._once(snapshot, f"jit {pid}", find)
+        assert isinstance(code, JitCode)
+        snapshot.memo(code, code.refresh)
+        return code
+
+    def coarsened(self, snapshot: Snapshot, views: Column) -> Column:
+        """Views that give the same names, but as few as there were changes to the code."""
+
+        def changes_of(pid: int) -> list[int]:
+            history = self._jit_code(snapshot, pid).history
+            return history.replaced_at.tolist() if history else []
+
+        return address_maps(snapshot).coarsened(views, changes_of)
+
+    def rule_at(self, snapshot: Snapshot, view: int, address: int) -> Rule | None:
+        frames = Frames.build(1, view=view, address=np.array([address], np.uint64), mode=Mode.USER)
+        binary, _, bias = next(self._locate_in_programs(snapshot, frames))
+        return binary.rule_at(address - int(np.ravel(bias)[0]) & ALL_BITS)
 
     def _locate_in_kernel(self, snapshot: Snapshot, frames: Frames) -> _Located:
         rows = np.flatnonzero(frames.mode == Mode.KERNEL)
@@ -133,9 +163,10 @@ class Catalogue:
             ]
             return found[0], address
         maps = address_maps(snapshot)
+        view = int(maps.untimed(np.array([view]))[0])
         layout = maps.layout(view)
         place = bisect_right(layout.starts, address) - 1
-        if place < 0 or is_anonymous(layout.maps[place].path):
+        if place < 0 or is_anonymous(layout.maps[place]):
             return self.nowhere, address
         binary, bias = self.program(snapshot, layout.maps[place], maps.pid_of(view))
         return binary, address - bias & ALL_BITS

@@ -11,15 +11,18 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from perf_parsers.elf.jitdump import CodeHistory, CodeLoad
 from perf_parsers.elf.rules import MOST_STEPS, Program, Rule
 from perf_parsers.elf.symbol_table import SymbolTable
+from perf_parsers.errors import FormatError
 from perf_parsers.limits import MAX_SECTION_BYTES
 from perf_parsers.model.info import TraceInfo
 from perf_tui.symbols.binary import Binary, Standing, Symbol, open_regular
+from perf_tui.symbols.jit_code import JitCode
 from perf_tui.symbols.sightings import Sighting, Sightings
 
 FORMAT = "perf-tui symbols"
-VERSION = 2  # version 1 has no sightings
+VERSION = 2  # version 1 has no sightings, loads or languages
 _SUFFIX = ".symbols"
 _SMALL_PACK_BYTES = 4096
 _MOST_TEXT_PER_BYTE, _MOST_VALUES_PER_BYTE = 300, 24
@@ -73,6 +76,8 @@ def encode_pack(
             "symbols": sorted(symbols),
             "rules": [[offset, *rule] for offset, rule in sorted(binary.rules.items()) if rule],
             "stripped": binary.standing is Standing.STRIPPED,
+            "go": binary.is_go,
+            "loads": sorted(binary.loads_used) if isinstance(binary, JitCode) else [],
         }
         for key, binary, symbols in sorted(binaries, key=lambda entry: entry[0])
     }
@@ -86,6 +91,8 @@ class _Entry(NamedTuple):
     table: SymbolTable
     rules: dict[int, Rule | None]
     is_stripped: bool
+    is_go: bool
+    history: CodeHistory | None
 
 
 class Pack:
@@ -119,11 +126,14 @@ class Pack:
 
     def complete(self, key: str, found: Binary) -> Binary:
         """Adds what was packed, unless this machine has all of the binary's names."""
+        if isinstance(found, JitCode) and not found.history and key in self._binaries:
+            found.history = self._binaries[key].history
         if found.standing is Standing.RESOLVED or not self._binaries:
             return found
         if entry := self._binaries.get(key):
             found.packed = entry.table
             found.rules.update(entry.rules)
+            found.is_go = entry.is_go
             if not (entry.is_stripped and found.standing is Standing.STRIPPED):
                 found.use(found.tables, self._path)
             if entry.is_stripped:
@@ -137,7 +147,7 @@ class Pack:
 
 
 _DAMAGE = (
-    *(OSError, EOFError, zlib.error, RecursionError),
+    *(OSError, EOFError, zlib.error, RecursionError, FormatError),
     *(ValueError, LookupError, TypeError, AttributeError, OverflowError),
 )
 
@@ -161,7 +171,13 @@ def _binary(entry: Any) -> _Entry:
             tuple((int(number), _program(steps)) for number, steps in computed),
             *(int(returns), bool(is_signal)),
         )
-    return _Entry(SymbolTable.of(symbols), rules, bool(entry.get("stripped")))
+    loads = [
+        CodeLoad(int(time), int(start), int(size), _text(name))
+        for time, start, size, name in entry.get("loads", ())
+    ]
+    is_stripped, is_go = bool(entry.get("stripped")), bool(entry.get("go"))
+    history = CodeHistory(loads) if loads else None
+    return _Entry(SymbolTable.of(symbols), rules, is_stripped, is_go, history)
 
 
 def _text(name: str) -> str:

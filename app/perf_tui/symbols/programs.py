@@ -1,4 +1,4 @@
-"""Finds the user-space code that a recording ran: programs, libraries, the vdso and JITs."""
+"""Finds the user-space code that a recording ran: programs, libraries and the vdso."""
 
 import io
 import os
@@ -10,46 +10,41 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from perf_parsers.columns import Column
-from perf_parsers.elf.file import I386, X86_64, Elf
+from perf_parsers.elf.file import AARCH64, I386, X86_64, Elf
+from perf_parsers.elf.go_table import GoTable, go_table
 from perf_parsers.elf.rules import Rule
 from perf_parsers.elf.symbol_table import SymbolTable
-from perf_parsers.elf.symbol_text import parse_jit_map
 from perf_parsers.errors import FormatError
 from perf_parsers.model.events import Mmap
 from perf_parsers.model.info import TraceInfo
 from perf_tui.symbols.binary import (
     Binary,
+    CodeFile,
     Standing,
     Symbol,
     SymbolOptions,
     cache_entry,
-    open_regular,
+    is_this_machine,
+    open_elf,
     owners_of,
-    read_text,
     same_build,
     symbol_at,
+    under,
 )
+from perf_tui.symbols.debug_files import by_build_id, debug_file
+from perf_tui.symbols.debuginfod import cached_files
 
 if TYPE_CHECKING:
     from perf_parsers.elf.cfi import FrameTable
 
 _X86_PAGE, _LARGEST_PAGE = 1 << 12, 1 << 16
 _VDSO = "[vdso]"
+_GO_OUTERMOST = ("runtime.goexit", "runtime.mstart", "runtime.rt0_go")
+_WITHOUT_FRAME = {
+    X86_64: Rule(7, 8, (), ((16, -8),), (), 16, False),
+    AARCH64: Rule(31, 0, (), (), (), 30, False),
+}
 _FETCH = "Pass --symfs DIR with a copy, or run `perf-tui pack` where it was recorded."
-
-
-def is_this_machine(recording: TraceInfo) -> bool:
-    """An unfinished file names no machine, and is mostly read where it is being written."""
-    return recording.hostname in ("", os.uname().nodename)
-
-
-def _under(root: Path | None, path: str | Path) -> Path:
-    return Path(f"{root or ''}/{path}") if root else Path(path)
-
-
-def _open_elf(path: Path) -> Elf | None:
-    file = open_regular(path)
-    return Elf(file) if file else None
 
 
 class Program(Binary):
@@ -62,6 +57,8 @@ class Program(Binary):
         super().__init__(mapping.path, os.path.basename(mapping.path), build_id)
         self.elf: Elf | None = None
         self.debug: Elf | None = None
+        self.go: GoTable | None = None
+        self._options = options
         self.keeps_frame_pointer = path == _VDSO
         self._path, self._root = path, options.symfs
         self._process_root = Path(f"/proc/{mapping.pid}/root")
@@ -70,7 +67,7 @@ class Program(Binary):
         complaints: list[tuple[Standing, str]] = []
         for origin, is_given in self._places():
             try:
-                if (elf := _open_elf(origin)) is None:
+                if (elf := open_elf(origin)) is None:
                     continue
                 doubt = self._doubt(elf, origin, is_given, mapping, recording)
             except (FormatError, OSError) as error:
@@ -84,12 +81,14 @@ class Program(Binary):
             # Whoever passes --symfs knows that this machine's files are not the recorded ones.
             if is_given or not self._root:
                 complaints.append((standing, f"{origin} {doubt}. {_FETCH}"))
+        if path != _VDSO and self._use_debug_file_alone(mapping):
+            return
         if path == _VDSO:
             self._use_own_vdso(mapping, recording)
         elif complaints:
             self.standing, self.advice = complaints[0]
         elif self._root:
-            self.advice = f"There is no {_under(self._root, path)}. Copy it from where it ran."
+            self.advice = f"There is no {under(self._root, path)}. Copy it from where it ran."
         else:
             self.advice = f"It is not on this machine. {_FETCH}"
         self.is_elsewhere = not self._root and path != _VDSO
@@ -101,12 +100,16 @@ class Program(Binary):
         """With each, whether the user gave it."""
         if self._path.startswith("/"):
             if self._root:
-                yield _under(self._root, self._path), True
+                yield under(self._root, self._path), True
             yield Path(self._path), False
-            yield _under(self._process_root, self._path), False
+            yield under(self._process_root, self._path), False
         if self.build_id:
             entry = cache_entry(self.build_id)
             yield from ((path, False) for path in (entry / "elf", entry / "vdso", entry))
+            yield from ((path, False) for path in cached_files(self.build_id, "executable"))
+            if (servers := self._options.debuginfod) and self._path != _VDSO:
+                fetched = servers.fetch(self.build_id, "executable", self.name)
+                yield from ((path, False) for path in fetched)
 
     def _doubt(
         self, elf: Elf, origin: Path, is_given: bool, mapping: Mmap, recording: TraceInfo
@@ -114,10 +117,10 @@ class Program(Binary):
         """Why this is not the file that ran; nothing if it is."""
         if self.build_id:
             if same_build(self.build_id, elf.build_id):
-                return ""
+                return "" if _has_code_for(elf, mapping) else "has no code of the recorded size"
             found = f"build id {elf.build_id.hex()[:12]}" if elf.build_id else "no build id"
             return f"has {found}, not the recorded {self.build_id.hex()[:12]}"
-        if not _fits(elf, mapping):
+        if not (_has_code_for(elf, mapping) and _fits(elf, mapping)):
             return "does not have its code where the file that ran had it"
         if is_given:
             return ""
@@ -138,42 +141,40 @@ class Program(Binary):
             if is_same and mapping.start >= 1 << 32:  # 32-bit tasks have another
                 self._load(own, "this kernel's vdso")
 
+    def _use_debug_file_alone(self, mapping: Mmap) -> bool:
+        for origin, elf in by_build_id(self.build_id, self.name, self._options, self._process_root):
+            if _has_code_for(elf, mapping):
+                self._load(elf, str(origin))
+                self.owners |= owners_of(origin)
+                return True
+        return False
+
     def _load(self, elf: Elf, origin: str) -> None:
         self.elf = elf
         # What a file's own tables leave out is generated code or Go's, both of which do.
-        self.keeps_frame_pointer = True
+        self.keeps_frame_pointer = not elf.is_debug_only
         tables = []
         with suppress(FormatError):
-            if not elf.has(".debug_info") and (found := next(self._debug_files(elf), None)):
+            self.go = go_table(elf)
+            self.is_go = self.go is not None
+        with suppress(FormatError):
+            if not elf.has(".debug_info") and (
+                found := debug_file(elf, self._path, self._options, self._process_root)
+            ):
                 tables = found[1].symbol_tables()
-                origin, self.debug = found
+                origin, self.debug = str(found[0]), found[1]
         try:
-            self.use(tables + elf.symbol_tables(), origin)
+            own = [self.go.symbols] if self.go else []
+            self.use(own + tables + elf.symbol_tables(), origin)
         except FormatError as error:
             self.advice = f"{origin} cannot be read: {error}. {_FETCH}"
             return
-        is_full = self.debug or elf.has(".symtab") or elf.has(".gnu_debugdata")
+        is_full = self.debug or self.go or elf.has(".symtab") or elf.has(".gnu_debugdata")
         if not is_full and self._path != _VDSO:
             self.mark_stripped()
 
-    def _debug_files(self, elf: Elf) -> Iterator[tuple[str, Elf]]:
-        folder, digits, link = Path(self._path).parent, elf.build_id.hex(), elf.debug_link()
-        paths = [f"/usr/lib/debug/.build-id/{digits[:2]}/{digits[2:]}.debug"] if digits else []
-        if link:
-            folders = (folder, folder / ".debug", f"/usr/lib/debug{folder}")
-            paths += [f"{each}/{link[0]}" for each in folders]
-        paths += [f"/usr/lib/debug{self._path}.debug", f"/usr/lib/debug{self._path}"]
-        roots = dict.fromkeys([self._root, None, self._process_root])
-        found = [_under(root, path) for root in roots for path in paths]
-        if digits:  # the cache also has the file as it was before it was stripped
-            found += [cache_entry(elf.build_id) / name for name in ("debug", "elf")]
-        for path in found:
-            with suppress(FormatError):
-                debug = _open_elf(path)
-                if debug is None or not debug.has(".symtab"):
-                    continue
-                if debug.build_id == elf.build_id if digits else link and link[1] == debug.crc():
-                    yield str(path), debug
+    def code_file(self) -> CodeFile | None:
+        return CodeFile(self.elf, self.debug, self.elf.address, self.owners) if self.elf else None
 
     @cached_property
     def _frame_tables(self) -> list["FrameTable"]:
@@ -208,7 +209,23 @@ class Program(Binary):
             with suppress(FormatError):
                 if rule := table.rule_at(self.elf.address(offset)):
                     return rule
+        with suppress(FormatError):
+            if self.go and self.elf:
+                return _go_rule(self.go, self.elf, self.elf.address(offset))
         return None
+
+
+def _go_rule(go: GoTable, elf: Elf, address: int) -> Rule | None:
+    """For where Go's frame pointers mislead: at a stack's top, and in code with no frame."""
+    if (symbol := symbol_at(go.symbols, address, 0)) and symbol.name in _GO_OUTERMOST:
+        return Rule(0, 0, (), (), (), -1, False)
+    if go.frame_size_at(address) != 0:
+        return None
+    return _WITHOUT_FRAME.get(elf.machine)
+
+
+def _has_code_for(elf: Elf, mapping: Mmap) -> bool:
+    return not elf.is_debug_only or elf.place_code(mapping.file_offset, mapping.end - mapping.start)
 
 
 def _fits(elf: Elf, mapping: Mmap) -> bool:
@@ -231,34 +248,3 @@ def _own_vdso() -> Elf:
     start, end = int(found[1], 16), int(found[2], 16)
     with open("/proc/self/mem", "rb", buffering=0) as memory:
         return Elf(io.BytesIO(os.pread(memory.fileno(), end - start, start)))
-
-
-class JitCode(Binary):
-    """Anonymous memory, named by the map file that its process writes."""
-
-    def __init__(self, pid: int, recording: TraceInfo, options: SymbolOptions) -> None:
-        super().__init__(f"/tmp/perf-{pid}.map", f"[JIT] tid {pid}")
-        self.keeps_frame_pointer = True
-        self.advice = (
-            f"There is no {self.path}. Have the runtime write one, as with "
-            "`node --perf-basic-prof`, `python -X perf` or Java's -XX:+DumpPerfMapAtExit."
-        )
-        self._paths = [_under(options.symfs, self.path)] if options.symfs else []
-        if is_this_machine(recording):
-            status = read_text(Path(f"/proc/{pid}/status")) or ""
-            inner = re.findall(r"^NSpid:.*\s(\d+)$", status, re.MULTILINE)
-            self._paths += [Path(f"/proc/{pid}/root/tmp/perf-{own}.map") for own in inner]
-            self._paths += [Path(self.path)]
-        self._size_read = -1
-        self.refresh()
-
-    def refresh(self) -> None:
-        """A live process goes on adding to its map."""
-        for path in self._paths:
-            with suppress(OSError):
-                size = path.stat().st_size
-                if size != self._size_read and (source := read_text(path)) is not None:
-                    self._size_read = size
-                    self.use([parse_jit_map(source)], path)
-                if size == self._size_read:
-                    return

@@ -11,10 +11,12 @@ from perf_parsers.model.events import FIRST_COPY, Mode
 from perf_parsers.native import ALL_BITS
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.index.task_tables import KERNEL_SPACE
+from perf_tui.symbols.address_maps import address_maps
 from perf_tui.symbols.binary import Binary, Symbol, SymbolOptions
 from perf_tui.symbols.catalogue import Catalogue, Frames
+from perf_tui.symbols.languages import Layer, in_language
 from perf_tui.symbols.unwinder import Unwinder
-from perf_tui.symbols.user_frames import complete_stacks, is_placeholder
+from perf_tui.symbols.user_frames import complete_stacks, is_placeholder, stale_links
 
 TRUNCATED_FRAME = "[truncated]"
 _LARGEST_LOCK = 56  # a pthread_rwlock_t, whose futexes lie inside it
@@ -24,6 +26,7 @@ class Function(NamedTuple):
     binary: Binary
     name: str
     is_named: bool = True  # else its name is an address
+    layer: Layer = Layer.NATIVE
 
 
 class Sites(Table):
@@ -59,6 +62,10 @@ class Symbolizer:
     def number_of(self, function: Function) -> int:
         return self._numbers[function]
 
+    def coarsened(self, snapshot: Snapshot, views: Column) -> Column:
+        with self.lock:
+            return self.catalogue.coarsened(snapshot, views)
+
     def identify(self, snapshot: Snapshot, views: Column, stacks: Column) -> Column:
         """Numbers that are equal for stacks of the same addresses. Copies are unwound for it."""
         if stacks.max(initial=0) < FIRST_COPY:
@@ -74,8 +81,18 @@ class Symbolizer:
             table = snapshot.stacks
             chains, records = table.split(stacks)
             members, depths = table.frames(chains)
-            frame_views = np.repeat(views, depths)
+            frame_views = np.repeat(self.coarsened(snapshot, views), depths)
             modes = table.mode[members]
+            if len(links := np.flatnonzero(modes == Mode.LINK)):
+                leaves = frame_views[links], table.address[members[links - 1]]
+                modes[links], stale = (
+                    Mode.USER,
+                    links[stale_links(snapshot, self.catalogue, *leaves)],
+                )
+                depths[bounds_of(depths).searchsorted(stale, "right") - 1] -= 1
+                members, modes, frame_views = (
+                    np.delete(each, stale) for each in (members, modes, frame_views)
+                )
             frame_views[modes == Mode.KERNEL] = KERNEL_SPACE
             groups, firsts = group_rows(table.address[members], modes, frame_views)
             distinct = members[firsts]
@@ -104,9 +121,10 @@ class Symbolizer:
                 by_binary.setdefault(binary, []).append(rows)
                 offsets[rows] -= np.asarray(bias, np.uint64)
             functions = np.empty(len(frames), np.int32)
+            times = address_maps(snapshot).times(frames.view)
             for binary, pieces in by_binary.items():
                 rows = np.concatenate(pieces)
-                functions[rows] = self._functions(binary, offsets[rows])
+                functions[rows] = self._functions(binary, offsets[rows], times[rows])
             if (cut := frames.mode == Mode.TRUNCATED).any():
                 functions[cut] = self.placeholder(TRUNCATED_FRAME)
             return Sites(functions, offsets)
@@ -128,16 +146,18 @@ class Symbolizer:
         is_whole = offset == symbol.start or symbol.size <= _LARGEST_LOCK
         return symbol.name if is_whole else f"{symbol.name}+{offset - symbol.start:#x}"
 
-    def _functions(self, binary: Binary, offsets: Column) -> Column:
-        symbols, places = binary.symbols(offsets)
-        numbers = [self._number(Function(binary, symbol.name)) for symbol in symbols]
+    def _functions(self, binary: Binary, offsets: Column, times: Column) -> Column:
+        symbols, places = binary.symbols(offsets, times)
+        shown = (in_language(binary, symbol.name) for symbol in symbols)
+        numbers = [self._number(Function(binary, name, True, layer)) for name, layer in shown]
         for number, symbol in zip(numbers, symbols, strict=True):
             self.extents.setdefault(number, set()).add(symbol)
         nameless = np.flatnonzero(places < 0)
         distinct, inverse = np.unique(offsets[nameless], return_inverse=True)
         places[nameless] = inverse + len(numbers)
+        layer = Layer.NATIVE if binary.is_go else in_language(binary, "")[1]
         numbers += [
-            self._number(Function(binary, f"{at:#018x}", False)) for at in distinct.tolist()
+            self._number(Function(binary, f"{at:#018x}", False, layer)) for at in distinct.tolist()
         ]
         return np.array(numbers, np.int32)[places]
 

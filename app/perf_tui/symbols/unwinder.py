@@ -35,7 +35,9 @@ class Unwinder:
         found = np.array([known.get(record, -1) for record in records.tolist()], np.int64)
         if len(new := np.flatnonzero((found < 0) & (records >= 0))):
             new = new[np.argsort(records[new])]
-            found[new] = self._walk(snapshot, records[new], views[new])
+            found[new] = self._walk(
+                snapshot, records[new], address_maps(snapshot).untimed(views[new])
+            )
             known.update(zip(records[new].tolist(), found[new].tolist(), strict=True))
         return found
 

@@ -1,13 +1,30 @@
-"""Fills in the user frames that a sample lacks: deferred chains, and copied stacks."""
+"""Fills in the user frames that a sample lacks: deferred chains, copied stacks, leaves' callers."""
 
 import numpy as np
 
 from perf_parsers.columns import Column
+from perf_parsers.interning import group_rows
 from perf_parsers.model.events import Mode
 from perf_parsers.model.stacks import Stacks
 from perf_tui.index.snapshot import Snapshot
-from perf_tui.symbols.catalogue import Frames
+from perf_tui.symbols.catalogue import Catalogue, Frames
 from perf_tui.symbols.unwinder import Unwinder
+
+_X30 = 30
+
+
+def stale_links(
+    snapshot: Snapshot, catalogue: Catalogue, views: Column, addresses: Column
+) -> Column:
+    """For code at these addresses, whether the link register may no longer hold its caller."""
+    groups, firsts = group_rows(views, addresses)
+    pairs = zip(views[firsts].tolist(), addresses[firsts].tolist(), strict=True)
+    rules = (catalogue.rule_at(snapshot, view, address) for view, address in pairs)
+    is_fresh = [
+        bool(rule and rule.return_register == _X30 and _X30 not in dict(rule.saved + rule.computed))
+        for rule in rules
+    ]
+    return ~np.array(is_fresh)[groups]
 
 
 def is_placeholder(frames: Frames) -> Column:

@@ -5,6 +5,7 @@ Every report reads these, so they are read here: pyelftools takes longer to impo
 
 import io
 import lzma
+import re
 import struct
 import weakref
 import zlib
@@ -29,8 +30,9 @@ _SYMBOL_FIELDS = {
 }
 _NOTYPE, _OBJECT, _FUNC, _IFUNC = 0, 1, 2, 10
 _PT_LOAD, _PT_NOTE, _PF_X = 1, 4, 1
-_SHT_NOBITS, _SHF_EXECINSTR, _SHF_COMPRESSED = 8, 4, 0x800
+_SHT_NOBITS, SHF_EXECINSTR, _SHF_COMPRESSED = 8, 4, 0x800
 _ZLIB = 1
+_PAGES = (1 << 12, 1 << 14, 1 << 16)
 _BUILD_ID_NOTE = 3
 _MOST_NOTES, _MOST_NOTE_BYTES = 16, 1 << 16
 _MOST_NAME_BYTES = 256
@@ -66,9 +68,10 @@ class Load(NamedTuple):
     size: int
     address: int
     is_code: bool
+    size_in_memory: int
 
 
-class _Section(NamedTuple):
+class Section(NamedTuple):
     name: int
     kind: int
     flags: int
@@ -100,7 +103,7 @@ class Elf:
         self.machine, segments_at, sections_at, segments, sections, names_in = (
             int(field) for field in self._layout("18xH4x_WW8xH2xHH").unpack_from(header)
         )
-        self._sections = [_Section(*row) for row in self._rows("IIWWWWIIWW", sections_at, sections)]
+        self._sections = [Section(*row) for row in self._rows("IIWWWWIIWW", sections_at, sections)]
         names = self._data(self._sections[names_in]) if names_in < len(self._sections) else b""
         self._by_name = {
             text(names[each.name : each.name + _MOST_NAME_BYTES]): each for each in self._sections
@@ -108,10 +111,11 @@ class Elf:
         self.loads: list[Load] = []
         notes = [self.data(".note.gnu.build-id")[:_MOST_NOTE_BYTES]]
         is_wide = self.word_size == 8
-        for row in self._rows("IIWW_W__" if is_wide else "IWW_W_I_", segments_at, segments):
-            kind, offset, address, size, flags = (row[0], *row[2:], row[1]) if is_wide else row
+        for row in self._rows("IIWW_WW_" if is_wide else "IWW_WWI_", segments_at, segments):
+            row = (row[0], *row[2:], row[1]) if is_wide else row
+            kind, offset, address, size, size_in_memory, flags = row
             if kind == _PT_LOAD:
-                self.loads.append(Load(offset, size, address, bool(flags & _PF_X)))
+                self.loads.append(Load(offset, size, address, bool(flags & _PF_X), size_in_memory))
             elif kind == _PT_NOTE and len(notes) < _MOST_NOTES:
                 notes.append(self.read(offset, min(size, _MOST_NOTE_BYTES)))
         self.build_id = next(filter(None, (build_id_in_notes(n, self.order) for n in notes)), b"")
@@ -164,6 +168,33 @@ class Elf:
         load = max(reversed(loads), key=lambda load: load.is_code, default=None)
         return (offset - load.offset + load.address) % (1 << 64) if load else 0
 
+    def code_at(self, address: int, size: int) -> bytes:
+        loads = [load for load in self.loads if 0 <= address - load.address < load.size]
+        if not loads or self.is_debug_only:
+            return b""
+        return self.read(address - loads[0].address + loads[0].offset, size)
+
+    @property
+    def is_debug_only(self) -> bool:
+        return ".text" in self._by_name and not self.has(".text")
+
+    def place_code(self, offset: int, length: int) -> bool:
+        """A debug file lacks its code's offset. This takes it from a map that is of its length."""
+        for load in filter(lambda load: load.is_code, self.loads):
+            for page in _PAGES:
+                before = load.address % page
+                if 0 <= length - before - load.size_in_memory < page:
+                    self.loads = [load._replace(offset=offset + before, size=load.size_in_memory)]
+                    return True
+        return False
+
+    def symbol_address(self, name: str) -> int | None:
+        with reading_elf():
+            entries, strings = self._entries(".symtab")
+        # A linker lets a name share the end of a longer one.
+        places = [found.start() for found in re.finditer(re.escape(name).encode() + b"\0", strings)]
+        return next(iter(entries["value"][np.isin(entries["name"], places)].tolist()), None)
+
     def debug_link(self) -> tuple[str, int] | None:
         """The name of the debug file, and its CRC-32."""
         data = self.data(".gnu_debuglink")
@@ -194,7 +225,7 @@ class Elf:
             lambda row: _name(strings, entries["name"][row]),
         )
 
-    def _data(self, section: _Section) -> bytes:
+    def _data(self, section: Section) -> bytes:
         data = self.read(section.offset, section.size)
         if not section.flags & _SHF_COMPRESSED:
             return data
@@ -216,7 +247,7 @@ class Elf:
     def _symbols(self, name: str) -> SymbolTable:
         entries, strings = self._entries(name)
         kinds = entries["info"] & 15
-        code = [n for n, section in enumerate(self._sections) if section.flags & _SHF_EXECINSTR]
+        code = [n for n, section in enumerate(self._sections) if section.flags & SHF_EXECINSTR]
         first_letters = np.frombuffer(strings, np.uint8).take(entries["name"], mode="clip")
         # Assembly leaves labels untyped. On Arm, those with a $ only mark code and data.
         is_label = (kinds == _NOTYPE) & np.isin(entries["section"], code)

@@ -67,6 +67,7 @@ class Mode:
     DEFERRED = 3  # the address is the key of a chain that was recorded later
     COPIED = 4  # the address stands for the frames that a copy of the stack unwinds to
     TRUNCATED = 5  # unwinding had to stop here
+    LINK = 6  # arm64's link register: the caller, unless the frame before has saved it
 
 
 class Sampling(Enum):
@@ -86,6 +87,7 @@ class Mmap(NamedTuple):
     path: str
     build_id: bytes
     inode: int = 0
+    is_generated: bool = False  # simpleperf's stand-in for a JIT's code
 
 
 class Ksymbol(NamedTuple):

@@ -1,7 +1,7 @@
 """What a recording says about itself, as of one moment of reading it."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from perf_parsers.model.capabilities import Capabilities
 
@@ -51,6 +51,14 @@ class AuxBuffer(NamedTuple):
     cpu: int
 
 
+class RecordedSymbols(NamedTuple):
+    """Names that the recorder has looked up itself."""
+
+    symbols: list[tuple[int, int, str]]  # start, size and name
+    counts_from: Literal["file", "map", "memory"]  # the start of that
+    origin: int  # what the symbols call that start
+
+
 class Diagnostics(NamedTuple):
     """What is wrong with a recording, or went wrong in reading it."""
 
@@ -83,6 +91,8 @@ class TraceInfo(NamedTuple):
     command: tuple[str, ...]
     wall_clock_offset: int | None
     build_ids: Mapping[str, bytes]
+    symbols: Mapping[str, RecordedSymbols]  # by path
+    has_monotonic_clock: bool
 
     is_pipe: bool
     byte_order: str  # "little" or "big"

@@ -97,6 +97,7 @@ PERF_FORMAT_GROUP = 8
 PERF_FORMAT_LOST = 16
 
 
+PERF_SAMPLE_BRANCH_CALL_STACK = 1 << 11
 PERF_SAMPLE_BRANCH_HW_INDEX = 1 << 17
 PERF_SAMPLE_BRANCH_COUNTERS = 1 << 19
 
@@ -130,7 +131,7 @@ SAMPLE_FIELD_NAMES = {
     bit: name.removeprefix("PERF_SAMPLE_")
     for name, bit in list(globals().items())
     if name.startswith("PERF_SAMPLE_")
-    and name not in ("PERF_SAMPLE_BRANCH_HW_INDEX", "PERF_SAMPLE_BRANCH_COUNTERS")
+    and (name == "PERF_SAMPLE_BRANCH_STACK" or not name.startswith("PERF_SAMPLE_BRANCH_"))
 }
 
 PERF_SAMPLE_REGS_ABI_64 = 2

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping
 from functools import lru_cache
+from time import CLOCK_MONOTONIC
 from typing import Any
 
 from perf_parsers.model.capabilities import Capabilities
@@ -36,6 +37,11 @@ def trace_info(
         command=description.command,
         wall_clock_offset=description.wall_clock_offset,
         build_ids=dict(description.build_ids),
+        symbols=description.symbols,
+        has_monotonic_clock=any(
+            "use_clockid" in event.attr.flags and event.attr.clockid == CLOCK_MONOTONIC
+            for event in description.events
+        ),
         is_pipe=description.is_pipe,
         byte_order="little" if description.order == "<" else "big",
         formats_from=description.formats_from,

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 
 from perf_parsers.errors import FormatError
 from perf_parsers.limits import MAX_EVENTS
-from perf_parsers.model.info import AuxBuffer
+from perf_parsers.model.info import AuxBuffer, RecordedSymbols
 from perf_parsers.perf import abi
 from perf_parsers.perf.attr import Attr
 from perf_parsers.tracefs.formats import TraceFormat
@@ -17,7 +17,7 @@ _LONG_OPTION = re.compile(r"(--[\w-]+)(?:=(.*))?", re.DOTALL)
 _SHORT_OPTION = re.compile(r"-[abBdginNPqRsTvW]*(\w)(.*)", re.DOTALL)  # those take no value
 _HEADER_FACTS = (
     *("hostname", "kernel", "perf_version", "arch", "cpu_model", "cpus_online", "command"),
-    *("wall_clock_offset", "formats_from"),
+    *("wall_clock_offset", "formats_from", "symbols"),
 )
 
 
@@ -90,6 +90,7 @@ class Description:
         self.command: tuple[str, ...] = ()
         self.wall_clock_offset: int | None = None
         self.build_ids: dict[str, bytes] = {}
+        self.symbols: dict[str, RecordedSymbols] = {}
         self.formats_from = ""
         self.aux_buffers: list[AuxBuffer] = []
 

@@ -6,7 +6,7 @@ from perf_parsers.cursor import Cursor, text
 from perf_parsers.errors import FormatError
 from perf_parsers.limits import MAX_CPUS
 from perf_parsers.model.info import AuxBuffer
-from perf_parsers.perf import abi
+from perf_parsers.perf import abi, simpleperf
 from perf_parsers.perf.attr import SMALLEST_ATTR, parse_attr
 from perf_parsers.perf.description import Description, Event, Placement
 from perf_parsers.tracefs.formats import parse_tracing_data
@@ -82,7 +82,9 @@ _FEATURES: dict[int, Callable[[Description, Cursor], None]] = {
     11: _command,
     12: _event_names,
     29: _clock,
+    128: lambda description, body: description.symbols.update(simpleperf.files(body)),
     129: _simpleperf_meta,
+    132: lambda description, body: description.symbols.update(simpleperf.protobuf_files(body)),
 }
 
 

@@ -14,6 +14,7 @@ from perf_parsers.tracefs.formats import MODERN_STATES, Field, TraceFormat
 
 # Of a system call, by the kernel's numbers for perf. Both still hold it while the call sleeps.
 _FIRST_ARGUMENT_REGISTER = {"x86_64": 5, "aarch64": 0, "arm64": 0}
+_PERF_REG_ARM64_LR = 30
 _NO_FORMAT = TraceFormat("", 0, {}, MODERN_STATES)
 # What each kind calls its task, the other task or CPU, and the CPU that it is aimed at.
 _NAMES = {
@@ -71,6 +72,16 @@ def _argument_place(description: Description, event: Event) -> int:
     mask = event.attr.sample_regs_user * event.attr.has(abi.PERF_SAMPLE_REGS_USER)
     if event.marks_switch_out and has_stacks(event) and mask >> register & 1:
         return (mask & (1 << register) - 1).bit_count()
+    return -1
+
+
+def _link_place(description: Description, event: Event) -> int:
+    """A stack that is copied is unwound, and needs no such help."""
+    attr = event.attr
+    mask = attr.sample_regs_user * attr.has(abi.PERF_SAMPLE_REGS_USER)
+    is_arm64 = description.arch in ("aarch64", "arm64", "")
+    if is_arm64 and mask >> _PERF_REG_ARM64_LR & 1 and not attr.has(abi.PERF_SAMPLE_STACK_USER):
+        return (mask & (1 << _PERF_REG_ARM64_LR) - 1).bit_count()
     return -1
 
 
@@ -143,6 +154,8 @@ class Plans(Rows):
         self.first_wish = zeros("q")
         self.wish_count = zeros("q")
         self.argument_place = zeros("q")  # among its user registers, or -1
+        self.link_place = zeros("q")  # likewise
+        self.has_branch_calls = zeros("q")  # its branches are the calls that have not returned
         self.has_stacks = zeros("q")
         self.fixed_period = zeros("q")
         self.is_plain = zeros("q")  # none of the following
@@ -163,6 +176,7 @@ class Plans(Rows):
             ):
                 self.kind[row] = kind
             self.argument_place[row] = _argument_place(description, event) if with_samples else -1
+            self.link_place[row] = _link_place(description, event)
             if event.format:
                 self._plan_payloads(row, event.format, description.order)
                 self._plan_wishes(row, event.format, wishes.get(row, []))
@@ -195,6 +209,9 @@ class Plans(Rows):
     def _plan_samples(self, row: int, event: Event) -> None:
         attr = event.attr
         self.has_stacks[row] = has_stacks(event)
+        self.has_branch_calls[row] = attr.has(abi.PERF_SAMPLE_BRANCH_STACK) and bool(
+            attr.branch_sample_type & abi.PERF_SAMPLE_BRANCH_CALL_STACK
+        )
         period = 1 if "freq" in attr.flags else attr.sample_period or 1
         self.fixed_period[row] = min(period, MAX_PERIOD)
         has_ids = bool(attr.read_format & abi.PERF_FORMAT_ID)

@@ -20,6 +20,8 @@ _COLUMNS = (
     "cpu",
 )
 
+_PROT_JIT_SYMFILE_MAP = 0x4000  # simpleperf's
+
 
 class RareRecordParser:
     def __init__(self, order: str) -> None:
@@ -87,8 +89,10 @@ def _mapping(body: Cursor, kind: int, misc: int, time: int) -> Mmap | None:
         return None
     pid, _, start, length, offset = body.unpack("iiQQQ")
     build_id, inode, is_code = b"", 0, not misc & abi.PERF_RECORD_MISC_MMAP_DATA
+    is_generated = False
     if kind == abi.PERF_RECORD_MMAP2:
         identity, protection = body.unpack("24sI4x")
+        is_generated = bool(protection & _PROT_JIT_SYMFILE_MAP)
         is_code = is_code or bool(protection & abi.PROT_EXEC)
         if misc & abi.PERF_RECORD_MISC_MMAP_BUILD_ID:
             build_id = identity[4 : 4 + identity[0]]
@@ -99,4 +103,4 @@ def _mapping(body: Cursor, kind: int, misc: int, time: int) -> Mmap | None:
     if not is_code and pid != -1:
         return None
     end = min(start + length, ALL_BITS)
-    return Mmap(time, pid, start, end, offset, text(body.rest()), build_id, inode)
+    return Mmap(time, pid, start, end, offset, text(body.rest()), build_id, inode, is_generated)

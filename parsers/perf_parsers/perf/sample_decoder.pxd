@@ -28,6 +28,10 @@ cdef class SampleDecoder:
     cdef long _read_off_cpu_payload(self) except? -99999 nogil
     cdef int _read_counters(self, long time) except -1 nogil
     cdef inline long _own_stack(self) except -1 nogil
+    cdef long _chain_of_branches(self, long mode) except -1 nogil
+    cdef long _chain_with_link(self, long mode) except -1 nogil
+    cdef long _depth_to_user_code(self) except -1 nogil
+    cdef bint _has_user_code(self, long depth) except -1 nogil
     cdef long _user_chain(self, long count_at, long end) except -1 nogil
     cdef inline long _chain(self, long ip, long mode, long at, long depth) except -1 nogil
     cdef int _add_frames(self, long ip, long mode, long at, long depth) except -1 nogil

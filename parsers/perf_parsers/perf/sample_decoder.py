@@ -22,6 +22,9 @@ from perf_parsers.perf.layout import Record
 from perf_parsers.perf.plans import Plans
 
 _OFF_CPU_PAYLOAD = 24
+_BRANCH_BYTES = 24
+_LBR_ENTRIES = 32
+_ARM64_ADDRESS = (1 << 48) - 1  # the bits above can hold a pointer's signature
 
 
 class SampleDecoder:
@@ -133,6 +136,10 @@ class SampleDecoder:
             mode = Mode.KERNEL
         elif cpumode == PERF_RECORD_MISC_USER:
             mode = Mode.USER
+        if self.plans.has_branch_calls[self._record.event] and self._record.branch_count:
+            return self._chain_of_branches(mode)
+        if self.plans.link_place[self._record.event] >= 0:
+            return self._chain_with_link(mode)
         chain = self._chain(self._record.ip, mode, self._record.chain_at, self._record.chain_depth)
         if (
             self._record.stack_room
@@ -141,6 +148,58 @@ class SampleDecoder:
         ):
             return self._stacks.add_copy(chain, self.base_address + self._record.start)
         return chain
+
+    def _chain_of_branches(self, mode: int) -> int:
+        """They take the place of the user's callers, which frame pointers could not have found."""
+        at, count = self._record.branches_at, self._record.branch_count
+        depth, hashed = self._depth_to_user_code(), self._record.ip * HASH_FACTOR + mode & ALL_BITS
+        hashed = self._record.hash_words(self._record.chain_at, depth, hashed)
+        for place in range(count):
+            hashed = self._record.hash_words(at + _BRANCH_BYTES * place, 2, hashed)
+        number = self._stacks.intern(hashed)
+        if self._stacks.is_new:
+            self._add_frames(self._record.ip, mode, self._record.chain_at, depth)
+            if mode != Mode.USER and not self._has_user_code(depth):
+                self._stacks.add_frame(self._record.word(at + 8) & ALL_BITS, Mode.USER)
+            for place in range(count):
+                if (call := self._record.word(at + _BRANCH_BYTES * place)) > 0:
+                    self._stacks.add_frame(call, Mode.USER)
+            if count >= _LBR_ENTRIES:
+                self._stacks.add_frame(0, Mode.TRUNCATED)
+        return number
+
+    def _chain_with_link(self, mode: int) -> int:
+        """A leaf need not make a frame, and then only the link register has its caller."""
+        ip, at, depth = self._record.ip, self._record.chain_at, self._record.chain_depth
+        inner, link = self._depth_to_user_code(), 0
+        link_at = self._record.registers_at + 8 + 8 * self.plans.link_place[self._record.event]
+        if link_at + 8 <= self._record.end and self._record.word(self._record.registers_at):
+            link = self._record.word(link_at) & _ARM64_ADDRESS
+        caller = self._record.word(at + 8 * inner) if inner < depth else 0
+        if link in (0, caller) or not self._has_user_code(inner):
+            return self._chain(ip, mode, at, depth)
+        number = self._stacks.intern(
+            self._record.hash_words(at, depth, ip * HASH_FACTOR + link & ALL_BITS)
+        )
+        if self._stacks.is_new:
+            self._add_frames(ip, mode, at, inner)
+            self._stacks.add_frame(link - 1, Mode.LINK)
+            for place in range(inner, depth):
+                if (entry := self._record.word(at + 8 * place)) > 0:
+                    self._stacks.add_frame(entry - 1, Mode.USER)
+        return number
+
+    def _depth_to_user_code(self) -> int:
+        """Of the sample's chain, up to and with the first user address; else all of it."""
+        for depth in range(2, self._record.chain_depth):
+            if self._has_user_code(depth):
+                return depth
+        return self._record.chain_depth
+
+    def _has_user_code(self, depth: int) -> bool:
+        """Whether the first user address is the last of so many entries of the chain."""
+        at = self._record.chain_at + 8 * depth - 16
+        return depth > 1 and self._record.word(at) == PERF_CONTEXT_USER
 
     def _user_chain(self, count_at: int, end: int) -> int:
         """One that is not a sample's own."""

@@ -16,7 +16,7 @@ from perf_tui.analysis.profile.stacks import located
 from perf_tui.analysis.profile.wait_reasons import reason_name, traits_of
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.index.states import State
-from perf_tui.symbols.programs import JitCode
+from perf_tui.symbols.jit_code import JitCode
 from perf_tui.symbols.symbolizer import Function, Symbolizer
 
 Stack = Sequence[Function]  # innermost first

@@ -23,6 +23,7 @@ from perf_tui.analysis.diagnosis.meanings import (
 from perf_tui.analysis.explain.code import Code, named_stacks
 from perf_tui.analysis.profile.sampling import samples_of, time_unsampled
 from perf_tui.analysis.profile.wait_reasons import traits_of
+from perf_tui.symbols.languages import Layer
 from perf_tui.symbols.symbolizer import TRUNCATED_FRAME, Function
 
 _MOST_SAMPLES = 128  # each may have to be unwound, and this many settle what most of the time was
@@ -34,7 +35,6 @@ _NO_HELP = re.compile(
 )
 # Such a function says that the thread waited, and only its caller says what for.
 MERE_WAIT = re.compile(r"sleep|pause|(^|_)nap|wait|park|delay", re.IGNORECASE)
-_JIT_TIER = re.compile(r"^(JS|LazyCompile|Function):[*~^+]?")
 _PAGING = re.compile(rf"{RECLAIM}|do_swap_page|filemap_fault")
 _RECLAIM = re.compile(RECLAIM)
 _ENTRY = re.compile(
@@ -147,7 +147,7 @@ def place_of(stacks: Sequence[Stack], shares: Sequence[float]) -> Place:
     for tells in (_is_own_function, _is_library_code, _is_kernel_thread_code):
         covered, depths = defaultdict[str, float](float), defaultdict[str, float](float)
         for stack, share in zip(stacks, shares, strict=True):
-            names = dict.fromkeys(_name(frame) for frame in stack if tells(frame, stack))
+            names = dict.fromkeys(frame.name for frame in stack if tells(frame, stack))
             for depth, name in enumerate(names):
                 covered[name] += share
                 depths[name] += share * depth
@@ -170,14 +170,9 @@ def _with_stack(name: str, stacks: Sequence[Stack], shares: Sequence[float]) -> 
         (share, len(stack), Place(frame, stack))
         for stack, share in zip(stacks, shares, strict=True)
         for frame in stack
-        if _name(frame) == name
+        if frame.name == name
     ]
     return max(found, key=lambda each: each[:2])[2]
-
-
-def _name(frame: Function) -> str:
-    """The same for each of a JIT's compilations of a function."""
-    return _JIT_TIER.sub("", frame.name)
 
 
 def is_telling(frame: Function) -> bool:
@@ -189,8 +184,14 @@ def is_own_code(frame: Function) -> bool:
     return not frame.binary.is_kernel and not traits_of(frame).is_libc and frame.name[:1] != "["
 
 
-def _is_own_function(frame: Function, _: Stack) -> bool:
-    return is_telling(frame) and is_own_code(frame)
+def is_under_language(frame: Function, stack: Stack) -> bool:
+    """Whether it is a runtime's, in a stack that has the user's own functions too."""
+    is_runtime = frame.layer in (Layer.RUNTIME, Layer.INTERPRETER)
+    return is_runtime and any(each.layer is Layer.LANGUAGE for each in stack)
+
+
+def _is_own_function(frame: Function, stack: Stack) -> bool:
+    return is_telling(frame) and is_own_code(frame) and not is_under_language(frame, stack)
 
 
 def _is_library_code(frame: Function, stack: Stack) -> bool:

@@ -12,8 +12,9 @@ from perf_parsers.elf.source_lines import Place, SourceLines
 from perf_parsers.errors import FormatError
 from perf_tui.analysis.profile.code_sites import Hits
 from perf_tui.errors import UserError
-from perf_tui.symbols.binary import Binary, Symbol
+from perf_tui.symbols.binary import Binary, CodeFile, Symbol
 from perf_tui.symbols.disassembly import Decoded, disassemble
+from perf_tui.symbols.kernel import KernelCode
 from perf_tui.symbols.programs import Program
 from perf_tui.symbols.source_files import read_source
 from perf_tui.symbols.symbolizer import Symbolizer
@@ -99,25 +100,27 @@ def annotate(
     function, shares = symbolizer.functions[number], _shares_by_offset(hits, number)
     binary = function.binary
     result = Annotation(function.name, binary.name, _total(shares.values()).samples)
-    if not isinstance(binary, Program) or binary.elf is None:
+    with symbolizer.lock:
+        file = binary.code_file()
+    if file is None:
         result.hints.append(_no_code(binary))
         result.instructions = [Instruction(at, "", None, *shares[at]) for at in sorted(shares)]
         return result
     with symbolizer.lock:
-        shares = {binary.elf.address(offset): share for offset, share in shares.items()}
+        shares = {file.address(offset): share for offset, share in shares.items()}
         extents = sorted(symbolizer.extents.get(number, ()))
-        code = _instructions(binary, extents, shares, result.hints)
-        places = _places(binary, [each.address for each, _ in code], result.hints)
+        code = _instructions(binary, file, extents, shares, result.hints)
+        places = _places(binary, file, [each.address for each, _ in code], result.hints)
     steps = [_Step(places.get(each.address, []), share) for each, share in code]
     result.instructions = [
         Instruction(each.address, each.text, step.places[-1] if step.places else None, *step.share)
         for (each, _), step in zip(code, steps, strict=True)
     ]
-    sources = _Sources(source_root, binary.owners)
+    sources = _Sources(source_root, file.owners)
     result.lines = list(_lines(steps, 0, sources))
     if missing := sources.missing:
         others = f" (and {len(missing) - 1} more)" if missing[1:] else ""
-        is_limited = os.geteuid() == 0 and binary.owners - {0} and os.path.exists(missing[0])
+        is_limited = os.geteuid() == 0 and file.owners - {0} and os.path.exists(missing[0])
         why = ": the owner of the recording or the program may not read it" * bool(is_limited)
         result.hints.append(
             f"No source for {missing[0]}{others}{why}. Pass --source DIR with a copy."
@@ -137,15 +140,21 @@ def _shares_by_offset(hits: Hits, function: int) -> dict[int, _Share]:
 
 def _no_code(binary: Binary) -> str:
     fix = " Pass --symfs DIR with a copy." * isinstance(binary, Program)
+    if isinstance(binary, KernelCode):
+        fix = " Install the kernel's debug package, or pass --vmlinux FILE."
     return f"The code of {binary.name} is not at hand, so there are only addresses.{fix}"
 
 
 def _instructions(
-    program: Program, extents: list[Symbol], shares: dict[int, _Share], hints: list[str]
+    binary: Binary,
+    file: CodeFile,
+    extents: list[Symbol],
+    shares: dict[int, _Share],
+    hints: list[str],
 ) -> list[tuple[Decoded, _Share]]:
     """By address. A sampled address that was not decoded stands for itself."""
     try:
-        code = sorted(disassemble(program, extents))
+        code = sorted(disassemble(binary, file, extents))
     except (UserError, FormatError) as error:
         hints.append(str(error))
         code = []
@@ -158,13 +167,18 @@ def _instructions(
     return [(each, _total(parts[each])) for each in sorted(parts)]
 
 
-def _places(program: Program, addresses: list[int], hints: list[str]) -> dict[int, list[Place]]:
-    files = (elf for elf in (program.elf, program.debug) if elf and elf.has(".debug_info"))
+def _places(
+    program: Binary, file: CodeFile, addresses: list[int], hints: list[str]
+) -> dict[int, list[Place]]:
+    files = (elf for elf in (file.elf, file.debug) if elf and elf.has(".debug_info"))
     places = {}
     try:
         if debug := next(files, None):
             lines = SourceLines(debug)
             places = {address: lines.places(address) for address in addresses}
+        elif isinstance(program, Program) and program.go:
+            found = zip(addresses, map(program.go.line_at, addresses), strict=True)
+            places = {address: [Place(*line, "")] for address, line in found if line}
     except FormatError as error:
         hints.append(f"The debug information of {program.name} cannot be read: {error}.")
         return {}

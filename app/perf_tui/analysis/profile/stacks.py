@@ -199,6 +199,8 @@ def located(snapshot: Snapshot, threads: Column, times: Column, **columns: Colum
 
 
 def symbolize(snapshot: Snapshot, weights: Weights, total: int, symbolizer: Symbolizer) -> Profile:
+    if (views := symbolizer.coarsened(snapshot, weights.view)) is not weights.view:
+        weights = replace(weights, view=views).merged()
     if (
         identities := symbolizer.identify(snapshot, weights.view, weights.stack)
     ) is not weights.stack:

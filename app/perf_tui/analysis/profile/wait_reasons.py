@@ -10,6 +10,7 @@ import numpy as np
 from perf_parsers.columns import Column
 from perf_tui.analysis.profile.stacks import NO_STACK_RECORDED, Profile
 from perf_tui.index.states import State
+from perf_tui.symbols.languages import Layer, is_generated
 from perf_tui.symbols.symbolizer import Function, Symbolizer
 
 SCHED_YIELD = "sched_yield()"
@@ -52,6 +53,8 @@ class Traits(NamedTuple):
     is_libc: bool
     is_plumbing: bool  # the scheduler's or the tracer's own
     reason: int
+    is_language: bool
+    is_interpreter: bool
 
 
 @lru_cache(maxsize=1 << 16)
@@ -60,7 +63,10 @@ def traits_of(function: Function) -> Traits:
     reason = len(_PATTERNS)
     if function.is_named and (is_kernel or is_libc):
         reason = next((n for n, p in enumerate(_PATTERNS) if p.search(function.name)), reason)
-    return Traits(is_kernel, is_libc, is_kernel and bool(_PLUMBING.match(function.name)), reason)
+    is_plumbing, layer = is_kernel and bool(_PLUMBING.match(function.name)), function.layer
+    return Traits(
+        is_kernel, is_libc, is_plumbing, reason, layer is Layer.LANGUAGE, layer is Layer.INTERPRETER
+    )
 
 
 def _frame_traits(symbolizer: Symbolizer, functions: Column) -> Column:
@@ -93,11 +99,26 @@ def without_plumbing(profile: Profile) -> Profile:
 
 
 def own_functions(profile: Profile) -> Column:
-    """Each stack's innermost frame outside the kernel and libc, or else its innermost."""
-    is_kernel, is_libc, _, _ = _frame_traits(profile.symbolizer, profile.functions)
-    return profile.functions.take(
-        profile.bounds[:-1] + _first(profile, is_kernel + is_libc == 0, 0)
+    """Each stack's innermost frame outside the kernel, libc and interpreter, if it has one."""
+    is_kernel, is_libc, *_ = _frame_traits(profile.symbolizer, profile.functions)
+    profile = without_interpreter(
+        profile.without_inner(_first(profile, is_kernel + is_libc == 0, 0))
     )
+    return profile.functions.take(profile.bounds[:-1])
+
+
+def without_interpreter(profile: Profile) -> Profile:
+    """A stack that is in an interpreter begins at the interpreted function, if it has that."""
+    *_, is_interpreter = _frame_traits(profile.symbolizer, profile.functions)
+    if not is_interpreter.any():
+        return profile
+    depths = _first(profile, is_interpreter == 0, 0)
+    numbers, places = np.unique(
+        profile.functions[profile.bounds[:-1] + depths], return_inverse=True
+    )
+    functions = (profile.symbolizer.functions[number] for number in numbers.tolist())
+    is_interpreted = np.array([each.is_named and is_generated(each.binary) for each in functions])
+    return profile.without_inner(depths * is_interpreted[places])
 
 
 class WaitSites:
@@ -107,9 +128,13 @@ class WaitSites:
         self._profile = profile
         off = profile.where(profile.is_off_cpu)
         self._rows = np.flatnonzero(profile.is_off_cpu)
-        is_kernel, is_libc, is_plumbing, reason = _frame_traits(off.symbolizer, off.functions)
+        is_kernel, is_libc, is_plumbing, reason, is_language, _ = _frame_traits(
+            off.symbolizer, off.functions
+        )
         self._user = _first(off, is_kernel == 0, _first(off, is_plumbing == 0, 0))
-        self._caller = _first(off, is_kernel + is_libc == 0, self._user)
+        self._caller = _first(
+            off, is_language > 0, _first(off, is_kernel + is_libc == 0, self._user)
+        )
         reasons = np.minimum.reduceat(reason, off.bounds[:-1]) if len(reason) else reason
         self._sites = list(
             zip(
@@ -132,7 +157,7 @@ class WaitSites:
 
     def from_user_frame(self) -> Profile:
         """Off-CPU stacks begin at their innermost user frame."""
-        return self._skipping(self._user)
+        return without_interpreter(self._skipping(self._user))
 
     def from_reason(self) -> Profile:
         """Off-CPU stacks begin at one frame for the reason and the first caller outside libc."""
@@ -144,7 +169,7 @@ class WaitSites:
             label = wait_label(reason, function)
             numbers[reason, caller] = symbolizer.placeholder(label, caller)
         functions[profile.bounds[self._rows]] = [numbers[site] for site in self._sites]
-        return replace(profile, functions=functions)
+        return without_interpreter(replace(profile, functions=functions))
 
 
 def wait_label(reason: str, caller: Function) -> str:

@@ -7,7 +7,7 @@ from perf_tui.analysis.explain.code import Code
 from perf_tui.families import NAMERS, block, custom, syscall
 from perf_tui.index.series import Series
 from perf_tui.index.snapshot import Snapshot
-from perf_tui.symbols.programs import is_this_machine
+from perf_tui.symbols.binary import is_this_machine
 
 
 def architecture(snapshot: Snapshot) -> str:

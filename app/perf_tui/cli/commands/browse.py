@@ -6,7 +6,7 @@ from functools import partial
 
 from perf_tui.api import Detail, Follow, Loader, make_symbolizer
 from perf_tui.cli.arguments import COMMANDS
-from perf_tui.cli.inputs import open_input, selection_of
+from perf_tui.cli.inputs import name_sources, open_input, selection_of
 from perf_tui.cli.load import load_options
 from perf_tui.errors import UserError
 
@@ -32,9 +32,11 @@ def run(arguments: Namespace) -> int:
     from perf_tui.cli.terminal import browse
     from perf_tui.ui.session import Start
 
+    downloads: list[str] = []
     start = Start(
         partial(selection_of, arguments),
-        new_symbolizer=partial(make_symbolizer, path, arguments.symfs, arguments.kallsyms),
+        new_symbolizer=partial(make_symbolizer, path, **name_sources(arguments, downloads.append)),
+        notices=lambda: downloads[-1:],
         event=arguments.event,
         with_off_cpu=not arguments.no_offcpu,
         source_root=arguments.source,

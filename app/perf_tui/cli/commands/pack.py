@@ -18,7 +18,7 @@ def run(arguments: Namespace) -> None:
     given = open_input(arguments, Detail.RECORDS)
     packed = given.write_pack(Path(arguments.file))
     rows = [
-        {"path": binary.path, "status": binary.standing.value, "functions": count}
+        {"path": binary.path, "status": binary.status()[0].value, "functions": count}
         for binary, count in packed.functions.items()
     ]
     cells = [[str(row[key]) for key in ("functions", "status", "path")] for row in rows]

@@ -65,6 +65,7 @@ def run(arguments: Namespace) -> int:
         flight=arguments.flight,
         extra=tuple(arguments.perf_options),
         families=tuple(arguments.families),
+        runtime_names=arguments.runtime_names,
         clock_rate=_clock_rate(arguments),
     )
     has_screen = sys.stdout.isatty() and not arguments.no_tui
@@ -87,6 +88,7 @@ def run(arguments: Namespace) -> int:
             say(f"Running: {perf.command_line}", cost_text(perf.plan), perf.missing)
             if arguments.duration:
                 perf.stop_in(arguments.duration / 1e9)
+            say(*perf.naming_advice())
             if arguments.flight:
                 recording.fly(has_screen, earlier)
             elif has_screen:
@@ -96,6 +98,8 @@ def run(arguments: Namespace) -> int:
             status = status if has_screen else perf.status
         perf.stop(recording.tell_notices)
     recording.tell_notices()
+    with suppress(KeyboardInterrupt):  # only now, as a JVM stops its threads to write its map
+        say(*perf.ask_for_names())
     pieces = [path for path in rotated_pieces(request.output) if path not in earlier]
     kept = wrap_up(perf, pieces, recording.last_dump, recording.selection)
     with suppress(KeyboardInterrupt):

@@ -1,0 +1,108 @@
+"""debuginfod's cache, which gdb and perf share, and its servers."""
+
+import os
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import IO
+
+from perf_parsers.elf.file import Elf
+from perf_parsers.errors import FormatError
+from perf_tui.errors import UserError
+
+_SILENCE_SECONDS, _MOST_SECONDS, _MOST_BYTES = 15, 300, 4 << 30
+_PROGRESS_SECONDS = 2
+_PIECE_BYTES = 1 << 16
+_MIB = 1 << 20
+
+
+def _cache() -> Path:
+    older = Path(os.path.expanduser("~/.debuginfod_client_cache"))
+    usual = Path(os.environ.get("XDG_CACHE_HOME") or older.with_name(".cache"), "debuginfod_client")
+    return Path(
+        os.environ.get("DEBUGINFOD_CACHE_PATH") or (older if os.path.isdir(older) else usual)
+    )
+
+
+def cached_files(build_id: bytes, kind: str) -> list[Path]:
+    """`kind` is "debuginfo" or "executable". An empty file only says that no server had one."""
+    path = _cache() / build_id.hex() / kind
+    return [path] if os.path.isfile(path) and path.stat().st_size else []
+
+
+def _limit(variable: str, default: int) -> int:
+    value = os.environ.get(variable, "")
+    return int(value) or default if value.isdecimal() else default
+
+
+class Debuginfod:
+    """Fetches from the servers in DEBUGINFOD_URLS. One that fails is not asked again."""
+
+    def __init__(self, tell: Callable[[str], None]) -> None:
+        self._tell = tell
+        # The list may also have settings, such as ima:enforcing.
+        words = os.environ.get("DEBUGINFOD_URLS", "").split()
+        self._servers = [word for word in words if word.startswith(("http://", "https://"))]
+        if not self._servers:
+            raise UserError(
+                "--debuginfod needs a server in DEBUGINFOD_URLS, such as your distribution's."
+            )
+        self._asked: set[tuple[bytes, str]] = set()
+
+    def fetch(self, build_id: bytes, kind: str, name: str) -> Iterator[Path]:
+        """The file in the cache, if a server has it."""
+        from http.client import HTTPException  # slow to import
+        from urllib.error import HTTPError
+
+        if (build_id, kind) in self._asked:
+            return
+        self._asked.add((build_id, kind))
+        target = _cache() / build_id.hex() / kind
+        for server in list(self._servers):
+            url = f"{server.rstrip('/')}/buildid/{build_id.hex()}/{kind}"
+            try:
+                self._save(url, target, build_id, name)
+            except (HTTPError, FormatError) as error:
+                if getattr(error, "code", None) != 404:
+                    self._tell(f"The {kind} of {name} was not fetched: {error}.")
+            except (OSError, HTTPException, ValueError) as error:
+                self._servers.remove(server)
+                self._tell(
+                    f"The {kind} of {name} was not fetched, and its server is left out: {error}."
+                )
+            else:
+                yield target
+                return
+
+    def _save(self, url: str, target: Path, build_id: bytes, name: str) -> None:
+        from urllib.request import urlopen
+
+        with urlopen(url, timeout=_limit("DEBUGINFOD_TIMEOUT", _SILENCE_SECONDS)) as answer:
+            target.parent.mkdir(0o700, parents=True, exist_ok=True)
+            with tempfile.TemporaryDirectory(dir=target.parent) as folder:
+                draft = Path(folder, target.name)
+                with draft.open("wb") as file:
+                    self._copy(answer.read1, answer.length, file, f"the {target.name} of {name}")
+                if Elf(draft.open("rb")).build_id != build_id:
+                    raise FormatError("the server's file has another build id")
+                draft.replace(target)
+
+    def _copy(
+        self, read: Callable[[int], bytes], size: int | None, file: IO[bytes], what: str
+    ) -> None:
+        seconds = _limit("DEBUGINFOD_MAXTIME", _MOST_SECONDS)
+        most = _limit("DEBUGINFOD_MAXSIZE", _MOST_BYTES)
+        whole = f" of {size / _MIB:.1f}" if size else ""
+        began, told = time.monotonic(), -_PROGRESS_SECONDS
+        while piece := read(_PIECE_BYTES):
+            file.write(piece)
+            if max(file.tell(), size or 0) > most:
+                raise FormatError(f"it is over DEBUGINFOD_MAXSIZE, {most} bytes")
+            if (passed := time.monotonic() - began) > seconds:
+                raise TimeoutError(f"it took over DEBUGINFOD_MAXTIME, {seconds} s")
+            if passed >= told + _PROGRESS_SECONDS:
+                self._tell(f"Fetching {what}: {file.tell() / _MIB:.1f}{whole} MiB")
+                told = int(passed)
+        if size and file.tell() < size:
+            raise FormatError("the server's answer was cut short")

@@ -1,0 +1,66 @@
+"""Tells the user's own functions from those of the runtime under them, and shortens their names."""
+
+import re
+from enum import Enum
+from pathlib import PurePosixPath
+
+from perf_tui.symbols.binary import Binary
+from perf_tui.symbols.jit_code import JitCode
+from perf_tui.symbols.runtimes import CPYTHON, NODE, runtime_of
+
+
+class Layer(Enum):
+    NATIVE = "compiled ahead of time, and of no runtime that we know"
+    LANGUAGE = "the user's, in the runtime's language"
+    RUNTIME = "the runtime itself, or its standard library"
+    INTERPRETER = "carries out the next function of the language on the stack"
+
+
+_JAVASCRIPT = re.compile(
+    r"(?:JS|LazyCompile|Function|InterpretedFunction|Script|Eval):[*~^+]?'?"
+    r"(?P<name>.*?) (?P<path>(?:/|[\w-]+:|\[).*?):(?P<line>\d+)(?::\d+)?"
+)
+_PYTHON = re.compile(r"py::(?P<name>[^:]*):(?P<path>.*)")
+_STANDARD_PATH = re.compile(r"^node:|^<frozen |/lib(64)?/python3[\d.t]*/(?!(site|dist)-packages/)")
+_METHOD = re.compile(r"(?:^| )(?:\[[\w.]+\] )?([\w.$/`+<>]+)(?:\.|::)[\w$<>.|]+\(")  # Java, .NET
+_STANDARD_CLASS = re.compile(r"(java|javax|jdk|sun|com\.sun|System)\.")
+_V8_BUILTIN = re.compile(r"Builtins_|Builtin:|BytecodeHandler:")
+# These stand for a function that has no frame of its own, which need not be the next one.
+_STUB = re.compile(r"Interpreter|^(Stub|Handler):|^StubRoutines|[ _]stub\b|_blob$|Blob$|^stub<")
+_GO_RUNTIME = re.compile(r"(runtime|sync|syscall)[./]|internal/|time\.Sleep$|\w+$")
+_ALIKE_FILES = ("index", "__init__", "__main__")
+
+
+def is_generated(binary: Binary) -> bool:
+    return isinstance(binary, JitCode) or binary.name.startswith("jitted-")  # `perf inject --jit`
+
+
+def in_language(binary: Binary, name: str) -> tuple[str, Layer]:
+    """The name to show. A function has the same one in each of a JIT's compilations."""
+    if binary.is_go:
+        return name, Layer.RUNTIME if _GO_RUNTIME.match(name) else Layer.LANGUAGE
+    if is_generated(binary):
+        return _generated(name)
+    if binary.is_kernel or (runtime := runtime_of([binary.path])) is None:
+        return name, Layer.NATIVE
+    is_builtin = runtime is NODE and _V8_BUILTIN.match(name) and not _STUB.search(name)
+    return name, Layer.INTERPRETER if runtime is CPYTHON or is_builtin else Layer.RUNTIME
+
+
+def _generated(name: str) -> tuple[str, Layer]:
+    if found := _JAVASCRIPT.fullmatch(name) or _PYTHON.fullmatch(name):
+        place = ":".join([_file_name(found["path"]), *found.groups()[2:]])
+        layer = Layer.RUNTIME if _STANDARD_PATH.search(found["path"]) else Layer.LANGUAGE
+        return f"{found['name'] or '<anonymous>'} ({place})", layer
+    if found := _METHOD.search(name):
+        return name, Layer.RUNTIME if _STANDARD_CLASS.match(found[1]) else Layer.LANGUAGE
+    if _STUB.search(name):
+        return name, Layer.RUNTIME
+    return name, Layer.INTERPRETER if _V8_BUILTIN.match(name) else Layer.NATIVE
+
+
+def _file_name(path: str) -> str:
+    file = PurePosixPath(path)
+    if path.startswith("node:"):
+        return path
+    return "/".join(file.parts[-2:]) if file.stem in _ALIKE_FILES else file.name
