@@ -6,6 +6,13 @@ from contextlib import suppress
 from pathlib import Path
 
 
+def is_readable(descriptor: int, seconds: float) -> bool:
+    """`select` refuses a descriptor above 1023."""
+    watched = select.poll()
+    watched.register(descriptor, select.POLLIN)
+    return bool(watched.poll(1000 * seconds))
+
+
 class Control:
     """Two FIFOs, because perf opens those at both ends and keeps them from the workload.
 
@@ -22,14 +29,14 @@ class Control:
     @property
     def is_read(self) -> bool:
         """Whether perf has taken all that was sent."""
-        return not select.select([self._commands], [], [], 0)[0]
+        return not is_readable(self._commands, 0)
 
     def send(self, command: str) -> None:
         with suppress(BlockingIOError):
             os.write(self._commands, f"{command}\n".encode())
 
     def is_answered(self, seconds: float) -> bool:
-        return bool(select.select([self._acks], [], [], seconds)[0] and os.read(self._acks, 4096))
+        return is_readable(self._acks, seconds) and bool(os.read(self._acks, 4096))
 
     def close(self) -> None:
         os.close(self._commands)

@@ -1,7 +1,7 @@
 """Tells the user's own functions from those of the runtime under them, and shortens their names."""
 
 import re
-from enum import Enum
+from enum import StrEnum
 from pathlib import PurePosixPath
 
 from perf_tui.symbols.binary import Binary
@@ -9,7 +9,7 @@ from perf_tui.symbols.jit_code import JitCode
 from perf_tui.symbols.runtimes import CPYTHON, NODE, runtime_of
 
 
-class Layer(Enum):
+class Layer(StrEnum):
     NATIVE = "compiled ahead of time, and of no runtime that we know"
     LANGUAGE = "the user's, in the runtime's language"
     RUNTIME = "the runtime itself, or its standard library"

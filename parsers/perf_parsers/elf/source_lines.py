@@ -3,23 +3,27 @@
 import inspect
 import io
 import posixpath
+import struct
 from bisect import bisect_right
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import pairwise
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 from elftools.dwarf.dwarfinfo import DebugSectionDescriptor, DwarfConfig, DWARFInfo
 from elftools.dwarf.ranges import BaseAddressEntry
 
+from perf_parsers.cursor import Cursor
 from perf_parsers.elf.demangle import demangle
 from perf_parsers.elf.file import Elf, reading_elf
 from perf_parsers.errors import FormatError
 
 _SECTIONS = (
-    *("info", "abbrev", "aranges", "addr", "line", "line_str", "str", "str_offsets"),
+    *("info", "abbrev", "addr", "line", "line_str", "str", "str_offsets"),
     *("ranges", "rnglists", "loclists"),
 )
+_DWARF_64 = 0xFFFFFFFF
 _SCOPES = ("DW_TAG_subprogram", "DW_TAG_inlined_subroutine", "DW_TAG_lexical_block")
 _IN_ANOTHER_FILE = ("DW_FORM_GNU_ref_alt", "DW_FORM_ref_sup4", "DW_FORM_ref_sup8")  # after dwz
 _CONTAINERS = ("DW_TAG_namespace", "DW_TAG_class_type", "DW_TAG_structure_type")
@@ -37,9 +41,31 @@ class _Unit:
         self.program = dwarf.line_program_for_CU(unit)
         states = [entry.state for entry in self.program.get_entries() if entry.state]
         self.rows = sorted(_line_rows(states))
-        self._children: dict[int, list[tuple[Any, list[tuple[int, int]]]]] = {}
+        self._children: dict[int, list[tuple[int, int, Any]]] = {}  # by their scope's offset
+        self._places: dict[tuple[int, int, int], list[Place]] = {}
+        self._paths: dict[int, str] = {}
 
-    def path(self, number: int) -> str:
+    def places(self, address: int) -> list[Place]:
+        row = bisect_right(self.rows, address, key=itemgetter(0)) - 1
+        if row < 0 or address >= self.rows[row][1]:
+            return []
+        calls, (_, _, file, line) = list(self._inlined_at(address)), self.rows[row]
+        key = calls[-1].offset if calls else 0, file, line
+        if key not in self._places:
+            lines = [
+                (call.attributes["DW_AT_call_file"].value, call.attributes["DW_AT_call_line"].value)
+                for call in calls
+            ]
+            pairs = zip([*lines, (file, line)], ["", *map(_name, calls)], strict=True)
+            self._places[key] = [Place(self._path(n), line, name) for (n, line), name in pairs]
+        return self._places[key]
+
+    def _path(self, number: int) -> str:
+        if number not in self._paths:
+            self._paths[number] = self._find_path(number)
+        return self._paths[number]
+
+    def _find_path(self, number: int) -> str:
         header = self.program.header
         first = 0 if header["version"] >= 5 else 1
         entry = header["file_entry"][number - first]
@@ -50,27 +76,31 @@ class _Unit:
         joined = posixpath.join(root if isinstance(root, bytes) else b"", folder, entry.name)
         return str(posixpath.normpath(joined).decode(errors="replace"))
 
-    def inlined_at(self, address: int) -> Iterator[Any]:
+    def _inlined_at(self, address: int) -> Iterator[Any]:
         """Outermost first."""
         scope = self.unit.get_top_DIE()
         while True:
-            if scope.offset not in self._children:
-                is_outermost = scope.tag not in _SCOPES
-                self._children[scope.offset] = [
-                    (die, ranges)
-                    for die in _scopes_in(scope, is_outermost)
-                    if not is_outermost or die.tag == "DW_TAG_subprogram"
-                    if (ranges := _ranges(self.dwarf, self.unit, die))
-                ]
-            inside = (
-                die for die, ranges in self._children[scope.offset] if _holds(ranges, address)
-            )
-            inner = next(inside, None)
-            if inner is None:
+            inner = self._inner_ranges(scope)
+            place = bisect_right(inner, address, key=itemgetter(0)) - 1
+            if place < 0 or address >= inner[place][1]:
                 return
-            scope = inner
+            scope = inner[place][2]
             if scope.tag == "DW_TAG_inlined_subroutine":
                 yield scope
+
+    def _inner_ranges(self, scope: Any) -> list[tuple[int, int, Any]]:
+        """Of the scopes directly in this one, by address."""
+        if scope.offset not in self._children:
+            is_outermost = scope.tag not in _SCOPES
+            ranges = (
+                (low, high, die)
+                for die in _scopes_in(scope, is_outermost)
+                if not is_outermost or die.tag == "DW_TAG_subprogram"
+                for low, high in _ranges(self.dwarf, self.unit, die)
+                if 0 < low < high
+            )
+            self._children[scope.offset] = sorted(ranges, key=itemgetter(0))
+        return self._children[scope.offset]
 
 
 def _line_rows(states: list[Any]) -> Iterator[tuple[int, int, int, int]]:
@@ -145,32 +175,34 @@ def _dwarf_of(elf: Elf) -> Any:
     return DWARFInfo(DwarfConfig(elf.order == "<", "", elf.word_size), **sections)
 
 
+def _unit_index(elf: Elf) -> Iterator[tuple[int, int, int]]:
+    """The start, end and unit of each stretch of code. A kernel has 100,000 of them."""
+    sets = Cursor(elf.data(".debug_aranges"), elf.order, "the index of units")
+    while sets.remaining:
+        if (size := sets.u32()) == _DWARF_64:
+            return
+        body = Cursor(sets.take(size), elf.order, "the index of units")
+        unit, word_size = body.unpack("2xIBx4x")
+        pairs = struct.iter_unpack(elf.order + {4: "II", 8: "QQ"}[word_size], body.rest())
+        yield from ((start, start + length, unit) for start, length in pairs if start and length)
+
+
 class SourceLines:
     def __init__(self, elf: Elf) -> None:
         with reading_elf():
             self._dwarf = _dwarf_of(elf)
-            self._index = self._dwarf.get_aranges()
+            self._index = sorted(_unit_index(elf))
         self._units: dict[int, _Unit] = {}
 
     def places(self, address: int) -> list[Place]:
         """The line in the function itself, then the line in each function inlined there."""
         with reading_elf():
-            if (unit := self._unit_at(address)) is None:
-                return []
-            row = bisect_right(unit.rows, address, key=lambda row: row[0]) - 1
-            if row < 0 or address >= unit.rows[row][1]:
-                return []
-            calls = list(unit.inlined_at(address))
-            lines = [
-                (call.attributes["DW_AT_call_file"].value, call.attributes["DW_AT_call_line"].value)
-                for call in calls
-            ]
-            pairs = zip([*lines, unit.rows[row][2:]], ["", *map(_name, calls)], strict=True)
-            return [Place(unit.path(file), line, name) for (file, line), name in pairs]
+            unit = self._unit_at(address)
+            return unit.places(address) if unit else []
 
     def _unit_at(self, address: int) -> _Unit | None:
-        has_index = self._index and self._index.entries
-        offset = self._index.cu_offset_at_addr(address) if has_index else None
+        place = bisect_right(self._index, address, key=itemgetter(0)) - 1
+        offset = self._index[place][2] if place >= 0 and address < self._index[place][1] else None
         if offset is None:  # clang writes no index
             offset = next((n for n, ranges in self._unit_ranges if _holds(ranges, address)), None)
         if offset is not None and offset not in self._units:

@@ -8,7 +8,14 @@ public class Reports {
         total = sum;
     }
 
+    // With an argument, it goes on until it is killed.
     public static void main(String[] arguments) throws InterruptedException {
+        System.out.println("serving");
+        do serve();
+        while (arguments.length > 0);
+    }
+
+    static void serve() throws InterruptedException {
         for (int request = 0; request < 300; request++) {
             buildReport(1000);
             if (request == 250) {

@@ -35,10 +35,16 @@ def with_retries(snapshot: Snapshot, meanings: Meanings, waits: ReadWaits) -> Re
         # A signal or a thaw cuts a sleep short, but is not what the sleeper was trying for.
         is_plain_sleep = np.array([each.reason == "timer" for each in sites])[waits.site]
         is_try = timed_out | ~(is_plain_sleep | (waits.source == Source.THAW))
+        is_try &= ~np.array(list(map(_is_go_scheduler, sites)))[waits.site]
         is_try &= waits.has_stack & ~_follows_ticks(waits, sites, timed_out)
         _join_retries(waits, timed_out, np.flatnonzero(is_try))
         _join_across_captures(waits, sites, timed_out, is_try)
     return _with_unstacked_retries(snapshot, waits, timed_out)
+
+
+def _is_go_scheduler(site: Site) -> bool:
+    """Its timeouts are any goroutine's timers, and no tries at one thing."""
+    return any(frame.name in ("runtime.netpoll", "runtime.sysmon") for frame in site.callers)
 
 
 def _unseen_timeouts(waits: ReadWaits, timed_out: Column) -> Column:

@@ -57,13 +57,18 @@ class Traits(NamedTuple):
     is_interpreter: bool
 
 
-@lru_cache(maxsize=1 << 16)
 def traits_of(function: Function) -> Traits:
-    is_kernel, is_libc = function.binary.is_kernel, bool(_LIBC.match(function.binary.name))
-    reason = len(_PATTERNS)
-    if function.is_named and (is_kernel or is_libc):
-        reason = next((n for n, p in enumerate(_PATTERNS) if p.search(function.name)), reason)
-    is_plumbing, layer = is_kernel and bool(_PLUMBING.match(function.name)), function.layer
+    """Not cached by the function, which would keep its binary's file open."""
+    binary, name, is_named, layer = function
+    return _traits(binary.name, binary.is_kernel, name * is_named, layer)
+
+
+@lru_cache(maxsize=1 << 16)
+def _traits(binary: str, is_kernel: bool, name: str, layer: Layer) -> Traits:
+    is_libc, reason = bool(_LIBC.match(binary)), len(_PATTERNS)
+    if is_kernel or is_libc:
+        reason = next((n for n, p in enumerate(_PATTERNS) if p.search(name)), reason)
+    is_plumbing = is_kernel and bool(_PLUMBING.match(name))
     return Traits(
         is_kernel, is_libc, is_plumbing, reason, layer is Layer.LANGUAGE, layer is Layer.INTERPRETER
     )
