@@ -10,6 +10,7 @@ import lzma
 import random
 import re
 import signal
+import struct
 import sys
 import tempfile
 from collections import Counter
@@ -20,11 +21,16 @@ import numpy as np
 
 from analysis.test_annotate import C
 from code_support import ADDRESS, TEXT, build, elf_file, extents
+from perf_parsers.cursor import Cursor
 from perf_parsers.elf import rules
 from perf_parsers.elf.cfi import FrameTable
 from perf_parsers.elf.demangle import demangle
 from perf_parsers.elf.file import Elf
+from perf_parsers.elf.go_table import go_table
+from perf_parsers.elf.jitdump import CodeHistory, JitDump
+from perf_parsers.elf.relocatable import TEXT_START, Module
 from perf_parsers.elf.source_lines import SourceLines
+from perf_parsers.elf.symbol_table import SymbolTable
 from perf_parsers.elf.symbol_text import Kallsyms, parse_jit_map
 from perf_parsers.elf.unwind import Walker
 from perf_parsers.errors import FormatError
@@ -32,12 +38,14 @@ from perf_parsers.model.details import StackCopies
 from perf_parsers.model.stack_table import StackTable
 from perf_parsers.model.stacks import Stacks
 from perf_parsers.native import in_memory
+from perf_parsers.perf import simpleperf
 from perf_tui.loading.loader import load
 from perf_tui.loading.options import LoadOptions
 from perf_tui.present.text import short_symbol, width
 from perf_tui.symbols.binary import Binary, Symbol
 from perf_tui.symbols.pack import Pack, encode_pack
 from support import cap_memory
+from symbols.test_sources import REUSED, SIMPLEPERF_ENTRIES, go_function_table
 from symbols.test_symbols import KERNEL_TEXT, kallsyms_text
 from symbols.test_unwind import ARM64, SYMBOLS, X86_64, frame_section
 from writer import Writer
@@ -139,6 +147,54 @@ def jit_maps(chance, _):
     return lambda: _look_up(parse_jit_map(damaged(seed, chance).decode(errors="replace")))
 
 
+def jitdumps(chance, _):
+    def once():
+        dump = JitDump()
+        with suppress(FormatError):
+            dump.read_on(io.BytesIO(damaged(REUSED, chance)))
+        history = CodeHistory(dump.loads)
+        starts = np.array([each.start for each in history.loads], np.uint64)
+        assert (history.find(starts, np.zeros(len(starts), np.int64)) >= 0).all()
+        history.find(_ADDRESSES, np.zeros(len(_ADDRESSES), np.int64))
+
+    return once
+
+
+def go_tables(chance, _):
+    def once():
+        table = damaged(go_function_table(), chance, range(len(go_function_table())))
+        with suppress(FormatError):
+            go = go_table(Elf(io.BytesIO(elf_file(more={".gopclntab": table}))))
+            _look_up(go.symbols)
+            for address in (0, ADDRESS + TEXT + 9, 2**64 - 1):
+                go.line_at(address), go.frame_size_at(address)
+
+    return once
+
+
+def modules(chance, folder):
+    data = build(folder, C, "-g", "-r", "-nostdlib").read_bytes()
+
+    def once():
+        with suppress(FormatError):
+            module = Module(io.BytesIO(damaged(data, chance)))
+            _look_up(*module.symbol_tables())
+            SourceLines(module).places(TEXT_START + 8)
+
+    return once
+
+
+def simpleperf_tables(chance, _):
+    def once():
+        feature, entry, _ = chance.choice(SIMPLEPERF_ENTRIES)
+        body = Cursor(damaged(struct.pack("<I", len(entry)) + entry, chance), "<", "")
+        with suppress(FormatError):
+            read = simpleperf.files if feature == 128 else simpleperf.protobuf_files
+            _look_up(*(SymbolTable.of(table.symbols) for _, table in read(body)))
+
+    return once
+
+
 def packs(chance, folder):
     recording = load(str(Writer().save(folder / "perf.data")), LoadOptions()).recording
     binary, path = Binary("", ""), folder / "pack"
@@ -178,7 +234,10 @@ def names(chance, _):
     return once
 
 
-TARGETS = (made_elves, compiled_elves, kallsyms, jit_maps, packs, names)
+TARGETS = (
+    *(made_elves, compiled_elves, go_tables, modules),
+    *(kallsyms, jit_maps, jitdumps, simpleperf_tables, packs, names),
+)
 
 
 def _give_up(*_):

@@ -5,6 +5,7 @@ import struct
 import threading
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from itertools import accumulate
 
 import pytest
 
@@ -163,27 +164,43 @@ def message(*fields):
 
 _OLDEST = b"/data/app\0" + struct.pack("<IQIQI", 2, ADDRESS, 1, ADDRESS + 16, 8) + b"wanted\0"
 _SYMBOL = message((1, ADDRESS + 16), (2, 8), (3, b"wanted"))
+_FILE = message((1, b"/data/app"), (2, 2), (3, ADDRESS), (4, _SYMBOL), (6, message((1, TEXT + 32))))
+SIMPLEPERF_ENTRIES = [
+    (128, _OLDEST, 16),
+    (128, _OLDEST + struct.pack("<Q", TEXT + 32), 48),
+    (132, _FILE, 48),
+]
 
 
 @pytest.mark.parametrize(
-    ("feature", "entry", "offset"),
-    [
-        (128, _OLDEST, 16),
-        (128, _OLDEST + struct.pack("<Q", TEXT + 32), 48),
-        (
-            132,
-            message(
-                (1, b"/data/app"), (2, 2), (3, ADDRESS), (4, _SYMBOL), (6, message((1, TEXT + 32)))
-            ),
-            48,
-        ),
-    ],
-    ids=["oldest", "with-offset", "protobuf"],
+    ("feature", "entry", "offset"), SIMPLEPERF_ENTRIES, ids=["oldest", "with-offset", "protobuf"]
 )
 def test_simpleperf_carries_its_own_names(tmp_path, feature, entry, offset):
     writer = sampler("/data/app")
     writer.features[feature] = struct.pack("<I", len(entry)) + entry
     assert functions(sampled(tmp_path, writer, [BASE + TEXT + offset])) == {"wanted"}
+
+
+def go_function_table():
+    """As Go 1.20 lays it out. One function of 32 bytes has lines 7 and 9, in halves."""
+    parts = [
+        b"main.work\0",
+        bytes(4),  # its unit's one file
+        b"/src/work.go\0",
+        b"\0" + b"\x02\x20\0" + b"\x10\x10\x04\x10\0",  # a 0 throughout; the lines
+        struct.pack("<3I", 0, 12, 32) + struct.pack("<II8x3I4xI", 0, 0, 1, 1, 4, 0),
+    ]
+    starts = accumulate(map(len, parts[:-1]), initial=72)
+    header = struct.pack("<IHBB8Q", 0xFFFFFFF1, 0, 1, 8, 1, 1, ADDRESS + TEXT, *starts)
+    return header + b"".join(parts)
+
+
+def test_gos_table_gives_names_and_lines(tmp_path):
+    program = put(tmp_path / "app", elf_file(more={".gopclntab": go_function_table()}))
+    path = sampled(tmp_path, sampler(program), [BASE + TEXT + at for at in (2, 16, 30)])
+    assert functions(path) == {"main.work"}
+    lines = result("annotate", path)["lines"]
+    assert [(line["line"], line["samples"]) for line in lines] == [(7, 1), (9, 2)]
 
 
 def build_id_of(path):

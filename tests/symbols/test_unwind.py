@@ -27,7 +27,7 @@ from perf_tui.api import make_symbolizer
 from perf_tui.loading.loader import load
 from perf_tui.loading.options import LoadOptions
 from support import run, use_small_batches
-from writer import DEFERRED, KERNEL, MS
+from writer import DEFERRED, KERNEL, MS, USER
 
 LEAF, MIDDLE, START = TEXT, TEXT + 0x100, TEXT + 0x200
 SYMBOLS = [("leaf", LEAF, 0x100), ("middle", MIDDLE, 0x100), ("start", START, 0x100)]
@@ -102,6 +102,29 @@ def test_arm64_with_signed_return_addresses(tmp_path, section):
     registers = [*[0] * 30, BASE + MIDDLE + 0x20, SP, BASE + LEAF + 8]
     copied(writer, registers, [0, 0x3A << 48 | BASE + START + 0x20])
     assert names(writer.save(tmp_path / "perf.data")) == [WHOLE]
+
+
+@pytest.mark.parametrize(
+    ("ip", "link", "callers", "found"),
+    [
+        (LEAF + 8, 0x3A << 48 | MIDDLE + 0x20, [START + 0x20], WHOLE),
+        (LEAF + 8, MIDDLE + 0x20, [MIDDLE + 0x20, START + 0x20], WHOLE),
+        (MIDDLE + 0x30, MIDDLE + 0x20, [START + 0x20], WHOLE[1:]),
+    ],
+    ids=["no-frame", "in-the-chain-already", "left-by-a-call-that-returned"],
+)
+def test_the_link_register_gives_an_arm64_leafs_caller(tmp_path, ip, link, callers, found):
+    made = elf_file(SYMBOLS, machine=183, more=frame_section(".eh_frame", *ARM64))
+    program = put(tmp_path / "app", made)
+    writer = sampler(program, fields=abi.PERF_SAMPLE_REGS_USER, registers=1 << 30)
+    writer.features[6] = writer.text("aarch64")
+    chain = [USER, *(BASE + offset for offset in (ip, *callers))]
+    writer.sample(0, 1, PID, ip=BASE + ip, chain=chain, rest=writer.pack("2Q", 2, BASE + link))
+    path = writer.save(tmp_path / "perf.data")
+    assert names(path) == [found]
+    assert run("pack", path).status == 0
+    program.unlink()
+    assert names(path) == [found]
 
 
 @pytest.mark.parametrize(("words", "found"), [(4, 2), (0, 1)])

@@ -5,12 +5,12 @@ known beforehand, or by a mark in their environment.
 """
 
 import os
-import select
 import signal
 import time
 from contextlib import suppress
 
 from perf_tui.lifetime import set_thread_name
+from perf_tui.recorder.control import is_readable
 from perf_tui.recorder.processes import (
     Process,
     ignores_sigterm,
@@ -48,7 +48,7 @@ class Guardian:
     def dismiss(self, ends_all: bool) -> None:
         """Returns once they have all been told to end. Otherwise they are left as they are."""
         self._order(_END if ends_all else _RELEASE)
-        select.select([self._done], [], [], _ANSWER_SECONDS)
+        is_readable(self._done, _ANSWER_SECONDS)
         os.close(self._done)
 
     def cut_grace_short(self) -> None:
@@ -78,7 +78,7 @@ def _guard(perf: int, mark: str, orders: int, done: int) -> None:
     if (head := living(perf)) is None:
         return
     family, pause = _grown({head}, head), _LOOK_SECONDS
-    while not select.select([orders], [], [], pause)[0]:
+    while not is_readable(orders, pause):
         family, pause = _grown(family, head), min(pause * 1.05, _SLOWEST_LOOK_SECONDS)
     if os.read(orders, 1) == _RELEASE:
         return
@@ -90,15 +90,17 @@ def _guard(perf: int, mark: str, orders: int, done: int) -> None:
 
 def _after_grace(family: set[Process], head: Process, orders: int) -> set[Process]:
     """Those that are left. perf is not among them: it may take its time."""
-    began, pipes = time.monotonic(), [orders]
+    began, is_listening = time.monotonic(), True
     while family := _grown(family, head):
         are_deaf = all(ignores_sigterm(each.pid) for each in family)
         if time.monotonic() - began >= (_DEAF_GRACE_SECONDS if are_deaf else GRACE_SECONDS):
             break
-        if select.select(pipes, [], [], _LOOK_SECONDS)[0]:
+        if not is_listening:
+            time.sleep(_LOOK_SECONDS)
+        elif is_readable(orders, _LOOK_SECONDS):
             if os.read(orders, 1) == _KILL:
                 break
-            pipes = []
+            is_listening = False
     return family
 
 
