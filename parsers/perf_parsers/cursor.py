@@ -41,6 +41,12 @@ class Cursor:
         self.position += compiled.size
         return compiled.unpack_from(self.data, start)
 
+    def byte(self) -> int:
+        if self.position >= len(self.data):
+            raise FormatError(f"{self._what} is cut short")
+        self.position += 1
+        return self.data[self.position - 1]
+
     def u32(self) -> int:
         return int(self.unpack("I")[0])
 
@@ -51,11 +57,16 @@ class Cursor:
         """Seven bits a byte, the lowest first."""
         value = 0
         for shift in range(0, 70, 7):
-            byte = self.take(1)[0]
+            byte = self.byte()
             value |= (byte & 0x7F) << shift
             if byte < 0x80:
                 return value & (1 << 64) - 1
         raise FormatError(f"{self._what} has a number of over 64 bits")
+
+    def signed_varint(self) -> int:
+        start = self.position
+        value, bits = self.varint(), min(7 * (self.position - start), 64)
+        return value - (value >> bits - 1 << bits)
 
     def u64s(self, count: int) -> tuple[int, ...]:
         raw = self.take(count * 8)

@@ -127,6 +127,18 @@ def test_nodes_jitdump_needs_no_inject(tmp_path):
     assert sum("uv_run" in stack for stack in hot) > len(stacks) / 2
 
 
+def test_a_runtime_that_names_nothing_is_not_blamed_on_its_launcher(tmp_path):
+    tool("node", "--version")
+    if refusal():
+        pytest.skip(refusal())
+    done = record(tmp_path, "--no-tui", "--", "node", PROGRAMS / "reports.js")
+    assert "--runtime-names" in done.stderr
+    pid = re.search(r"--tree (\d+)", done.stderr + done.stdout)[1]
+    finding = result("diagnose", tmp_path / "perf.data", "--tid", pid)["findings"][0]
+    assert "busy in JavaScript code with no names" in finding["verdict"]
+    assert "--perf-basic-prof" in finding["advice"]
+
+
 def test_python(tmp_path):
     python = python_with_trampolines()
     path = recorded(tmp_path, "--", python, PROGRAMS / "reports.py")
@@ -161,7 +173,12 @@ def test_the_users_own_options_come_last_and_so_win(monkeypatch):
         ("py::get:/usr/lib/python3.12/queue.py", "get (queue.py)", Layer.RUNTIME),
         ("py::get:/v/lib/python3.12/site-packages/a.py", "get (a.py)", Layer.LANGUAGE),
         ("int java.lang.String.hashCode()", None, Layer.RUNTIME),
-        ("int64 [shop] Shop.Calc::Sum(int32)[Optimized]", None, Layer.LANGUAGE),
+        ("int64 [shop] Shop.Calc::Sum(int32)[Optimized]", "Shop.Calc::Sum(int32)", Layer.LANGUAGE),
+        (
+            "instance class [a]B [System.Linq] System.Linq.Set::Get()[PreJIT]",
+            "System.Linq.Set::Get()",
+            Layer.RUNTIME,
+        ),
         ("Interpreter", None, Layer.RUNTIME),
         ("Builtin:InterpreterEntryTrampoline", None, Layer.RUNTIME),
         ("BytecodeHandler:Add", None, Layer.INTERPRETER),

@@ -108,6 +108,26 @@ def test_a_perf_map_names_code_in_a_memfd(tmp_path):
     assert functions(sampled(tmp_path, writer, [BASE + 8]), "--symfs", tmp_path) == {"Calc::Sum"}
 
 
+def test_dotnets_map_names_its_precompiled_assemblies(tmp_path):
+    put(tmp_path / f"tmp/perf-{PID}.map", f"{BASE:x} 100 void [shop] Calc::Sum()[PreJIT]\n")
+    writer = sampler("/opt/dotnet/libcoreclr.so")
+    writer.mmap(PID, BASE, 0x1000, 0x5000, "/srv/shop.dll")
+    assert functions(sampled(tmp_path, writer, [BASE + 8]), "--symfs", tmp_path) == {"Calc::Sum()"}
+
+
+@pytest.mark.parametrize("has_execed", [True, False])
+def test_the_runtime_is_not_the_one_that_started_or_hosts_it(tmp_path, has_execed):
+    first, then = (
+        ("/usr/bin/java", "/usr/bin/node") if has_execed else ("/bin/python3", "/libnode.so")
+    )
+    writer = sampler(first)
+    if has_execed:
+        writer.comm(PID, "node", 500, is_exec=True)
+    writer.mmap(PID, BASE + HUGE, 0x1000, 0, then, 600)
+    writer.mmap(PID, BASE, 0x1000, 0, "//anon", 600)
+    assert "It is node" in binary(sampled(tmp_path, writer, [BASE + 8]))["fix"]
+
+
 def test_a_missing_map_has_the_advice_for_its_runtime(tmp_path):
     writer = sampler("/opt/dotnet/libcoreclr.so")
     writer.mmap(PID, BASE, 0x1000, 0, "//anon")

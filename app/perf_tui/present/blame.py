@@ -8,7 +8,13 @@ from perf_parsers.model.events import INTERRUPT
 from perf_tui.analysis.diagnosis.blame import Blame, Cause
 from perf_tui.analysis.diagnosis.meanings import LOCKS, Role, Source
 from perf_tui.analysis.diagnosis.queueing import Delay, Holder, Obstacle
-from perf_tui.analysis.diagnosis.work import MERE_WAIT, Place, is_own_code, is_under_language
+from perf_tui.analysis.diagnosis.work import (
+    MERE_WAIT,
+    Place,
+    is_own_code,
+    is_under_language,
+    nameless_language,
+)
 from perf_tui.analysis.explain.critical_path import Hop, Path
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.index.states import IDLE, State
@@ -117,6 +123,8 @@ class Wording:
         if place.function:
             return f" {word} {self.function(place.function)}"
         user = [f for f in place.stack if f.binary.is_mapped and not f.binary.is_kernel]
+        if language := next(filter(None, map(nameless_language, user)), None):
+            return f" {word} {language} code with no names"
         if own := next((f for f in user if not f.is_named and is_own_code(f)), None):
             return f" {word} {shown_name(own.binary.name)} (no symbols)"
         return ""

@@ -8,6 +8,7 @@ from perf_tui.analysis.diagnosis.findings import Diagnosis, Finding
 from perf_tui.analysis.diagnosis.meanings import GIL, LOCKS, Role, Source
 from perf_tui.analysis.diagnosis.queueing import Obstacle
 from perf_tui.analysis.diagnosis.suspects import Kind
+from perf_tui.analysis.diagnosis.work import nameless_language
 from perf_tui.analysis.locks.table import Lock
 from perf_tui.analysis.sched.latency import LatencyTable
 from perf_tui.analysis.selection import Selection
@@ -243,6 +244,8 @@ def _code_advice(snapshot: Snapshot, blame: Blame) -> str:
     if function is None:
         if not blame.place.stack:
             return f"To see the code, record samples: {hints.RECORD_DEFAULT}"
+        if frame := next(filter(nameless_language, blame.place.stack), None):
+            return f"To see which function, get its names. {frame.binary.status()[1]}".strip()
         return "Install the program's debug symbols to see which function; perf-tui info says how."
     name = short_symbol(function.name, _NAME_CELLS)
     if blame.work and blame.work.is_spinning and not blame.is_inferred:

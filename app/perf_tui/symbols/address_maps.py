@@ -168,8 +168,15 @@ class AddressMaps:
         return next((each.path for each in self._dumps.values() if each.pid == pid), "")
 
     def paths_of(self, pid: int) -> list[str]:
+        """Of its last program: what it ran before an exec, such as a wrapper, does not count."""
         spaces = (number for number, space in enumerate(self._spaces) if space.pid == pid)
-        return [each.path for space in spaces for each in self._maps_until(space, MAX_TIME)]
+        space, paths = max(spaces, default=NO_SPACE), list[str]()
+        while space != NO_SPACE:
+            paths += [each.path for each in self._own.get(space, ())]
+            owner, parent, _ = self._spaces[space]
+            is_forked = parent != NO_SPACE and self._spaces[parent].pid != owner
+            space = parent if is_forked else NO_SPACE
+        return paths
 
     def pid_of(self, view: int) -> int:
         """This and `layout` take an untimed view."""

@@ -20,7 +20,7 @@ from perf_tui.symbols.kernel import KERNEL, Kernel
 from perf_tui.symbols.pack import Pack
 from perf_tui.symbols.programs import Program
 from perf_tui.symbols.recorded import RecordedCode, bias_of
-from perf_tui.symbols.runtimes import runtime_of
+from perf_tui.symbols.runtimes import DOTNET, runtime_of
 from perf_tui.symbols.sightings import Sightings
 
 # A binary, the rows of the frames that are in it, and what to take off them to get offsets.
@@ -31,6 +31,12 @@ class Frames(Table):
     view: Column = column("i8")
     address: Column = column("u8")
     mode: Column = column("u1")
+
+
+def _is_dotnet_assembly(snapshot: Snapshot, mapping: Mmap, pid: int) -> bool:
+    """It is no ELF file, and the runtime can list the methods that it uses from it."""
+    is_dll = mapping.path.endswith(".dll")
+    return is_dll and runtime_of(address_maps(snapshot).paths_of(pid)) is DOTNET
 
 
 class Catalogue:
@@ -85,7 +91,7 @@ class Catalogue:
         if (recorded := recording.symbols.get(mapping.path)) and recorded.symbols:
             binary = self._once(snapshot, key, partial(RecordedCode, mapping, build_id, recorded))
             return binary, bias_of(mapping, recorded)
-        if is_anonymous(mapping):
+        if is_anonymous(mapping) or _is_dotnet_assembly(snapshot, mapping, pid):
             return self._jit_code(snapshot, pid), 0
         binary = self._once(snapshot, key, partial(Program, mapping, build_id, recording, options))
         return binary, mapping.start - (0 if mapping.path == "[vdso]" else mapping.file_offset)

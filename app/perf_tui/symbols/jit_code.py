@@ -45,6 +45,7 @@ class JitCode(Binary):
         options: SymbolOptions,
     ) -> None:
         super().__init__(f"/tmp/perf-{pid}.map", f"[JIT] tid {pid}")
+        self.runtime = runtime
         self.keeps_frame_pointer = True
         self.history: CodeHistory | None = None
         self.loads_used: set[CodeLoad] = set()

@@ -23,6 +23,7 @@ _JAVASCRIPT = re.compile(
 _PYTHON = re.compile(r"py::(?P<name>[^:]*):(?P<path>.*)")
 _STANDARD_PATH = re.compile(r"^node:|^<frozen |/lib(64)?/python3[\d.t]*/(?!(site|dist)-packages/)")
 _METHOD = re.compile(r"(?:^| )(?:\[[\w.]+\] )?([\w.$/`+<>]+)(?:\.|::)[\w$<>.|]+\(")  # Java, .NET
+_DOTNET_EXTRAS = re.compile(r"^.*? \[[\w.]+\] (\S+::.*\))(?:\[\w+\])?$")  # result, assembly, tier
 _STANDARD_CLASS = re.compile(r"(java|javax|jdk|sun|com\.sun|System)\.")
 _V8_BUILTIN = re.compile(r"Builtins_|Builtin:|BytecodeHandler:")
 # These stand for a function that has no frame of its own, which need not be the next one.
@@ -33,6 +34,11 @@ _ALIKE_FILES = ("index", "__init__", "__main__")
 
 def is_generated(binary: Binary) -> bool:
     return isinstance(binary, JitCode) or binary.name.startswith("jitted-")  # `perf inject --jit`
+
+
+def language_of(binary: Binary) -> str:
+    """Of generated code, if we know its runtime."""
+    return binary.runtime.language if isinstance(binary, JitCode) and binary.runtime else ""
 
 
 def in_language(binary: Binary, name: str) -> tuple[str, Layer]:
@@ -53,6 +59,7 @@ def _generated(name: str) -> tuple[str, Layer]:
         layer = Layer.RUNTIME if _STANDARD_PATH.search(found["path"]) else Layer.LANGUAGE
         return f"{found['name'] or '<anonymous>'} ({place})", layer
     if found := _METHOD.search(name):
+        name = _DOTNET_EXTRAS.sub(r"\1", name)
         return name, Layer.RUNTIME if _STANDARD_CLASS.match(found[1]) else Layer.LANGUAGE
     if _STUB.search(name):
         return name, Layer.RUNTIME

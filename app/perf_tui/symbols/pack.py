@@ -134,6 +134,8 @@ class Pack:
             found.packed = entry.table
             found.rules.update(entry.rules)
             found.is_go = entry.is_go
+            if isinstance(found, JitCode) and not len(entry.table):
+                return found  # its advice still holds
             if not (entry.is_stripped and found.standing is Standing.STRIPPED):
                 found.use(found.tables, self._path)
             if entry.is_stripped:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 class Runtime(NamedTuple):
     name: str
+    language: str
     files: str  # a pattern for its program and its libraries
     advice: str
     variable: str  # of the environment
@@ -18,6 +19,7 @@ class Runtime(NamedTuple):
 
 JVM = Runtime(
     "a JVM",
+    "Java",
     r"java|lib(jvm|java|jli|nio|net)\.so",
     "Run `jcmd PID Compiler.perfmap` before it ends, or start it with "
     "-XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit (17 or later); "
@@ -30,6 +32,7 @@ JVM = Runtime(
 )
 NODE = Runtime(
     "node",
+    "JavaScript",
     r"node(js)?|libnode\.so.*",
     "Start it with --perf-basic-prof.",
     "NODE_OPTIONS",
@@ -38,12 +41,14 @@ NODE = Runtime(
 )
 DOTNET = Runtime(
     ".NET",
+    ".NET",
     r"dotnet|lib(coreclr|clrjit)\.so",
     "Start it with DOTNET_PerfMapEnabled=1.",
     "DOTNET_PerfMapEnabled",
     "1",
 )
 CPYTHON = Runtime(
+    "Python",
     "Python",
     r"python[\d.t]*|libpython3.*",
     "Start it with -X perf (3.12 or later).",
@@ -54,8 +59,9 @@ RUNTIMES = (JVM, NODE, DOTNET, CPYTHON)
 
 
 def runtime_of(paths: Iterable[str]) -> Runtime | None:
-    """Of a process that has these files."""
-    return next(filter(None, map(_owner, paths)), None)
+    """Of a process that has these files. Where Python hosts another, that one makes the code."""
+    owners = set(map(_owner, paths))
+    return next((each for each in RUNTIMES if each in owners), None)
 
 
 @lru_cache(maxsize=4096)

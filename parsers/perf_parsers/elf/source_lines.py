@@ -7,7 +7,6 @@ import struct
 from bisect import bisect_right
 from collections.abc import Iterator
 from functools import cached_property
-from itertools import pairwise
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -17,6 +16,7 @@ from elftools.dwarf.ranges import BaseAddressEntry
 from perf_parsers.cursor import Cursor
 from perf_parsers.elf.demangle import demangle
 from perf_parsers.elf.file import Elf, reading_elf
+from perf_parsers.elf.line_program import stretches
 from perf_parsers.errors import FormatError
 
 _SECTIONS = (
@@ -39,8 +39,10 @@ class _Unit:
     def __init__(self, dwarf: Any, unit: Any) -> None:
         self.dwarf, self.unit = dwarf, unit
         self.program = dwarf.line_program_for_CU(unit)
-        states = [entry.state for entry in self.program.get_entries() if entry.state]
-        self.rows = sorted(_line_rows(states))
+        self.program.stream.seek(start := self.program.program_start_offset)
+        code = self.program.stream.read(max(self.program.program_end_offset - start, 0))
+        order = "<" if dwarf.config.little_endian else ">"
+        self.rows = sorted(stretches(self.program.header, Cursor(code, order, "a table of lines")))
         self._children: dict[int, list[tuple[int, int, Any]]] = {}  # by their scope's offset
         self._places: dict[tuple[int, int, int], list[Place]] = {}
         self._paths: dict[int, str] = {}
@@ -101,17 +103,6 @@ class _Unit:
             )
             self._children[scope.offset] = sorted(ranges, key=itemgetter(0))
         return self._children[scope.offset]
-
-
-def _line_rows(states: list[Any]) -> Iterator[tuple[int, int, int, int]]:
-    """The start, end, file and line of each stretch of code."""
-    is_first, is_discarded = True, False
-    for state, following in pairwise(states):
-        if is_first:  # the linker moves the code that it discards to address 0
-            is_discarded = state.address == 0
-        is_first = state.end_sequence
-        if not (is_discarded or state.end_sequence) and state.address < following.address:
-            yield state.address, following.address, state.file, state.line
 
 
 def _holds(ranges: list[tuple[int, int]], address: int) -> bool:

@@ -23,7 +23,7 @@ from perf_tui.analysis.diagnosis.meanings import (
 from perf_tui.analysis.explain.code import Code, named_stacks
 from perf_tui.analysis.profile.sampling import samples_of, time_unsampled
 from perf_tui.analysis.profile.wait_reasons import traits_of
-from perf_tui.symbols.languages import Layer
+from perf_tui.symbols.languages import Layer, language_of
 from perf_tui.symbols.symbolizer import TRUNCATED_FRAME, Function
 
 _MOST_SAMPLES = 128  # each may have to be unwound, and this many settle what most of the time was
@@ -147,7 +147,8 @@ def place_of(stacks: Sequence[Stack], shares: Sequence[float]) -> Place:
     for tells in (_is_own_function, _is_library_code, _is_kernel_thread_code):
         covered, depths = defaultdict[str, float](float), defaultdict[str, float](float)
         for stack, share in zip(stacks, shares, strict=True):
-            names = dict.fromkeys(frame.name for frame in stack if tells(frame, stack))
+            frames = _without_launcher(stack)
+            names = dict.fromkeys(frame.name for frame in frames if tells(frame, stack))
             for depth, name in enumerate(names):
                 covered[name] += share
                 depths[name] += share * depth
@@ -155,6 +156,18 @@ def place_of(stacks: Sequence[Stack], shares: Sequence[float]) -> Place:
             most = [name for name, share in covered.items() if share > 0.5 or share == greatest]
             return _with_stack(min(most, key=lambda n: depths[n] / covered[n]), stacks, shares)
     return Place(None, stacks[int(np.argmax(shares))])
+
+
+def nameless_language(frame: Function) -> str:
+    return "" if frame.is_named else language_of(frame.binary)
+
+
+def _without_launcher(stack: Stack) -> Stack:
+    """The native functions around a runtime's nameless code only started it."""
+    for depth, frame in enumerate(stack):
+        if nameless_language(frame):
+            return [*stack[:depth], *(f for f in stack[depth:] if f.layer is Layer.LANGUAGE)]
+    return stack
 
 
 def kernel_function_of(stacks: Sequence[Stack], shares: Sequence[float]) -> Function | None:
