@@ -1,6 +1,7 @@
 """Names from jitdumps, moved text, the recording itself, debug files and the kernel's files."""
 
 import gzip
+import os
 import struct
 import threading
 from contextlib import contextmanager, suppress
@@ -30,6 +31,7 @@ from code_support import (
 from perf_parsers.perf import abi
 from support import result, run
 from symbols.test_unwind import LEAF, MIDDLE, START, SYMBOLS, WHOLE
+from ui.test_terminal import TUI, terminal  # noqa: F401
 from writer import KERNEL, MS, USER
 
 HUGE = 2 << 20
@@ -241,7 +243,7 @@ def stripped(tmp_path, monkeypatch):
 
 
 @contextmanager
-def server(monkeypatch, files, delay=None):
+def server(monkeypatch, files, delay=None, before_last_byte=None):
     asked = []
 
     class Handler(BaseHTTPRequestHandler):
@@ -253,7 +255,10 @@ def server(monkeypatch, files, delay=None):
                 self.send_response(200 if self.path in files else 404)
                 self.send_header("Content-Length", str(len(files.get(self.path, b""))))
                 self.end_headers()
-                self.wfile.write(files.get(self.path, b""))
+                self.wfile.write(files.get(self.path, b"")[:-1])
+                if before_last_byte and self.path in files:
+                    before_last_byte.wait(30)
+                self.wfile.write(files.get(self.path, b"")[-1:])
 
         def log_message(self, *_):
             pass
@@ -274,6 +279,15 @@ def test_debuginfod_is_asked_only_on_request_and_only_once(stripped, monkeypatch
         assert "Fetching the debuginfo of program" in run("report", path, "--debuginfod").err
         assert functions(path) == functions(path, "--debuginfod") == {"spin"}
         assert len(asked) == 1
+
+
+def test_the_browser_shows_a_download_while_it_lasts(stripped, terminal, monkeypatch):  # noqa: F811
+    (path, digits, debug), rest = stripped, threading.Event()
+    with server(monkeypatch, {f"/buildid/{digits}/debuginfo": debug}, before_last_byte=rest):
+        terminal.type(f"DEBUGINFOD_URLS={os.environ['DEBUGINFOD_URLS']} {TUI} {path} --debuginfod")
+        terminal.see("Fetching the debuginfo of program")
+        rest.set()
+        terminal.see("(?s) spin .*Fetched the debuginfo of program")
 
 
 def test_a_file_of_another_build_is_not_kept(stripped, monkeypatch, tmp_path):

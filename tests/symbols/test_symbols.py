@@ -251,6 +251,7 @@ def test_node_functions_have_names(tmp_path):
     ("mangled", "plain"),
     [
         ("_ZN4shop5Store3putEi", "shop::Store::put(int)"),
+        ("__dl__ZN4shop3putEv", "shop::put()"),
         ("_ZN4shop3putEv@plt", "shop::put()@plt"),
         ("_ZN4core3fmt5write17h0123456789abcdefE", "core::fmt::write"),
         ("_ZN4core3fmt5write17h0123456789abcdefE.llvm.1234", "core::fmt::write"),

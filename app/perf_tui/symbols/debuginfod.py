@@ -40,6 +40,7 @@ class Debuginfod:
     """Fetches from the servers in DEBUGINFOD_URLS. One that fails is not asked again."""
 
     def __init__(self, tell: Callable[[str], None]) -> None:
+        self.failures: list[str] = []
         self._tell = tell
         # The list may also have settings, such as ima:enforcing.
         words = os.environ.get("DEBUGINFOD_URLS", "").split()
@@ -65,15 +66,20 @@ class Debuginfod:
                 self._save(url, target, build_id, name)
             except (HTTPError, FormatError) as error:
                 if getattr(error, "code", None) != 404:
-                    self._tell(f"The {kind} of {name} was not fetched: {error}.")
+                    self._fail(f"The {kind} of {name} was not fetched: {error}.")
             except (OSError, HTTPException, ValueError) as error:
                 self._servers.remove(server)
-                self._tell(
+                self._fail(
                     f"The {kind} of {name} was not fetched, and its server is left out: {error}."
                 )
             else:
+                self._tell(f"Fetched the {kind} of {name}.")
                 yield target
                 return
+
+    def _fail(self, reason: str) -> None:
+        self.failures.append(reason)
+        self._tell(reason)
 
     def _save(self, url: str, target: Path, build_id: bytes, name: str) -> None:
         from urllib.request import urlopen

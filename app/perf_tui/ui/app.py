@@ -51,6 +51,7 @@ class BrowserApp(Shell):
         self._caught: Interval | Finding | None = None
         self._has_shown_catch = False
         self._told: set[str] = set()
+        self._progress_told = ""
         self._queues = Background(self._tell, self._fail), Background(self._tell, self._fail)
 
     @property
@@ -59,6 +60,7 @@ class BrowserApp(Shell):
         return self.navigator is not None and all(worker.is_idle for worker in self._queues)
 
     def on_mount(self) -> None:
+        self._start.progress.listener = self._tell
         # A daemon, so that quitting never waits for input.
         threading.Thread(target=self._load, daemon=True).start()
 
@@ -124,6 +126,8 @@ class BrowserApp(Shell):
                 navigator.open_finding(caught)
             else:
                 navigator.open_explanation(session.stall_at(caught.thread, caught.start))
+        elif (progress := self._start.progress.latest) != self._progress_told:
+            session.message = self._progress_told = progress
         elif not session.message and not navigator.trail:
             self._tell_of_problems(session)
         return navigator

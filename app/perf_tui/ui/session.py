@@ -30,6 +30,18 @@ from perf_tui.ui.viewport import Viewport
 _Result = TypeVar("_Result")
 
 
+class Progress:
+    """The last word from a download on another thread, for the status line."""
+
+    def __init__(self) -> None:
+        self.latest = ""
+        self.listener: Callable[[], None] = lambda: None
+
+    def tell(self, text: str) -> None:
+        self.latest = text
+        self.listener()
+
+
 @dataclass(frozen=True)
 class Start:
     """What the command line asked for."""
@@ -42,6 +54,7 @@ class Start:
     recorded_with: str = ""
     missing: str = ""  # what the recorder was not permitted to record
     notices: Callable[[], list[str]] = list  # what it has had to leave out since
+    progress: Progress = field(default_factory=Progress)
     # Looks at each snapshot, and at whether it is the last, for a stall to open on.
     watch: Callable[[Snapshot, bool], Interval | Finding | None] = lambda *_: None
 

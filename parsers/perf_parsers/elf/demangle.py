@@ -18,6 +18,8 @@ _RUST_LETTERS = dict(zip(("SP", "BP", "RF", "LT", "GT", "LP", "RP", "C"), "@*&<>
 
 
 def demangle(name: str) -> str:
+    if name.startswith("__dl__Z"):  # Android's linker puts a prefix on all of its own symbols
+        name = name.removeprefix("__dl_")
     if not name.startswith(("_Z", "_R")) or len(name) > _LONGEST:
         return name
     if _growth(name) > _MOST_GROWTH:

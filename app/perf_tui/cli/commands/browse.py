@@ -30,13 +30,15 @@ def run(arguments: Namespace) -> int:
     loader = Loader(path, load_options(arguments, Detail.RECORDS)._replace(follow=follow))
 
     from perf_tui.cli.terminal import browse
-    from perf_tui.ui.session import Start
+    from perf_tui.ui.session import Progress, Start
 
-    downloads: list[str] = []
+    progress = Progress()
+    sources = name_sources(arguments, progress.tell)
     start = Start(
         partial(selection_of, arguments),
-        new_symbolizer=partial(make_symbolizer, path, **name_sources(arguments, downloads.append)),
-        notices=lambda: downloads[-1:],
+        new_symbolizer=partial(make_symbolizer, path, **sources),
+        notices=lambda: sources["debuginfod"].failures if arguments.debuginfod else [],
+        progress=progress,
         event=arguments.event,
         with_off_cpu=not arguments.no_offcpu,
         source_root=arguments.source,
