@@ -6,6 +6,7 @@ from functools import partial
 
 import pytest
 
+from code_support import put
 from perf_tui.analysis.diagnosis import meanings
 from perf_tui.analysis.diagnosis.work import with_callers
 from perf_tui.symbols.binary import Binary
@@ -89,12 +90,21 @@ def test_a_slow_step_of_a_thread_that_never_waited(scene):
         (["| | hash insert rebuild main", "| | grow insert rebuild main", "| | rebuild"], "insert"),
         (["clear_page __x64_sys_mmap | mmap | preload main"], "preload"),
         (["| qsort | main"], "qsort"),
-        (["| | JS:~draw tick", "| | JS:^draw tick", "| | JS:*draw tick"], "JS:~draw"),
     ],
 )
 def test_the_function_is_the_deepest_that_has_most_of_the_time(scene, stacks, named):
     stalled(scene, lambda victim: [victim.runs(300 / len(stacks), each) for each in stacks])
-    assert scene.finding()["culprit"]["function"].replace("*", "~").replace("^", "~") == named
+    assert scene.finding()["culprit"]["function"] == named
+
+
+def test_a_jits_compilations_of_a_function_count_as_one(scene):
+    places = {"~draw": 0x7100, "^draw": 0x7200, "*draw": 0x7300, "~tick": 0x7400}
+    lines = (f"{place:x} 20 JS:{name} game.js:2:9\n" for name, place in places.items())
+    put(scene.folder / "root/tmp/perf-100.map", "".join(lines))
+    scene.writer.mmap(100, 0x7000, 0x1000, 0, "//anon")
+    stalled(scene, lambda victim: [victim.runs(100, f"| | 0x7{n}08 0x7408") for n in (1, 2, 3)])
+    culprit = scene.finding("--symfs", scene.folder / "root")["culprit"]
+    assert culprit["function"] == "draw (game.js:2)"
 
 
 def test_long_steps_are_no_stall_where_they_are_usual(scene):

@@ -168,6 +168,8 @@ def test_the_users_own_options_come_last_and_so_win(monkeypatch):
             Layer.LANGUAGE,
         ),
         ("LazyCompile:* /srv/app.js:7", "<anonymous> (app.js:7)", Layer.LANGUAGE),
+        ("JS:*get total cart.js:9:1", "get total (cart.js:9)", Layer.LANGUAGE),
+        ("JS:~draw :3:14", "draw (:3)", Layer.LANGUAGE),
         ("JS:^emit node:events:473:44", "emit (node:events:473)", Layer.RUNTIME),
         ("py::Cart.total:/srv/cart.py", "Cart.total (cart.py)", Layer.LANGUAGE),
         ("py::get:/usr/lib/python3.12/queue.py", "get (queue.py)", Layer.RUNTIME),

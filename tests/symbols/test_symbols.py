@@ -230,7 +230,7 @@ def test_a_later_line_of_a_jit_map_replaces_an_earlier(tmp_path, newline):
     writer = sampler()
     writer.mmap(PID, BASE, 0x1000, 0, "//anon")
     path = sampled(tmp_path, writer, [BASE, BASE + 0x90, BASE + 0x200])
-    assert functions(path, "--symfs", tmp_path / "root") == {"JS:*new one a.js:1", "b"}
+    assert functions(path, "--symfs", tmp_path / "root") == {"new one (a.js:1)", "b"}
     assert "--perf-basic-prof" in binary(path)["fix"]
 
 

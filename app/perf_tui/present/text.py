@@ -8,7 +8,6 @@ from functools import lru_cache
 _SYMBOL_PIECES = r"\boperator(?:\(\)|<=>|<<?=?|>>?=?|->\*?)|->|."
 _RUST_IMPL = r"^<(?:&(?:mut )?|dyn )?([\w:]+)"
 _RETURN_TYPE = r"^(?:[\w:*&]+(?<!operator) )+(?=[^ ]*::)"
-_SCRIPT_FUNCTION = r"JS:[*~^+]?(\S.*?) \S+:\d+:\d+$"  # as V8 names it, with its tier and file
 _MOST_SCOPES = 16
 _QUALIFIERS = r"(?: const| volatile| &&?)+(?=::|\s*$)"
 
@@ -67,8 +66,6 @@ def _without(name: str, opening: str, closing: str) -> str:
 
 def _shorter_names(name: str) -> Iterator[str]:
     yield name
-    if script := re.match(_SCRIPT_FUNCTION, name):
-        yield (name := script[1])
     name = name.replace("(anonymous namespace)::", "")
     yield (name := re.sub(_QUALIFIERS, "", _without(name, "(", ")")).strip() or name)
     owner = re.match(_RUST_IMPL, name)  # in <Type as Trait>::method, the type tells most

@@ -18,7 +18,7 @@ class Layer(StrEnum):
 
 _JAVASCRIPT = re.compile(
     r"(?:JS|LazyCompile|Function|InterpretedFunction|Script|Eval):[*~^+]?'?"
-    r"(?P<name>.*?) (?P<path>(?:/|[\w-]+:|\[).*?):(?P<line>\d+)(?::\d+)?"
+    r"(?P<name>.*?) (?P<path>(?:/|[\w-]+:|\[).*?|\S*?):(?P<line>\d+)(?::\d+)?"
 )
 _PYTHON = re.compile(r"py::(?P<name>[^:]*):(?P<path>.*)")
 _STANDARD_PATH = re.compile(r"^node:|^<frozen |/lib(64)?/python3[\d.t]*/(?!(site|dist)-packages/)")
