@@ -178,8 +178,8 @@ def test_the_worst_latency_is_cyclictests_own(tmp_path, program):
     need("timer:hrtimer_start")
     if not shutil.which("cyclictest"):
         pytest.skip("cyclictest is not installed")
-    measure = f"cyclictest -q -p 55 -i 1000 -a 0 -D 2 || exit {SCENE_REFUSED}"
-    command = f"{measure} & sleep 0.3; {program} servo; wait $!"
+    measure = f"cyclictest -q -p 55 -i 1000 -a 0 -D 3 --secaligned=0 || exit {SCENE_REFUSED}"
+    command = f"{measure} & sleep 1.5; {program} servo; wait $!"
     path, printed = staged(tmp_path, "sh", "-c", command, families="timers")
     (row,) = result("realtime", path, "--comm", "cyclictest", "--policy", "real-time")["threads"]
     assert row["period_ns"] == MS

@@ -83,6 +83,47 @@ def test_a_late_wake_up_is_split_from_its_timers_expiry(tmp_path, clock_shift):
     assert row["jitter_max_ns"] / MS == pytest.approx(6.72, abs=0.002) and row["jitter_p50_ns"] == 0
 
 
+def ticking(folder, mishap, stack=f"{NAP} loop"):
+    """Its row. It is woken 20 µs late every 2 ms, and once has a mishap before it sleeps again."""
+    scene = Scene(folder, more=TIMERS)
+    thread, due = scene.thread("servo", priority=REAL_TIME), 2
+    for count in range(50):
+        thread.runs(0.01)
+        if count == 30:
+            mishap(thread)
+        fired = max(due, thread.now + 0.03) + 0.01
+        thread.hits(TIMERS[0], 0xA0, round((START + due) * MS)).runs(0.01)
+        thread.hits(TIMERS[1], 0xA0, round((START + fired) * MS), at=fired, flags=HARDIRQ)
+        thread.waits_until(fired + 0.01, stack)
+        due += 2 * (1 + (thread.now - due) // 2)
+    return scene.result("realtime")["threads"][0]
+
+
+@pytest.mark.parametrize("times", [1, 2])
+@pytest.mark.parametrize(
+    ("asleep", "preempted"),
+    [
+        (f"{NAP} loop", f"{NAP} loop"),
+        (f"{NAP} loop", "exit_to_user_mode_loop do_syscall_64 | clock_nanosleep | loop"),
+        ("schedule do_nanosleep", "schedule do_nanosleep"),
+    ],
+)
+def test_a_preemption_on_the_way_out_of_the_sleep_is_latency(tmp_path, asleep, preempted, times):
+    def mishap(thread):
+        for _ in range(times):
+            thread.is_preempted(0.7, preempted).runs(0.01)
+
+    row = ticking(tmp_path, mishap, asleep)
+    assert row["latency_max_ns"] / MS == pytest.approx(0.021 + 0.711 * times, abs=0.002)
+    assert row["worst"]["until_switch_ns"] / MS == pytest.approx(0.711 * times, abs=0.002)
+
+
+@pytest.mark.parametrize("ms", [0.7, 7])
+def test_a_preemption_in_its_own_code_is_response_time_even_past_the_next_expiry(tmp_path, ms):
+    row = ticking(tmp_path, lambda thread: thread.is_preempted(ms))
+    assert row["latency_max_ns"] < 0.06 * MS and row["response_max_ns"] > ms * MS
+
+
 def test_without_timers_the_latency_is_unknown(tmp_path):
     found = servo(tmp_path, with_timers=False).result("realtime")
     (row,) = found["threads"]

@@ -154,16 +154,22 @@ static void become(const char *name, int priority) {
   NEED(!sched_setaffinity(0, sizeof one, &one));
   NEED(!sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){priority}));
 }
+// Both keep to the clock, so that the urgent one comes while the servo, or cyclictest, is asleep.
+static struct timespec soon(long ms, long phase_ns) {
+  long even_ms = ((long)milliseconds() + ms) / 2 * 2;
+  return (struct timespec){even_ms / 1000, even_ms % 1000 * 1000000 + phase_ns};
+}
 static void *recalibrate(void *unused) {
-  become("calibrate", 60), nap(BEFORE_MS);
+  struct timespec due = soon(BEFORE_MS, 600000);
+  become("calibrate", 60), clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &due, NULL);
   for (double until = milliseconds() + 41; milliseconds() < until;) {}
   return NULL;
 }
 static void servo(const char *unused) {
   pthread_t other;
-  struct timespec due;
+  struct timespec due = soon(0, 0);
   double worst = 0;
-  pthread_create(&other, NULL, recalibrate, NULL), become("servo", 50), clock_gettime(CLOCK_MONOTONIC, &due);
+  pthread_create(&other, NULL, recalibrate, NULL), become("servo", 50);
   for (int n = 0; n < 400; n++) {
     double due_ms;
     do due.tv_nsec += 2000000, due.tv_sec += due.tv_nsec / 1000000000, due.tv_nsec %= 1000000000;

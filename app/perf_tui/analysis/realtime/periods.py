@@ -7,8 +7,10 @@ import numpy as np
 
 from perf_parsers.columns import Column, Table, column
 from perf_parsers.interning import group_rows
+from perf_parsers.limits import MAX_TIME
 from perf_parsers.model.events import IN_INTERRUPT, INTERRUPT, NO_TASK
 from perf_tui.analysis.diagnosis.waits import Waits, every_wait, rows_of
+from perf_tui.analysis.realtime.resumption import resumed
 from perf_tui.analysis.sched.latency import listed_threads
 from perf_tui.analysis.sched.ranks import nearest_rank
 from perf_tui.analysis.selection import Selection, recorders
@@ -83,7 +85,7 @@ def periodic_threads(snapshot: Snapshot, selection: Selection) -> list[Periodic]
         # A thread may also wait for locks or replies within its period.
         for is_rest in (is_sleep & (own.waker == INTERRUPT), is_sleep & (own.waker != NO_TASK)):
             if each := _periodic(
-                own, np.flatnonzero(is_rest), timers[rows_of(timers.thread, thread)]
+                snapshot, own, np.flatnonzero(is_rest), timers[rows_of(timers.thread, thread)]
             ):
                 found.append(each)
                 break
@@ -111,7 +113,7 @@ def _fired_timers(snapshot: Snapshot) -> _Timers:
     return timers[np.argsort(timers.thread, kind="stable")]
 
 
-def _periodic(waits: Waits, rows: Column, timers: _Timers) -> Periodic | None:
+def _periodic(snapshot: Snapshot, waits: Waits, rows: Column, timers: _Timers) -> Periodic | None:
     """`rows` are its rests among all its waits."""
     rests, blind = waits[rows], np.cumsum((waits.state == State.UNKNOWN) | (waits.waker == NO_TASK))
     is_whole = np.diff(blind[rows]) == 0  # nothing is missing from one rest to the next
@@ -122,7 +124,8 @@ def _periodic(waits: Waits, rows: Column, timers: _Timers) -> Periodic | None:
     armed = picked(timers.armed, own, 0)
     is_timed = (awake_from < armed) & (armed <= rests.start) & (rests.waker == INTERRUPT)
     is_timed &= picked(timers.fired, own, 0) >= rests.start
-    expiry = picked(timers.expiry, own, 0)
+    # A thread that arms its timer for the past has overrun, which is no fault of the interrupt's.
+    expiry = np.maximum(picked(timers.expiry, own, 0), armed)
     due = np.where(is_timed & (expiry <= rests.end), expiry, rests.end)
     gaps = np.diff(due)[is_whole]
     period = Spread.of(gaps).p50
@@ -130,6 +133,8 @@ def _periodic(waits: Waits, rows: Column, timers: _Timers) -> Periodic | None:
         return None
     began, latency, worst = rests.end + rests.delay, None, None
     if len(timed := np.flatnonzero(is_timed)):
+        next_armed = np.append(timers.armed, MAX_TIME)[own[timed] + 1]
+        began[timed] = resumed(snapshot, rests[timed], next_armed)
         row = timed[(began - due)[timed].argmax()]
         interrupt = np.clip(timers.interrupt[own[row]], due[row], rests.end[row])
         worst = LateWake(int(due[row]), int(interrupt), int(rests.end[row]), int(began[row]))
