@@ -1,6 +1,7 @@
 """What `record` spends on stacks, and when it stops spending it."""
 
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -42,6 +43,21 @@ def test_stacks_come_back_after_a_calm_that_grows_each_time():
     assert [each for _, each in said] == ["disable stack-copies", "enable stack-copies"] * 3
     calms = [time % 5 - 1 for time, _ in said[1::2]]
     assert calms == pytest.approx([0.5, 1, 2], abs=0.05)
+
+
+@pytest.mark.parametrize(("own", "said"), [(0, ["disable stack-copies"]), (6000, [])])
+def test_the_live_screens_own_switches_cost_no_stacks(monkeypatch, own, said):
+    governor, commands = Governor([COPIES, STACKS]), []
+    for second in range(3):
+        usage = SimpleNamespace(ru_nvcsw=own * second)
+        with monkeypatch.context() as patch:
+            patch.setattr("time.monotonic", lambda now=second: now)
+            patch.setattr("resource.getrusage", lambda _, usage=usage: usage)
+            patch.setattr(
+                f"{Governor.__module__}._switches_since_boot", lambda n=second: 18_000 * n
+            )
+            commands += governor.poll()
+    assert commands == said
 
 
 @pytest.mark.parametrize("cpus", [1, 4, 5, 16, 48, 64, 128])

@@ -1,6 +1,7 @@
 """Turns the costly stacks off while the machine switches too often for them, and on again."""
 
 import re
+import resource
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -16,7 +17,7 @@ class Tier(NamedTuple):
     """An event, or the leader of a group, that perf can turn off while the rest goes on."""
 
     event: str
-    most_switches: int  # a second, on the whole machine
+    most_switches: int  # a second, on the whole machine, but for our own
     bytes_per_switch: int  # with the tiers below it
     without: str  # what its absence means
 
@@ -51,11 +52,11 @@ class Governor:
     def poll(self) -> Iterator[str]:
         """The commands for perf's control pipe that are due."""
         if self._standings and (switches := _switches_since_boot()) is not None:
-            yield from self.commands(time.monotonic(), switches)
+            yield from self.commands(time.monotonic(), switches - _own_switches())
 
     def commands(self, now: float, switches: int) -> Iterator[str]:
         (then, before), self._last = self._last or (now, switches), (now, switches)
-        seconds, count = now - then, switches - before
+        seconds, count = now - then, max(switches - before, 0)
         for each in self._standings if seconds > 0 else ():
             tier = each.tier
             if each.is_on:
@@ -80,6 +81,12 @@ def _notice(tier: Tier, rate: float) -> str:
         f"Stepped down at {round(rate, -3):,.0f} switches a second: "
         f"while there are over {tier.most_switches:,}, {tier.without}."
     )
+
+
+def _own_switches() -> int:
+    """The live screen's threads switch a lot, which must not cost the target its stacks."""
+    usage = resource.getrusage(resource.RUSAGE_SELF)
+    return 2 * usage.ru_nvcsw  # out, and in again
 
 
 def _switches_since_boot() -> int | None:
