@@ -14,6 +14,8 @@ import warnings
 from functools import cache
 from pathlib import Path
 
+import numpy as np
+
 from code_support import BASE, PID, TEXT, sampler
 from perf_parsers.errors import FormatError
 from perf_parsers.native.hash_table import IS_COMPILED
@@ -30,7 +32,7 @@ from perf_tui.analysis.profile.headline import headline, measure_of
 from perf_tui.analysis.profile.histogram import Histogram
 from perf_tui.analysis.profile.stacks import profile
 from perf_tui.analysis.sched.activity import activity
-from perf_tui.analysis.sched.cpus import cpu_tracks
+from perf_tui.analysis.sched.cpus import cpu_load
 from perf_tui.analysis.sched.latency import LatencyTable
 from perf_tui.analysis.selection import Selection
 from perf_tui.api import Trace, make_symbolizer
@@ -166,7 +168,7 @@ def exercise(path, seed):
             verdict(snapshot, explain(snapshot, symbolizer, stall.absence))
         for finding in diagnose(snapshot, every, symbolizer, least=1000).findings[:3]:
             assert finding_verdict(snapshot, finding) and advice(snapshot, finding)
-        cpu_tracks(snapshot, snapshot.start, snapshot.end)
+        cpu_load(snapshot, np.array([snapshot.start, snapshot.end]))
         trace = Trace(snapshot, every, lambda: symbolizer)
         for group in trace.spans()[:12]:
             assert 0 <= group.p50 <= group.p99 <= group.slowest.length <= group.total

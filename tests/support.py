@@ -17,6 +17,7 @@ from textual.geometry import Region
 from perf_tui.api import make_symbolizer
 from perf_tui.cli import main
 from perf_tui.cli.arguments import parse_arguments
+from perf_tui.cli.commands.browse import source_words
 from perf_tui.cli.inputs import selection_of
 from perf_tui.cli.load import load_options
 from perf_tui.index import builder
@@ -128,6 +129,9 @@ def browser_app(*arguments):
         new_symbolizer=symbolizer,
         event=parsed.event,
         source_root=parsed.source,
+        source=source_words(parsed),
+        view=parsed.view,
+        query=parsed.grep,
     )
     return BrowserApp(Loader(parsed.file, options), start, Looks(parsed.ascii, parsed.theme))
 

@@ -20,10 +20,13 @@ from perf_tui.sources.files import File, rotated_pieces
 if TYPE_CHECKING:
     from perf_parsers.columns import Column
     from perf_tui.analysis.diagnosis.findings import Diagnosis, Finding
-    from perf_tui.analysis.events.listing import EventList
+    from perf_tui.analysis.diagnosis.meanings import Source
+    from perf_tui.analysis.events.listing import EventList, EventPage
     from perf_tui.analysis.explain.code import Code
     from perf_tui.analysis.explain.explanation import Explanation
     from perf_tui.analysis.explain.stalls import Stall
+    from perf_tui.analysis.explain.usual import Comparison
+    from perf_tui.analysis.explain.wakeups import WakeUp
     from perf_tui.analysis.hardware.tally import Tally
     from perf_tui.analysis.locks.table import Lock
     from perf_tui.analysis.profile.annotate import Annotation
@@ -32,8 +35,9 @@ if TYPE_CHECKING:
     from perf_tui.analysis.profile.stacks import Profile
     from perf_tui.analysis.realtime.periods import Periodic
     from perf_tui.analysis.sched.activity import Activity
-    from perf_tui.analysis.sched.cpus import CpuTrack
+    from perf_tui.analysis.sched.cpus import CpuLoad
     from perf_tui.analysis.sched.diff import Pair
+    from perf_tui.analysis.sched.heat import Durations
     from perf_tui.analysis.sched.history import History, Interval
     from perf_tui.analysis.sched.latency import LatencyTable
     from perf_tui.analysis.sched.occupancy import Stretches
@@ -127,10 +131,20 @@ class Trace:
             prepare_short_tracks(self.snapshot, threads)
         return [track_of(self.snapshot, thread, first, last) for thread in threads]
 
-    def cpu_tracks(self, first: int, last: int) -> "list[CpuTrack]":
-        from perf_tui.analysis.sched.cpus import cpu_tracks
+    def cpu_load(self, edges: "Column") -> "CpuLoad":
+        from perf_tui.analysis.sched.cpus import cpu_load
 
-        return cpu_tracks(self.snapshot, first, last)
+        return cpu_load(self.snapshot, edges)
+
+    def holder_at(self, cpu: int, time: int) -> int:
+        from perf_tui.analysis.sched.cpus import holder_at
+
+        return holder_at(self.snapshot, cpu, time)
+
+    def cpu_switch_near(self, cpu: int, time: int, is_forward: bool) -> int | None:
+        from perf_tui.analysis.sched.cpus import cpu_switch_near
+
+        return cpu_switch_near(self.snapshot, cpu, time, is_forward)
 
     def time_held(self, first: int, last: int) -> "Stretches":
         from perf_tui.analysis.sched.occupancy import time_held
@@ -161,6 +175,26 @@ class Trace:
 
         return explain(self.snapshot, self.symbolizer, absence)
 
+    def wakeups_around(self, interval: "Interval", near: int) -> "list[WakeUp]":
+        from perf_tui.analysis.explain.wakeups import wakeups_around
+
+        return wakeups_around(self.code(), interval, near)
+
+    def wakeup_of(self, woken: "Interval") -> "WakeUp":
+        from perf_tui.analysis.explain.wakeups import wakeup_of
+
+        return wakeup_of(self.code(), woken)
+
+    def wakers_of(self, thread: int) -> "list[tuple[int, Source, int]]":
+        from perf_tui.analysis.explain.wakeups import wakers_of
+
+        return wakers_of(self.code(), self.selection, thread)
+
+    def beside_usual(self, thread: int, start: int, end: int) -> "Comparison | None":
+        from perf_tui.analysis.explain.usual import beside_usual
+
+        return beside_usual(self.code(), thread, start, end)
+
     def diagnose(self, least: int | None = None) -> "Diagnosis":
         from perf_tui.analysis.diagnosis.findings import LEAST_STALL_NS, diagnose
 
@@ -187,6 +221,16 @@ class Trace:
         from perf_tui.analysis.spans.table import slowest_spans
 
         return slowest_spans(self.snapshot, self.selection, group, count)
+
+    def span_at(self, thread: int, start: int, end: int) -> "Span | None":
+        from perf_tui.analysis.spans.lookup import span_at
+
+        return span_at(self.snapshot, thread, start, end)
+
+    def durations(self, kind: str, query: str) -> "Durations":
+        from perf_tui.analysis.sched.heat import durations
+
+        return durations(self.code(), self.selection, kind, query)
 
     def span_lane(self, thread: int, edges: "Column") -> "SpanLane":
         from perf_tui.analysis.spans.lane import span_lane
@@ -263,6 +307,13 @@ class Trace:
         from perf_tui.analysis.events.listing import EventList
 
         return EventList(self.snapshot, self.selection)
+
+    def events_near(
+        self, threads: tuple[int, ...], start: int, end: int, count: int
+    ) -> "EventPage":
+        from perf_tui.analysis.events.nearby import events_near
+
+        return events_near(self.snapshot, threads, start, end, count)
 
     def branches(self) -> "Tally":
         from perf_tui.analysis.hardware.branches import branches

@@ -10,6 +10,7 @@ from perf_parsers.limits import MAX_TIME
 from perf_parsers.perf import abi
 from perf_tui.analysis.explain.stalls import stalls
 from perf_tui.analysis.sched import timeline
+from perf_tui.analysis.sched.cpus import cpu_load, holder_at
 from perf_tui.analysis.sched.history import intervals_in, pieces
 from perf_tui.analysis.sched.latency import LatencyTable
 from perf_tui.analysis.sched.timeline import prepare_short_tracks, track_of
@@ -132,7 +133,26 @@ def test_a_lane_counts_every_switch_and_shows_the_worst_wait(tmp_path, seed):
     for row in np.flatnonzero(table.worst > np.maximum(table.open_wait, 0)):
         lane = track_of(snapshot, int(table.thread[row])).lane(edges)
         assert (lane.yields.sum(), lane.preempts.sum()) == (table.yields[row], table.preempts[row])
-        assert lane.worst and State.is_runnable(lane.state[lane.worst.start])
+        assert lane.worst[1] - lane.worst[0] == table.worst[row]
+        assert lane.times.sum(axis=0).tolist() == table.states[row].tolist()
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_cpus_cells_add_up_to_the_threads_states_however_time_is_cut(tmp_path, seed):
+    snapshot = loaded(tmp_path, write(simulate(seed, steps=600)).file(), 1 << 12)
+    edges = np.linspace(snapshot.start, snapshot.end + 1, 24).astype(np.int64)
+    fine, whole = cpu_load(snapshot, edges), cpu_load(snapshot, edges[[0, -1]])
+    middle, states = cpu_load(snapshot, edges[7:12]), LatencyTable(snapshot, Selection()).states
+    for name in ("busy", "idle", "unused", "preempted", "woken", "switches", "arrivals"):
+        assert getattr(fine, name).sum(axis=1).tolist() == getattr(whole, name)[:, 0].tolist()
+        assert getattr(fine, name)[:, 7:11].tolist() == getattr(middle, name).tolist()
+    assert snapshot.sealed > 3 and (fine.unused <= fine.idle).all()
+    assert whole.busy.sum() == states[:, State.RUNNING].sum()
+    assert whole.preempted.sum() == states[:, State.PREEMPTED].sum()
+    assert whole.woken.sum() == states[:, State.WOKEN].sum()
+    for cpu, column in np.ndindex(fine.thread.shape):
+        time = int(edges[column] + edges[column + 1]) // 2
+        assert fine.thread[cpu, column] == holder_at(snapshot, cpu, time)
 
 
 def test_what_rows_work_out_together_equals_what_each_does_alone(tmp_path):

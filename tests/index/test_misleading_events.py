@@ -5,7 +5,7 @@ import pytest
 
 from index.test_states import CONTEXT_SWITCH, states, switch_records
 from perf_parsers.perf import abi
-from perf_tui.analysis.sched.cpus import cpu_tracks
+from perf_tui.analysis.sched.cpus import cpu_load
 from perf_tui.loading.loader import load
 from perf_tui.loading.options import LoadOptions
 from support import DATA, SHOP, result, run, threads
@@ -94,8 +94,8 @@ def test_interrupt_vectors_are_interrupt_time(save):
     w.tracepoint("local_timer_entry", 2 * MS, 0, 5, 236)
     w.tracepoint("local_timer_exit", 9 * MS, 0, 5, 236)
     w.switch(10 * MS, 0, 5, "S", 0)
-    (track,) = cpu_tracks(load(str(save(w)), LoadOptions()), MS, 10 * MS)
-    assert track.cells(np.array([MS, 10 * MS])).irq.tolist() == [7 * MS]
+    found = cpu_load(load(str(save(w)), LoadOptions()), np.array([MS, 10 * MS]))
+    assert found.irq[0].tolist() == [7 * MS]
 
 
 def test_time_in_the_run_queue_does_not_have_the_reason_of_the_sleep_before():

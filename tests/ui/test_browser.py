@@ -22,7 +22,7 @@ VERDICT = (
     "reindex (real-time) held it, in rebuild_index."
 )
 KEYS = [
-    *"123456789dewvcnpfxgsSazEoTFJ+-0hlHL?/t",
+    *"123456789MdewvcnpfxgsSazEoTFJKmPbByY+-0hlHL?/t",
     *["enter", "escape", "down", "down", "up", "pagedown", "end", "home", "tab", "space", "enter"],
 ]
 
@@ -60,8 +60,8 @@ def test_the_first_screen_has_the_three_widgets(size):
     assert "(92% offcpu)" in lines[0] and "▆" in lines[1] and "compress_block" in screen
     assert chosen(screen).startswith("audio") and "120.3 ms" in chosen(screen)
     audio, compress = lines_of(screen, "audio")[1], lines_of(screen, "compress-0")[1]
-    assert audio.count("▽") > 10 and "▒" in audio
-    assert compress.count("▼") > 10 and "▽" not in compress
+    assert lines_of(screen, " ↳ switches")[0].count("▽") > 10 and "▒" in audio
+    assert compress.count("▃") > 30 and "▼" in compress and "▽" not in compress
 
 
 @pytest.mark.parametrize("size", [(80, 24), (160, 50)])
@@ -126,7 +126,7 @@ def test_drilling_from_a_thread_to_its_wait_and_back():
     assert sum(
         map(float, re.findall(r"(\d+\.\d)% (?:running|preempted|woken|sleeping)\b", thread))
     ) == pytest.approx(100)
-    assert "an interrupt" in thread and re.search(r"120.3 ms reindex", thread)
+    assert "154× a timer" in thread and re.search(r"120.3 ms reindex", thread)
     assert "▒" * 25 in interval and "do_nanosleep" in interval and "__schedule" not in interval
     assert (thread_again, first_again) == (thread, first)
 
@@ -196,7 +196,8 @@ def test_interrupt_time_shows_on_its_cpu(tmp_path):
     w.tracepoint("softirq_exit", 4 * MS, 0, 5, 3)
     w.switch(11 * MS, 0, 5, "S", 0)
     _, cpus = screens(["4"], w.save(tmp_path / "perf.data"))
-    assert "irq 20.0%" in cpus and "2.0 ms in softirqs" in words(cpus)
+    assert re.search(r"Irqs .*\n▶ +0 +100.0% .* 20.0% ", cpus) and "↳ irq time" in cpus
+    assert "2.0 ms in softirqs" in words(cpus)
 
 
 @pytest.mark.parametrize(
@@ -273,7 +274,7 @@ def test_ascii_without_colour_in_a_light_theme(monkeypatch):
         panel = browser.app.panels["timeline"]
         strips = panel.render_lines(panel.size.region)
         assert all(strip.text.isascii() for strip in strips)
-        assert "v" in strips[1].text and "V" in strips[2].text
+        assert strips[2].text.count("v") > 30 and strips[4].text.count("V") > 30
         colours = {segment.style.color for strip in strips for segment in strip}
         assert all(colour is None or colour.is_default for colour in colours)
 
@@ -301,7 +302,9 @@ async def mash(browser, seed, count):
     for step in range(count):
         key = rng.choice(KEYS)
         if key in "/t":
-            await browser.pilot.press(key, *rng.choice(["a", "60.3", "1", "[x"]), "enter")
+            await browser.pilot.press(
+                key, *rng.choice(["a", "60.3", "1", "[x", "cpu<1,", "!x=*"]), "enter"
+            )
         elif step % 25 == 0:
             await browser.pilot.resize_terminal(
                 rng.choice([1, 12, 40, 80, 200]), rng.choice([1, 6, 17, 24, 60])

@@ -28,7 +28,7 @@ def test_the_spans_view_leads_to_the_slowest_and_says_where_its_time_went(tmp_pa
 def test_e_on_a_span_in_a_threads_lane_explains_that_span(tmp_path):
     arguments = slow_request(tmp_path).save()
     *_, story = screens(["t 1 0 . 2 enter", "e"], *arguments, "--comm", "client")
-    assert "where its time went" in story and "client spent 300." in story
+    assert "where the span's time went" in story and "client spent 300." in story
 
 
 def test_a_recording_of_calls_alone_opens_on_its_spans(tmp_path):
@@ -57,5 +57,5 @@ def test_a_cpu_that_idles_beside_a_queue_is_marked(tmp_path):
     w.switch(9 * MS, 0, 5, "S", 6)
     *_, cpus = screens(["4 down"], w.save(tmp_path / "perf.data"))
     lane = next(line for line in cpus.splitlines() if "CPU 1" in line)[16:]
-    assert set(lane[:30]) == {"·"} and set(lane[33:]) == {"!"}
+    assert set(lane[:30]) == {"·"} and set(lane[33:]) == {"×"}
     assert "(4.0 ms beside a queue)" in words(cpus)

@@ -15,6 +15,8 @@ from perf_tui.index.segment import Segment
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.index.task_tables import NO_SPACE
 
+RECORDERS = ("perf", "perf-tui")
+
 
 @dataclass(frozen=True)
 class Selection:
@@ -126,7 +128,7 @@ def _descendants(snapshot: Snapshot, pids: tuple[int, ...]) -> list[int]:
 
 def recorders(snapshot: Snapshot) -> Column:
     """A mask."""
-    return np.array([thread.comm in ("perf", "perf-tui") for thread in snapshot.threads])
+    return np.array([thread.comm in RECORDERS for thread in snapshot.threads])
 
 
 def kernel_threads(snapshot: Snapshot) -> Column:

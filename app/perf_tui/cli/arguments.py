@@ -16,7 +16,7 @@ _PURPOSE = "Where did my threads' time go, and who is to blame for the waits?"
 COMMANDS = {
     "diagnose": "what stalled, why, and in whose code",
     "info": "what a recording holds, and what it lacks",
-    "latency": "each thread's switches, delays and time budget",
+    "latency": "each thread's switches, delays and time in each state",
     "report": "functions by their share of time, on and off the CPU",
     "explain": "who is to blame for the worst stalls, or for one",
     "locks": "each contended lock: who waited, where, and who held it",
@@ -201,6 +201,14 @@ def _add_own(parser: argparse.ArgumentParser, command: str) -> None:
         own.flag("--time-of-day", "show times of day; needs a recording made with -k")
     match command:
         case "":
+            own.value(
+                "--view",
+                "VIEW",
+                str,
+                "open on this view, such as stalls; Y copies one in full",
+                default="",
+            )
+            own.value("--grep", "FILTER", str, "begin with this in that view's search", default="")
             parser.add_argument("--version", action="version", version=f"perf-tui {__version__}")
         case "diagnose":
             own.value("-n --limit", "N", values.count, "show the first N; default: 5, in JSON all")
@@ -217,6 +225,7 @@ def _add_own(parser: argparse.ArgumentParser, command: str) -> None:
                 default=("max",),
             )
             own.choice("--group", "thread process name cgroup", "what a row stands for", "thread")
+            own.value("--grep", "FILTER", str, "only rows like low,high or 'prio<20 max>1ms'")
         case "report":
             own.value(
                 "-s --sort",
@@ -252,9 +261,7 @@ def _add_own(parser: argparse.ArgumentParser, command: str) -> None:
             )
             own.flag("--table", "print a table, not the browsable screen")
         case "events":
-            own.value(
-                "--grep", "TEXT", str, "only events with this name, thread, field or field=value"
-            )
+            own.value("--grep", "FILTER", str, "only events like low,high or 'prio<20 cpu=1'")
         case "annotate":
             parser.add_argument(
                 "function", metavar="FUNCTION", nargs="?", help="default: the hottest"

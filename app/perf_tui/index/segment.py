@@ -7,10 +7,12 @@ from typing import TypeVar
 import numpy as np
 
 from perf_parsers.columns import Column, Table, column
+from perf_parsers.limits import MAX_TIME
 from perf_parsers.model.details import Samples
 from perf_parsers.model.events import NO_PRIORITY, NO_STACK, NO_TASK
 from perf_tui.index.builder import Sealed
 from perf_tui.index.memos import Budget, Memos
+from perf_tui.index.states import State
 
 _Value = TypeVar("_Value")
 
@@ -140,6 +142,16 @@ class Segment:
     def holders(self) -> Column:
         """By CPU, at `begin`."""
         return np.array(self.sealed.holders, np.int32).clip(NO_TASK)
+
+    @property
+    def earliest_wait(self) -> int:
+        """When the first of its waits for a CPU began, which can be long before `begin`."""
+
+        def find() -> int:
+            rows = np.flatnonzero(State.is_runnable(self.intervals.state))
+            return int(self.intervals.take("start", rows).min(initial=MAX_TIME))
+
+        return self.memo("earliest wait", find)
 
     def memo(self, name: Hashable, compute: Callable[[], _Value], key: Hashable = None) -> _Value:
         """A derived value. One is kept for each name, while there is room, with its key."""

@@ -24,7 +24,10 @@ def rise_text(pair: Pair, name: str) -> str:
     if pair.old is None or pair.new is None:
         return "new" if pair.new else "gone"
     rise = pair.rise(name)
-    return DASH if rise is None else "-+"[rise > 0] * (rise != 0) + figure_text(name, abs(rise))
+    if rise is None:
+        return DASH
+    text = figure_text(name, abs(rise))
+    return text if text == figure_text(name, 0) else "-+"[rise > 0] + text
 
 
 def breach_text(breach: Breach) -> str:

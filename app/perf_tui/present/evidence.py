@@ -32,13 +32,23 @@ def functions_text(functions: list[tuple[str, float]], most: int = 3) -> str:
     return ", ".join(f"{name} {share:.0f}%" for name, share in functions[:most])
 
 
+def waker_name(snapshot: Snapshot, waker: int, source: Source) -> str:
+    if waker == INTERRUPT:
+        return INTERRUPTS.get(source, "an interrupt")
+    return unique_name(snapshot, waker)
+
+
 def waker_text(snapshot: Snapshot, hop: Hop) -> str | None:
     if hop.waker == INTERRUPT:
         return INTERRUPTS.get(hop.source, "an interrupt")
     return None if hop.waker is None else thread_name(snapshot, hop.waker)
 
 
-def _hop_text(snapshot: Snapshot, evidence: Evidence, hop: Hop) -> str:
+def hop_state(hop: Hop) -> str:
+    return "stopped" if hop.site.role in STOPS else State.NAMES[hop.interval.state]
+
+
+def hop_text(snapshot: Snapshot, evidence: Evidence, hop: Hop) -> str:
     """What the thread was doing, and what ended it."""
     if hop.interval.is_runnable:
         cpu = hop.interval.end_cpu
@@ -90,8 +100,8 @@ def path_sheet(snapshot: Snapshot, evidence: Evidence) -> Sheet:
             duration(hop.extent),
             " " * is_branched * sum(each in hops for each in hop.chain()[:-1])
             + unique_name(snapshot, hop.thread),
-            "stopped" if hop.site.role in STOPS else State.NAMES[hop.interval.state],
-            _hop_text(snapshot, evidence, hop),
+            hop_state(hop),
+            hop_text(snapshot, evidence, hop),
         ]
         for hop in hops
     ]

@@ -9,6 +9,7 @@ from perf_tui.analysis.diagnosis.meanings import GIL, LOCKS, Role, Source
 from perf_tui.analysis.diagnosis.queueing import Obstacle
 from perf_tui.analysis.diagnosis.suspects import Kind
 from perf_tui.analysis.diagnosis.work import nameless_language
+from perf_tui.analysis.explain.critical_path import Hop
 from perf_tui.analysis.locks.table import Lock
 from perf_tui.analysis.sched.latency import LatencyTable
 from perf_tui.analysis.selection import Selection
@@ -194,7 +195,6 @@ def unexamined_hint(diagnosis: Diagnosis) -> str:
 
 
 def advice(snapshot: Snapshot, finding: Finding) -> str:
-    blame, holder = finding.blame, finding.lead.idle_holder
     if lock := finding.contention:
         top = lock.holders[0] if lock.holders else None
         code = f" in {short_symbol(top.function.name, _NAME_CELLS)}" if top and top.function else ""
@@ -207,6 +207,10 @@ def advice(snapshot: Snapshot, finding: Finding) -> str:
         return f"Hold the lock for less time{code}, take it less often, or split it."
     if finding.deadlocked:
         return "See what each holds (gdb: thread apply all bt), and take locks in one order."
+    return blame_advice(snapshot, finding.blame, finding.lead.idle_holder)
+
+
+def blame_advice(snapshot: Snapshot, blame: Blame, idle_holder: Hop | None = None) -> str:
     if blame.disk and (users := [n for n in blame.disk.others[:1] if n.size >= LEAST_USE_BYTES]):
         if users[0].is_kernels:
             return (
@@ -218,8 +222,8 @@ def advice(snapshot: Snapshot, finding: Finding) -> str:
         return "Raise the cgroup's memory.max or memory.high, or use less memory in it."
     if blame.delay and blame.delay.held_off_by:
         return "Boot with preempt=full or a PREEMPT_RT kernel, or keep other work off that CPU."
-    if holder:
-        who = unique_name(snapshot, holder.thread)
+    if idle_holder:
+        who = unique_name(snapshot, idle_holder.thread)
         return f"Find what {who} left open, such as a transaction, and give that a timeout."
     if blame.inverted_by:
         return "Make the lock PTHREAD_PRIO_INHERIT, or raise its holder's priority."

@@ -22,6 +22,11 @@ def duration(nanoseconds: float | None) -> str:
     return f"{nanoseconds / 1e9:.{2 if nanoseconds < 1e12 else 0}f} s"
 
 
+def round_duration(nanoseconds: int) -> str:
+    """For a scale, as in "3 ms"."""
+    return re.sub(r"\.0+ ", " ", duration(nanoseconds))
+
+
 def seconds(time: int | None, digits: int = 6) -> str:
     """Cut off, not rounded, as perf does."""
     if time is None or time < 0:
@@ -48,6 +53,13 @@ def perf_count(count: int) -> str:
 
 def percent(value: float | None, digits: int = 1) -> str:
     return DASH if value is None else f"{value:.{digits}f}%"
+
+
+def mean_count(value: float) -> str:
+    """One that is not zero never reads as zero."""
+    if 0 < value < 0.005:
+        return "<0.01"
+    return f"{value:.{0 if not value or value >= 99.5 else 1 if value >= 0.995 else 2}f}"
 
 
 def size(count: float) -> str:

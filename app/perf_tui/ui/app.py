@@ -1,7 +1,7 @@
 """The browser: it takes snapshots from the loader's thread, and draws a frame after each change."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from textual.message import Message
 
@@ -15,6 +15,7 @@ from perf_tui.errors import UserError
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.present.threads import namesakes
 from perf_tui.present.units import size
+from perf_tui.ui.address import reopening
 from perf_tui.ui.background import Background
 from perf_tui.ui.commands import Commands
 from perf_tui.ui.frame import draw_frame
@@ -43,10 +44,11 @@ class BrowserApp(Shell):
         super().__init__(looks)
         self.navigator: Navigator | None = None
         self.failure: UserError | None = None
-        self._loader, self._start = loader, start
+        self._loader, self._start, self._looks = loader, start, looks
         self._commands: Commands | None = None
         self._latest: tuple[Status, Snapshot | None] = Status(Phase.WAITING), None
         self._generation = 0
+        self._reopening: Iterator[None] | None = None
         self._error: Exception | None = None
         self._caught: Interval | Finding | None = None
         self._has_shown_catch = False
@@ -115,7 +117,9 @@ class BrowserApp(Shell):
             self.navigator = Navigator(
                 Session(self._loader.name, snapshot, self._start, self._queues), self.ask
             )
-            self._commands = Commands(self.navigator, self.exit)
+            self._commands = Commands(self.navigator, self.exit, self.copy_to_clipboard)
+            if self._start.view or self._start.query:
+                self._reopening = reopening(self.navigator, self._start.view, self._start.query)
         navigator, session = self.navigator, self.navigator.session
         session.update(status, snapshot)
         session.work_ahead()
@@ -146,7 +150,14 @@ class BrowserApp(Shell):
 
     def draw(self, width: int, height: int) -> Sequence[list[Line]]:
         if navigator := self._catch_up():
-            return draw_frame(navigator, self.keys, width, height)
+            navigator.session.lane_rows = 2 if self.no_color or self._looks.ascii_only else 1
+            while True:
+                was_settled = self._can_go_on(navigator.session)
+                frame = draw_frame(navigator, self.keys, width, height)
+                if not (self._reopening and was_settled and self._can_go_on(navigator.session)):
+                    return frame
+                if next(self._reopening, True):
+                    self._reopening = None
         status = self._latest[0]
         doing = "Waiting for" if status.phase is Phase.WAITING else "Reading"
         done = (
@@ -158,12 +169,16 @@ class BrowserApp(Shell):
         footer = Line(" q", "accent bold").add(" quit").with_roles("bar")
         return [title], [Line() for _ in range(height - 2)], [], [footer]
 
+    def _can_go_on(self, session: Session) -> bool:
+        return self.is_settled and session.status.phase is not Phase.LOADING
+
     def keys(self) -> list[Key]:
         if self._commands is None:
             return [Key("q ctrl+c", "Quit", self.exit)]
         return [key for keys in self._commands.groups().values() for key in keys]
 
     def before_key(self) -> None:
+        self._reopening = None  # the user has taken over
         if self.navigator:
             self.navigator.session.message = ""
 

@@ -69,10 +69,10 @@ class Background:
             try:
                 value, now = job.compute(), time.monotonic()
                 self._answers[name] = job.question, value, now + (now - began) * _REST_FACTOR
-                self._on_result()
             except Exception as error:
                 self._on_error(error)
             self._is_working = False
+            self._on_result()
 
     def _take(self) -> tuple[str, _Job] | None:
         with self._wake:

@@ -1,25 +1,29 @@
 """The keys that work on every page, and those of the time axis."""
 
+from collections.abc import Callable
 from functools import partial
 
 from perf_tui.analysis import hints
 from perf_tui.analysis.profile.headline import OffCpu, measured_name
-from perf_tui.analysis.sched.history import Interval
 from perf_tui.analysis.selection import Selection
 from perf_tui.analysis.spans.lookup import Span
 from perf_tui.present.finding import nothing_found
 from perf_tui.present.threads import thread_name
 from perf_tui.present.units import parse_moment
+from perf_tui.ui.habits import Habits
 from perf_tui.ui.keys import Key
 from perf_tui.ui.line import Action
-from perf_tui.ui.navigator import NUMBERED_VIEWS, Navigator
+from perf_tui.ui.navigator import HEAT_KEY, NUMBERED_VIEWS, Navigator
 from perf_tui.ui.pages.help import HelpPage
 from perf_tui.ui.pages.interval import IntervalPage
 
 
 class Commands:
-    def __init__(self, navigator: Navigator, quit_action: Action) -> None:
+    def __init__(
+        self, navigator: Navigator, quit_action: Action, copy: Callable[[str], None]
+    ) -> None:
         self._navigator, self._session, self._quit = navigator, navigator.session, quit_action
+        self._habits = Habits(navigator, copy)
 
     def groups(self) -> dict[str, list[Key]]:
         """Where two have the same key, the first has it."""
@@ -66,11 +70,12 @@ class Commands:
             ),
             Key("t", "Go to a time", self._ask_for_time),
             Key("f", "Select only this thread", self._focus),
+            *self._habits.time_keys(),
         ]
 
     def _general_keys(self) -> list[Key]:
         navigator, session = self._navigator, self._session
-        can_go_back = navigator.trail or navigator.page.query or session.mark is not None
+        can_go_back = navigator.trail or navigator.page.query or session.measured
         is_live = session.viewport.is_live or session.is_paused
         is_behind = is_live and (session.is_paused or not session.viewport.follows)
         views = enumerate(navigator.views[:NUMBERED_VIEWS], 1)
@@ -80,6 +85,14 @@ class Commands:
                 Key(str(n), f"{view.title} view", partial(navigator.show, view))
                 for n, view in views
             ),
+            *[
+                Key(
+                    HEAT_KEY,
+                    "Heat map of delays, steps or spans",
+                    partial(navigator.show, navigator.heat),
+                )
+            ]
+            * (navigator.heat in navigator.views),
             Key("d", "Open the top finding", self._open_top_finding),
             Key("tab", "Next view", partial(navigator.show_next, 1)),
             Key("shift+tab", "Previous view", partial(navigator.show_next, -1)),
@@ -95,14 +108,15 @@ class Commands:
             Key("o", "Show or hide off-CPU time among the functions", self._toggle_off_cpu),
             Key("z", "Show or hide the scheduler's own frames", self._toggle_plumbing),
             Key("T", "Show times of day, or seconds", self._toggle_clock),
+            *self._habits.copy_keys(),
             Key("? f1", "Help; ctrl+p has every command", self._help, "help"),
             Key("q ctrl+c", "Quit", self._quit, "quit"),
         ]
 
     def _back(self) -> None:
         navigator, session = self._navigator, self._session
-        if session.mark is not None:
-            session.mark = None
+        if session.measured:
+            session.mark = session.ruler = None
         elif navigator.page.query:
             navigator.page.query = ""
         elif navigator.trail:
@@ -121,17 +135,6 @@ class Commands:
             return None
         return thread
 
-    def _worst_wait(self, thread: int) -> Interval | None:
-        session = self._session
-        every = session.trace.totals()
-        if max(every.worst[thread], every.open_wait[thread]) <= 0:
-            return None
-        is_open = every.open_wait[thread] > every.worst[thread]
-        end = (
-            session.selection.span(session.snapshot)[1] if is_open else int(every.worst_end[thread])
-        )
-        return session.history.at(thread, end - 1)
-
     def _explain(self) -> None:
         navigator, view = self._navigator, self._session.viewport
         if span := self._span_under_cursor():
@@ -142,7 +145,7 @@ class Commands:
             if view.is_placed and (run := self._session.history.at(thread, view.cursor)):
                 navigator.open_step(run)
             else:
-                navigator.open_worst_stall(thread, self._worst_wait(thread))
+                navigator.open_worst_stall(thread)
 
     def _span_under_cursor(self) -> Span | None:
         """Its page has the path of any wait in it too."""
@@ -166,7 +169,7 @@ class Commands:
         session = self._session
         if (thread := self._thread()) is None:
             return
-        if worst := self._worst_wait(thread):
+        if worst := session.worst_wait(thread):
             self._navigator.open(self._navigator.page, (worst.start, worst.end))
         else:
             advice = "" if session.snapshot.can.wakeups else f" {hints.NO_WAKEUPS}"
@@ -195,8 +198,7 @@ class Commands:
         session, view = self._session, self._session.viewport
         view.place(view.cursor)
         if session.mark is None:
-            session.mark = view.cursor
-            session.message = "Move the cursor to the other end of the range, and press v again."
+            session.mark, session.ruler = view.cursor, None
             return
         session.selection, session.mark = session.marked or session.selection, None
 

@@ -19,13 +19,22 @@ def under_cursor(session: Session, thread: int) -> str:
     if interval is None:
         return f"At {session.clock(time)}, {name} had not been seen yet, or had exited."
     absence = session.stall_at(thread, time)
-    if (
-        absence
-        and not session.viewport.is_following
-        and (found := session.explanation("cursor", absence))
-    ):
+    if absence and not session.viewport.is_following and (found := session.explanation(absence)):
         return verdict(session.snapshot, found, session.clock)
     return f"{name} {interval_text(session, interval)}."
+
+
+def measure_text(session: Session) -> str:
+    if (ends := session.measured) is None:
+        return ""
+    text = (
+        f"{duration(ends[1] - ends[0])}, from {session.clock(ends[0])} to {session.clock(ends[1])}."
+    )
+    if session.ruler is None:
+        return f"{text} Move the cursor to the other end of the range, and press v again."
+    if session.ruler.end is None:
+        return f"{text} Move the cursor, or step with n and p; m fixes the measure, esc drops it."
+    return ""
 
 
 def interval_text(session: Session, interval: Interval) -> str:

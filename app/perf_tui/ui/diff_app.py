@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Sequence
 
+from perf_tui.analysis.filtering import text_filter
 from perf_tui.analysis.sched.diff import FIGURES, Pair, Side
 from perf_tui.index.states import State
 from perf_tui.present.diff import HEADINGS, rise_text, side_text
 from perf_tui.present.text import fit, shown_name
 from perf_tui.ui.grid import Cell, Field, Grid, Scroller, Sorting
 from perf_tui.ui.keys import Key, key_hints
-from perf_tui.ui.lanes import state_legend
+from perf_tui.ui.legend import state_legend
 from perf_tui.ui.line import Line, share_bar
 from perf_tui.ui.looks import STATE_GLYPHS, Looks
 from perf_tui.ui.shell import Shell
@@ -36,9 +37,8 @@ class DiffApp(Shell):
             self._orders[key] = sorted(
                 self._pairs, key=lambda pair: (pair.rise(key) is None, -(pair.rise(key) or 0))
             )
-        rows = [
-            pair for pair in self._orders[key] if self._query.casefold() in pair.comm.casefold()
-        ]
+        matches = text_filter(self._query)
+        rows = [pair for pair in self._orders[key] if matches(pair.comm)]
         return rows[::-1] if self._sorting.is_reversed else rows
 
     def draw(self, width: int, height: int) -> Sequence[list[Line]]:
@@ -85,9 +85,8 @@ def _rise_cell(name: str) -> Callable[[Pair, int], Cell]:
     def cell(pair: Pair, _: int) -> Cell:
         rise, old = pair.rise(name) or 0, (pair.old.figure(name) if pair.old else None) or 0
         is_notable = abs(rise) > old * _NOTABLE_RISE
-        return rise_text(pair, name), (
-            "alert" if rise > 0 else "running"
-        ) if is_notable else "muted"
+        role = "warning bold" if rise > 0 else ""
+        return rise_text(pair, name), role if is_notable else "muted"
 
     return cell
 
@@ -102,14 +101,14 @@ def _detail(pair: Pair, width: int) -> list[Line]:
         Line(f" {age:<12}", "muted").add("".join(fit(side_text(side, n), 11, True) for n in names))
         for age, side in sides
     ]
-    budgets = [
-        Line(f" {age} time    ", "muted").extend(_budget(side, max(width - 14, 1)))
+    bars = [
+        Line(f" {age} time    ", "muted").extend(_states_bar(side, max(width - 14, 1)))
         for age, side in sides
     ]
-    return [Line(), heading.with_roles("bar"), *figures, *budgets, state_legend(), Line()]
+    return [Line(), heading.with_roles("bar"), *figures, *bars, state_legend(), Line()]
 
 
-def _budget(side: Side | None, cells: int) -> Line:
+def _states_bar(side: Side | None, cells: int) -> Line:
     return (
         share_bar(side.table.states[side.row].tolist(), STATE_GLYPHS, State.NAMES, cells)
         if side

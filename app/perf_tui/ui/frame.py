@@ -4,17 +4,17 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
-from perf_tui.analysis.spans.naming import listed_series
 from perf_tui.present.text import cut
 from perf_tui.present.text import width as text_width
 from perf_tui.ui import header
-from perf_tui.ui.detail import under_cursor
+from perf_tui.ui.axis import label_width
+from perf_tui.ui.detail import measure_text, under_cursor
 from perf_tui.ui.keys import Key, key_hints
-from perf_tui.ui.lanes import label_width, lane_cells, legend, ruler, span_row, thread_lane
 from perf_tui.ui.line import Line, wrapped
-from perf_tui.ui.navigator import NUMBERED_VIEWS, Navigator
+from perf_tui.ui.navigator import HEAT_KEY, NUMBERED_VIEWS, Navigator
 from perf_tui.ui.pages.functions import FunctionsPage
-from perf_tui.ui.pages.spans import SpanRowsPage
+from perf_tui.ui.pages.threads import ThreadsPage
+from perf_tui.ui.timeline import Timeline
 
 _TALL = 32
 _LEAST_FOR_EXTRAS = 16
@@ -31,8 +31,7 @@ def draw_frame(
     navigator: Navigator, keys: Callable[[], list[Key]], width: int, height: int
 ) -> Frame:
     session, page = navigator.session, navigator.page
-    gutter = label_width(width)
-    session.viewport.columns = max(width - gutter - 1, 1)
+    session.viewport.columns = max(width - label_width(width) - 1, 1)
     is_roomy = height >= _LEAST_FOR_EXTRAS
     is_drilled = page is not navigator.view
 
@@ -40,39 +39,27 @@ def draw_frame(
     if is_roomy:
         top += header.activity_lines(session, width, height >= _TALL)
         if not is_drilled and not isinstance(page, FunctionsPage):
-            top += header.top_function_lines(session, width, max((height - 14) // 8, 1))
+            top += header.top_function_lines(session, width, max((height - 12) // 14, 1))
         if not is_drilled and page.shows_top_finding:
             top += header.finding_lines(session, width, navigator.open_finding)
     if notice := header.notice_line(session, width):
         top.append(notice)
     top.append(_trail(navigator, width) if is_drilled else _tabs(navigator, width))
 
-    detail_rows = 0 if not is_roomy or (not page.has_detail and not session.message) else 2
+    has_detail = page.has_detail or bool(session.message or session.measured)
+    detail_rows = 2 * has_detail if is_roomy else int(bool(session.message) and height > 3)
     room = max(height - len(top) - detail_rows - 1, 0)
-    has_spans = bool(listed_series(session.snapshot)) and room >= 6
-    around = 2 + has_spans  # the lanes: the ruler, the legend, and the current thread's spans
-    is_timed = session.snapshot.can.states or (has_spans and isinstance(page, SpanRowsPage))
-    count = page.lane_count(room - around) if is_timed and room >= 5 else 0
-    page_rows = room - (count + around if count > 0 else 0)
+    lanes = Timeline(session, page, width, room, is_drilled)
+    page_rows = room - lanes.height
     body = [
         line.fitted(width) if line.width > width else line
         for line in page.draw(width, page_rows)[:page_rows]
     ]
     timeline = []
-    if count > 0:
-        if len(body) < page_rows and not is_drilled and count > 1:
+    if lanes.height:
+        if isinstance(page, ThreadsPage):
             page_rows = min(len(body) + 1, page_rows)  # a short table keeps its lanes close
-        threads, current = page.lanes(count), page.thread
-        lane_cells(session, threads)
-        lanes = [
-            thread_lane(session, n, gutter, n == current, page.choose_thread, page.stressed(n))
-            for n in threads
-        ]
-        if has_spans and current is not None and current in threads:
-            lanes.insert(threads.index(current) + 1, span_row(session, current, gutter))
-        key = legend(session, width) if session.snapshot.can.states else Line()
-        timeline = [ruler(session, gutter), *_filled(lanes, count + has_spans), key]
-        timeline = _filled(timeline, room - page_rows)
+        timeline = _filled(lanes.lines(), room - page_rows)
     footer = [*_detail(navigator, width, detail_rows), key_hints(keys(), width)]
     return Frame(top, _filled(body, page_rows), timeline, footer)
 
@@ -82,13 +69,14 @@ def _filled(lines: list[Line], count: int) -> list[Line]:
 
 
 def _tabs(navigator: Navigator, width: int) -> Line:
-    views, current = navigator.views, navigator.view
+    views, current = navigator.tabs, navigator.view
     query = f" /{cut(current.query, 16)} " if current.query else ""
     spare = width - sum(len(view.title) + 3 for view in views) - text_width(query) - 1
     gap = " " * (spare >= len(views) - 1)
     line = Line()
-    for number, view in enumerate(views, 1):
-        key = f" {number}" * (number <= NUMBERED_VIEWS)
+    digits = dict(zip(navigator.views, range(1, NUMBERED_VIEWS + 1), strict=False))
+    for view in views:
+        key = f" {digits.get(view) or HEAT_KEY * (view is navigator.heat)}".rstrip()
         label = f"{key} {view.title}{gap}" if spare >= 0 else f"{key} {view.title[:3]}"
         label = f"{key} {view.title} " if view is current else label
         line.add(
@@ -114,7 +102,7 @@ def _trail(navigator: Navigator, width: int) -> Line:
 
 def _detail(navigator: Navigator, width: int, rows: int) -> list[Line]:
     session, page = navigator.session, navigator.page
-    text = session.message or page.detail()
+    text = session.message or measure_text(session) or page.detail()
     if text is None and page.thread is not None and session.snapshot.can.states:
         text = under_cursor(session, page.thread)
     role = "warning" if session.message else ""

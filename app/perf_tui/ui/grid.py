@@ -1,6 +1,6 @@
 """Tables of any length: only the rows on screen are ever made."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Generic, TypeVar
@@ -72,8 +72,18 @@ class Field(Generic[_Row]):
 
 
 class Sorting:
-    def __init__(self, key: str) -> None:
+    def __init__(self, key: str, known: Collection[str] = ()) -> None:
+        """`known` has the keys that an address may name."""
         self.key, self.is_reversed = key, False
+        self._default, self._known = key, known
+
+    def address(self) -> dict[str, str]:
+        word = "-" * self.is_reversed + self.key
+        return {} if word == self._default else {"sort": word}
+
+    def restore(self, words: dict[str, str]) -> None:
+        if (key := words.get("sort", "").lstrip("-")) in self._known:
+            self.key, self.is_reversed = key, words["sort"].startswith("-")
 
     def choose(self, key: str) -> None:
         self.key, self.is_reversed = key, key == self.key and not self.is_reversed

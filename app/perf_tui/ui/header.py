@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from itertools import zip_longest
 
 import numpy as np
 
@@ -13,18 +12,22 @@ from perf_tui.analysis.profile.histogram import Histogram, Row
 from perf_tui.analysis.profile.wait_reasons import is_idle_kernel_wait
 from perf_tui.analysis.sched.activity import Activity
 from perf_tui.api import Phase
+from perf_tui.index.states import State
 from perf_tui.present.blame import Brevity
 from perf_tui.present.finding import finding_verdict, nothing_found
 from perf_tui.present.text import cut, fit, safe, short_symbol, width
 from perf_tui.present.title import off_cpu_parts, parts_text, selection_text, titles
-from perf_tui.present.units import duration, perf_count, size
+from perf_tui.present.units import duration, mean_count, perf_count, size
+from perf_tui.ui.cpu_lanes import queue_states
 from perf_tui.ui.line import Line, wrapped
 from perf_tui.ui.looks import LEVELS
 from perf_tui.ui.session import Session
 
 _BUFFERING_SECONDS = 2
 _ROWS_SEARCHED = 2000
-_WIDE = 200
+_WIDE, _THREE_COLUMNS = 200, 140
+_PEAKS_CELLS = 35
+_LEAST_PERCENT = 1
 
 
 def title_line(session: Session, cells: int) -> Line:
@@ -43,14 +46,14 @@ def title_line(session: Session, cells: int) -> Line:
 def _state(session: Session) -> Line:
     status, recording, line = session.status, session.snapshot.recording, Line()
     if recording.diagnostics.lost_events:
-        line.add(f"  {perf_count(recording.diagnostics.lost_events)} lost", "alert bold")
+        line.add(f"  {perf_count(recording.diagnostics.lost_events)} lost", "warning bold")
     if session.is_paused:
         line.add("  paused", "warning bold")
     elif status.phase is Phase.LOADING:
         done = size(status.bytes_read) if status.progress is None else f"{status.progress:.0%}"
         line.add(f"  loading {done}", "warning bold")
     elif status.phase is Phase.LIVE:
-        line.add("  ● LIVE", "running bold").add(
+        line.add("  ● LIVE", "accent bold").add(
             f" {perf_count(round(status.events_per_second))} ev/s"
         )
     elif status.phase is Phase.ENDED:
@@ -94,16 +97,19 @@ def _activity_lines(
 ) -> list[Line]:
     snapshot, has_states = session.snapshot, session.snapshot.can.states
     parts = parts_text(off_cpu_parts(session.headline, snapshot))
-    side = parts or ("on-CPU and waiting" if has_states else "samples over time")
-    is_split = is_tall and has_states
-    gutter = 10 if is_split else 1
-    columns = cells - gutter - len(side) - 3
+    is_split, gutter = is_tall and has_states, 9
+    side = parts or ("running or queued" if has_states else "over the whole recording")
+    columns = cells - gutter - max(len(side), _PEAKS_CELLS * is_split) - 3
     if columns < 16:
         columns, side = max(cells - gutter - 1, 1), ""
     edges = snapshot.start + np.linspace(
         0, max(snapshot.end - snapshot.start, 1), columns + 1
     ).astype(np.int64)
-    running, waiting = found.columns(edges) if found else np.zeros((2, columns))
+    running, preempted, woken = found.columns(edges) if found else np.zeros((3, columns))
+    queued, queue_roles = (
+        preempted + woken,
+        [State.NAMES[n] for n in queue_states(preempted, woken)],
+    )
     first, last = session.selection.span(snapshot)
     outside = ((edges[1:] < first) | (edges[:-1] > last)).tolist()
 
@@ -119,39 +125,37 @@ def _activity_lines(
         return line.add(f"  {note}", "muted")
 
     if not is_split:
-        roles = [
-            "woken" if is_waiting else "running" for is_waiting in (waiting > running).tolist()
-        ]
-        return [row("", running + waiting, roles, side)]
-    peaks = f"at most {running.max():.1f} running, {waiting.max():.1f} waiting" if side else ""
+        roles = np.where(queued > running, queue_roles, "running").tolist()
+        return [row(" active" if has_states else " samples", running + queued, roles, side)]
+    peaks = f"peaks: {mean_count(running.max())} running, {mean_count(queued.max())} queued"
     return [
-        row(" on CPU", running, ["running"] * columns, side),
-        row(" waiting", waiting, ["woken"] * columns, peaks),
+        row(" running", running, ["running"] * columns, side),
+        row(" queued", queued, queue_roles, peaks if side and found else ""),
     ]
 
 
-def top_function_lines(session: Session, cells: int, count: int) -> list[Line]:
-    """On the CPU to the left, and off it to the right."""
+def top_function_lines(session: Session, cells: int, most: int) -> list[Line]:
+    """On the CPU first, and then off it. Only functions with a share worth a row get one."""
     snapshot = session.snapshot
     has_code = session.measure.shares_running_time or snapshot.can.switch_stacks
-    if not (has_code or snapshot.can.off_cpu_samples or not snapshot.can.states) or not count:
+    if not (has_code or snapshot.can.off_cpu_samples or not snapshot.can.states):
         return []
-    lines, half = [], cells // 2
     if (found := session.functions()) is None:
-        lines = [Line(" Naming the functions…", "muted")]
-    elif not len(found.histogram):
-        lines = [
-            Line(cut(f" {hints.nothing_sampled(snapshot, session.selection)}", cells), "muted")
-        ]
-    else:
-        on, off = session.now(
-            "top functions", (id(found), count), lambda: _heaviest(found.histogram, count)
-        )
-        for pair in zip_longest(on, off) if off else zip_longest(on[:count], on[count:]):
-            lines.append(Line())
-            for row in pair[:: 1 if on else -1]:
-                lines[-1].extend((function_cell(row, half) if row else Line()).fitted(half))
-    return (lines + [Line()] * count)[:count]
+        return [Line(" Naming the functions…", "muted")]
+    if not len(found.histogram):
+        return [Line(cut(f" {hints.nothing_sampled(snapshot, session.selection)}", cells), "muted")]
+    columns = 3 if cells >= _THREE_COLUMNS else 2
+    rows = session.now(
+        "top functions",
+        (id(found), most * columns),
+        lambda: _heaviest(found.histogram, most * columns),
+    )
+    # A live header keeps its height, so that the table does not jump.
+    lines = [Line() for _ in range(most if session.viewport.is_live else -(-len(rows) // columns))]
+    for place, row in enumerate(rows):
+        cell = function_cell(row, cells // columns)
+        lines[place % len(lines)].extend(cell.fitted(cells // columns))
+    return lines
 
 
 def finding_lines(
@@ -187,19 +191,25 @@ def finding_lines(
     return (lines + [Line()] * count)[:count]
 
 
-def _heaviest(histogram: Histogram, count: int) -> tuple[list[Row], list[Row]]:
+def _heaviest(histogram: Histogram, count: int) -> list[Row]:
     """The kernel's idle daemons would fill the list on any machine, so they come last."""
     own = np.flatnonzero(histogram.own > 0)
-    on = list(histogram.rows_at(own[~histogram.is_off_cpu[own]][: 2 * count]))
+    on = list(histogram.rows_at(own[~histogram.is_off_cpu[own]][:count]))
     off = list(histogram.rows_at(own[histogram.is_off_cpu[own]][:_ROWS_SEARCHED]))
     functions = histogram.profile.symbolizer.functions
     off = sorted(off, key=lambda row: is_idle_kernel_wait(functions[row.function]))[:count]
-    return on[:count] if off else on, off
+    greatest = max([*on[:1], *off[:1]], key=lambda row: row.self_percent, default=None)
+    on, off = (
+        [row for row in rows if row.self_percent >= _LEAST_PERCENT or row is greatest]
+        for rows in (on, off)
+    )
+    on = on[: max((count + 1) // 2, count - len(off))]
+    return [*on, *off][:count]
 
 
 def function_cell(row: Row, cells: int) -> Line:
     line = Line(f"{row.self_percent:5.1f}% ", "bold").add(
-        "off " if row.offcpu else "on  ", "off" if row.offcpu else "running"
+        "off " if row.offcpu else "on  ", "muted" if row.offcpu else "running"
     )
     name = row.symbol if row.is_named else f"{row.dso} {row.symbol}"
     return line.add(short_symbol(name or "", max(cells - 12, 1)))

@@ -1,180 +1,133 @@
-"""The timeline: a ruler, a lane for each thread, and the legend."""
+"""One thread's rows of the timeline: its states, its switch-outs and its spans."""
 
-from collections.abc import Callable, Sequence
-from functools import partial
-from math import log10
-from zlib import crc32
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
+from perf_parsers.columns import Column
 from perf_tui.analysis.sched.timeline import Lane
 from perf_tui.index.states import State
 from perf_tui.present.text import fit, shown_name
-from perf_tui.present.units import duration
-from perf_tui.ui.line import Action, Line
+from perf_tui.present.threads import namesakes
+from perf_tui.ui.axis import AxisRow, narrow_text
+from perf_tui.ui.line import Line
 from perf_tui.ui.looks import (
+    BOTH_OUTS,
     LEVELS,
     OTHER_OUT,
+    PIN,
     POINTER,
     PREEMPT,
     STATE_GLYPHS,
-    THREAD_COLOURS,
+    TINTS,
+    WORST,
     YIELD,
+    tint,
 )
 from perf_tui.ui.session import Session
+from perf_tui.ui.viewport import Viewport
 
-_GLYPHS = (*STATE_GLYPHS, PREEMPT, YIELD, OTHER_OUT, " ")
-_ROLES = (*State.NAMES, "preempted", "sleeping", "unknown", "")
-_MARK_OF_KIND = {1 << place: State.COUNT + place for place in range(3)}  # after the states
+_TINTED = np.array([State.PREEMPTED, State.WOKEN, State.BLOCKED, State.UNKNOWN])
+_TINT_ROLES = ["", *(tint(state, level) for state in _TINTED for level in range(len(TINTS)))]
+_LEAST_TINTED = 1 / 32  # of the time in which it did not run
+_GLYPHS = (*STATE_GLYPHS, *LEVELS)
+_ROLES = (*State.NAMES, *["running"] * len(LEVELS))
+# By whether a cell has preempts, and yields.
+_MARKS = ((OTHER_OUT, "unknown"), (PREEMPT, "preempted"), (YIELD, "sleeping"), (BOTH_OUTS, ""))
+_COLUMNS_PER_MARK = 3  # where switches are closer than that, marks would hide the shares
+_LEAST_UNMARKED_WORST = 3  # columns
 _LEAST_BAR = 4  # cells: its brackets, and some of its name
-_LEGEND = (
-    *(
-        ("█", "running", "run"),
-        (PREEMPT, "preempted", "preempt"),
-        ("▓", "preempted", "preempted"),
-    ),
-    *((YIELD, "sleeping", "yield"), ("·", "sleeping", "sleep"), ("░", "blocked", "blocked")),
-    *(("▒", "woken", "woken"), ("?", "unknown", "unknown")),
-)
 
 
-def label_width(width: int) -> int:
-    return max(min(17, width // 5), 1)
+class Cells(NamedTuple):
+    glyphs: list[str]
+    roles: list[str]
+    marks: dict[int, tuple[str, str]]  # by column
+    lone_marks: list[int]  # the columns with one switch-out, if the lane has few
+    summary: tuple[str, str]  # the mark for all that have no room
 
 
-def ruler(session: Session, gutter: int) -> Line:
+def lane_cells(session: Session, threads: Sequence[int]) -> dict[int, Cells]:
+    """Of at least these threads. It is quicker to ask for all at once."""
     view = session.viewport
-    room = len(session.clock(view.end, 0)) + 1
-    step = next(
-        step
-        for step in (base * 10**power for power in range(20) for base in (1, 2, 5))
-        if step * view.columns >= view.span * (room + _digits(step) + 5)
-    )
-    cells = ["─"] * view.columns
-    for tick in range(-(-view.start // step) * step, view.end, step):
-        column, label = view.column_of(tick), "┬" + session.clock(tick, _digits(step))
-        cells[column : column + len(label)] = (
-            label if column + len(label) <= view.columns else "┬".ljust(view.columns - column, "─")
-        )
-    line = Line(fit(f" {duration(view.span)}", gutter), "muted")
-    return axis_line(session, line, cells, ["muted"] * view.columns)
-
-
-def _digits(step: int) -> int:
-    return max(9 - int(log10(step)), 0)
-
-
-def axis_line(
-    session: Session,
-    label: Line,
-    glyphs: Sequence[str],
-    roles: list[str],
-    then: Action | None = None,
-) -> Line:
-    """Adds the cells to their label, under the selected range and the cursor."""
-    view, selection, gutter = session.viewport, session.selection, label.width
-    span = None
-    if session.mark is not None:
-        span = sorted((session.mark, view.cursor))
-    elif selection.has_range:
-        span = list(selection.span(session.snapshot))
-    if span:
-        for column in range(
-            max(view.column_of(span[0]), 0), min(view.column_of(span[1]) + 1, len(roles))
-        ):
-            roles[column] = f"range {roles[column]}"
-    if 0 <= (column := view.column_of(view.cursor)) < len(roles) and not view.is_following:
-        roles[column] += " cursor bold"
-
-    def clicked(column: int) -> None:
-        if then:
-            then()
-        if column >= gutter:
-            view.place_at_column(column - gutter)
-
-    label.on_click = clicked
-    return label.add_cells(glyphs, roles)
-
-
-def lane_cells(session: Session, threads: Sequence[int]) -> dict[int, tuple[list[str], list[str]]]:
-    """Glyphs and roles, of at least these threads. It is quicker to ask for all at once."""
-    view = session.viewport
-    drawn: dict[int, tuple[list[str], list[str]]]
-    drawn = session.now("lanes", (view.start, view.span, view.columns), dict)
+    drawn: dict[int, Cells] = session.now("lanes", (view.start, view.span, view.columns), dict)
     if lacking := [thread for thread in threads if thread not in drawn]:
         edges = view.edges()
         for thread, track in zip(lacking, session.tracks(lacking), strict=True):
-            drawn[thread] = _cells(track.lane(edges))
+            drawn[thread] = _cells(track.lane(edges), np.diff(edges).clip(1), view)
     return drawn
 
 
-def thread_lane(
-    session: Session,
-    thread: int,
-    gutter: int,
-    is_current: bool,
-    choose: Callable[[int], object],
-    stressed: Sequence[tuple[int, int]] | None = None,
-) -> Line:
-    """With `stressed` times, all else in the lane is faint."""
-    view = session.viewport
-    glyphs, roles = lane_cells(session, [thread])[thread]
-    roles = list(roles)
-    if stressed is not None:
-        kept = {
-            c
-            for a, b in stressed
-            for c in range(max(view.column_of(a), 0), min(view.column_of(b - 1) + 1, view.columns))
-        }
-        roles = [f"range {role} bold" if n in kept else "faint" for n, role in enumerate(roles)]
-    name = shown_name(session.snapshot.threads[thread].name)
-    label = Line(
-        fit((POINTER if is_current else " ") + name, gutter - 1), "bold" if is_current else ""
-    ).add(" ")
-    return axis_line(session, label, glyphs, roles, partial(choose, thread))
+def share_cells(times: Column, widths: Column) -> tuple[list[str], list[str]]:
+    """A bar as high as the share of running, on the colour of the greatest wait in the rest."""
+    running, total = times[:, State.RUNNING], times.sum(axis=1)
+    greatest, waits = times.argmax(axis=1), times[:, _TINTED]
+    heights = np.rint(8 * (running / widths)).clip(1, 7 + (running == total)).astype(int)
+    is_starved = (running < widths / 8) & (waits.max(axis=1) > widths / 2)
+    is_bar = (running > 0) & ~is_starved
+    cells = np.where(is_bar, State.COUNT + heights, np.where(total > 0, greatest, State.COUNT))
+    waiting = waits.sum(axis=1) / (total - running).clip(1)
+    levels = (waiting * len(TINTS)).clip(0, len(TINTS) - 1).astype(int)
+    is_tinted = (is_bar | (greatest == State.SLEEPING)) & (waiting >= _LEAST_TINTED)
+    is_tinted |= is_bar & (waits.argmax(axis=1) == 0) & (times[:, State.PREEMPTED] > 0)
+    tints = (1 + waits.argmax(axis=1) * len(TINTS) + levels) * is_tinted
+    pairs = list(zip(cells.tolist(), tints.tolist(), strict=True))
+    return [_GLYPHS[c] for c, _ in pairs], [f"{_ROLES[c]} {_TINT_ROLES[t]}" for c, t in pairs]
 
 
-def span_row(session: Session, thread: int, gutter: int) -> Line:
-    """Goes under the thread's lane. Spans too brief for a name show as their share of a cell."""
-    lane, columns = session.span_lane(thread), session.viewport.columns
-    glyphs, roles = [" "] * columns, ["muted"] * columns
+def _cells(lane: Lane, widths: Column, view: Viewport) -> Cells:
+    glyphs, roles = share_cells(lane.times, widths)
+    outs = lane.yields + lane.preempts + lane.other_outs
+    kinds, columns = (lane.preempts > 0) + 2 * (lane.yields > 0), np.flatnonzero(outs)
+    marks = dict(zip(columns.tolist(), [_MARKS[n] for n in kinds[columns].tolist()], strict=True))
+    is_lone = (outs == 1) & (len(columns) * _COLUMNS_PER_MARK <= len(outs))
+    crowded = (outs > 0) & ~is_lone
+    summary = _MARKS[np.bitwise_or.reduce(kinds[crowded])] if crowded.any() else (" ", "")
+    if lane.worst:
+        start, end, state = lane.worst
+        reach = view.columns_of(start, end - 1)
+        if reach and (end - start) * view.columns < _LEAST_UNMARKED_WORST * view.span:
+            column = min(max(view.column_of((start + end) // 2), reach.start), reach.stop - 1)
+            glyphs[column], roles[column] = WORST, f"{State.NAMES[state]} bold"
+            is_lone[column] = False
+    return Cells(glyphs, roles, marks, np.flatnonzero(is_lone).tolist(), summary)
+
+
+def thread_rows(
+    session: Session, thread: int, gutter: int, is_current: bool, has_switch_row: bool
+) -> list[AxisRow]:
+    cells = lane_cells(session, [thread])[thread]
+    label = _label(session, thread, gutter - 2, is_current)
+    lane = AxisRow(label, list(cells.glyphs), list(cells.roles))
+    if not has_switch_row:
+        label.add(*cells.summary).pad(gutter)
+        for column in cells.lone_marks:
+            lane.write(column, *cells.marks[column])
+        return [lane]
+    label.pad(gutter)
+    switches = AxisRow.blank(Line(fit("  ↳ switches", gutter), "muted"), len(cells.glyphs))
+    for column, mark in cells.marks.items():
+        switches.glyphs[column], switches.roles[column] = mark
+    return [lane, switches]
+
+
+def _label(session: Session, thread: int, cells: int, is_current: bool) -> Line:
+    known = session.snapshot.threads[thread]
+    tid = f" {known.tid}" if namesakes(session.snapshot)[known.name] > 1 else ""
+    sign = POINTER if is_current else PIN if thread in session.pinned else " "
+    name = fit(sign + shown_name(known.name), max(cells - len(tid), 1)).rstrip()
+    return Line(name, "bold" if is_current else "").add(tid, "muted").fitted(max(cells, 0))
+
+
+def span_row(session: Session, thread: int, gutter: int) -> AxisRow:
+    """Spans too brief for a name show as their share of a cell."""
+    lane = session.span_lane(thread)
+    row = AxisRow.blank(Line(fit("  ↳ spans", gutter), "muted"), session.viewport.columns)
     if lane:
-        glyphs = [LEVELS[n] for n in np.ceil(lane.covered * 4).clip(0, 4).astype(int).tolist()]
+        levels = np.ceil(lane.covered * 4).clip(0, 4).astype(int).tolist()
+        row.write(0, [LEVELS[n] for n in levels], "muted")
         for first, stop, name in (bar for bar in lane.bars if bar.stop - bar.first >= _LEAST_BAR):
-            text = shown_name(name).encode("ascii", "replace").decode()
-            glyphs[first:stop] = f"[{text}".ljust(stop - first, "-")[: stop - first - 1] + "]"
-            roles[first:stop] = [f"thread{crc32(text.encode()) % THREAD_COLOURS}"] * (stop - first)
-    return axis_line(session, Line(fit("  ↳ spans", gutter), "muted"), glyphs, roles)
-
-
-def _cells(lane: Lane) -> tuple[list[str], list[str]]:
-    """Where switches crowd, marks and states take turns, so that neither hides the other."""
-    cells = lane.state.tolist()  # places in _GLYPHS and _ROLES
-    kinds = (lane.preempts > 0) + 2 * (lane.yields > 0) + 4 * (lane.other_outs > 0)
-    kinds[lane.worst.start : lane.worst.stop] = 0
-    last_kind, last_column = 0, -2
-    for column, present in enumerate(kinds.tolist()):
-        if present and (column - last_column > 1 or not present & last_kind):
-            fresh = present & ~last_kind or present
-            last_kind, last_column = fresh & -fresh, column
-            cells[column] = _MARK_OF_KIND[last_kind]
-    return [_GLYPHS[cell] for cell in cells], [_ROLES[cell] for cell in cells]
-
-
-def legend(session: Session, width: int) -> Line:
-    line, gap = Line(), " " if width < 100 else "   "
-    entries = (
-        _LEGEND
-        if session.snapshot.can.tells_kinds
-        else (_LEGEND[0], (OTHER_OUT, "unknown", "switch-out"), _LEGEND[-1])
-    )
-    for glyph, role, meaning in entries:
-        line.add(gap if line.width else " ").add(glyph, role).add(f" {meaning}", "muted")
-    return line
-
-
-def state_legend() -> Line:
-    line = Line()
-    for glyph, name in zip(STATE_GLYPHS, State.NAMES, strict=True):
-        line.add(f" {glyph}", name).add(f" {name} ", "muted")
-    return line
+            text = f"[{narrow_text(shown_name(name))}".ljust(stop - first, "-")
+            row.write(first, text[: stop - first - 1] + "]", "bar")
+    return row

@@ -1,12 +1,18 @@
 """A row of the screen: text with roles, and what a click on it does. It is never markup."""
 
+import re
 import textwrap
 from collections.abc import Callable, Iterable, Sequence
 from typing import Self
 
+import numpy as np
+
+from perf_parsers.columns import Column
 from perf_tui.present.text import cut, safe, width
 
 Action = Callable[[], object]
+_BEFORE_UNIT = re.compile(r"(?<=\d) (?=(?:[nµm]?s|[KMG]iB)\b)|(?<=CPU) (?=\d)")
+_NO_BREAK = "\0"  # safe text has none
 
 
 # Its text, its roles, its width, and what a click on it does. A frame has thousands.
@@ -86,12 +92,16 @@ class Line:
 
 
 def wrapped(text: str, cells: int, roles: str = "", indent: str = " ") -> list[Line]:
-    text = safe(text)
+    text = _BEFORE_UNIT.sub(_NO_BREAK, safe(text))
     room = max(cells - 1 - (width(text) - len(text)), len(indent) + 8)
     lines = textwrap.wrap(
         text, room, initial_indent=indent, subsequent_indent=indent, break_on_hyphens=False
     )
-    return [Line(line, roles) for line in lines]
+    return [Line(line.replace(_NO_BREAK, " "), roles) for line in lines]
+
+
+def heading(text: str) -> Line:
+    return Line(f" {text}", "accent bold")
 
 
 def paragraphs(texts: Iterable[str], cells: int, roles: str = "warning") -> list[Line]:
@@ -103,6 +113,11 @@ def share_bar(parts: Sequence[int], glyphs: str, roles: Sequence[str], cells: in
     for count, glyph, role in zip(apportion(parts, cells), glyphs, roles, strict=True):
         line.add(glyph * count, role)
     return line
+
+
+def heights(shares: Column, rows: int = 1) -> Column:
+    """In eighths of a row. What is not nothing shows."""
+    return np.asarray(np.rint(shares * 8 * rows).clip(shares > 0, 8 * rows).astype(int))
 
 
 def apportion(parts: Sequence[int], whole: int) -> list[int]:

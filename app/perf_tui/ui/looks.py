@@ -17,50 +17,40 @@ STATE_GLYPHS = "".join(
         | {State.SLEEPING: "·", State.BLOCKED: "░", State.UNKNOWN: "?"}
     )
 )
-PREEMPT, YIELD, OTHER_OUT = "▼", "▽", "◇"
+PREEMPT, YIELD, BOTH_OUTS, OTHER_OUT = "▼", "▽", "◆", "◇"
 LEVELS = " ▁▂▃▄▅▆▇█"
-POINTER = "▶"
-THREAD_COLOURS = 6
+POINTER, PIN, WORST = "▶", "•", "!"
+TINTS = (0.14, 0.3, 0.45, 0.6)  # how much of a state's colour a background has
 
-_ASCII = str.maketrans("█▓▒·░▼▽◇▶▸▾▲─━┬│µ…→←↑↓↳▁▂▃▄▅▆▇●•▏×", "#=+.:Vvo>>v^-=+|u~><^v>_.,-~=#**|x")
-# Each role's colour on a dark and on a light background.
+_ASCII = str.maketrans(
+    "▌█▓▒·░▼▽◆◇▁▂▃▄▅▆▇" "▶▸▾▲─━┬┴├┤│▏" "→←↑↓↳↗↘" "µ…●•×≤≥",
+    "##=+.:VvWo__--**%" ">>v^-=++||||" "><^v>/\\" "u~@*x<>",
+)  # fmt: skip
+# Each role's colour on a dark and on a light background. A state's colour is for it alone:
+# blue is for what can be pressed or chosen, and orange for what deserves a look.
 _COLOURS = {
     "running": ("#3fc55f", "#107a2a"),
-    "preempted": ("#ff5555", "#d01010"),
-    "woken": ("#f0e040", "#a07000"),
+    "preempted": ("#ff4560", "#d01030"),
+    "woken": ("#f0e040", "#a08800"),
     "sleeping": ("#30d8e8", "#00809c"),
     "blocked": ("#e070ff", "#9a18b8"),
     "unknown": ("#909090", "#787878"),
-    "off": ("#6ab0ff", "#1858c8"),
     "accent": ("#6ab0ff", "#1858c8"),
-    "alert": ("#ff5555", "#d01010"),
-    "warning": ("#f0c040", "#906000"),
+    "warning": ("#ffa24a", "#b04c00"),
     "muted": ("#9098a4", "#606872"),
     "faint": ("#565c66", "#a8aeb6"),
 }
 _BACKGROUNDS = {
     "bar": ("#26303e", "#d5dce6"),
     "chosen": ("#1c4c8c", "#b4d2fa"),
-    "range": ("#33405a", "#cbd6ee"),
-    "cursor": ("#8890a0", "#989fac"),
-    "thread0": ("#2e7d4a", "#a4dcb4"),
-    "thread1": ("#2f62b0", "#a8c8f8"),
-    "thread2": ("#8a5a18", "#f4cc90"),
-    "thread3": ("#7c48a8", "#d8b8f4"),
-    "thread4": ("#1c7880", "#98dce0"),
-    "thread5": ("#a03858", "#f8b0c4"),
-    "flame0": ("#a8500c", "#ffc080"),
-    "flame1": ("#a82838", "#ffa0a8"),
-    "flame2": ("#7c7410", "#ece478"),
-    "flame3": ("#2c5a94", "#a8ccf8"),
-    "flame4": ("#78389c", "#dcb0f4"),
-    "flame5": ("#1c7078", "#98dce0"),
-    "found": ("#187c30", "#78e890"),
+    "range": ("#2a3550", "#cbd6ee"),
+    "cursor": ("#606a7c", "#a4acba"),
+    "found": ("#2a68c8", "#88b8ff"),
 }
 _WITHOUT_COLOUR = {
     **dict.fromkeys(("chosen", "cursor"), Style(reverse=True)),
     **dict.fromkeys(("range", "found"), Style(underline=True)),
-    **dict.fromkeys(("alert", "warning"), Style(bold=True)),
+    "warning": Style(bold=True),
     "faint": Style(dim=True),
 }
 
@@ -86,10 +76,30 @@ class Styles(dict[str, Style]):
                 style += _WITHOUT_COLOUR.get(role, Style())
             elif role in _COLOURS:
                 style += Style(color=_COLOURS[role][not self._is_dark])
-            else:
+            elif role in _BACKGROUNDS:
                 style += Style(bgcolor=_BACKGROUNDS[role][not self._is_dark])
+            else:
+                state, _, level = role.partition("/")
+                if level == "soft":
+                    style += Style(color=self._blended(state, TINTS[-1]))
+                else:
+                    style += Style(bgcolor=self._blended(state, TINTS[int(level)]))
         self[roles] = style
         return style
+
+    def _blended(self, state: str, share: float) -> str:
+        colour = Color.parse(_COLOURS[state][not self._is_dark])
+        return Color.from_rich_color(self._base.bgcolor).blend(colour, share).hex
+
+
+def soft(state: int) -> str:
+    """The role of a state's colour, toned down for large areas."""
+    return f"{State.NAMES[state]}/soft"
+
+
+def tint(state: int, level: int = 1) -> str:
+    """The role of a background in a state's colour."""
+    return f"{State.NAMES[state]}/{level}"
 
 
 styles_for = lru_cache(maxsize=64)(Styles)

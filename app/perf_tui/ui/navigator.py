@@ -14,20 +14,21 @@ from perf_tui.index.states import IDLE
 from perf_tui.ui.page import Page
 from perf_tui.ui.pages.cpus import CpusPage
 from perf_tui.ui.pages.events import EventsPage
-from perf_tui.ui.pages.explanation import (
+from perf_tui.ui.pages.flame import FlamePage
+from perf_tui.ui.pages.functions import FunctionsPage
+from perf_tui.ui.pages.heat import HeatPage
+from perf_tui.ui.pages.info import InfoPage
+from perf_tui.ui.pages.interval import IntervalPage
+from perf_tui.ui.pages.locks import LocksPage
+from perf_tui.ui.pages.spans import SpansPage
+from perf_tui.ui.pages.stalls import StallsPage
+from perf_tui.ui.pages.subjects import (
     AbsencePage,
     FindingPage,
     SpanPage,
     StepPage,
     WorstStallPage,
 )
-from perf_tui.ui.pages.flame import FlamePage
-from perf_tui.ui.pages.functions import FunctionsPage
-from perf_tui.ui.pages.info import InfoPage
-from perf_tui.ui.pages.interval import IntervalPage
-from perf_tui.ui.pages.locks import LocksPage
-from perf_tui.ui.pages.spans import SpansPage
-from perf_tui.ui.pages.stalls import StallsPage
 from perf_tui.ui.pages.tallies import BranchesPage, MemoryPage
 from perf_tui.ui.pages.thread import ThreadPage
 from perf_tui.ui.pages.threads import ThreadsPage
@@ -35,6 +36,7 @@ from perf_tui.ui.session import Session
 from perf_tui.ui.viewport import Viewport
 
 NUMBERED_VIEWS = 9  # Tab reaches the rest
+HEAT_KEY = "M"
 
 Ask = Callable[[str, Callable[[str], object], str, bool], None]
 
@@ -45,16 +47,32 @@ class Navigator:
         kinds = (ThreadsPage, FunctionsPage, StallsPage, CpusPage, EventsPage, FlamePage, InfoPage)
         self._views: list[Page] = [kind(self) for kind in kinds]
         self._extra_views = [
-            kind(self) for kind in (BranchesPage, MemoryPage, LocksPage, SpansPage)
+            kind(self) for kind in (BranchesPage, MemoryPage, LocksPage, SpansPage, HeatPage)
         ]
         self._chosen: Page | None = None
         self.trail: list[tuple[Page, Viewport]] = []  # each with the viewport to come back to
 
     @property
+    def heat(self) -> Page:
+        return self._extra_views[-1]
+
+    @property
+    def tabs(self) -> list[Page]:
+        return [view for view in self.views if view.has_data or view is self.view]
+
+    @property
     def views(self) -> list[Page]:
+        """In the order of their digits."""
         snapshot = self.session.snapshot
         can = snapshot.can
-        wanted = [can.branches, can.memory, can_show_locks(snapshot), bool(listed_series(snapshot))]
+        has_spans = bool(listed_series(snapshot))
+        wanted = [
+            can.branches,
+            can.memory,
+            can_show_locks(snapshot),
+            has_spans,
+            can.states or has_spans,
+        ]
         return self._views + list(compress(self._extra_views, wanted))
 
     @property
@@ -64,7 +82,7 @@ class Navigator:
         has_samples = any(event.samples for event in snapshot.recording.events)
         is_empty = not has_samples and not self.session.is_growing
         if not (self._chosen or snapshot.can.switches or has_code_samples(snapshot)):
-            *_, locks, spans = self._extra_views
+            *_, locks, spans, _ = self._extra_views
             if listed_series(snapshot):
                 return locks if can_show_locks(snapshot) else spans
         return (
@@ -80,8 +98,8 @@ class Navigator:
         self._chosen, self.trail = view, []
 
     def show_next(self, step: int) -> None:
-        views = self.views
-        self.show(views[(views.index(self.view) + step) % len(views)])
+        tabs = self.tabs
+        self.show(tabs[(tabs.index(self.view) + step) % len(tabs)])
 
     def open(self, page: Page, around: tuple[int, int] | None = None) -> None:
         self.trail.append((page, replace(self.session.viewport)))
@@ -112,8 +130,8 @@ class Navigator:
     def open_span(self, span: Span) -> None:
         self.open(SpanPage(self, span), (span.start, span.end))
 
-    def open_worst_stall(self, thread: int, worst_wait: Interval | None) -> None:
-        self.open(WorstStallPage(self, thread, worst_wait))
+    def open_worst_stall(self, thread: int) -> None:
+        self.open(WorstStallPage(self, thread))
 
     def open_code(self, function: int, thread: int | None = None, as_caller: bool = False) -> None:
         session = self.session

@@ -1,12 +1,14 @@
 """What every page is, and what it may ask of the browser."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import zip_longest
 from typing import Protocol
 
 from perf_tui.analysis.diagnosis.findings import Finding
 from perf_tui.analysis.sched.history import Interval
 from perf_tui.analysis.spans.lookup import Span
-from perf_tui.ui.grid import Scroller
+from perf_tui.ui.grid import Scroller, Sorting
 from perf_tui.ui.keys import Key
 from perf_tui.ui.line import Action, Line
 from perf_tui.ui.session import Session
@@ -28,6 +30,8 @@ class Browser(Protocol):
 
     def open_finding(self, finding: Finding) -> None: ...
 
+    def open_step(self, run: Interval) -> None: ...
+
     def open_span(self, span: Span) -> None: ...
 
     def open_code(
@@ -43,7 +47,10 @@ class Page:
     title = ""
     has_time_axis = False
     has_detail = True
+    choice_names: tuple[str, ...] = ()
+    sorting: Sorting | None = None
     shows_top_finding = False
+    has_span_rows = False  # so it needs a timeline even where there are no states
     explains_spans = False  # `e` is for the span that is drawn under the cursor, if there is one
 
     def __init__(self, browser: Browser) -> None:
@@ -51,12 +58,18 @@ class Page:
         self.session = browser.session
         self.scroller = Scroller(self.moved)
         self.query = ""
+        self.choices: dict[str, str] = {}  # the user's, which a copied command line carries
 
     def draw(self, width: int, height: int) -> list[Line]:
         raise NotImplementedError
 
     def keys(self) -> list[Key]:
         return self.scroller.keys()
+
+    @property
+    def has_data(self) -> bool:
+        """Whether this kind of recording can fill it. If not, its tab is left out."""
+        return True
 
     def moved(self) -> None:
         """The user has moved the scroller."""
@@ -67,14 +80,19 @@ class Page:
         return None
 
     def lane_count(self, height: int) -> int:
-        """How many of the rows that it shares with the timeline should be lanes."""
+        """How many lanes to draw in the rows that it shares with the timeline."""
         return 0
 
     def lanes(self, count: int) -> Sequence[int]:
         return [] if self.thread is None else [self.thread]
 
-    def stressed(self, thread: int) -> Sequence[tuple[int, int]] | None:
+    def stressed(self, thread: int) -> Sequence[tuple[int, int]]:
         """The times to stress in a thread's lane, if the page points at some."""
+        return []
+
+    @property
+    def cpu(self) -> int | None:
+        """One whose lane goes under the threads'."""
         return None
 
     def choose_thread(self, thread: int) -> None:
@@ -89,17 +107,45 @@ class Page:
         """For the lines above the keys; None for whatever is under the timeline's cursor."""
         return None
 
-    def search_key(self, meaning: str) -> Key:
-        def narrow(text: str) -> None:
-            self.query = text
+    def sentence(self) -> str | None:
+        """What `y` copies, if the page has a finding of its own."""
+        return None
+
+    def choice(self, name: str, options: Sequence[str]) -> str:
+        """The first, until the user chooses."""
+        return chosen if (chosen := self.choices.get(name, "")) in options else options[0]
+
+    def cycle(self, name: str, options: Sequence[str]) -> None:
+        self.choices[name] = options[(options.index(self.choice(name, options)) + 1) % len(options)]
+
+    def address(self) -> dict[str, str]:
+        """How the user has set it, for `--view`."""
+        words = self.choices | (self.sorting.address() if self.sorting else {})
+        return words | {"row": str(self.scroller.row or "")}
+
+    def restore(self, words: dict[str, str]) -> None:
+        """All of its address but the row, which has to wait for the rows."""
+        self.choices = {name: words[name] for name in self.choice_names if name in words}
+        if self.sorting:
+            self.sorting.restore(words)
+
+    def opening(self) -> dict[str, str]:
+        """How `--view` opens it from a view."""
+        return {"open": "row"}
+
+    def opening_at(self, kind: str, thread: int, time: int | None = None) -> dict[str, str]:
+        tid = self.session.snapshot.tids[thread] if thread >= 0 else -1
+        return {"open": kind, "tid": str(tid), "ns": "" if time is None else str(time)}
+
+    def search(self, text: str) -> None:
+        self.query = text
+        if text:
             self.scroller.go(0)
 
-        return Key(
-            "/",
-            meaning,
-            lambda: self.browser.ask("Search", narrow, self.query, as_typed=True),
-            "search",
-        )
+    def search_key(self, meaning: str, example: str = "") -> Key:
+        prompt = f"Search, as in {example}" if example else "Search"
+        ask = partial(self.browser.ask, prompt, self.search, self.query, as_typed=True)
+        return Key("/", meaning, ask, "search")
 
 
 class Document(Page):
@@ -121,11 +167,17 @@ class Document(Page):
         self._link_lines.append(line)
         return line
 
-    def stand_in(self, link: Line, joined: Line) -> Line:
-        """For a link that has become the start of a wider line."""
-        joined.on_click = link.on_click
-        self._link_lines = [joined if line is link else line for line in self._link_lines]
-        return joined
+    def side_by_side(self, columns: Sequence[list[Line]], cells: int) -> list[Line]:
+        """Each takes so many cells. Only the first may have links."""
+        lines = []
+        for parts in zip_longest(*columns, fillvalue=Line()):
+            joined = Line()
+            for part in parts:
+                joined.extend(part.fitted(cells - 1)).add(" ")
+            joined.on_click = parts[0].on_click
+            self._link_lines = [joined if line is parts[0] else line for line in self._link_lines]
+            lines.append(joined)
+        return lines
 
     def draw(self, width: int, height: int) -> list[Line]:
         self._actions, self._link_lines = [], []

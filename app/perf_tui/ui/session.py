@@ -9,10 +9,12 @@ from typing import NamedTuple, TypeVar, cast
 from perf_parsers.limits import MAX_TIME
 from perf_tui.analysis.diagnosis.findings import Diagnosis, Finding
 from perf_tui.analysis.explain.explanation import Explanation
+from perf_tui.analysis.explain.wakeups import WakeUp
 from perf_tui.analysis.profile.headline import Headline, Measure
 from perf_tui.analysis.profile.histogram import Histogram
 from perf_tui.analysis.profile.stacks import Profile
 from perf_tui.analysis.profile.wait_reasons import WaitSites
+from perf_tui.analysis.sched.cpus import CpuLoad
 from perf_tui.analysis.sched.history import Interval
 from perf_tui.analysis.sched.latency import LatencyTable
 from perf_tui.analysis.sched.timeline import Track
@@ -22,6 +24,7 @@ from perf_tui.analysis.spans.naming import listed_series
 from perf_tui.api import Phase, Status, Trace
 from perf_tui.errors import UserError
 from perf_tui.index.snapshot import Snapshot
+from perf_tui.index.states import State
 from perf_tui.present.units import seconds, time_of_day
 from perf_tui.symbols.symbolizer import Symbolizer
 from perf_tui.ui.background import Background
@@ -51,12 +54,28 @@ class Start:
     event: str | None = None
     with_off_cpu: bool = True
     source_root: Path | None = None
+    source: tuple[str, ...] = ()  # the arguments that name the recording; none for a pipe
+    view: str = ""
+    query: str = ""
     recorded_with: str = ""
     missing: str = ""  # what the recorder was not permitted to record
     notices: Callable[[], list[str]] = list  # what it has had to leave out since
     progress: Progress = field(default_factory=Progress)
     # Looks at each snapshot, and at whether it is the last, for a stall to open on.
     watch: Callable[[Snapshot, bool], Interval | Finding | None] = lambda *_: None
+
+
+class Ruler(NamedTuple):
+    """A measure between two times."""
+
+    start: int
+    end: int | None = None  # until it is fixed, it goes with the cursor
+
+
+class Bookmark(NamedTuple):
+    time: int
+    thread: int | None = None
+    zoom: int | None = None
 
 
 class Functions(NamedTuple):
@@ -72,6 +91,13 @@ def _latency_tables(trace: Trace) -> Callable[[Selection, str], LatencyTable]:
     )
 
 
+def explain_latest(trace: Trace, absence: list[Interval]) -> Explanation:
+    """One that was open may have gone on since."""
+    first = absence[0]
+    current = trace.history().absence(first.thread, first.start) if absence[-1].is_open else []
+    return trace.explain(current[first.is_runnable * (len(current) - 1) :] or absence)
+
+
 class Session:
     def __init__(
         self, name: str, snapshot: Snapshot, start: Start, workers: tuple[Background, Background]
@@ -84,10 +110,15 @@ class Session:
         self.viewport = Viewport()
         self.history, self.latency = self.trace.history(), _latency_tables(self.trace)
         self.mark: int | None = None  # where a range began
+        self.ruler: Ruler | None = None
+        self.pinned: list[int] = []
+        self.bookmarks: list[Bookmark] = []
+        self.lane_rows = 1  # or two, where every lane needs its row of switches
         self.is_paused = self.shows_time_of_day = self.shows_plumbing = False
         self.message = ""
         self._symbol_worker, self._plain_worker = workers
         self._version = 0
+        self._cpu_load: CpuLoad | None = None
         self._results: dict[str, tuple[Hashable, object]] = {}
 
     def update(self, status: Status, snapshot: Snapshot) -> None:
@@ -174,16 +205,18 @@ class Session:
             return None
         return self.later("diagnosis", self.selection, Trace.diagnose)
 
-    def explanation(self, name: str, absence: list[Interval]) -> Explanation | None:
+    def explanation(self, absence: list[Interval]) -> Explanation | None:
         first = absence[0]
+        question = first.thread, first.start, first.state
+        return self.later("cursor", question, lambda trace: explain_latest(trace, absence))
 
-        def compute(trace: Trace) -> Explanation:
-            current = (
-                trace.history().absence(first.thread, first.start) if absence[-1].is_open else []
-            )
-            return trace.explain(current[first.is_runnable * (len(current) - 1) :] or absence)
-
-        return self.later(name, (first.thread, first.start, first.state), compute)
+    def worst_wait(self, thread: int) -> Interval | None:
+        every = self.trace.totals()
+        if max(every.worst[thread], every.open_wait[thread]) <= 0:
+            return None
+        is_open = every.open_wait[thread] > every.worst[thread]
+        end = self.selection.span(self.snapshot)[1] if is_open else int(every.worst_end[thread])
+        return self.history.at(thread, end - 1)
 
     def stall_at(self, thread: int, time: int) -> list[Interval]:
         """A wait for the CPU by itself; a sleep with the wait after it."""
@@ -211,6 +244,14 @@ class Session:
         question = thread, place, view.columns
         return self.later("span lane", question, lambda trace: trace.span_lane(thread, edges))
 
+    def cpu_load(self) -> CpuLoad | None:
+        """Of the time in view; until that is known, of what was in view before."""
+        view, edges = self.viewport, self.viewport.edges()
+        question = None if view.is_following else (view.start, view.span), view.columns
+        found = self.later("cpu load", question, lambda trace: trace.cpu_load(edges), False)
+        self._cpu_load = load = found or self._cpu_load
+        return load if load and len(load.edges) == len(edges) else None
+
     @property
     def marked(self) -> Selection | None:
         """What is selected if the range that the user is marking ends at the cursor."""
@@ -218,6 +259,26 @@ class Session:
             return None
         start, end = sorted((self.mark, self.viewport.cursor))
         return replace(self.selection, start=start, end=end)
+
+    @property
+    def measured(self) -> tuple[int, int] | None:
+        """The ends of the measure, or of the range that is being marked."""
+        start, end = self.ruler or (self.mark, None)
+        if start is None:
+            return None
+        end = self.viewport.cursor if end is None else end
+        return min(start, end), max(start, end)
+
+    def wakeups(self, thread: int) -> list[WakeUp]:
+        """Into and out of the thread's interval under the cursor."""
+        time = self.viewport.cursor
+        if self.viewport.is_following or not self.snapshot.can.wakeups:
+            return []
+        if (here := self.history.at(thread, time)) is None:
+            return []
+        near = time if here.state == State.RUNNING else here.end
+        question = here, near
+        return self.later("wakeups", question, lambda trace: trace.wakeups_around(*question)) or []
 
     def work_ahead(self) -> None:
         """A range's sums take longer than a frame may, so they begin before its end is chosen."""

@@ -55,6 +55,10 @@ class Viewport:
             else (time - self.start) * self.columns // self.span
         )
 
+    def columns_of(self, first: int, last: int) -> range:
+        """Those in view that have some of this time."""
+        return range(max(self.column_of(first), 0), min(self.column_of(last) + 1, self.columns))
+
     def point_at(self, time: int) -> None:
         """Puts the cursor there, and brings it into view."""
         self.cursor = min(max(time, self.first), self.last)
@@ -98,8 +102,15 @@ class Viewport:
         self.span, self.start = self.zoom, (start + end - self.zoom) // 2
         self.place((start + end) // 2)
 
+    def show_exactly(self, start: int, end: int) -> None:
+        self.start, self.follows = start, False
+        self.zoom_to(max(end - start, self.columns * _LEAST_NS_PER_COLUMN))
+
     def show_all(self) -> None:
-        self.zoom = self.last - self.first if self.is_live else None
+        self.zoom_to(self.last - self.first if self.is_live else None)
+
+    def zoom_to(self, span: int | None) -> None:
+        self.zoom = span
         self._settle()
 
     def follow(self) -> None:

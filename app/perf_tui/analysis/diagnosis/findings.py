@@ -112,7 +112,7 @@ def diagnose(
 ) -> Diagnosis:
     if not snapshot.can.states:
         return Diagnosis(least=least)
-    examiner = _Examiner(snapshot, symbolizer, _possible_victims(snapshot, selection), least)
+    examiner = _Examiner(snapshot, symbolizer, possible_victims(snapshot, selection), least)
     found = _in_selection(snapshot, selection, examiner.suspects())
     stalls, unexamined = examiner.examine_all(found)
     findings = [_finding(snapshot, group) for group in _merged(snapshot, stalls)]
@@ -159,7 +159,7 @@ def _is_part_of(finding: Finding, steady: Finding) -> bool:
     return 2 * int((own.end.clip(start, end) - own.start.clip(start, end)).sum()) > end - start
 
 
-def _possible_victims(snapshot: Snapshot, selection: Selection) -> Column:
+def possible_victims(snapshot: Snapshot, selection: Selection) -> Column:
     """The kernel's daemons and the recorder count only if they are asked for."""
     listed = listed_threads(snapshot, selection)
     if not selection.has_threads:

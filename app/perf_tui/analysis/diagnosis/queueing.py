@@ -75,11 +75,16 @@ class Delay:
         return self.pool[0] if self.pool else None
 
 
-def delay_of(code: Code, hop: Hop) -> Delay:
-    snapshot, wait, pieces = code.snapshot, hop.interval, hop.pieces
+def queues_of(snapshot: Snapshot, hop: Hop) -> Stretches:
+    """On which CPU the hop's thread was queued when, as far as that is known."""
+    wait, pieces = hop.interval, hop.pieces
     is_open = wait.is_open & (pieces.end == wait.end)
     queues = queued(snapshot, np.full(len(pieces), wait.thread), pieces, is_open)
-    queues = queues[queues.cpu >= 0]
+    return queues[queues.cpu >= 0]
+
+
+def delay_of(code: Code, hop: Hop) -> Delay:
+    snapshot, wait, queues = code.snapshot, hop.interval, queues_of(code.snapshot, hop)
     priority = priority_at(snapshot, wait.thread, wait.start if wait.is_open else wait.end)
     delay = Delay(wait, hop.extent, priority, queues.cpu.tolist())
     if not len(queues):

@@ -81,14 +81,20 @@ def waits_among(intervals: Intervals, threads: Column, is_open: Column) -> tuple
     return waits, rows
 
 
-def every_wait(snapshot: Snapshot) -> Waits:
+def every_wait(snapshot: Snapshot, thread: int | None = None) -> Waits:
+    """Of one thread, or of all."""
+
     def of_segment(segment: Segment) -> Waits:
-        is_open = np.broadcast_to(segment.is_open, len(segment.intervals))
-        waits = waits_among(segment.intervals, segment.owners(), is_open)[0]
+        rows = slice(None) if thread is None else segment.rows_of(thread)
+        intervals = segment.intervals[rows]
+        is_open = np.broadcast_to(segment.is_open, len(intervals))
+        waits = waits_among(intervals, segment.owners()[rows], is_open)[0]
         runs = unseen_runs(snapshot, waits.thread, waits.state, waits.start, waits.length)
         return waits[np.delete(np.arange(len(waits)), runs)] if runs else waits
 
-    parts = [_first_wakeups(snapshot), *on_both_cores(of_segment, snapshot.segments, True)]
+    firsts = _first_wakeups(snapshot)
+    firsts = firsts if thread is None else firsts[firsts.thread == thread]
+    parts = [firsts, *on_both_cores(of_segment, snapshot.segments, True)]
     return _by_thread(parts, len(snapshot.threads))
 
 

@@ -16,18 +16,19 @@ from perf_tui.index.snapshot import Snapshot
 from perf_tui.index.states import IDLE, State, is_any
 
 _LEAST_BINS = 1024
+_ROWS = 3
 
 
 @dataclass(frozen=True, eq=False)
 class Activity:
-    """Running and waiting time in bins of 2**shift ns; without switches, samples and zeros."""
+    """Running, preempted and woken time in bins of 2**shift ns; without switches, samples."""
 
     shift: int
     first_bin: int
     bins: Column
 
     def columns(self, edges: Column) -> Column:
-        """The two rows' means between these times."""
+        """The three rows' means between these times."""
         knots = np.arange(self.bins.shape[1] + 1)
         places = (edges - (self.first_bin << self.shift)) / (1 << self.shift)
         sums = np.cumsum(np.pad(self.bins, ((0, 0), (1, 0))), axis=1)
@@ -56,7 +57,7 @@ def _merge(shift: int, parts: Sequence[Activity]) -> Activity:
     parts = [part for part in parts if part.bins.size]
     first = min((part.first_bin for part in parts), default=0)
     stop = max((part.first_bin + part.bins.shape[1] for part in parts), default=0)
-    bins = np.zeros((2, stop - first))
+    bins = np.zeros((_ROWS, stop - first))
     for part in parts:
         bins[:, part.first_bin - first :][:, : part.bins.shape[1]] += part.bins
     return Activity(shift, first, bins)
@@ -72,7 +73,7 @@ def _of_segment(
         places = samples.time[selection.sample_rows(snapshot, segment, wanted)] >> shift
         first = int(places[0]) if len(places) else 0
         counts = np.bincount(places - first).astype(float)
-        return Activity(shift, first, np.stack([counts, 0 * counts]))
+        return Activity(shift, first, np.stack([counts, 0 * counts, 0 * counts]))
 
     spans = segment.intervals
     wanted = np.repeat(
@@ -83,19 +84,20 @@ def _of_segment(
         wanted &= on_cpus(spans, segment.is_open, selection.cpus)
     rows = np.flatnonzero(wanted)
     if not len(rows):
-        return Activity(shift, 0, np.zeros((2, 0)))
+        return Activity(shift, 0, np.zeros((_ROWS, 0)))
     start = spans.start[rows]
     ends = [
         times.clip(snapshot.start, snapshot.end) for times in (start, start + spans.length[rows])
     ]
     first = int(ends[0].min()) >> shift
     count = (int(ends[1].max()) >> shift) - first + 1
-    base = (spans.state[rows] != State.RUNNING) * count - first
-    bins = np.zeros((2, count))
+    states = spans.state[rows]
+    base = ((states == State.PREEMPTED) + 2 * (states == State.WOKEN)) * count - first
+    bins = np.zeros((_ROWS, count))
     for times, sign in zip(ends, (1, -1), strict=True):
         # From its start on, an interval fills every bin; its end takes the same away again.
         places = (times >> shift) + base
-        unfilled = np.bincount(places, times & ((1 << shift) - 1), 2 * count).reshape(2, count)
-        begun = np.bincount(places, minlength=2 * count).reshape(2, count).cumsum(axis=1)
+        unfilled = np.bincount(places, times & ((1 << shift) - 1), bins.size).reshape(bins.shape)
+        begun = np.bincount(places, minlength=bins.size).reshape(bins.shape).cumsum(axis=1)
         bins += sign * (begun * float(1 << shift) - unfilled)
     return Activity(shift, first, bins)

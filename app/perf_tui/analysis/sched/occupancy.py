@@ -51,7 +51,7 @@ class Stretches(Table):
         return sums
 
 
-def _covering(snapshot: Snapshot, first: int, last: int) -> Iterator[tuple[Segment, int]]:
+def covering(snapshot: Snapshot, first: int, last: int) -> Iterator[tuple[Segment, int]]:
     """Each segment that covers some of this time, and the time at which the next takes over."""
     segments = snapshot.segments
     for place in range(max(snapshot.first_segment_from(first) - 1, 0), len(segments) - 1):
@@ -96,20 +96,25 @@ def _truthful(snapshot: Snapshot, runs: Stretches) -> Stretches:
     return replace(runs, thread=np.where(unseen, NO_TASK, runs.thread)) if unseen.any() else runs
 
 
+def runs_in(snapshot: Snapshot, segment: Segment, until: int) -> Stretches:
+    """By CPU, then time."""
+    return _truthful(snapshot, _runs(segment, until))
+
+
 def runs_during(snapshot: Snapshot, first: int, last: int) -> Iterator[Stretches]:
     """In time order on each CPU. They can reach beyond the range."""
-    for segment, until in _covering(snapshot, first, last):
-        yield _truthful(snapshot, _runs(segment, until))
+    for segment, until in covering(snapshot, first, last):
+        yield runs_in(snapshot, segment, until)
 
 
 def time_held(snapshot: Snapshot, first: int, last: int) -> Stretches:
     """How long each thread held each CPU in this time."""
 
     def whole(segment: Segment, until: int) -> Stretches:
-        return _truthful(snapshot, _runs(segment, until)).summed()
+        return runs_in(snapshot, segment, until).summed()
 
     parts = []
-    for segment, until in _covering(snapshot, first, last):
+    for segment, until in covering(snapshot, first, last):
         if first <= segment.begin and until <= last:
             key = until, len(snapshot.gaps)
             parts.append(segment.memo("held", partial(whole, segment, until), key))
@@ -123,7 +128,7 @@ def runs_within(snapshot: Snapshot, queues: Stretches) -> Stretches:
     first, last = int(queues.start[0]), int(queues.start[-1] + queues.length[-1])
     by_cpu = [(cpu, queues[rows]) for cpu, rows in split_by(queues.cpu, np.arange(len(queues)))]
     parts = []
-    for segment, until in _covering(snapshot, first, last):
+    for segment, until in covering(snapshot, first, last):
         every = _runs(segment, until)
         for cpu, windows in by_cpu:
             runs = every[slice(*every.cpu.searchsorted(np.array([cpu, cpu + 1], np.int16)))]

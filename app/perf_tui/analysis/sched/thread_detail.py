@@ -1,4 +1,4 @@
-"""One thread's delays by size, and the threads that woke it or took its CPU."""
+"""One thread's delays by size, and the threads that took its CPU."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -30,11 +30,13 @@ class Taker(NamedTuple):
 class ThreadDetail:
     preempted: Column  # delays in each bucket
     woken: Column
-    wakers: list[tuple[int, int]]  # thread and count, most first
     takers: list[Taker]
 
 
-def thread_detail(snapshot: Snapshot, selection: Selection, thread: int) -> ThreadDetail:
+def waits_for_cpu(
+    snapshot: Snapshot, selection: Selection, thread: int
+) -> tuple[Intervals, Column]:
+    """Those in the selection, and which of them are still open."""
     first, last = selection.limits(snapshot)
     parts, open_count = [], 0
     for segment, rows in pieces(snapshot, thread, first, last):
@@ -45,7 +47,12 @@ def thread_detail(snapshot: Snapshot, selection: Selection, thread: int) -> Thre
         parts.append(own[wanted])
         open_count += segment.is_open * len(parts[-1])
     waits = Intervals.concat(parts)
-    is_open = np.arange(len(waits)) >= len(waits) - open_count
+    return waits, np.arange(len(waits)) >= len(waits) - open_count
+
+
+def thread_detail(snapshot: Snapshot, selection: Selection, thread: int) -> ThreadDetail:
+    first, last = selection.limits(snapshot)
+    waits, is_open = waits_for_cpu(snapshot, selection, thread)
     is_preempted, is_delay = waits.state == State.PREEMPTED, ~is_open & (waits.end <= last)
     buckets = np.searchsorted(BUCKET_FLOORS, waits.length, "right") - 1
     preempted, woken = (
@@ -54,18 +61,14 @@ def thread_detail(snapshot: Snapshot, selection: Selection, thread: int) -> Thre
     )
 
     size = len(snapshot.threads) + _NEGATIVE_THREADS
-    wakeups, preemptions = (
-        np.bincount(waits.peer[kind] + _NEGATIVE_THREADS, minlength=size)
-        for kind in (~is_preempted, is_preempted)
-    )
+    preemptions = np.bincount(waits.peer[is_preempted] + _NEGATIVE_THREADS, minlength=size)
     queues = queued(snapshot, np.full(len(waits), thread), waits, is_open).clipped(first, last)
     taken = _time_taken(snapshot, queues[queues.cpu >= 0], size)
     taken[thread + _NEGATIVE_THREADS] = 0
-    wakers = [(n - _NEGATIVE_THREADS, int(wakeups[n])) for n in _greatest(wakeups)]
     takers = [
         Taker(n - _NEGATIVE_THREADS, int(taken[n]), int(preemptions[n])) for n in _greatest(taken)
     ]
-    return ThreadDetail(preempted, woken, wakers, takers)
+    return ThreadDetail(preempted, woken, takers)
 
 
 def _greatest(values: Column) -> list[int]:

@@ -30,11 +30,11 @@ _FIGURE_OF_EDGE[[Edge.SLEEP, Edge.BLOCK, Edge.PREEMPT, Edge.OUT]] = (
 class Lane(NamedTuple):
     """A value for each column."""
 
-    state: Column  # the one with the most time, or -1 outside the thread's life
+    times: Column  # and in it, one for each state
     yields: Column
     preempts: Column
     other_outs: Column
-    worst: range  # the columns of the longest wait in view
+    worst: tuple[int, int, int] | None  # the start, end and state of the longest wait in view
 
 
 class Track:
@@ -86,18 +86,13 @@ class Track:
         excess = self._start[last] + self._length.ravel()[last] - edges[columns]
         sums[columns, self._state.ravel()[last]] -= excess.clip(0)
         cells = np.diff(sums, axis=0)
-        times = cells[:, : State.COUNT]
-        state = np.where(times.any(axis=1), times.argmax(axis=1), -1)
-        worst = range(0)
-        if wait := self._longest_wait(int(edges[0]), int(edges[-1])):
-            first, final = edges.searchsorted([wait[0], wait[1] - 1], "right") - 1
-            worst = range(max(first, 0), min(final + 1, len(cells)))
-            if len(worst) > 1:  # a sliver in the columns at its ends does not fill them
-                shown = [n for n in worst if State.is_runnable(state[n])]
-                longest = max(worst, key=lambda n: times[n, State.RUNNABLE].sum())
-                worst = range(shown[0], shown[-1] + 1) if shown else range(longest, longest + 1)
-            state[worst.start : worst.stop] = wait[2]
-        return Lane(state, cells[:, _YIELDS], cells[:, _PREEMPTS], cells[:, _OTHER_OUTS], worst)
+        return Lane(
+            times=cells[:, : State.COUNT],
+            yields=cells[:, _YIELDS],
+            preempts=cells[:, _PREEMPTS],
+            other_outs=cells[:, _OTHER_OUTS],
+            worst=self._longest_wait(int(edges[0]), int(edges[-1])),
+        )
 
     def _longest_wait(self, start: int, end: int) -> tuple[int, int, int] | None:
         first = max(int(self._start.searchsorted(start, "right")) - 1, 0)

@@ -82,6 +82,11 @@ def spans_during(
     return Spans.concat(parts)
 
 
+def span_at(snapshot: Snapshot, thread: int, start: int, end: int) -> Span | None:
+    spans = spans_during(snapshot, snapshot.series, end, end, thread)
+    return next(iter(span_rows(spans[(spans.start == start) & (spans.end == end)])), None)
+
+
 def readings_during(
     snapshot: Snapshot, wanted: Series, first: int = 0, last: int = MAX_TIME
 ) -> Readings:

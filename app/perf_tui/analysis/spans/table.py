@@ -63,7 +63,7 @@ def span_groups(code: Code, selection: Selection, kinds: Sequence[str] = ()) -> 
     return sorted(groups, key=lambda group: (-group.total, group.kind, group.name))
 
 
-def _selected(
+def selected_spans(
     snapshot: Snapshot, selection: Selection, segment: Segment, series: Sequence[int]
 ) -> tuple[Spans, Column]:
     spans, (first, last) = segment.spans, selection.limits(snapshot)
@@ -80,7 +80,7 @@ def _selected(
 def _sums(
     snapshot: Snapshot, selection: Selection, segment: Segment, series: Sequence[int]
 ) -> list[_Sums]:
-    spans, rows = _selected(snapshot, selection, segment, series)
+    spans, rows = selected_spans(snapshot, selection, segment, series)
     if not len(rows):
         return []
     keys = spans.label * MOST_SERIES + spans.series
@@ -115,7 +115,7 @@ def slowest_spans(
 ) -> list[Span]:
     parts, series = [], list({number for number, _ in group.labels})
     for segment in snapshot.segments_during(*selection.limits(snapshot)):
-        spans, rows = _selected(snapshot, selection, segment, series)
+        spans, rows = selected_spans(snapshot, selection, segment, series)
         for number, own in split_by(spans.take("series", rows), rows):
             labels = [label for each, label in group.labels if each == number]
             own = own[np.isin(spans.take("label", own), labels)]

@@ -10,6 +10,8 @@ from perf_tui.cli.inputs import name_sources, open_input, selection_of
 from perf_tui.cli.load import load_options
 from perf_tui.errors import UserError
 
+_PATH_OPTIONS = ("symfs", "kallsyms", "vmlinux", "formats", "source")
+
 
 def run(arguments: Namespace) -> int:
     path = arguments.file
@@ -42,5 +44,19 @@ def run(arguments: Namespace) -> int:
         event=arguments.event,
         with_off_cpu=not arguments.no_offcpu,
         source_root=arguments.source,
+        source=source_words(arguments),
+        view=arguments.view,
+        query=arguments.grep,
     )
     return browse(loader, start, arguments)
+
+
+def source_words(arguments: Namespace) -> tuple[str, ...]:
+    """The arguments that read the same recording in the same way, from any folder."""
+    if arguments.file == "-":
+        return ()
+    paths = {name: getattr(arguments, name) for name in _PATH_OPTIONS}
+    words = [f"--{name}={os.path.abspath(path)}" for name, path in paths.items() if path]
+    words += [f"--span={name}={','.join(filter(None, rest))}" for name, *rest in arguments.span]
+    words += [f"--switch-bit={arguments.switch_bit}"] * bool(arguments.switch_bit)
+    return (os.path.abspath(arguments.file), *words)

@@ -25,9 +25,14 @@ def run(arguments: Namespace, opening: Opening) -> None:
     keys = sort_keys(arguments.sort, SORT_KEYS, _ALIASES, "sort")
     given = Input(opening, arguments)
     snapshot, table = given.snapshot, given.latency(arguments.group)
-    order = table.order(keys)[: arguments.limit]
-    rows = latency_rows(table, order)
-    hints = given.hints() + schedule_hints(snapshot, given.selection)
+    order, hints = table.order(keys), schedule_hints(snapshot, given.selection)
+    if arguments.grep and len(order):
+        from perf_tui.analysis.sched.thread_filter import matching_rows, no_match_text
+
+        order = order[matching_rows(table, arguments.grep)[order]]
+        hints += [] if len(order) else [no_match_text(arguments.grep)]
+    order = order[: arguments.limit]
+    rows, hints = latency_rows(table, order), given.hints() + hints
     if arguments.group == "cgroup" and not snapshot.can.cgroups:
         hints.append(NO_CGROUPS)
     emit(

@@ -130,12 +130,9 @@ def _unused_cpus(given: Input) -> dict[int, int] | None:
     can, selection = given.snapshot.can, given.selection
     if not (can.states and can.whole_cpus and can.wakeups and len(given.snapshot.cpus)):
         return None
-    span = selection.span(given.snapshot)
-    return {
-        track.cpu: int(track.unused.between(np.array(span))[0])
-        for track in given.cpu_tracks(*span)
-        if track.cpu in (selection.cpus or [track.cpu])
-    }
+    unused = given.cpu_load(np.array(selection.span(given.snapshot))).unused[:, 0].tolist()
+    cpus = given.snapshot.cpus.tolist()
+    return {cpu: unused[cpu] for cpu in cpus if cpu in (selection.cpus or cpus)}
 
 
 def _unused_text(unused: dict[int, int]) -> str:

@@ -1,3 +1,4 @@
+import os
 import signal
 import sys
 import time
@@ -174,6 +175,7 @@ class _Recording:
             lambda _: self.selection,
             new_symbolizer=self._symbolizer(path),
             recorded_with=f"Recorded with: {self._perf.command_line}",
+            source=(os.path.abspath(path),),
             missing=self._perf.missing,
             notices=lambda: self._perf.notices,
             watch=partial(self._watch, loader),

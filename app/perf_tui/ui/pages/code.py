@@ -29,6 +29,10 @@ class CodePage(Page):
         self._has_opened = False
         self.title = short_symbol(self._symbolizer.functions[self._function].name, 32)
 
+    def opening(self) -> dict[str, str]:
+        name = self._symbolizer.functions[self._function].name
+        return {"open": "code", "function": name, "callees": "yes" * self._as_caller}
+
     def _annotate(self, trace: Trace) -> Annotation:
         # The function's number is one of the symbolizer's with which this page was opened.
         session, trace = (
@@ -68,7 +72,7 @@ class CodePage(Page):
         for place in scroller.visible(len(rows), height - len(lines)):
             share = self._shares[place]
             role = (
-                "alert"
+                "warning bold"
                 if share >= _HOT_PERCENT
                 else "warning"
                 if share >= _WARM_PERCENT

@@ -142,7 +142,7 @@ class EventsPage(Page):
         return f"{self.scroller.row + 1:,} of {self.scroller.count:,}: {times}{fields}"
 
     def keys(self) -> list[Key]:
-        prompt = "Find a name, a number or field=value"
+        prompt = "Find, as in low,high or prio<20 cpu=1"
         return [
             Key("enter", "Open the event's thread", self._open, "open"),
             Key("/", prompt, lambda: self.browser.ask(prompt, self._find, self._text), "find"),
@@ -151,9 +151,18 @@ class EventsPage(Page):
             *super().keys(),
         ]
 
+    def address(self) -> dict[str, str]:
+        """The cursor has its row."""
+        return {}
+
     def _open(self) -> None:
         if self.thread is not None:
             self.browser.open_thread(self.thread)
+
+    def search(self, text: str) -> None:
+        """It goes to a match, and hides nothing."""
+        if text:
+            self._find(text)
 
     def _find(self, text: str, step: int = 1) -> None:
         self._text, self._searches = text, self._searches + 1

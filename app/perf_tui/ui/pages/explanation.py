@@ -4,252 +4,226 @@ from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
-from perf_tui.analysis.diagnosis.findings import Finding
+from perf_tui.analysis.diagnosis.blame import Cause
+from perf_tui.analysis.diagnosis.findings import LEAST_STALL_NS, Finding
 from perf_tui.analysis.explain.code import Code
-from perf_tui.analysis.explain.critical_path import Hop
 from perf_tui.analysis.explain.explanation import Evidence, Explanation, gather_evidence
-from perf_tui.analysis.sched.history import Interval
-from perf_tui.analysis.spans.lookup import Span
 from perf_tui.api import Trace
 from perf_tui.index.states import IDLE, State
-from perf_tui.present.evidence import (
-    evidence_notes,
-    holder_sheet,
-    path_sheet,
-    shown_holders,
-    shown_hops,
-)
-from perf_tui.present.finding import advice, finding_verdict, stack_text, step_verdict, usual_text
-from perf_tui.present.sheet import Sheet, sheet_lines
-from perf_tui.present.spans import span_verdict
-from perf_tui.present.threads import thread_name
+from perf_tui.present.evidence import evidence_notes
+from perf_tui.present.finding import advice, blame_advice, finding_verdict, usual_text
+from perf_tui.present.threads import thread_name, unique_name
+from perf_tui.present.units import duration
 from perf_tui.present.verdict import verdict
-from perf_tui.ui.line import Action, Line, wrapped
+from perf_tui.symbols.symbolizer import Function
+from perf_tui.ui.evidence_panels import event_lines, stack_lines, usual_lines
+from perf_tui.ui.line import Line, heading, wrapped
 from perf_tui.ui.page import Browser, Document
+from perf_tui.ui.waterfall import WIDE, Step, steps_of, waterfall
 
-_NEARLY_ALL = 0.95
+_PANEL_CELLS = 50
+_LEAST_PANEL_ROWS, _MOST_PANEL_ROWS = 8, 24
+_WORKING = Line(" …", "muted")
 
 
-class _Story(NamedTuple):
+class Story(NamedTuple):
     subject: Explanation | Finding
     evidence: Evidence
-    blamed: Hop | None
+    steps: list[Step]
+    stack: list[Function]
+    stack_owner: int
 
 
-def _of_absence(found: Explanation) -> _Story:
-    return _Story(found, found.evidence, found.blame.hop if found.blame else None)
+def story_of(code: Code, subject: Explanation | Finding) -> Story:
+    blame = subject.blame
+    if isinstance(subject, Finding):
+        evidence = gather_evidence(code, subject.lead.path, subject.blame, subject.blame.delay)
+    else:
+        evidence = subject.evidence
+    stack, owner = [], evidence.path.thread
+    if blame and blame.place.stack and blame.culprit is not None:
+        stack, owner = list(blame.place.stack), blame.culprit
+    elif blame:
+        stack, owner = code.switch_out_stack(blame.hop.interval), blame.hop.thread
+    return Story(subject, evidence, steps_of(code, evidence), stack, owner)
 
 
-def _of_finding(code: Code, finding: Finding) -> _Story:
-    evidence = gather_evidence(code, finding.lead.path, finding.blame, finding.blame.delay)
-    return _Story(finding, evidence, finding.blame.hop)
-
-
-class _ExplanationPage(Document):
+class ExplanationPage(Document):
     has_detail = False
     has_time_axis = True
-    _is_about_a_stall = True
+    is_about_a_stall = True
 
     def __init__(self, browser: Browser, thread: int, verb: str) -> None:
         super().__init__(browser)
         self._subject = thread
-        self._rows: list[tuple[int, int]] = []  # each link's thread, and a moment of it
         self.title = f"why {thread_name(self.session.snapshot, thread)} {verb}"
 
-    def _story(self) -> _Story | str | None:
+    def story(self) -> Story | str | None:
         """None until it is worked out; a text if there is nothing to tell."""
         raise NotImplementedError
 
-    def _verdict(self, subject: Explanation | Finding) -> str:
+    def verdict(self, subject: Explanation | Finding) -> str:
         snapshot, clock = self.session.snapshot, self.session.clock
         if isinstance(subject, Finding):
             return finding_verdict(snapshot, subject, clock)
         return verdict(snapshot, subject, clock)
 
+    def sentence(self) -> str | None:
+        story = self.story()
+        if not isinstance(story, Story):
+            return story
+        return " ".join(filter(None, [self.verdict(story.subject), self._advice(story)]))
+
     @property
-    def _evidence(self) -> Evidence | None:
-        story = self._story()
-        return story.evidence if isinstance(story, _Story) else None
+    def _steps(self) -> list[Step]:
+        story = self.story()
+        return story.steps if isinstance(story, Story) else []
+
+    @property
+    def _step(self) -> Step | None:
+        return next(iter(self._steps[self.scroller.row :]), None)
 
     @property
     def thread(self) -> int:
-        row = self.scroller.row
-        return self._rows[row][0] if row < len(self._rows) else self._subject
+        return step.thread if (step := self._step) and step.thread > IDLE else self._subject
+
+    @property
+    def cpu(self) -> int | None:
+        """The one that was waited for, or else the one on which the culprit was."""
+        story = self.story()
+        if not isinstance(story, Story) or (blame := story.evidence.blame) is None:
+            return None
+        delay = blame.delay if blame.cause is not Cause.BUSY else None
+        cpu = delay.cpus[-1] if delay and delay.cpus else blame.hop.interval.cpu
+        return cpu if cpu >= 0 else None
 
     def moved(self) -> None:
-        if self.scroller.row < len(self._rows):
-            self.session.viewport.place(self._rows[self.scroller.row][1])
+        if step := self._step:
+            self.session.viewport.place(step.moment)
 
     def _threads(self) -> list[int]:
-        threads = [self._subject]
-        if evidence := self._evidence:
-            threads += [hop.thread for hop in shown_hops(evidence)]
-            threads += [holder.thread for holder in shown_holders(evidence)]
+        threads = [self._subject, *(step.thread for step in self._steps)]
         return [thread for thread in dict.fromkeys(threads) if thread > IDLE]
 
     def lane_count(self, height: int) -> int:
-        return min(len(self._threads()), max(height // 4 + 1, 2))
+        return min(len(self._threads()), max(height // 4 // self.session.lane_rows, 2))
 
     def lanes(self, count: int) -> Sequence[int]:
-        threads, story = self._threads(), self._story()
-        blamed = story.blamed.thread if isinstance(story, _Story) and story.blamed else self.thread
-        needed = (self.thread, self._subject, blamed)
-        kept = sorted(threads, key=lambda n: needed.index(n) if n in needed else len(needed))[
-            :count
-        ]
+        threads = self._threads()
+        needed = [self.thread, *(s.thread for s in self._steps if s.is_blamed), self._subject]
+        kept = list(dict.fromkeys([*filter(threads.count, needed), *threads]))[:count]
         return [thread for thread in threads if thread in kept]
 
-    def stressed(self, thread: int) -> Sequence[tuple[int, int]] | None:
-        if (evidence := self._evidence) is None:
-            return None
-        pieces = [hop.pieces for hop in evidence.path.hops if hop.thread == thread and hop.time]
-        own = [
+    def stressed(self, thread: int) -> Sequence[tuple[int, int]]:
+        hops = (step.hop for step in self._steps if step.thread == thread and step.is_own_time)
+        pieces = [hop.pieces for hop in hops if hop]
+        return [
             span
             for each in pieces
             for span in zip(each.start.tolist(), each.end.tolist(), strict=True)
         ]
-        delay = evidence.delay
-        if delay and not own and any(each.thread == thread for each in shown_holders(evidence)):
-            return [(delay.interval.start, delay.interval.end)]
-        return own
 
     def compose(self, width: int, height: int) -> list[Line]:
-        snapshot, story = self.session.snapshot, self._story()
-        self._rows = []
-        if not isinstance(story, _Story):
+        snapshot, story = self.session.snapshot, self.story()
+        if not isinstance(story, Story):
             return wrapped(story, width) if story else wrapped("Working it out…", width, "muted")
-        (subject, evidence, blamed), gap = story, [Line()] * (height > 16)
-        lines = [*gap, *wrapped(self._verdict(subject), width, "bold")]
-        remarks = evidence_notes(snapshot, evidence)
-        if isinstance(subject, Finding) and self._is_about_a_stall:
-            lines += wrapped(f"Next: {advice(snapshot, subject)}", width, "accent")
-            remarks = [stack_text(snapshot, subject.blame), usual_text(snapshot, subject), *remarks]
-        if hops := shown_hops(evidence):
-            self._rows += [(hop.thread, _middle(hop.interval, evidence)) for hop in hops]
-            actions: list[Action | None] = [partial(self._follow, hop) for hop in hops]
-            roles = ["bold" if hop is blamed else "" if hop.time else "muted" for hop in hops]
-            lines += [*gap, *self._table(path_sheet(snapshot, evidence), actions, roles)]
-        if evidence.delay and (holders := shown_holders(evidence)):
-            moment = _middle(evidence.delay.interval, evidence)
-            self._rows += [(each.thread, moment) for each in holders if each.thread > IDLE]
-            actions = [
-                partial(self.browser.open_thread, each.thread) if each.thread > IDLE else None
-                for each in holders
-            ]
-            sheet = holder_sheet(snapshot, evidence)
-            lines += [*gap, *self._table(sheet, actions, [""] * len(holders))]
-        return [*lines, *gap, *(line for text in remarks for line in wrapped(text, width, "muted"))]
+        gap = [Line()] * (height > 20)
+        lines = [*gap, *wrapped(self.verdict(story.subject), width, "bold")]
+        lines += wrapped(self._advice(story), width, "accent")
+        if story.steps:
+            lines += [*gap, *self._waterfall(story, width)]
+        notes = evidence_notes(snapshot, story.evidence)
+        if isinstance(story.subject, Finding) and story.subject.contention:
+            notes.insert(0, usual_text(snapshot, story.subject))
+        lines += [line for text in notes for line in wrapped(text, width, "muted")]
+        return lines + self._panels(story, width, height - len(lines) - 1 - len(gap))
 
-    def _table(self, sheet: Sheet, actions: list[Action | None], roles: list[str]) -> list[Line]:
-        heading, *rows = sheet_lines(sheet, 30)
-        lines = [Line(f" {heading}", "bold").with_roles("bar")]
-        for text, action, role in zip(rows, actions, roles, strict=True):
-            lines.append(self.link(Line(text, role), action) if action else Line(f" {text}", role))
-        return lines
+    def _advice(self, story: Story) -> str:
+        subject, blame, path = story.subject, story.evidence.blame, story.evidence.path
+        if isinstance(subject, Finding) and self.is_about_a_stall:
+            return f"Next: {advice(self.session.snapshot, subject)}"
+        # A brief wait needs no remedy, and neither does a thread's own rest.
+        if blame is None or blame.cause is Cause.NONE or path.end - path.start < LEAST_STALL_NS:
+            return ""
+        is_rest = blame.cause in (Cause.ASLEEP, Cause.UNKNOWN) and not blame.hop.parent
+        return "" if is_rest else f"Next: {blame_advice(self.session.snapshot, blame)}"
 
-    def _follow(self, hop: Hop) -> None:
-        interval = hop.interval
+    def _waterfall(self, story: Story, width: int) -> list[Line]:
+        session, steps = self.session, story.steps
+        compute = partial(waterfall, session.snapshot, story.evidence, steps, width)
+        top, *rows = session.now("waterfall", (id(steps), width), compute)
+        lines = [top]
+        for step, row in zip(steps, rows, strict=True):
+            lines.append(self.link(row, partial(self._follow, step)))
+        if width >= WIDE and all(
+            step.doing in row.text for step, row in zip(steps, rows, strict=True)
+        ):
+            return lines
+        return [*lines, self._caption(self._step or steps[0]).fitted(width)]
+
+    def _caption(self, step: Step) -> Line:
+        """The chosen row in full."""
+        snapshot, line = self.session.snapshot, Line()
+        doing = f": {step.doing}" * bool(step.doing)
+        line.add(f" {thread_name(snapshot, step.thread)} {step.state_text}", "muted")
+        line.add(f" {duration(step.time)}{doing}", "muted")
+        if step.hop and step.hop.children:
+            waker = unique_name(snapshot, step.hop.children[0].thread)
+            line.add("  ↑", "accent bold").add(f" woken by {waker}", "muted")
+        return line
+
+    def _panels(self, story: Story, width: int, height: int) -> list[Line]:
+        """Side by side as far as they fit, and then below, to be scrolled to."""
+        across = min(max(width // _PANEL_CELLS, 1), 3)
+        cells, rows = width // across, min(max(height, _LEAST_PANEL_ROWS), _MOST_PANEL_ROWS)
+        stack, usual = self._stack(story, cells, rows), self._usual(story, cells, rows)
+        if across == 2:
+            spare = height - max(len(stack), len(usual)) - 1
+            events = self._events(story, width, max(spare, _LEAST_PANEL_ROWS))
+            return [Line(), *self.side_by_side([stack, usual], cells), Line(), *events]
+        events = self._events(story, cells, rows)
+        if across == 1:
+            return [*stack, *usual, *events]
+        return [Line(), *self.side_by_side([stack, usual, events], cells)]
+
+    def _stack(self, story: Story, cells: int, rows: int) -> list[Line]:
+        session, blame = self.session, story.evidence.blame
+        lines = [heading(f"Stack of {unique_name(session.snapshot, story.stack_owner)}")]
+        named = blame.place.function if blame else None
+        for line, frame in stack_lines(story.stack, named, cells - 2, rows - 1):
+            if frame and frame.is_named:
+                number = session.symbolizer.number_of(frame)
+                show = partial(self.browser.open_code, number, story.stack_owner, True)
+                lines.append(self.link(line, show))
+            else:
+                lines.append(Line(" ").extend(line))
+        return lines if story.stack else [*lines, Line(" None was recorded then.", "muted")]
+
+    def _usual(self, story: Story, cells: int, rows: int) -> list[Line]:
+        path = story.evidence.path
+        question = path.thread, path.start, path.end
+        found = self.session.later("usual", question, lambda trace: [trace.beside_usual(*question)])
+        return (
+            usual_lines(self.session.snapshot, found[0], cells - 1, rows) if found else [_WORKING]
+        )
+
+    def _events(self, story: Story, cells: int, rows: int) -> list[Line]:
+        path = story.evidence.path
+        question = tuple(self._threads()), path.start, path.end, rows - 1
+
+        def compute(trace: Trace) -> list[Line]:
+            return event_lines(trace, trace.events_near(*question), path.start, cells)
+
+        return self.session.later("nearby", (question, cells), compute) or [_WORKING]
+
+    def _follow(self, step: Step) -> None:
+        if step.hop is None:
+            if step.thread > IDLE:
+                self.browser.open_thread(step.thread)
+            return
+        interval = step.hop.interval
         absence = self.session.stall_at(interval.thread, interval.start)
-        if absence and hop.parent and interval.state != State.UNKNOWN:
+        if absence and step.hop.parent and interval.state != State.UNKNOWN:
             self.browser.open_explanation(absence)
         else:
             self.browser.open_interval(interval)
-
-
-def _middle(interval: Interval, evidence: Evidence) -> int:
-    return (max(interval.start, evidence.path.start) + min(interval.end, evidence.path.end)) // 2
-
-
-class AbsencePage(_ExplanationPage):
-    def __init__(self, browser: Browser, absence: list[Interval]) -> None:
-        super().__init__(browser, absence[0].thread, "waited")
-        self._absence = absence
-
-    def _story(self) -> _Story | None:
-        found = self.session.explanation("explanation", self._absence)
-        return _of_absence(found) if found else None
-
-
-class FindingPage(_ExplanationPage):
-    def __init__(self, browser: Browser, finding: Finding) -> None:
-        super().__init__(browser, finding.victims[0], "stalled")
-        self._finding = finding
-
-    def _story(self) -> _Story | None:
-        session, old = self.session, self._finding
-        if old.is_open and (diagnosis := session.diagnosis()):  # it has a sequel
-            sequels = (new for new in diagnosis.findings if new.longest[:2] == old.longest[:2])
-            self._finding = next(sequels, old)
-        finding = self._finding
-        return session.later(
-            "finding",
-            (finding.longest, finding.blame.cause),
-            lambda trace: _of_finding(trace.code(), finding),
-        )
-
-
-class _SoughtPage(_ExplanationPage):
-    """What it is about has to be found first, and the timeline then goes there."""
-
-    _is_in_view = False
-
-    def _seek(self, trace: Trace) -> _Story | str:
-        raise NotImplementedError
-
-    def _story(self) -> _Story | str | None:
-        story = self.session.later("sought", self, self._seek)
-        if isinstance(story, _Story) and not self._is_in_view:
-            self._is_in_view = True
-            self.session.viewport.show(story.evidence.path.start, story.evidence.path.end)
-        return story
-
-
-class StepPage(_SoughtPage):
-    _is_about_a_stall = False
-
-    def __init__(self, browser: Browser, run: Interval) -> None:
-        super().__init__(browser, run.thread, "ran")
-        self._run = run
-
-    def _seek(self, trace: Trace) -> _Story | str:
-        step = trace.step_around(self._run)
-        return _of_finding(trace.code(), step) if step else "This run is too short to explain."
-
-    def _verdict(self, subject: Explanation | Finding) -> str:
-        assert isinstance(subject, Finding)
-        return step_verdict(self.session.snapshot, subject, self.session.clock)
-
-
-class SpanPage(_SoughtPage):
-    _is_about_a_stall = False
-
-    def __init__(self, browser: Browser, span: Span) -> None:
-        super().__init__(browser, span.thread, "took so long")
-        self._span, self._told = span, ""
-        self.title = "where its time went"
-
-    def _seek(self, trace: Trace) -> _Story | str:
-        story = trace.explain_span(self._span)
-        self._told = span_verdict(trace.snapshot, story, self.session.clock)
-        return _of_finding(trace.code(), story.step) if story.step else self._told
-
-    def _verdict(self, subject: Explanation | Finding) -> str:
-        return self._told
-
-
-class WorstStallPage(_SoughtPage):
-    """A thread's top finding; or with none, its longest wait for a CPU."""
-
-    def __init__(self, browser: Browser, thread: int, worst_wait: Interval | None) -> None:
-        super().__init__(browser, thread, "was held up")
-        self._selection, self._worst_wait = self.session.of_thread(thread), worst_wait
-
-    def _seek(self, trace: Trace) -> _Story | str:
-        snapshot, wait = trace.snapshot, self._worst_wait
-        findings = trace.select(self._selection).diagnose().findings
-        # A step that is little more than that wait is told more exactly by the wait.
-        if findings and not (wait and wait.length >= _NEARLY_ALL * findings[0].longest.length):
-            return _of_finding(trace.code(), findings[0])
-        if wait:
-            return _of_absence(trace.explain([wait]))
-        return f"{thread_name(snapshot, self._subject)} neither stalled nor waited for a CPU here."

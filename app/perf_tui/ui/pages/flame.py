@@ -6,16 +6,21 @@ from typing import NamedTuple
 import numpy as np
 
 from perf_tui.analysis import hints
+from perf_tui.analysis.filtering import text_filter
 from perf_tui.analysis.profile.call_tree import Node, flame_tree, with_addresses_merged
 from perf_tui.analysis.profile.wait_reasons import without_plumbing
+from perf_tui.index.states import State
 from perf_tui.present.text import fit, short_symbol, shown_name
 from perf_tui.present.title import STATE_WORDS, amount_text
 from perf_tui.present.units import percent
 from perf_tui.ui.keys import Key
 from perf_tui.ui.line import Line, paragraphs
+from perf_tui.ui.looks import tint
 from perf_tui.ui.page import Browser, Page
+from perf_tui.ui.pages.functions import has_profile
 
 _SIDES = ("on and off the CPU", "on the CPU", "off the CPU")
+_SIDE_WORDS = ("", "on", "off")
 _Path = tuple[tuple[str, int], ...]  # each node's name and state, from the root on
 
 
@@ -28,14 +33,28 @@ class _Box(NamedTuple):
 
 class FlamePage(Page):
     title = "Flame"
+    choice_names = ("side",)
 
     def __init__(self, browser: Browser) -> None:
         super().__init__(browser)
-        self._side = 0
+        self._wanted: dict[str, str] = {}  # of an address, until there is a tree
         self._zoom: _Path = ()
         self._cursor: _Path = ()
         self._rows: list[list[_Box]] = []
         self._root: Node | None = None
+
+    @property
+    def _side(self) -> int:
+        return _SIDE_WORDS.index(self.choice("side", _SIDE_WORDS))
+
+    def address(self) -> dict[str, str]:
+        """A frame goes by its rank among its siblings, and those of its callers."""
+        paths = {"frame": self._cursor, "base": self._zoom}
+        return self.choices | {name: _ranks(self._root, path) for name, path in paths.items()}
+
+    def restore(self, words: dict[str, str]) -> None:
+        super().restore(words)
+        self._wanted = words
 
     def _tree(self) -> Node | None:
         session, side = self.session, self._side
@@ -76,6 +95,10 @@ class FlamePage(Page):
                     left += cells
         return rows[:-1]
 
+    @property
+    def has_data(self) -> bool:
+        return has_profile(self.session.snapshot)
+
     def draw(self, width: int, height: int) -> list[Line]:
         session = self.session
         self._root = root = self._tree()
@@ -90,6 +113,11 @@ class FlamePage(Page):
                 ],
                 width,
             )
+        if self._wanted:
+            self._cursor, self._zoom = (
+                _path(root, self._wanted.get(n, "")) for n in ("frame", "base")
+            )
+            self._wanted = {}
         self._rows = session.now(
             "flame rows", (id(root), self._zoom, width), partial(self._lay_out, root, width)
         )
@@ -98,7 +126,7 @@ class FlamePage(Page):
         self.scroller.row = len(self._cursor)
         heading = Line(f" Time {_SIDES[self._side]} ", "bold")
         for state in np.flatnonzero(np.bincount(root.profile.state)).tolist():
-            heading.add(" ").add(f" {STATE_WORDS[state]} ", f"flame{state}")
+            heading.add(" ").add(f" {STATE_WORDS[state]} ", _tint(state))
         return [
             heading,
             *(
@@ -108,12 +136,12 @@ class FlamePage(Page):
         ]
 
     def _line(self, boxes: list[_Box]) -> Line:
-        line, query = Line(), self.query.casefold()
+        line, matches = Line(), text_filter(self.query)
         for box in boxes:
             line.pad(int(box.left + 0.5))
             cells = int(box.left + box.width + 0.5) - line.width
-            role = "bar" if len(box.path) < 2 else f"flame{box.node.state}"
-            if query and query in box.node.name.casefold():
+            role = "bar" if len(box.path) < 2 else _tint(box.node.state)
+            if self.query and matches(box.node.name):
                 role = "found"
             name = short_symbol(shown_name(box.node.name), cells - 1) if cells > 2 else ""
             role += " reverse bold" if box.path == self._cursor else ""
@@ -144,7 +172,12 @@ class FlamePage(Page):
         return [
             Key("enter +", "Zoom in on the frame", self._zoom_in, "zoom"),
             Key("- backspace", "Zoom out", self._zoom_out, "out"),
-            Key("g", "Show time on the CPU, off it, or both", self._next_side, "on/off"),
+            Key(
+                "g",
+                "Show time on the CPU, off it, or both",
+                partial(self.cycle, "side", _SIDE_WORDS),
+                "on/off",
+            ),
             self.search_key("Highlight frames by name"),
             Key("a", "Annotate the function", self._annotate, "annotate"),
             Key("down j", "To the heaviest callee", partial(self._climb, 1)),
@@ -161,9 +194,6 @@ class FlamePage(Page):
 
     def _zoom_out(self) -> None:
         self._zoom = self._zoom[:-1]
-
-    def _next_side(self) -> None:
-        self._side = (self._side + 1) % len(_SIDES)
 
     def _climb(self, step: int) -> None:
         depth = len(self._cursor) + 1
@@ -185,16 +215,39 @@ class FlamePage(Page):
             self.browser.open_code(box.node.function, as_caller=True)
 
 
+def _tint(state: int) -> str:
+    return tint(state, 2 if state == State.RUNNING else 1)
+
+
 def _key(node: Node, depth: int) -> tuple[str, int]:
     return node.name, node.state if depth > 1 else 0
 
 
+def _ranks(node: Node | None, path: _Path) -> str:
+    ranks = []
+    for depth, key in enumerate(path, 1):
+        keys = [_key(child, depth) for child in node.children] if node else []
+        if node is None or key not in keys:
+            break
+        ranks.append(keys.index(key))
+        node = node.children[ranks[-1]]
+    return ".".join(map(str, ranks))
+
+
+def _path(node: Node, ranks: str) -> _Path:
+    path: _Path = ()
+    for rank in ranks.split("."):
+        if not rank.isdecimal() or int(rank) >= len(node.children):
+            break
+        node = node.children[int(rank)]
+        path = (*path, _key(node, len(path) + 1))
+    return path
+
+
 def _matching(root: Node, query: str) -> float:
-    profile, query = root.profile, query.casefold()
+    profile, matches = root.profile, text_filter(query)
     used = np.flatnonzero(np.bincount(profile.functions)).tolist()
-    wanted = [
-        number for number in used if query in profile.symbolizer.functions[number].name.casefold()
-    ]
-    found = np.array([query in name.casefold() for name in profile.names], bool)[profile.comm]
+    wanted = [number for number in used if matches(profile.symbolizer.functions[number].name)]
+    found = np.array(list(map(matches, profile.names)), bool)[profile.comm]
     found[profile.owners[np.isin(profile.functions, wanted)]] = True
     return float(profile.weight[found].sum())

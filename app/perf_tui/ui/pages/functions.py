@@ -7,9 +7,11 @@ import numpy as np
 
 from perf_parsers.columns import Column
 from perf_tui.analysis import hints
+from perf_tui.analysis.filtering import text_filter
 from perf_tui.analysis.profile.call_tree import CALLEES, CALLERS, Node, row_tree
 from perf_tui.analysis.profile.histogram import Histogram, Row
 from perf_tui.analysis.profile.stacks import NO_SAMPLES, NO_STACK_RECORDED
+from perf_tui.index.snapshot import Snapshot
 from perf_tui.present.text import short_symbol, shown_name
 from perf_tui.present.title import amount_text
 from perf_tui.present.units import percent
@@ -19,9 +21,14 @@ from perf_tui.ui.line import Line, paragraphs
 from perf_tui.ui.page import Browser, Page
 
 _GROUPINGS = (("dso", "symbol"), ("comm", "dso", "symbol"), ("dso",), ("comm",))
+_GROUP_WORDS = ["+".join(grouping) for grouping in _GROUPINGS]
 _SORTS = ("self", "children", "samples")
 _MOST_BRANCHES = 20
 _FIRST_OPENED_DEPTH = 4
+
+
+def has_profile(snapshot: Snapshot) -> bool:
+    return snapshot.can.states or any(event.samples for event in snapshot.recording.events)
 
 
 class _Branch(NamedTuple):
@@ -32,22 +39,26 @@ class _Branch(NamedTuple):
 
 class FunctionsPage(Page):
     title = "Functions"
+    choice_names = ("group",)
 
     def __init__(self, browser: Browser) -> None:
         super().__init__(browser)
-        self._grouping: tuple[str, ...] = _GROUPINGS[0]
-        self._sorting = Sorting("self")
+        self.sorting: Sorting = Sorting("self", _SORTS)
         self._chosen: tuple[object, ...] | None = None  # a row's names, which outlast updates
         self._opened: tuple[object, ...] | None = None
         self._toggled: set[tuple[str, ...]] = set()
         self._shown: dict[int, Row | _Branch] = {}
         self._histogram: Histogram | None = None
 
+    @property
+    def _grouping(self) -> tuple[str, ...]:
+        return tuple(self.choice("group", _GROUP_WORDS).split("+"))
+
     def _rows(self) -> tuple[Histogram, Column] | None:
         found = self.session.functions()
         if found is None:
             return None
-        grouping, query, sorting = self._grouping, self.query.casefold(), self._sorting
+        grouping, query, sorting = self._grouping, self.query.casefold(), self.sorting
         key, step = sorting.key, -1 if sorting.is_reversed else 1
         if (grouping, query) == (_GROUPINGS[0], ""):
             return found.histogram, self.session.now(
@@ -64,15 +75,8 @@ class FunctionsPage(Page):
             )
             order = _sorted(histogram, key)[::step]
             if query:
-                order = order[
-                    np.array(
-                        [
-                            query in " ".join(filter(None, row[:3])).casefold()
-                            for row in histogram.rows_at(order)
-                        ],
-                        bool,
-                    )
-                ]
+                names = (" ".join(filter(None, row[:3])) for row in histogram.rows_at(order))
+                order = order[np.array(list(map(text_filter(query), names)), bool)]
             return histogram, order
 
         question = self.session.selection, self.session.measure, grouping, query, key, step
@@ -80,6 +84,10 @@ class FunctionsPage(Page):
 
     def moved(self) -> None:
         self._chosen = None
+
+    @property
+    def has_data(self) -> bool:
+        return has_profile(self.session.snapshot)
 
     def draw(self, width: int, height: int) -> list[Line]:
         session, scroller = self.session, self.scroller
@@ -112,7 +120,7 @@ class FunctionsPage(Page):
         self._shown.update({n: tree[n - after] for n in visible if n not in self._shown})
         if scroller.row and isinstance(current := self._shown.get(scroller.row), Row):
             self._chosen = current[:4]
-        grid = Grid(self._fields(histogram, width), width, self._sorting)
+        grid = Grid(self._fields(histogram, width), width, self.sorting)
         return grid.lines([self._shown[n] for n in visible], visible, scroller, self._toggle)
 
     def _place_of(
@@ -196,7 +204,7 @@ class FunctionsPage(Page):
                 lambda row: amount_text(session.headline, session.snapshot, row.self_weight, ""),
                 2,
             ),
-            of_row("CPU", 3, lambda row: ("off", "off") if row.offcpu else ("on", "running")),
+            of_row("CPU", 3, lambda row: ("off", "muted") if row.offcpu else ("on", "running")),
         ]
         if "comm" in self._grouping:
             fields.append(of_row("Thread", 15, lambda row: shown_name(row.comm or ""), 7))
@@ -227,7 +235,7 @@ class FunctionsPage(Page):
             Key("enter", "Show or hide callers and callees", self._toggle, "expand"),
             Key("a", "Annotate the function", self._annotate, "annotate"),
             self.search_key("Search the functions"),
-            *self._sorting.keys(_SORTS, lambda: self.scroller.go(0)),
+            *self.sorting.keys(_SORTS, lambda: self.scroller.go(0)),
             Key("g", "Group by thread, binary or function", self._regroup, "group"),
             *super().keys(),
         ]
@@ -248,7 +256,7 @@ class FunctionsPage(Page):
             self.browser.open_code(row.node.function, as_caller=True)
 
     def _regroup(self) -> None:
-        self._grouping = _GROUPINGS[(_GROUPINGS.index(self._grouping) + 1) % len(_GROUPINGS)]
+        self.cycle("group", _GROUP_WORDS)
         self._opened = None
         self.scroller.go(0)
 

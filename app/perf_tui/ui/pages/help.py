@@ -5,8 +5,8 @@ from itertools import zip_longest
 from perf_tui.index.states import State
 from perf_tui.present.text import fit
 from perf_tui.ui.keys import Key
-from perf_tui.ui.line import Line, wrapped
-from perf_tui.ui.looks import PREEMPT, STATE_GLYPHS, YIELD
+from perf_tui.ui.line import Line, heading, wrapped
+from perf_tui.ui.looks import BOTH_OUTS, PREEMPT, STATE_GLYPHS, WORST, YIELD, tint
 from perf_tui.ui.page import Browser, Document
 
 _STATES = (
@@ -21,7 +21,26 @@ _DELAYS = (
     "A delay is a preempted or woken interval that ends on a CPU. Avg, p99 and Max are of delays. "
     "A Max that starts with > is a wait that is still open."
 )
-_COLUMN = 58
+_MARKS = (
+    (YIELD, "sleeping", "yield", "a voluntary switch: it left the CPU to wait"),
+    (PREEMPT, "preempted", "preempt", "an involuntary switch: it was still runnable"),
+    (BOTH_OUTS, "", "both", "in one cell; beside a name, in its lane"),
+    ("▃", "running", "part", "as high as the share of the cell that it ran"),
+    (
+        "▃",
+        f"running {tint(State.PREEMPTED, 2)}",
+        "and wait",
+        "the colour behind is of its greatest wait",
+    ),
+    (WORST, "bold", "worst", "its longest wait in view, where that is brief"),
+    ("↗", "accent", "woken by", "the wake-up into the interval at the cursor"),
+    ("↘", "accent", "wakes", "one out of it; a line joins the two lanes"),
+)
+_FILTERS = (
+    "low,high has either in its name. prio<20 cpu=1 meets both. !perf leaves those out. "
+    "Times take units, as in max>5ms, and names take globs, as in comm=worker-*."
+)
+_COLUMN = 62
 
 
 class HelpPage(Document):
@@ -32,26 +51,21 @@ class HelpPage(Document):
         super().__init__(browser)
         self._groups = groups
 
+    def opening(self) -> dict[str, str]:
+        return {}
+
     def compose(self, width: int, height: int) -> list[Line]:
         blocks = [
             [
-                Line(f" {name}", "accent bold"),
+                heading(name),
                 *(Line(f" {fit(key.shown(), 13)}", "bold").add(key.meaning) for key in keys),
                 Line(),
             ]
             for name, keys in self._groups.items()
             if keys
         ]
-        words = [Line(" States", "accent bold")]
-        for glyph, name, meaning in zip(STATE_GLYPHS, State.NAMES, _STATES, strict=True):
-            words.append(Line(f" {glyph} {name:<11}", name).add(meaning))
-        words.append(Line(f" {YIELD} {'yield':<11}", "sleeping").add("it gave up the CPU, to wait"))
-        words.append(
-            Line(f" {PREEMPT} {'preempt':<11}", "preempted").add(
-                "it left runnable, as sched_yield() does"
-            )
-        )
-        blocks.append([*words, *wrapped(_DELAYS, min(width, _COLUMN), "muted")])
+        blocks.insert(1, _marks(min(width, _COLUMN)))
+        blocks.append([heading("Filters, after /"), *wrapped(_FILTERS, min(width, _COLUMN))])
         columns: list[list[Line]] = [[] for _ in range(max(width // _COLUMN, 1))]
         for block in blocks:
             min(columns, key=len).extend(block)
@@ -63,3 +77,12 @@ class HelpPage(Document):
             for part in parts:
                 lines[-1].extend(part.fitted(width // len(columns)))
         return lines
+
+
+def _marks(width: int) -> list[Line]:
+    states = zip(STATE_GLYPHS, State.NAMES, State.NAMES, _STATES, strict=True)
+    lines = [
+        Line(" ").add(glyph, roles).add(f" {name:<11}", "bold").add(meaning)
+        for glyph, roles, name, meaning in (*states, *_MARKS)
+    ]
+    return [heading("Marks"), *lines, *wrapped(_DELAYS, width, "muted"), Line()]

@@ -48,8 +48,11 @@ class IntervalPage(Document):
     def choose_thread(self, thread: int) -> None:
         self._thread = thread
 
+    def opening(self) -> dict[str, str]:
+        return self.opening_at("interval", self._thread)
+
     def lane_count(self, height: int) -> int:
-        return min(len(self._lanes), height // 3)
+        return min(len(self._lanes), max(height // 3 // self.session.lane_rows, 1))
 
     def lanes(self, count: int) -> Sequence[int]:
         return self._lanes[:count]

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from perf_tui.analysis.family_hints import can_show_locks, lock_hints
+from perf_tui.analysis.filtering import text_filter
 from perf_tui.analysis.locks.table import UNKNOWN, Lock
 from perf_tui.analysis.sched.history import Interval
 from perf_tui.api import Phase, Trace
@@ -111,10 +112,10 @@ class LocksPage(_WaitsPage):
         return self.session.now("worst lock wait", row.lock, lambda: _longest_waits(row.lock, 1)[0])
 
     def draw(self, width: int, height: int) -> list[Line]:
-        session, query = self.session, self.query.casefold()
+        session, matches = self.session, text_filter(self.query)
         is_loading = session.status.phase is Phase.LOADING
         found = None if is_loading else session.later("locks", session.selection, _rows_of)
-        self._rows = [row for row in found or () if query in " ".join(row[1:4]).casefold()]
+        self._rows = [row for row in found or () if matches(" ".join(row[1:4]))]
         visible = self.scroller.visible(len(self._rows), height - 1)
         if found is None:
             return [Line(" Finding the locks…", "muted")]
@@ -131,6 +132,8 @@ class LocksPage(_WaitsPage):
 
     def detail(self) -> str:
         return self._row.summary if self._row else ""
+
+    sentence = detail
 
     def keys(self) -> list[Key]:
         return [
@@ -185,7 +188,7 @@ class LockPage(_WaitsPage):
 
         def ending(wait: _Wait, _: int) -> tuple[str, str]:
             if wait.is_unanswered:
-                return "nobody: it never got the lock", "alert"
+                return "nobody: it never got the lock", "warning"
             return (name(wait.releaser), "") if wait.releaser > IDLE else (DASH, "muted")
 
         cells = len(session.clock(session.snapshot.end))

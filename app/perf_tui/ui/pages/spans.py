@@ -4,6 +4,7 @@ from collections.abc import Callable
 from operator import attrgetter
 
 from perf_tui.analysis.family_hints import span_hints
+from perf_tui.analysis.filtering import text_filter
 from perf_tui.analysis.spans.lookup import Span
 from perf_tui.analysis.spans.table import SpanGroup
 from perf_tui.api import Trace
@@ -27,7 +28,7 @@ _FIGURES: dict[str, Callable[[SpanGroup], int]] = {
 class SpanRowsPage(Page):
     """Each row stands for one span, at which the timeline points."""
 
-    has_time_axis = True
+    has_time_axis = has_span_rows = True
 
     @property
     def _span(self) -> Span | None:
@@ -55,7 +56,7 @@ class SpansPage(SpanRowsPage):
     def __init__(self, browser: Browser) -> None:
         super().__init__(browser)
         self._groups: list[SpanGroup] = []
-        self._sorting = Sorting("total")
+        self.sorting: Sorting = Sorting("total", _FIGURES)
 
     @property
     def _group(self) -> SpanGroup | None:
@@ -66,11 +67,9 @@ class SpansPage(SpanRowsPage):
         return self._group.slowest if self._group else None
 
     def draw(self, width: int, height: int) -> list[Line]:
-        session, query, sorting = self.session, self.query.casefold(), self._sorting
+        session, matches, sorting = self.session, text_filter(self.query), self.sorting
         found = session.later("spans", session.selection, Trace.spans)
-        self._groups = [
-            each for each in found or () if query in f"{each.kind} {each.name}".casefold()
-        ]
+        self._groups = [each for each in found or () if matches(f"{each.kind} {each.name}")]
         self._groups.sort(key=_FIGURES[sorting.key], reverse=not sorting.is_reversed)
         visible = self.scroller.visible(len(self._groups), height - 1)
         if found is None:
@@ -115,7 +114,7 @@ class SpansPage(SpanRowsPage):
             Key("enter", "List the slowest of this name", self._open, "open"),
             Key("e", "Explain the slowest of this name", self.explain, "explain"),
             self.search_key("Search by name or kind"),
-            *self._sorting.keys(list(_FIGURES), lambda: self.scroller.go(0)),
+            *self.sorting.keys(list(_FIGURES), lambda: self.scroller.go(0)),
             *super().keys(),
         ]
 
@@ -150,7 +149,12 @@ class SlowestPage(SpanRowsPage):
             Field(">From", cells, lambda span, _: (session.clock(span.start), "muted")),
             Field("Thread", 16, lambda span, _: unique_name(snapshot, span.thread), grows_to=26),
             Field(
-                "", 36, lambda s, _: (span_remark(snapshot.series[s.series], s), "muted"), 1, "", 60
+                "Remark",
+                36,
+                lambda s, _: (span_remark(snapshot.series[s.series], s), "muted"),
+                1,
+                "",
+                60,
             ),
         ]
         visible = self.scroller.visible(len(self._spans), height - 1)

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from perf_tui.analysis import hints
-from perf_tui.analysis.diagnosis.blame import Cause
 from perf_tui.analysis.diagnosis.findings import Finding
 from perf_tui.analysis.explain.stalls import KINDS, Stall
 from perf_tui.analysis.sched.history import Interval
+from perf_tui.analysis.sched.thread_filter import matching_rows
+from perf_tui.analysis.selection import Selection
 from perf_tui.index.states import State
 from perf_tui.present.blame import Brevity
 from perf_tui.present.finding import culprit_text, finding_verdict, nothing_found
@@ -25,18 +26,16 @@ _KIND_NAMES = {
     "blocked": "blocks",
     "sleep": "unusual sleeps",
 }
-# Each cause has the colour of the state that it stands for.
-_CAUSE_ROLES = {
-    **{Cause.BUSY: "running", Cause.CPU: "woken", Cause.THROTTLED: "preempted"},
-    **{Cause.ASLEEP: "sleeping", Cause.DISK: "blocked", Cause.MEMORY: "blocked"},
-    Cause.UNKNOWN: "unknown",
-}
 _PER_THREAD = 3
 _Row = Finding | Stall
 
 
 def _thread(row: _Row) -> int:
     return row.victims[0] if isinstance(row, Finding) else row.thread
+
+
+def _involved(row: _Row) -> list[int | None]:
+    return [*row.victims, row.blame.culprit] if isinstance(row, Finding) else [row.thread]
 
 
 def _span(row: _Row) -> tuple[int, int]:
@@ -48,13 +47,18 @@ def _span(row: _Row) -> tuple[int, int]:
 class StallsPage(Page):
     title = "Stalls"
     has_time_axis = True
+    choice_names = ("kind",)
 
     def __init__(self, browser: Browser) -> None:
         super().__init__(browser)
-        self._kind: str | None = None  # None for the findings
         self._rows: list[_Row] = []
         self._pointed_at: tuple[int, int] | None = None
         self._chosen: tuple[int, int] | None = None
+
+    @property
+    def _kind(self) -> str:
+        """Empty for the findings."""
+        return self.choice("kind", ("", *KINDS))
 
     @property
     def _row(self) -> _Row | None:
@@ -82,7 +86,7 @@ class StallsPage(Page):
 
     def _found(self) -> Sequence[_Row] | None:
         session, kind = self.session, self._kind
-        if kind is None:
+        if not kind:
             diagnosis = session.diagnosis()
             return diagnosis.findings if diagnosis else None
         selection = session.selection
@@ -94,16 +98,31 @@ class StallsPage(Page):
             False,
         )
 
-    def _matches(self, row: _Row) -> bool:
-        snapshot, threads = self.session.snapshot, [_thread(row)]
-        if isinstance(row, Finding):
-            threads = [*row.victims, *filter(None, [row.blame.culprit])]
-        query = self.query.casefold()
-        return any(query in thread_name(snapshot, thread).casefold() for thread in threads)
+    def _matching(self, rows: Sequence[_Row]) -> list[_Row]:
+        """Those with a victim or a culprit that passes the filter."""
+        if not self.query or not rows:
+            return list(rows)
+        session = self.session
+        table = session.latency(Selection(), "thread")
+        passed = session.now(
+            "stalled threads",
+            self.query,
+            lambda: set(table.thread[matching_rows(table, self.query)].tolist()),
+        )
+        return [row for row in rows if not passed.isdisjoint(_involved(row))]
+
+    def sentence(self) -> str | None:
+        if not isinstance(row := self._row, Finding):
+            return None
+        return finding_verdict(self.session.snapshot, row, self.session.clock)
+
+    @property
+    def has_data(self) -> bool:
+        return self.session.snapshot.can.states
 
     def draw(self, width: int, height: int) -> list[Line]:
         found, view = self._found(), self.session.viewport
-        self._rows = list(filter(self._matches, found or ()))
+        self._rows = self._matching(found or ())
         places = (
             n for n, row in enumerate(self._rows) if (_thread(row), _span(row)[0]) == self._chosen
         )
@@ -126,13 +145,13 @@ class StallsPage(Page):
             return [f"No thread here matches {self.query!r}."]
         if not snapshot.can.states:
             return hints.schedule_hints(snapshot, selection)
-        if self._kind is None and (diagnosis := self.session.diagnosis()):
+        if not self._kind and (diagnosis := self.session.diagnosis()):
             nothing = nothing_found(snapshot, selection, diagnosis)
             return [
                 f"{nothing} Press g for shorter waits.",
                 *hints.diagnosis_hints(snapshot, selection),
             ]
-        nothing = f"The selection has no {_KIND_NAMES.get(self._kind or '', 'stalls')}."
+        nothing = f"The selection has no {_KIND_NAMES.get(self._kind, 'stalls')}."
         return [nothing, *hints.schedule_hints(snapshot, selection)]
 
     def _fields(self) -> list[Field[Any]]:
@@ -160,7 +179,7 @@ class StallsPage(Page):
                     lambda stall, _: (stall_kind(stall), State.NAMES[stall.absence[0].state]),
                 ),
                 start,
-                Field("", 18, lambda stall, _: (_remark(stall), "muted"), 1, grows_to=40),
+                Field("Remark", 18, lambda stall, _: (_remark(stall), "muted"), 1, grows_to=40),
             ]
 
         def victims(finding: Finding, _: int) -> Line:
@@ -173,7 +192,9 @@ class StallsPage(Page):
             Field("Stalled", 19, victims),
             tid,
             Field(
-                "Cause", 10, lambda f, _: (f.blame.cause.value, _CAUSE_ROLES.get(f.blame.cause, ""))
+                "Cause",
+                10,
+                lambda f, _: (f.blame.cause.value, State.NAMES[f.blame.hop.interval.state]),
             ),
             Field("Culprit", 30, lambda f, _: culprit_text(snapshot, f) or DASH, grows_to=64),
             start,
@@ -186,7 +207,7 @@ class StallsPage(Page):
             Key(
                 "g", "List the longest waits of one kind, or the findings", self._next_kind, "kind"
             ),
-            self.search_key("Search by thread name"),
+            self.search_key("Filter by victim or culprit", "low,high or prio<20"),
             *super().keys(),
         ]
 
@@ -197,9 +218,8 @@ class StallsPage(Page):
             self.browser.open_explanation(row.absence)
 
     def _next_kind(self) -> None:
-        choices = (None, *KINDS)
-        self._kind, self._chosen = choices[(choices.index(self._kind) + 1) % len(choices)], None
-        self._rows = []
+        self.cycle("kind", ("", *KINDS))
+        self._chosen, self._rows = None, []
 
 
 def _remark(stall: Stall) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from perf_tui.analysis.filtering import text_filter
 from perf_tui.analysis.hardware.tally import Tally
 from perf_tui.api import Trace
 from perf_tui.present.hardware import (
@@ -23,6 +24,7 @@ _MOST_ROWS = 2000
 
 
 class TallyPage(Page):
+    choice_names = ("cut",)
     cuts: Sequence[Cut]
     count: Callable[..., Tally]
 
@@ -30,8 +32,13 @@ class TallyPage(Page):
         self, browser: Browser, within: tuple[tuple[str, Any], ...] = (), cut: int = 0
     ) -> None:
         super().__init__(browser)
-        self._within, self._cut = within, cut
+        self._within, self._cut_names = within, [each.key for each in self.cuts]
+        self.choices["cut"] = self._cut_names[cut]
         self._rows: list[dict[str, Any]] = []
+
+    @property
+    def _cut(self) -> int:
+        return self._cut_names.index(self.choice("cut", self._cut_names))
 
     def draw(self, width: int, height: int) -> list[Line]:
         session, count = self.session, type(self).count
@@ -55,11 +62,11 @@ class TallyPage(Page):
     def _table(self, tally: Tally, width: int) -> tuple[str, list[dict[str, Any]], list[str]]:
         for label, value in self._within:
             tally = tally.where(label, value)
-        cut, query = self.cuts[self._cut], self.query.casefold()
+        cut, matches = self.cuts[self._cut], text_filter(self.query)
         rows = [
             row
             for row in cut_rows(tally, cut, _MOST_ROWS)
-            if any(query in str(row[n]).casefold() for n in cut.labels)
+            if matches(" ".join(str(row[n]) for n in cut.labels))
         ]
         room = max((width - 44) // len(cut.labels), 12)
         shown = [
@@ -86,7 +93,8 @@ class TallyPage(Page):
         ]
 
     def _next_cut(self) -> None:
-        self._cut, self._rows = (self._cut + 1) % len(self.cuts), []
+        self.cycle("cut", self._cut_names)
+        self._rows = []
         self.scroller.go(0)
 
     def _narrow(self) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -9,9 +10,10 @@ from perf_parsers.columns import Column
 from perf_parsers.model.events import NO_PRIORITY
 from perf_tui.analysis import hints
 from perf_tui.analysis.sched.history import Interval
-from perf_tui.analysis.sched.latency import GROUPINGS, LatencyTable
+from perf_tui.analysis.sched.latency import GROUPINGS, SORT_KEYS, LatencyTable
+from perf_tui.analysis.sched.thread_filter import matching_rows, no_match_text
 from perf_tui.analysis.sched.timeline import prepare_tracks
-from perf_tui.analysis.selection import Selection
+from perf_tui.analysis.selection import RECORDERS, Selection
 from perf_tui.index.priorities import NICE_0, REAL_TIME
 from perf_tui.index.states import State
 from perf_tui.present.text import shown_name
@@ -21,10 +23,11 @@ from perf_tui.present.units import DASH, duration
 from perf_tui.ui.grid import Cell, Field, Grid, Sorting
 from perf_tui.ui.keys import Key
 from perf_tui.ui.line import Line, paragraphs, share_bar
-from perf_tui.ui.looks import STATE_GLYPHS
+from perf_tui.ui.looks import PIN, STATE_GLYPHS
 from perf_tui.ui.page import Browser, Page
 
 _MANY_SWITCHES = 4_000
+_MOST_RECORDERS = 4
 _SLOW_NS, _VERY_SLOW_NS = 10_000_000, 50_000_000
 
 
@@ -32,18 +35,26 @@ class ThreadsPage(Page):
     title = "Threads"
     has_time_axis = True
     shows_top_finding = explains_spans = True
+    choice_names = ("group",)
 
     def __init__(self, browser: Browser, members: tuple[int, ...] = (), title: str = "") -> None:
         """With `members`, it lists one group."""
         super().__init__(browser)
         self.title = title or self.title
         self._members = members
-        self._grouping = "thread"
-        self._sorting = Sorting("max")
+        self.sorting: Sorting = Sorting("max", (*SORT_KEYS, "threads"))
         self._chosen: int | None = None  # until the user chooses, the cursor stays on the worst
         self._rows: Column = np.zeros(0, np.int64)
         self._arrangement: object = None
         self._visible = range(0)
+
+    @property
+    def _groupings(self) -> Sequence[str]:
+        return GROUPINGS if self.session.snapshot.can.cgroups else GROUPINGS[:-1]
+
+    @property
+    def _grouping(self) -> str:
+        return self.choice("group", self._groupings)
 
     @property
     def table(self) -> LatencyTable:
@@ -56,7 +67,7 @@ class ThreadsPage(Page):
 
     def _prepare_top(self, selection: Selection, count: int) -> None:
         """The rows that will be on screen once this is the selection."""
-        table, sorting = self.session.latency(selection, self._grouping), self._sorting
+        table, sorting = self.session.latency(selection, self._grouping), self.sorting
         rows = table.order([sorting.key])[:: -1 if sorting.is_reversed else 1][:count].tolist()
         table.prepare_p99(rows)
         for row in rows:
@@ -64,21 +75,15 @@ class ThreadsPage(Page):
         self.session.tracks(table.thread[rows].tolist())
 
     def _arrange(self) -> LatencyTable:
-        table, sorting = self.table, self._sorting
-        arrangement = table, sorting.key, sorting.is_reversed, self.query
+        table, sorting = self.table, self.sorting
+        pinned = [n for n in self.session.pinned if n < len(table.group_of)]
+        arrangement = table, sorting.key, sorting.is_reversed, self.query, *pinned
         if arrangement != self._arrangement:
             self._arrangement = arrangement
-            self._rows = table.order([sorting.key])[:: -1 if sorting.is_reversed else 1]
-            if query := self.query.casefold():
-                numbers = np.zeros(len(table), bool)
-                if query.isdecimal():
-                    snapshot = table.snapshot
-                    numbers = (snapshot.tids == int(query)) | (snapshot.pids == int(query))
-                    numbers = np.isin(np.arange(len(table)), table.group_of[numbers])
-                ranks = [query in priority_text(each) for each in table.priority.tolist()]
-                numbers |= np.array(ranks, bool) & query.startswith(("real", "dead", "nice"))
-                found = numbers | np.array([query in name.casefold() for name in table.names], bool)
-                self._rows = self._rows[found[self._rows]]
+            rows = table.order([sorting.key])[:: -1 if sorting.is_reversed else 1]
+            rows = rows[matching_rows(table, self.query)[rows]] if self.query else rows
+            on_top = [row for row in dict.fromkeys(table.group_of[pinned].tolist()) if row >= 0]
+            self._rows = np.append(on_top, rows[~np.isin(rows, on_top)]) if on_top else rows
             self.scroller.count = len(self._rows)
             self._return_to_chosen(table)
         return table
@@ -86,7 +91,12 @@ class ThreadsPage(Page):
     def _return_to_chosen(self, table: LatencyTable) -> None:
         known = self._chosen is not None and self._chosen < len(table.group_of)
         places = np.flatnonzero(self._rows == (table.group_of[self._chosen] if known else -1))
-        self.scroller.row = int(places[0]) if len(places) else 0
+        self.scroller.row = int(places[0]) if len(places) else self._first_of_interest(table)
+
+    def _first_of_interest(self, table: LatencyTable) -> int:
+        """The recorder's own threads are seldom what the user has come for."""
+        names = table.snapshot.tasks.names_of(table.thread[self._rows[:_MOST_RECORDERS]])
+        return next((n for n, name in enumerate(names) if name not in RECORDERS), 0)
 
     def _row(self) -> int | None:
         self._arrange()
@@ -110,15 +120,19 @@ class ThreadsPage(Page):
 
     def lane_count(self, height: int) -> int:
         self._arrange()
-        return min((height - 1) // 2, len(self._rows))
+        return min((height - 1) // (1 + self.session.lane_rows), len(self._rows))
 
     def lanes(self, count: int) -> Sequence[int]:
-        shown = self._visible[max(self.scroller.row - self._visible.start - count + 1, 0) :][:count]
-        return [int(self.table.thread[self._rows[place]]) for place in shown]
+        first = max(self.scroller.row - count + 1, self._visible.start)
+        return list(self.table.thread[self._rows[first : first + count]].tolist())
 
     def stall(self) -> list[Interval]:
         """The one under the cursor, once the user has placed it."""
         return super().stall() if self.session.viewport.is_placed else []
+
+    @property
+    def has_data(self) -> bool:
+        return self.session.snapshot.can.switches
 
     def draw(self, width: int, height: int) -> list[Line]:
         table, session = self._arrange(), self.session
@@ -126,7 +140,7 @@ class ThreadsPage(Page):
         if not len(self._rows):
             found = hints.schedule_hints(session.snapshot, session.selection)
             nothing = (
-                f"No thread matches {self.query!r}."
+                no_match_text(self.query)
                 if self.query
                 else "No selected thread has a scheduling event."
             )
@@ -155,10 +169,10 @@ class ThreadsPage(Page):
 
     def _lines(self, table: LatencyTable, rows: list[int], width: int) -> list[Line]:
         table.prepare_p99(rows)
-        grid = Grid(self._fields(table, rows), width, self._sorting)
+        grid = Grid(self._fields(table, rows, width), width, self.sorting)
         return [grid.heading(), *(grid.line(row, Line()) for row in rows)]
 
-    def _fields(self, table: LatencyTable, rows: list[int]) -> list[Field[int]]:
+    def _fields(self, table: LatencyTable, rows: list[int], width: int = 0) -> list[Field[int]]:
         snapshot, can, clock = table.snapshot, table.snapshot.can, self.session.clock
 
         def count(
@@ -182,17 +196,18 @@ class ThreadsPage(Page):
         def worst(row: int, _: int) -> Cell:
             waiting = table.open_wait[row] > table.worst[row]
             text, role = _delay(int(max(table.worst[row], table.open_wait[row])))
-            return (f">{text}", "alert bold") if waiting else (text, role)
+            return (f">{text}", "warning bold") if waiting else (text, role)
 
         def priority(row: int, cells: int) -> Cell:
             own = int(table.priority[row])
             text = priority_text(own).replace(REAL_TIME, "rt")
-            return text, "muted" if own in (NICE_0, NO_PRIORITY) else "accent"
+            return text, "muted" if own in (NICE_0, NO_PRIORITY) else "bold"
 
-        def budget(row: int, cells: int) -> Cell:
+        def by_state(row: int, cells: int) -> Cell:
             return share_bar(table.states[row].tolist(), STATE_GLYPHS, State.NAMES, cells)
 
-        names = {row: shown_name(table.name(row)) for row in rows}
+        pinned = table.group_of[[n for n in self.session.pinned if n < len(table.group_of)]]
+        names = {row: f"{PIN} " * (row in pinned) + shown_name(table.name(row)) for row in rows}
         is_single = table.grouping == "thread"
         widest = min(max(map(text_width, names.values()), default=0), 40)
         fields: list[Field[int] | bool] = [
@@ -241,7 +256,7 @@ class ThreadsPage(Page):
                 "at",
             ),
             Field(">Open", 8, lambda row, _: _delay(int(table.open_wait[row])), 2, "open"),
-            Field("Budget", 8, budget, 6, "offcpu", 48),
+            Field("Time by state" if width >= 100 else "States", 8, by_state, 6, "offcpu", 48),
         ]
         return [field for field in fields if isinstance(field, Field)]
 
@@ -251,19 +266,22 @@ class ThreadsPage(Page):
         )
         return [
             Key("enter", "Open the thread, or list the group", self._open, "open"),
-            self.search_key("Search by name, tid, pid or policy"),
-            *self._sorting.keys(choices, self._to_top),
-            Key("g", "Group by process, name or cgroup", self._regroup, "group"),
+            self.search_key(
+                "Filter by name, tid, pid or any figure", "low,high or prio<20 max>1ms"
+            ),
+            *self.sorting.keys(choices, self._to_top),
+            Key(
+                "g",
+                "Group by process, name or cgroup",
+                partial(self.cycle, "group", self._groupings),
+                "group",
+            ),
             Key("f", "Select only this row's threads", self._focus),
             *super().keys(),
         ]
 
     def _to_top(self) -> None:
         self._chosen = None
-
-    def _regroup(self) -> None:
-        choices = GROUPINGS if self.session.snapshot.can.cgroups else GROUPINGS[:-1]
-        self._grouping = choices[(GROUPINGS.index(self._grouping) + 1) % len(choices)]
 
     def _open(self) -> None:
         if (row := self._row()) is None:
@@ -284,7 +302,7 @@ def _has_urgent(table: LatencyTable, rows: list[int]) -> bool:
 
 
 def _delay(length: int) -> tuple[str, str]:
-    role = "alert bold" if length >= _VERY_SLOW_NS else "warning" if length >= _SLOW_NS else ""
+    role = "warning bold" if length >= _VERY_SLOW_NS else "warning" if length >= _SLOW_NS else ""
     return duration(length), "muted" if length < 0 else role
 
 

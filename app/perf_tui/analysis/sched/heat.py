@@ -1,0 +1,171 @@
+"""Delays, steps or spans by when they ended and how long they took."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from perf_parsers.columns import Column, Table, column
+from perf_tui.analysis.diagnosis.findings import possible_victims
+from perf_tui.analysis.diagnosis.meanings import meanings_of
+from perf_tui.analysis.diagnosis.rhythm import Rhythms
+from perf_tui.analysis.diagnosis.waits import every_wait
+from perf_tui.analysis.explain.code import Code
+from perf_tui.analysis.filtering import text_filter
+from perf_tui.analysis.sched.latency import LatencyTable, listed_threads
+from perf_tui.analysis.sched.thread_filter import matching_rows
+from perf_tui.analysis.selection import Selection
+from perf_tui.analysis.spans.naming import SpanNames
+from perf_tui.analysis.spans.table import selected_spans, span_groups
+from perf_tui.index.segment import Segment
+from perf_tui.index.series import MOST_SERIES
+from perf_tui.index.snapshot import Snapshot
+from perf_tui.index.states import State
+
+_STEPS_IN_A_DECADE = (
+    (10, 12, 15, 20, 25, 30, 40, 50, 60, 80),
+    (10, 15, 25, 40, 60),
+    (10, 20, 50),
+    (10, 30),
+    (10,),
+)
+
+
+class Instances(Table):
+    thread: Column = column("i4")
+    end: Column = column("i8")
+    length: Column = column("i8")
+    kind: Column = column("i8")  # a delay's state, or a span's label and series
+
+
+class Instance(NamedTuple):
+    thread: int
+    end: int
+    length: int
+    name: str
+
+    @property
+    def start(self) -> int:
+        return self.end - self.length
+
+
+@dataclass(eq=False)
+class Durations:
+    """It keeps no instances, but visits the segments in which they lie."""
+
+    parts: Callable[[int, int], Iterator[Instances]]  # at least those that end in this time
+    name_of: Callable[[int], str]
+    limits: tuple[int, int]
+    count: int = field(init=False)
+    shortest: int = field(init=False)
+    longest: Instance | None = field(init=False)
+
+    def __post_init__(self) -> None:
+        ends, self.count = [], 0
+        for part in self._during(*self.limits):
+            self.count += len(part)
+            ends.append(part[np.array([part.length.argmin(), part.length.argmax()])])
+        extremes = Instances.concat(ends)
+        self.shortest = int(extremes.length.min()) if self.count else 0
+        self.longest = next(iter(self._longest_of(extremes, 1)), None)
+
+    def _during(self, first: int, last: int) -> Iterator[Instances]:
+        """Those that end from `first` to `last`."""
+        first, last = max(first, self.limits[0] + 1), min(last, self.limits[1])
+        for part in self.parts(first, last):
+            if len(part := part[(part.end >= first) & (part.end <= last)]):
+                yield part
+
+    def counts(self, edges: Column, floors: list[int]) -> Column:
+        """A row for each band of lengths, from its floor up; a column for each stretch of time."""
+        found = np.zeros((len(floors), len(edges) - 1), np.int64)
+        for part in self._during(int(edges[0]), int(edges[-1])):
+            bands = np.searchsorted(floors[1:], part.length, "right")
+            cells = bands * found.shape[1] + edges[1:-1].searchsorted(part.end, "right")
+            found += np.bincount(cells, minlength=found.size).reshape(found.shape)
+        return found
+
+    def within(self, times: tuple[int, int], lengths: tuple[int, int], most: int) -> list[Instance]:
+        """The longest first. Both ranges include their ends."""
+        parts = []
+        for part in self._during(*times):
+            part = part[(part.length >= lengths[0]) & (part.length <= lengths[1])]
+            parts.append(part[np.argsort(-part.length, kind="stable")[:most]])
+        return self._longest_of(Instances.concat(parts), most)
+
+    def _longest_of(self, found: Instances, most: int) -> list[Instance]:
+        found = found[np.argsort(-found.length, kind="stable")[:most]]
+        columns = (found.thread.tolist(), found.end.tolist(), found.length.tolist())
+        return list(map(Instance, *columns, map(self.name_of, found.kind.tolist())))
+
+
+def durations(code: Code, selection: Selection, kind: str, query: str) -> Durations:
+    """The query filters spans by their names, and the others by their threads."""
+    snapshot, limits = code.snapshot, selection.limits(code.snapshot)
+    if kind == "spans":
+        return _of_spans(code, selection, query)
+    wanted = (listed_threads if kind == "delays" else possible_victims)(snapshot, selection)
+    if query:
+        table = LatencyTable(snapshot, selection)
+        wanted = np.isin(np.arange(len(wanted)), table.thread[matching_rows(table, query)])
+    if kind == "delays":
+        of_segment = partial(_delays, wanted, selection.cpus)
+        return Durations(_by_segment(snapshot, of_segment), State.NAMES.__getitem__, limits)
+    meanings = meanings_of(snapshot, code.symbolizer)
+    steps = Rhythms(snapshot, meanings, every_wait(snapshot), wanted).selected.steps
+    steps = steps[wanted[steps.thread] & ~steps.is_last]
+    every = Instances.build(
+        len(steps), thread=steps.thread, end=steps.end, length=steps.end - steps.start
+    )
+    return Durations(lambda *_: iter([every]), lambda _: "step", limits)
+
+
+def _by_segment(
+    snapshot: Snapshot, of_segment: Callable[[Segment], Instances]
+) -> Callable[[int, int], Iterator[Instances]]:
+    return lambda first, last: map(of_segment, snapshot.segments_during(first, last))
+
+
+def _delays(threads: Column, cpus: tuple[int, ...], segment: Segment) -> Instances:
+    every, owners = segment.intervals, segment.owners()
+    wanted = State.is_runnable(every.state) & threads[owners] & (not segment.is_open)
+    rows = np.flatnonzero(wanted & np.isin(every.end_cpu, cpus) if cpus else wanted)
+    delays = every[rows]
+    return Instances.build(
+        len(rows), thread=owners[rows], end=delays.end, length=delays.length, kind=delays.state
+    )
+
+
+def _of_spans(code: Code, selection: Selection, query: str) -> Durations:
+    snapshot, names, matches = code.snapshot, SpanNames(code), text_filter(query)
+    groups = [each for each in span_groups(code, selection) if matches(f"{each.kind} {each.name}")]
+    labels = np.array([pair for group in groups for pair in group.labels], np.int64).reshape(-1, 2)
+    series, wanted = sorted(set(labels[:, 0].tolist())), labels[:, 1] * MOST_SERIES + labels[:, 0]
+    # A label that is an address wraps in its key, so it cannot be had back from that.
+    label_of = dict(zip(wanted.tolist(), labels.tolist(), strict=True))
+
+    def of_segment(segment: Segment) -> Instances:
+        spans, rows = selected_spans(snapshot, selection, segment, series)
+        spans = spans[rows]
+        keys = spans.label * MOST_SERIES + spans.series
+        found = Instances.build(
+            len(rows), thread=spans.thread, end=spans.end, length=spans.length, kind=keys
+        )
+        return found[np.isin(keys, wanted)] if query else found
+
+    parts = _by_segment(snapshot, of_segment)
+    return Durations(parts, lambda key: names.of(*label_of[key]), selection.limits(snapshot))
+
+
+def band_floors(shortest: int, longest: int, rows: int) -> list[int]:
+    """Round lengths on a log scale, as fine as the rows allow. The first band takes all below."""
+    for steps in _STEPS_IN_A_DECADE:
+        floors = [0, *(step * 10**power for power in range(2, 18) for step in steps)]
+        first, last = np.searchsorted(floors, [shortest, longest], "right") - 1
+        if last - first < rows:
+            return floors[first : last + 1]
+        if last - first < rows + len(steps):  # no more than the lowest decade has to share a band
+            break
+    return [0, *floors[last - rows + 2 : last + 1]]

@@ -1,0 +1,64 @@
+"""The filter language, through `--grep`."""
+
+import pytest
+
+from perf_tui.analysis.filtering import text_filter
+from perf_tui.present.diff import rise_text
+from support import SHOP, result
+
+
+def threads(query):
+    return sorted(row["comm"] for row in result("latency", SHOP, "--grep", query)["threads"])
+
+
+def events(query):
+    return result("events", SHOP, "--time", "60.2,60.5", "--grep", query)["events"]
+
+
+@pytest.mark.parametrize(
+    ("query", "expected"),
+    [
+        ("audio,POLITE", ["audio", "polite"]),
+        ("audio , polite", ["audio", "polite"]),
+        ("compress !-0", ["compress-1"]),
+        ("246,251", ["audio", "compress-0"]),
+        ("comm=compress-* tid!=251", ["compress-1"]),
+        ("prio<20 cpu=1", ["migration/1"]),
+        ("max > 13.5ms", ["audio", "compress-0"]),
+        ("max>=0.1s prio<", ["audio"]),
+        ("pid=240 yields=0 preempts>400", ["polite"]),
+        ("real-time cpu=1", ["migration/1"]),
+        ("cpu=x", []),
+    ],
+)
+def test_threads(query, expected):
+    assert threads(query) == expected
+
+
+def test_events_meet_every_term_and_any_alternative():
+    found = events("prio<20,100 cpu=1")
+    assert found and all(row["cpu"] == 1 and row["fields"]["prio"] < 100 for row in found)
+    assert len(events("thread=audio,polite")) == len(events("thread=audio") + events("tid=248"))
+    (late,) = events("delay>100ms")
+    assert (late["comm"], late["delay_ns"] // 10**5) == ("audio", 1202)
+
+
+def test_a_phrase_and_a_tracepoints_own_field_keep_their_meaning():
+    assert {row["switch"] for row in events("OUT preempt")} == {"OUT preempt"}
+    assert {row["fields"]["pid"] for row in events("pid=246")} == {246}
+    assert {row["fields"]["next_comm"] for row in events("next_comm=audio")} == {"audio"}
+
+
+def test_a_name_with_the_languages_own_signs_is_found_as_it_is():
+    assert text_filter("map<int, bool>")("std::map<int, bool>::at")
+    assert text_filter("operator!=")("operator!=") and not text_filter("!at")("at")
+
+
+def test_a_rise_that_rounds_to_nothing_has_no_sign():
+    class Pair:
+        old = new = True
+
+        def rise(self, _):
+            return -0.2
+
+    assert (rise_text(Pair(), "offcpu"), rise_text(Pair(), "switches")) == ("0%", "-0.2")
