@@ -14,11 +14,12 @@ from support import browse  # noqa: E402
 SHOTS = {
     "threads": ((120, 34), ""),
     "worst-wait": ((80, 24), "w"),
-    "explain-delay": ((100, 22), "e"),
+    "explain-delay": ((120, 32), "e"),
     "thread": ((120, 34), "enter"),
     "stalls": ((100, 22), "3"),
-    "explain-sleep": ((100, 22), "d"),
-    "cpus": ((120, 26), "w 4 down"),
+    "explain-sleep": ((150, 38), "d"),
+    "heat": ((120, 34), "M"),
+    "cpus": ((120, 34), "w + 4 down"),
     "flame": ((120, 30), "g f 6"),
 }
 

@@ -36,8 +36,8 @@ def test_threads(query, expected):
 
 
 def test_events_meet_every_term_and_any_alternative():
-    found = events("prio<20,100 cpu=1")
-    assert found and all(row["cpu"] == 1 and row["fields"]["prio"] < 100 for row in found)
+    found = events("next_prio<100 cpu=1,3")
+    assert found and all(row["cpu"] in (1, 3) and row["fields"]["next_prio"] < 100 for row in found)
     assert len(events("thread=audio,polite")) == len(events("thread=audio") + events("tid=248"))
     (late,) = events("delay>100ms")
     assert (late["comm"], late["delay_ns"] // 10**5) == ("audio", 1202)

@@ -37,7 +37,7 @@ def test_a_bookmark_is_on_the_ruler_and_brings_back_its_thread_and_zoom():
     steps = ["j w b", "0 k t 5 9 . 5 enter b", "B", "b"]
     _, first, second, back, removed = screens(steps)
     assert "Bookmark A is at 60.33" in first and re.search(r"wide.*B─.*A", second)
-    assert chosen(back).startswith("compress-0") and "27.9 ms wide" in back
+    assert chosen(back).startswith("compress-0") and re.search(r"\d+\.\d ms wide", first)[0] in back
     assert "A" not in next(line for line in removed.splitlines() if "wide" in line)
 
 

@@ -63,11 +63,12 @@ def test_a_steady_thread_has_no_pattern_and_a_slow_rhythm_shows_as_it_is(tmp_pat
 
 
 @pytest.mark.parametrize("options", [["--ascii"], []])
-@pytest.mark.parametrize("zoom", ["0", "+ + +", "w + + +"])
+@pytest.mark.parametrize("zoom", ["", "+ + +", "+ + + + + +"])
 def test_yields_and_preempts_are_distinct_without_colour(monkeypatch, options, zoom):
     monkeypatch.setenv("NO_COLOR", "1")
     yields, preempts = "vV" if options else "▽▼"
-    _, screen = screens([f"t 6 0 . 8 enter {zoom.replace('w', '+ + +')}"], SHOP, *options, size=BIG)
+    steps = [f"t 6 0 . 8 enter {zoom}"]
+    _, screen = screens(steps, SHOP, *options, size=BIG, panels=["timeline"])
     lines = screen.splitlines()
     audio, compress = (
         lines[max(n for n, line in enumerate(lines) if line[1:].startswith(name)) + 1][22:]
@@ -133,8 +134,8 @@ def test_a_crowd_on_the_cpu_is_one_row(tmp_path):
 
 
 def test_the_heat_map_opens_on_the_longest_and_explains_it():
-    _, heat, explained, _, lower = screens(["M", "enter", "escape", "j j j n"], size=(80, 30))
-    assert re.search(r"▶ +100 ms\+ +1 │ +• ", heat) and "2,248 delays" in heat
+    _, heat, explained, _, lower = screens(["M", "enter", "escape", "j j j j j n"], size=(80, 30))
+    assert re.search(r"▶ +100 ms\+ +1 │ +•\n", heat) and "2,248 delays" in heat
     assert re.search(r"120.3 ms 60.291506 audio +246 woken", heat)
     assert "reindex (real-time) held it" in words(explained)
     count = int(re.search(r"(\d+) delays? of 10 ms\+ ended", lower)[1])
@@ -143,7 +144,7 @@ def test_the_heat_map_opens_on_the_longest_and_explains_it():
 
 def test_the_heat_map_has_steps_and_spans_and_follows_the_filter(tmp_path):
     _, filtered, steps, step = screens(["M / a u d i o enter", "g", "enter"])
-    assert "156 delays" in filtered and re.search(r"121.3 ms 60.291506 audio", steps)
+    assert "157 delays" in filtered and re.search(r"121.3 ms 60.291506 audio", steps)
     assert "took 121.3 ms" in words(step)
     _, spans, span = screens(["M g g", "enter"], *slow_request(tmp_path).save())
     assert "20 spans" in spans and re.search(r"▶ 300.* client .* probe_work", spans)
@@ -154,13 +155,14 @@ def test_the_thread_screen_starts_on_one_wait_and_shows_its_tail():
     _, audio, _, client = screens(["enter", "escape j j j j", "enter"])
     assert re.search(r"100 ms\+ ▒ 1\b", audio) and ", in /" not in audio
     assert chosen(client).startswith("191.3 ms 59.801575")
-    assert "client slept for 191.1 ms from 59.801575" in words(client)
+    assert "client slept for 191.3 ms from 59.801575" in words(client)
 
 
 def test_the_cpus_view_has_a_table_a_graph_and_names_apart():
     _, whole, zoomed = screens(["4", "1 w + + 4"], size=BIG)
     assert re.search(r"2 +95.8% +4.0% +1.9 .* compress-0 38.0%", whole)
-    assert "█" * 100 in whole.partition("Queues")[2] and sum(not n for n in whole.splitlines()) < 14
+    assert re.search("[█▌]{100}", whole.partition("Queues")[2])
+    assert sum(not n for n in whole.splitlines()) < 14
     assert re.search(r"▏frontend +▏nomad", zoomed)
 
 

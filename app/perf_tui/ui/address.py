@@ -6,10 +6,12 @@ not know are passed over, so that one copied from a later release still opens.
 
 import shlex
 from collections.abc import Iterator
+from dataclasses import replace
 from urllib.parse import quote, unquote
 
 import numpy as np
 
+from perf_tui.analysis.selection import Selection
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.present.units import parse_duration, seconds
 from perf_tui.ui.navigator import Navigator
@@ -21,7 +23,7 @@ _OF_INNER_PAGE = "in."
 
 def command_line(navigator: Navigator) -> str:
     session, view, page = navigator.session, navigator.view, navigator.page
-    viewport, tids = session.viewport, session.snapshot.tids
+    viewport, selection, tids = session.viewport, session.selection, session.snapshot.tids
     words = view.address()
     if page is not view:
         words |= page.opening() | {_OF_INNER_PAGE + k: v for k, v in page.address().items()}
@@ -29,13 +31,15 @@ def command_line(navigator: Navigator) -> str:
         "at": _time(viewport.cursor) * viewport.is_placed,
         "zoom": f"{_time(viewport.start)}-{_time(viewport.end)}" * bool(viewport.zoom),
         "measure": "-".join(map(_time, session.measured or ())) * bool(session.ruler),
+        "range": "-".join(map(_time, selection.span(session.snapshot))) * selection.has_range,
+        "only": "+".join(str(tids[thread]) for thread in selection.threads),
         "pins": "+".join(str(tids[thread]) for thread in session.pinned),
         "bookmarks": "+".join(_time(bookmark.time) for bookmark in session.bookmarks),
         "clock": "day" * session.shows_time_of_day,
         "frames": "all" * session.shows_plumbing,
     }
     pairs = (f"{key}={quote(value, safe='+:/')}" for key, value in words.items() if value)
-    command = ["perf-tui", *session.start.source, *_selection_words(session)]
+    command = ["perf-tui", *session.start.source, *_selection_words(selection)]
     command += [f"--event={session.event}"] * bool(session.event)
     command += ["--no-offcpu"] * (not session.with_off_cpu)
     command += [f"--grep={view.query}"] * bool(view.query)
@@ -46,18 +50,16 @@ def _time(time: int) -> str:
     return seconds(time, 9).rstrip("0").rstrip(".")
 
 
-def _selection_words(session: Session) -> Iterator[str]:
-    selection = session.selection
-    tids = selection.tids or session.snapshot.tids[list(selection.threads)].tolist()
-    lists = {"pid": selection.pids, "tree": selection.trees, "tid": tids, "comm": selection.comms}
+def _selection_words(selection: Selection) -> Iterator[str]:
+    """Not its range, as `--time` would leave the rest of the recording unread."""
+    lists: dict[str, tuple[object, ...]]
+    lists = {"pid": selection.pids, "tree": selection.trees, "tid": selection.tids}
+    lists |= {"comm": selection.comms}
     lists |= {"cgroup": selection.cgroups, "policy": selection.policies}
     lists |= {"prio": selection.priorities, "cpu": selection.cpus}
     for name, values in lists.items():
         if values:
             yield f"--{name}={','.join(map(str, values))}"
-    if selection.has_range:
-        ends = ("" if time is None else _time(time) for time in (selection.start, selection.end))
-        yield f"--time={','.join(ends)}"
 
 
 def reopening(navigator: Navigator, address: str, query: str) -> Iterator[None]:
@@ -97,9 +99,17 @@ def _restore(page: Page, words: dict[str, str]) -> Iterator[None]:
 
 
 def _restore_marks(session: Session, words: dict[str, str]) -> None:
-    pins, times = (filter(None, words.get(key, "").split("+")) for key in ("pins", "bookmarks"))
-    session.pinned = [_thread(session.snapshot, tid, session.snapshot.end) for tid in pins]
-    session.bookmarks = [Bookmark(parse_duration(time)) for time in times]
+    def listed(key: str) -> Iterator[str]:
+        return filter(None, words.get(key, "").split("+"))
+
+    pins, only = (
+        [_thread(session.snapshot, tid, 0) for tid in listed(key)] for key in ("pins", "only")
+    )
+    session.pinned, session.selection = pins, replace(session.selection, threads=tuple(only))
+    if "range" in words:
+        start, end = sorted(_ends(words["range"]))
+        session.selection = replace(session.selection, start=start, end=end)
+    session.bookmarks = [Bookmark(parse_duration(time)) for time in listed("bookmarks")]
     session.shows_time_of_day, session.shows_plumbing = "clock" in words, "frames" in words
     if "measure" in words:
         session.ruler = Ruler(*_ends(words["measure"]))

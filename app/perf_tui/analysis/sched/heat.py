@@ -29,7 +29,6 @@ _STEPS_IN_A_DECADE = (
     (10, 15, 25, 40, 60),
     (10, 20, 50),
     (10, 30),
-    (10,),
 )
 
 
@@ -59,17 +58,17 @@ class Durations:
     name_of: Callable[[int], str]
     limits: tuple[int, int]
     count: int = field(init=False)
-    shortest: int = field(init=False)
+    low: int = field(init=False)  # no more than one in a hundred is shorter
     longest: Instance | None = field(init=False)
 
     def __post_init__(self) -> None:
-        ends, self.count = [], 0
+        peaks, by_bits = [], np.zeros(64, np.int64)
         for part in self._during(*self.limits):
-            self.count += len(part)
-            ends.append(part[np.array([part.length.argmin(), part.length.argmax()])])
-        extremes = Instances.concat(ends)
-        self.shortest = int(extremes.length.min()) if self.count else 0
-        self.longest = next(iter(self._longest_of(extremes, 1)), None)
+            by_bits += np.bincount(np.frexp(part.length)[1], minlength=64)
+            peaks.append(part[part.length.argmax(axis=0, keepdims=True)])
+        self.count = int(by_bits.sum())
+        self.low = 1 << int(by_bits.cumsum().searchsorted(self.count // 100, "right")) >> 1
+        self.longest = next(iter(self._longest_of(Instances.concat(peaks), 1)), None)
 
     def _during(self, first: int, last: int) -> Iterator[Instances]:
         """Those that end from `first` to `last`."""
@@ -159,13 +158,11 @@ def _of_spans(code: Code, selection: Selection, query: str) -> Durations:
     return Durations(parts, lambda key: names.of(*label_of[key]), selection.limits(snapshot))
 
 
-def band_floors(shortest: int, longest: int, rows: int) -> list[int]:
+def band_floors(low: int, longest: int, rows: int) -> list[int]:
     """Round lengths on a log scale, as fine as the rows allow. The first band takes all below."""
     for steps in _STEPS_IN_A_DECADE:
         floors = [0, *(step * 10**power for power in range(2, 18) for step in steps)]
-        first, last = np.searchsorted(floors, [shortest, longest], "right") - 1
+        first, last = np.searchsorted(floors, [low, longest], "right") - 1
         if last - first < rows:
-            return floors[first : last + 1]
-        if last - first < rows + len(steps):  # no more than the lowest decade has to share a band
             break
-    return [0, *floors[last - rows + 2 : last + 1]]
+    return [0, *floors[max(first + 1, last - rows + 2) : last + 1]]

@@ -9,6 +9,7 @@ from perf_tui.cli.arguments import COMMANDS
 from perf_tui.cli.inputs import name_sources, open_input, selection_of
 from perf_tui.cli.load import load_options
 from perf_tui.errors import UserError
+from perf_tui.present.units import seconds
 
 _PATH_OPTIONS = ("symfs", "kallsyms", "vmlinux", "formats", "source")
 
@@ -59,4 +60,7 @@ def source_words(arguments: Namespace) -> tuple[str, ...]:
     words = [f"--{name}={os.path.abspath(path)}" for name, path in paths.items() if path]
     words += [f"--span={name}={','.join(filter(None, rest))}" for name, *rest in arguments.span]
     words += [f"--switch-bit={arguments.switch_bit}"] * bool(arguments.switch_bit)
+    if (span := arguments.time) and not span.is_percent:
+        ends = ("" if time is None else seconds(time, 9) for time in span[:2])
+        words.append(f"--time={','.join(ends)}")
     return (os.path.abspath(arguments.file), *words)

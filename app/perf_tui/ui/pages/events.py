@@ -152,8 +152,11 @@ class EventsPage(Page):
         ]
 
     def address(self) -> dict[str, str]:
-        """The cursor has its row."""
-        return {}
+        """The cursor gives its row."""
+        return {"line": str(self.scroller.row - self.scroller.top or "")}
+
+    def restore(self, words: dict[str, str]) -> None:
+        self.scroller.top, self.scroller.row = 0, int(words.get("line", 0))
 
     def _open(self) -> None:
         if self.thread is not None:

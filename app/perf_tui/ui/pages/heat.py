@@ -81,7 +81,7 @@ class HeatPage(Page):
         if "length" not in self.choices and not session.viewport.is_following:
             self._show_longest()
         rows = max(height - 3 - max(height // 4, 3), 1)
-        floors = self._floors = band_floors(found.shortest, found.longest.length, rows)
+        floors = self._floors = band_floors(found.low, found.longest.length, rows)
         view, edges = session.viewport, session.viewport.edges()
         shape = question, tuple(floors), view.columns
         place = None if view.is_following else (view.start, view.span)

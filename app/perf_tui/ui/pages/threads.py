@@ -118,6 +118,9 @@ class ThreadsPage(Page):
         self._chosen = thread
         self._return_to_chosen(self._arrange())
 
+    def address(self) -> dict[str, str]:
+        return super().address() | {"row": str(self.scroller.row) * (self._chosen is not None)}
+
     def lane_count(self, height: int) -> int:
         self._arrange()
         return min((height - 1) // (1 + self.session.lane_rows), len(self._rows))
