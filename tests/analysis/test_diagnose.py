@@ -760,7 +760,6 @@ def test_what_cannot_be_seen_is_not_called_calm(arguments, said):
 @pytest.mark.parametrize("selection", [[], ["--comm", "client"], ["--comm", "audio"]])
 def test_the_shortcuts_for_large_recordings_change_nothing(monkeypatch, selection):
     expected = result("diagnose", SHOP, *selection)
-    for module in ("accumulate", "diagnosis.waits", "diagnosis.rhythm"):
+    for module in ("accumulate", "diagnosis.waits"):
         monkeypatch.setattr(f"perf_tui.analysis.{module}.MANY_ROWS", 0)
-    monkeypatch.setattr("perf_tui.analysis.diagnosis.rhythm._NEARLY_ALL", 0)
     assert expected["findings"] and result("diagnose", SHOP, *selection) == expected

@@ -9,12 +9,15 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from families.test_locks import take_turns
 from index.test_index_properties import shown_delays
+from perf_tui.analysis.diagnosis import portions, rhythms
 from perf_tui.analysis.hints import warnings
 from perf_tui.index import store
 from perf_tui.index.memos import Budget, Memos
 from perf_tui.loading.loader import load
 from perf_tui.loading.options import LoadOptions
+from scenes import Scene
 from schedules import simulate, write
 from snapshots import lives_of, rows_of
 from support import SHOP, result, use_small_batches
@@ -77,6 +80,29 @@ def test_only_what_comes_after_the_limit_is_reached_goes_to_files(path, scratch,
 def test_no_command_depends_on_the_limit(command):
     assert SHOP.stat().st_size > 10 * (128 << 10)
     assert result(command, SHOP, "--max-memory", "128K") == result(command, SHOP)
+
+
+@pytest.mark.parametrize("most", [300, 2000])
+def test_a_diagnosis_in_portions_finds_the_same(tmp_path, monkeypatch, most):
+    use_small_batches(monkeypatch, 200)
+    scene = take_turns(Scene(tmp_path))
+    game = scene.thread("game")
+    for second in range(1, 8):
+        game.ticks_until(1000 * second).runs(100 + second, "| | load_level")
+    game.ticks_until(8000)
+    scene.thread("idler").ticks_until(8000)
+    arguments, sizes, work_out = scene.save(), [], rhythms.rhythm_of
+    whole = [result(command, *arguments) for command in ("diagnose", "locks")]
+
+    def spy(snapshot, meanings, waits):
+        sizes.append(len(waits))
+        return work_out(snapshot, meanings, waits)
+
+    monkeypatch.setattr(portions, "_LEAST_INTERVALS", most)
+    monkeypatch.setattr(rhythms, "rhythm_of", spy)
+    limited = [result(c, *arguments, "--max-memory", "100K") for c in ("diagnose", "locks")]
+    assert limited == whole and len(sizes) > 4 and max(sizes) < most
+    assert [each["count"] for each in whole[0]["findings"] if "game" in each["verdict"]] == [7]
 
 
 def test_a_full_disk_leaves_a_partial_result_that_invents_nothing(path, monkeypatch):

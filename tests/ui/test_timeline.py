@@ -134,7 +134,7 @@ def test_a_crowd_on_the_cpu_is_one_row(tmp_path):
 
 
 def test_the_heat_map_opens_on_the_longest_and_explains_it():
-    _, heat, explained, _, lower = screens(["M", "enter", "escape", "j j j j j n"], size=(80, 30))
+    _, heat, explained, _, lower = screens(["M", "enter", "escape", "j j j n"], size=(80, 30))
     assert re.search(r"▶ +100 ms\+ +1 │ +•\n", heat) and "2,248 delays" in heat
     assert re.search(r"120.3 ms 60.291506 audio +246 woken", heat)
     assert "reindex (real-time) held it" in words(explained)

@@ -81,6 +81,12 @@ class Snapshot:
             self._memos[name] = compute()
         return cast(_Value, self._memos[name])
 
+    def stored(self, values: Column) -> Column:
+        """A copy that lies where the index does, so past the limit on memory in a file."""
+        copy = np.frombuffer(self.store.allocate(values.nbytes), values.dtype)
+        copy[:] = values
+        return copy
+
     def series_numbers(self, *wanted: Series) -> list[int]:
         """Of those that were recorded."""
         return [number for number, series in enumerate(self.series) if series in wanted]

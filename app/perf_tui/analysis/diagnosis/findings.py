@@ -18,10 +18,10 @@ from perf_tui.analysis.diagnosis.idleness import (
 from perf_tui.analysis.diagnosis.meanings import FILE, LOCKS, Source, meanings_of
 from perf_tui.analysis.diagnosis.pauses import Pause, machine_pauses
 from perf_tui.analysis.diagnosis.polling import with_likely_holder
-from perf_tui.analysis.diagnosis.rhythm import SLOW_FACTOR, Rhythms
+from perf_tui.analysis.diagnosis.rhythm import SLOW_FACTOR
+from perf_tui.analysis.diagnosis.rhythms import Rhythms
 from perf_tui.analysis.diagnosis.subjects import add_subjects
 from perf_tui.analysis.diagnosis.suspects import MAY_BE_IDLE, Kind, Suspects, suspects
-from perf_tui.analysis.diagnosis.waits import every_wait
 from perf_tui.analysis.diagnosis.work import Place, place_of
 from perf_tui.analysis.explain.code import Code
 from perf_tui.analysis.explain.critical_path import Hop, Path, critical_path
@@ -140,7 +140,7 @@ def step_around(
     examiner = _Examiner(
         snapshot, symbolizer, np.arange(len(snapshot.threads)) == thread, LEAST_STALL_NS
     )
-    usual = -1
+    usual, examiner.rhythms.moment = -1, start
     if not is_exact and len(step := examiner.rhythms.step_at(thread, start)):
         start, end, usual = int(step.start[0]), int(step.end[0]), int(step.usual[0])
     stall = examiner.examine(Suspect(thread, start, end, Kind.ANY_STEP, usual))
@@ -191,16 +191,18 @@ class _Examiner:
     ) -> None:
         self._snapshot, self._listed, self._least = snapshot, listed, least
         self.code, self._meanings = Code(snapshot, symbolizer), meanings_of(snapshot, symbolizer)
-        waits = every_wait(snapshot)
-        self.rhythms = Rhythms(snapshot, self._meanings, waits, listed)
-        self._pauses = machine_pauses(snapshot, waits, max(least, LEAST_STALL_NS))
+        self.rhythms = Rhythms(snapshot, self._meanings)
+        self._pauses = machine_pauses(snapshot, max(least, LEAST_STALL_NS))
+        self._lock_waits = 0
 
     def suspects(self) -> Suspects:
-        parts = [
-            suspects(
-                self._snapshot, self._meanings, self.rhythms.selected, self._listed, self._least
-            )
-        ]
+        parts = []
+        for portion, rhythm in self.rhythms.of_all(self._listed):
+            found = suspects(self._snapshot, self._meanings, rhythm, portion.threads, self._least)
+            is_cut_off = (found.kind == Kind.LAST_STEP) & (portion.last < self._snapshot.end)
+            parts.append(found[portion.has(found.start) & ~is_cut_off])
+            is_lock = np.array([bool(site.lock) for site in self._meanings.sites])
+            self._lock_waits += int(is_lock[rhythm.waits.site].sum()) if is_lock.any() else 0
         for pause in self._pauses:
             threads = np.array([n for n in pause.overslept if self._listed[n]], np.int32)
             span = {"start": pause.start, "end": pause.end, "kind": Kind.PAUSE}
@@ -209,9 +211,9 @@ class _Examiner:
 
     def steady_contention(self, selection: Selection) -> Iterator[Finding]:
         """A usual wait tells each lock's story."""
-        waits = self.rhythms.selected.waits
-        if not may_be_steady(self._snapshot, self._meanings, waits):
+        if not may_be_steady(self._snapshot, self._lock_waits):
             return
+        waits = ((each, rhythm.waits) for each, rhythm in self.rhythms.of_all(self._listed))
         for lock in contended_locks(self.code, self._meanings, waits, selection, self._listed):
             if not lock.is_steady or lock.total < self._least * len(lock.waiters):
                 continue
@@ -274,7 +276,7 @@ class _Examiner:
 
     def examine(self, suspect: Suspect) -> Stall | None:
         snapshot, (thread, start, end, kind, _) = self._snapshot, suspect
-        least = suspect.length // _LEAST_FOLLOWED
+        least, self.rhythms.moment = suspect.length // _LEAST_FOLLOWED, start
         path = critical_path(snapshot, self._meanings, thread, start, end, least)
         if (found := blame(self.code, path)) is None:
             return None

@@ -4,7 +4,8 @@ from itertools import pairwise
 
 from perf_tui.analysis.diagnosis.blame import Blame, Cause
 from perf_tui.analysis.diagnosis.meanings import Role, Source
-from perf_tui.analysis.diagnosis.rhythm import LEAST_VISITS, Rest, Rhythms
+from perf_tui.analysis.diagnosis.rhythm import LEAST_VISITS, Rest
+from perf_tui.analysis.diagnosis.rhythms import Rhythms
 from perf_tui.analysis.diagnosis.suspects import MAY_BE_IDLE, Kind
 from perf_tui.analysis.diagnosis.work import share_in
 from perf_tui.analysis.explain.code import Code

@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from perf_parsers.columns import split_by
+from perf_parsers.columns import Column, split_by
 from perf_parsers.model.events import INTERRUPT
-from perf_tui.analysis.diagnosis.waits import Waits, is_from_softirq
+from perf_tui.analysis.diagnosis.portions import Portion, portions
+from perf_tui.analysis.diagnosis.waits import Waits, every_wait, is_from_softirq
 from perf_tui.index.snapshot import Snapshot
 
 _TICKS_COMPARED = 3
@@ -20,7 +21,7 @@ class Pause(NamedTuple):
     overslept: list[int]  # the threads whose timers were due in it
 
 
-def machine_pauses(snapshot: Snapshot, waits: Waits, least: int) -> list[Pause]:
+def machine_pauses(snapshot: Snapshot, least: int) -> list[Pause]:
     """Silence alone may be idleness. A pause also makes several processes' timers late."""
     if not snapshot.can.whole_cpus or snapshot.can.some_cpus_only:
         return []
@@ -33,17 +34,12 @@ def machine_pauses(snapshot: Snapshot, waits: Waits, least: int) -> list[Pause]:
     if not starts:
         return []
 
-    late = np.flatnonzero((waits.length >= least) & (waits.waker == INTERRUPT))
-    tick = np.zeros(len(late), np.int64)
-    for back in range(1, _TICKS_COMPARED + 1):
-        before = (late - back).clip(-1)
-        is_regular = (before >= 0) & (waits.thread[before] == waits.thread[late])
-        is_regular &= waits.waker[before] == INTERRUPT
-        late, tick = late[is_regular], np.maximum(tick, waits.length[before])[is_regular]
-        if not len(late):
-            return []
-    is_late = waits.length[late] - tick >= np.maximum(least, tick // 2)
-    sleeps, due = waits[late[is_late]], (waits.start[late] + tick)[is_late]
+    every = portions(snapshot, np.ones(snapshot.tasks.count, bool))
+    parts = [_overslept(each, every_wait(snapshot, each), least) for each in every]
+    sleeps, due = (
+        Waits.concat([part[0] for part in parts]),
+        np.concatenate([part[1] for part in parts]),
+    )
     silence = np.searchsorted(ends, sleeps.end, "right") - 1
     is_witness = (silence >= 0) & (sleeps.end - np.take(ends, silence) <= _CATCHING_UP_NS)
     is_witness &= due >= np.take(starts, silence)  # else it was late before the silence
@@ -55,3 +51,19 @@ def machine_pauses(snapshot: Snapshot, waits: Waits, least: int) -> list[Pause]:
         if len(set(snapshot.pids[threads].tolist())) >= _LEAST_PROCESSES and not is_lost:
             found.append(Pause(*span, threads.tolist()))
     return found
+
+
+def _overslept(portion: Portion, waits: Waits, least: int) -> tuple[Waits, Column]:
+    """The sleeps that took far longer than the ticks before them, and when each was due."""
+    late = np.flatnonzero(
+        (waits.length >= least) & (waits.waker == INTERRUPT) & portion.has(waits.start)
+    )
+    tick = np.zeros(len(late), np.int64)
+    for back in range(1, _TICKS_COMPARED + 1):
+        before = late - back
+        is_regular, before = before >= 0, before.clip(0)
+        is_regular &= waits.thread[before] == waits.thread[late]
+        is_regular &= waits.waker[before] == INTERRUPT
+        late, tick = late[is_regular], np.maximum(tick, waits.length[before])[is_regular]
+    is_late = waits.length[late] - tick >= np.maximum(least, tick // 2)
+    return waits[late[is_late]], (waits.start[late] + tick)[is_late]

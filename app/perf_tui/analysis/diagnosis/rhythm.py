@@ -11,11 +11,10 @@ import numpy as np
 from perf_parsers.columns import Column, Table, bounds_of, column, run_lasts, run_starts
 from perf_parsers.interning import group_rows
 from perf_parsers.model.events import INTERRUPT
-from perf_tui.analysis.accumulate import MANY_ROWS, at_once
-from perf_tui.analysis.diagnosis.meanings import Capture, Meanings, Role, Site, are_akin
+from perf_tui.analysis.accumulate import at_once
+from perf_tui.analysis.diagnosis.meanings import Capture, Meanings, Role, Site
 from perf_tui.analysis.diagnosis.retries import with_retries
-from perf_tui.analysis.diagnosis.waits import ReadWaits, Waits, read_waits, rows_of
-from perf_tui.analysis.explain.critical_path import Hop
+from perf_tui.analysis.diagnosis.waits import ReadWaits, Waits, read_waits
 from perf_tui.analysis.profile.sampling import LEAST_TELLING_NS
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.index.states import IDLE, State
@@ -27,7 +26,6 @@ _LEAST_AROUND_RETRIES = 1 / 10
 SLOW_FACTOR = 4  # times what three in four of a thread's steps stay within
 _MOST_IN_HOLE = 1 / 10
 _SLOTS = 16
-_NEARLY_ALL = 0.95
 _RESTFUL = {Role.PLAIN, Role.ACCEPT, Role.FULL}
 _LENGTH_BITS = 38  # in a sort key; over four minutes are all alike
 
@@ -302,50 +300,3 @@ def _hides_a_rest(waits: ReadWaits) -> Column:
         | (hole.length > _MOST_IN_HOLE * (after.start - before.end))
     )
     return np.asarray(is_blind)
-
-
-class Rhythms:
-    """Those of at least the selected threads; and of any other, once a path leads to it."""
-
-    def __init__(self, snapshot: Snapshot, meanings: Meanings, waits: Waits, listed: Column):
-        self._snapshot, self._meanings, self._waits = snapshot, meanings, waits
-        is_listed = listed[waits.thread]
-        # Reading a few more waits costs less than copying all the others.
-        is_all = len(waits) >= MANY_ROWS and is_listed.mean() >= _NEARLY_ALL
-        self._listed = listed | is_all
-        self.selected = rhythm_of(snapshot, meanings, waits if is_all else waits[is_listed])
-        self._others: dict[int, Rhythm] = {}
-
-    def of(self, thread: int) -> Rhythm:
-        if self._listed[thread]:
-            return self.selected
-        if thread not in self._others:
-            own = self._waits[rows_of(self._waits.thread, thread)]
-            self._others[thread] = rhythm_of(self._snapshot, self._meanings, own)
-        return self._others[thread]
-
-    def rest_at(self, thread: int, number: int) -> Rest:
-        rhythm, sites = self.of(thread), self._meanings.sites
-        if sites[number].role is not Role.PLAIN:
-            return Rest.USUAL if sites[number].role is Role.ACCEPT else Rest.NO
-        if not rhythm.has_rhythm[thread]:
-            return Rest.MAYBE
-        rests = rhythm.rests[thread]
-        is_akin = any(are_akin(sites[number], sites[other]) for other in rests)
-        return rests.get(number, Rest.MAYBE if is_akin else Rest.NO)
-
-    def is_at_rest(self, hop: Hop) -> bool:
-        """Whether its habits show that it is."""
-        has_habits = hop.interval.is_asleep and self.of(hop.thread).has_rhythm[hop.thread]
-        return bool(has_habits) and self.rest_at(hop.thread, hop.site_number) is not Rest.NO
-
-    def waits_of(self, thread: int) -> ReadWaits:
-        waits = self.of(thread).waits
-        return waits[rows_of(waits.thread, thread)]
-
-    def step_at(self, thread: int, time: int) -> Steps:
-        """One row, or none."""
-        steps = self.of(thread).steps
-        steps = steps[rows_of(steps.thread, thread)]
-        steps = steps[: steps.start.searchsorted(time, "right")][-1:]
-        return steps[steps.end >= time]

@@ -70,18 +70,18 @@ def suspects(
     )
     others = Suspects.concat(
         at_once(
-            lambda: _delays(snapshot, listed, least),
+            lambda: snapshot.memo(("long delays", least), lambda: _delays(snapshot, least)),
             lambda: _long_waits(snapshot, meanings, rhythm, least),
             len(rhythm.waits),
         )
     )
+    others = others[listed[others.thread]]
     others = others[~_is_within(others, steps)]
     kinds = np.where(steps.is_last, Kind.LAST_STEP, Kind.STEP)
     found = Suspects.concat(
         [_table(steps.thread, steps.start, steps.end, kinds, steps.usual), others]
     )
-    found = Suspects.concat([found, _rounds_without(rounds, found)])
-    return found if (is_listed := listed[found.thread]).all() else found[is_listed]
+    return Suspects.concat([found, _rounds_without(rounds, found)])
 
 
 def _rounds_without(rounds: Steps, found: Suspects) -> Suspects:
@@ -117,12 +117,12 @@ def _places_in(steps: Steps, found: Suspects) -> Column:
     return np.where(found.end <= steps.end[places], places, -1)
 
 
-def _delays(snapshot: Snapshot, listed: Column, least: int) -> Suspects:
+def _delays(snapshot: Snapshot, least: int) -> Suspects:
     parts = []
     for segment in snapshot.segments:
         spans = segment.intervals
         rows = np.flatnonzero(spans.length >= least)
-        rows = rows[State.is_runnable(spans.state[rows]) & listed[segment.owners(rows)]]
+        rows = rows[State.is_runnable(spans.state[rows])]
         start = spans.start[rows]
         parts.append(_table(segment.owners(rows), start, start + spans.length[rows], Kind.DELAY))
     return Suspects.concat(parts)

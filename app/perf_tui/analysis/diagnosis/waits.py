@@ -17,6 +17,7 @@ from perf_tui.analysis.diagnosis.meanings import (
     Meanings,
     Source,
 )
+from perf_tui.analysis.diagnosis.portions import Portion
 from perf_tui.analysis.profile.sampling import unseen_runs
 from perf_tui.index.segment import Intervals, Remarks, Segment
 from perf_tui.index.snapshot import Snapshot
@@ -81,20 +82,23 @@ def waits_among(intervals: Intervals, threads: Column, is_open: Column) -> tuple
     return waits, rows
 
 
-def every_wait(snapshot: Snapshot, thread: int | None = None) -> Waits:
-    """Of one thread, or of all."""
+def every_wait(snapshot: Snapshot, portion: Portion) -> Waits:
+    mask, places = portion.threads, portion.segments
 
     def of_segment(segment: Segment) -> Waits:
-        rows = slice(None) if thread is None else segment.rows_of(thread)
-        intervals = segment.intervals[rows]
-        is_open = np.broadcast_to(segment.is_open, len(intervals))
-        waits = waits_among(intervals, segment.owners()[rows], is_open)[0]
+        is_wanted, intervals = mask[segment.threads], segment.intervals
+        sizes = np.diff(segment.bounds)[is_wanted]
+        owners = np.repeat(segment.threads[is_wanted], sizes)
+        if not is_wanted.all():
+            intervals = intervals[spans(segment.bounds[:-1][is_wanted], sizes)]
+        waits = waits_among(intervals, owners, np.broadcast_to(segment.is_open, len(owners)))[0]
         runs = unseen_runs(snapshot, waits.thread, waits.state, waits.start, waits.length)
         return waits[np.delete(np.arange(len(waits)), runs)] if runs else waits
 
-    firsts = _first_wakeups(snapshot)
-    firsts = firsts if thread is None else firsts[firsts.thread == thread]
-    parts = [firsts, *on_both_cores(of_segment, snapshot.segments, True)]
+    firsts = snapshot.memo("first wake-ups", lambda: _first_wakeups(snapshot))
+    firsts = firsts[mask[firsts.thread] & (not places.start)]
+    segments = [each for each in snapshot.segments[places] if mask[each.threads].any()]
+    parts = [firsts, *on_both_cores(of_segment, segments, True)]
     return _by_thread(parts, len(snapshot.threads))
 
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from perf_parsers.columns import Column
 from perf_tui.analysis.diagnosis.meanings import meanings_of
-from perf_tui.analysis.diagnosis.rhythm import LEAST_VISITS, Rhythm, rhythm_of
-from perf_tui.analysis.diagnosis.waits import every_wait
+from perf_tui.analysis.diagnosis.rhythm import LEAST_VISITS, Rhythm
+from perf_tui.analysis.diagnosis.rhythms import Rhythms
 from perf_tui.analysis.explain.code import Code
 from perf_tui.analysis.explain.critical_path import Path, critical_path
 from perf_tui.index.snapshot import Snapshot
@@ -39,7 +39,9 @@ class Comparison:
 def beside_usual(code: Code, thread: int, start: int, end: int) -> Comparison | None:
     """For the step or the wait that has most of this time. None if it has too few like it."""
     snapshot, meanings = code.snapshot, meanings_of(code.snapshot, code.symbolizer)
-    rhythm = rhythm_of(snapshot, meanings, every_wait(snapshot, thread))
+    rhythms = Rhythms(snapshot, meanings)
+    rhythms.moment = start
+    rhythm = rhythms.of(thread)
     for is_step in (True, False):
         starts, ends, kinds, is_whole = _steps(rhythm) if is_step else _waits(rhythm)
         shared = np.minimum(ends, end) - np.maximum(starts, start)

@@ -1,6 +1,6 @@
 """Each contended lock, with its waits and its holders."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cache, cached_property
 
@@ -9,12 +9,13 @@ import numpy as np
 from perf_parsers.columns import Column, distinct
 from perf_parsers.native import ALL_BITS
 from perf_tui.analysis.diagnosis.meanings import BUILT_LOCKS, FILE, FUTEX, Meanings, meanings_of
+from perf_tui.analysis.diagnosis.portions import Portion, portions
 from perf_tui.analysis.diagnosis.retries import with_retries
 from perf_tui.analysis.diagnosis.waits import ReadWaits, every_wait, read_waits
 from perf_tui.analysis.explain.code import Code
 from perf_tui.analysis.locks.holders import Activity, Glimpses, Holder, function_of, holders_of
 from perf_tui.analysis.locks.identity import variable_name
-from perf_tui.analysis.locks.waits import LockId, LockWaits, waits_by_lock
+from perf_tui.analysis.locks.waits import LockId, LockWaits, may_be_for_locks, waits_by_lock
 from perf_tui.analysis.profile.sampling import samples_of
 from perf_tui.analysis.sched.coverage import Coverage
 from perf_tui.analysis.sched.totals import totals
@@ -133,21 +134,32 @@ def locks(code: Code, selection: Selection) -> list[Lock]:
     """The most waited for first."""
     snapshot = code.snapshot
     meanings = meanings_of(snapshot, code.symbolizer)
-    waits = with_retries(snapshot, meanings, read_waits(snapshot, meanings, every_wait(snapshot)))
+    every = portions(snapshot, np.ones(snapshot.tasks.count, bool))
+    read = ((each, read_waits(snapshot, meanings, every_wait(snapshot, each))) for each in every)
+    parts = ((each, with_retries(snapshot, meanings, waits)) for each, waits in read)
     listed = selection.thread_mask(snapshot)[:-2] & (selection.has_threads | ~recorders(snapshot))
-    return contended_locks(code, meanings, waits, selection, listed)
+    return contended_locks(code, meanings, parts, selection, listed)
 
 
 def contended_locks(
-    code: Code, meanings: Meanings, waits: ReadWaits, selection: Selection, listed: Column
+    code: Code,
+    meanings: Meanings,
+    parts: Iterable[tuple[Portion, ReadWaits]],
+    selection: Selection,
+    listed: Column,
 ) -> list[Lock]:
     """Waits are cut to the selected range."""
-    snapshot, found = code.snapshot, []
+    snapshot, found, kept = code.snapshot, [], []
     (first, last), listed = (
         selection.limits(snapshot),
         np.append(listed, [not selection.has_threads] * 2),
     )
-    slept, stacked = _time_asleep(snapshot, waits, first, last)
+    slept, stacked = asleep = np.zeros((2, snapshot.tasks.count))
+    for portion, waits in parts:
+        waits = waits if (is_own := portion.has(waits.start)).all() else waits[is_own]
+        asleep += _time_asleep(snapshot, waits, first, last)
+        kept.append(waits[may_be_for_locks(snapshot, meanings.sites, waits)])
+    waits = ReadWaits.concat(kept)
     for identity, every in waits_by_lock(code, meanings, waits):
         wanted = listed[every.thread] & (every.end > first) & (every.start <= last)
         if wanted.any():
@@ -162,7 +174,10 @@ def contended_locks(
 
     @cache
     def activity() -> Activity:
-        sleeps = every_wait(snapshot)
+        releasers = np.zeros(snapshot.tasks.count, bool)
+        for lock in found[:_LOCKS_WITH_CODE]:
+            releasers[lock.every.releaser.clip(IDLE)] = True
+        sleeps = every_wait(snapshot, Portion(releasers))
         samples = samples_of(snapshot, None, snapshot.start, snapshot.end + 1)
         return Activity(samples, sleeps[np.argsort(sleeps.end, kind="stable")])
 
@@ -182,9 +197,6 @@ def _time_asleep(snapshot: Snapshot, waits: ReadWaits, first: int, last: int) ->
     ]
 
 
-def may_be_steady(snapshot: Snapshot, meanings: Meanings, waits: ReadWaits) -> bool:
+def may_be_steady(snapshot: Snapshot, lock_waits: int) -> bool:
     """A quick look, which spares most diagnoses the work of telling locks apart."""
-    if snapshot.series_numbers(*KERNEL_SERIES):
-        return True
-    is_lock = np.array([bool(site.lock) for site in meanings.sites])
-    return bool(is_lock.any()) and int(is_lock[waits.site].sum()) >= _LEAST_STEADY_WAITS
+    return bool(snapshot.series_numbers(*KERNEL_SERIES)) or lock_waits >= _LEAST_STEADY_WAITS

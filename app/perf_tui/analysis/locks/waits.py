@@ -62,6 +62,14 @@ class LockId(NamedTuple):
 _Found = Iterator[tuple[LockId, LockWaits]]
 
 
+def may_be_for_locks(snapshot: Snapshot, sites: list[Site], waits: ReadWaits) -> Column:
+    """A mask of all that `waits_by_lock` has a use for."""
+    if snapshot.series_numbers(*lock.KERNEL_SERIES):
+        return np.ones(len(waits), bool)
+    is_telling = np.array([bool(site.lock) or site.reason == FUTEX for site in sites])[waits.site]
+    return np.asarray(is_telling | (~waits.has_stack & (lock.FUTEX_CALL in snapshot.series)))
+
+
 def waits_by_lock(code: Code, meanings: Meanings, waits: ReadWaits) -> _Found:
     """Locks that nothing tells apart are one for each function that waits."""
     kinds = {site.lock for site in meanings.sites} - {"", FUTEX, FILE}

@@ -9,6 +9,7 @@ from perf_parsers.columns import Column, Table, column
 from perf_parsers.interning import group_rows
 from perf_parsers.limits import MAX_TIME
 from perf_parsers.model.events import IN_INTERRUPT, INTERRUPT, NO_TASK
+from perf_tui.analysis.diagnosis.portions import Portion
 from perf_tui.analysis.diagnosis.waits import Waits, every_wait, rows_of
 from perf_tui.analysis.realtime.resumption import resumed
 from perf_tui.analysis.sched.latency import listed_threads
@@ -75,9 +76,9 @@ def periodic_threads(snapshot: Snapshot, selection: Selection) -> list[Periodic]
     """The most urgent first, and then the shortest period."""
     if not snapshot.can.states:
         return []
-    waits, (first, last) = every_wait(snapshot), selection.limits(snapshot)
     listed = listed_threads(snapshot, selection) & (selection.has_threads | ~recorders(snapshot))
-    waits = waits[listed[waits.thread] & (waits.end > first) & (waits.start <= last)]
+    waits, (first, last) = every_wait(snapshot, Portion(listed)), selection.limits(snapshot)
+    waits = waits[(waits.end > first) & (waits.start <= last)]
     timers, found = _fired_timers(snapshot), []
     for thread in np.flatnonzero(np.bincount(waits.thread) > _LEAST_PERIODS).tolist():
         own = waits[rows_of(waits.thread, thread)]

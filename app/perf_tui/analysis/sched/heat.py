@@ -10,8 +10,7 @@ import numpy as np
 from perf_parsers.columns import Column, Table, column
 from perf_tui.analysis.diagnosis.findings import possible_victims
 from perf_tui.analysis.diagnosis.meanings import meanings_of
-from perf_tui.analysis.diagnosis.rhythm import Rhythms
-from perf_tui.analysis.diagnosis.waits import every_wait
+from perf_tui.analysis.diagnosis.rhythms import Rhythms
 from perf_tui.analysis.explain.code import Code
 from perf_tui.analysis.filtering import text_filter
 from perf_tui.analysis.sched.latency import LatencyTable, listed_threads
@@ -112,13 +111,19 @@ def durations(code: Code, selection: Selection, kind: str, query: str) -> Durati
     if kind == "delays":
         of_segment = partial(_delays, wanted, selection.cpus)
         return Durations(_by_segment(snapshot, of_segment), State.NAMES.__getitem__, limits)
-    meanings = meanings_of(snapshot, code.symbolizer)
-    steps = Rhythms(snapshot, meanings, every_wait(snapshot), wanted).selected.steps
-    steps = steps[wanted[steps.thread] & ~steps.is_last]
-    every = Instances.build(
-        len(steps), thread=steps.thread, end=steps.end, length=steps.end - steps.start
-    )
-    return Durations(lambda *_: iter([every]), lambda _: "step", limits)
+    parts = list(_steps(code, wanted))
+    return Durations(lambda *_: iter(parts), lambda _: "step", limits)
+
+
+def _steps(code: Code, threads: Column) -> Iterator[Instances]:
+    rhythms = Rhythms(code.snapshot, meanings_of(code.snapshot, code.symbolizer))
+    for portion, rhythm in rhythms.of_all(threads):
+        steps = rhythm.steps
+        steps = steps[portion.has(steps.start) & ~steps.is_last]
+        stored, kind = code.snapshot.stored, np.broadcast_to(0, len(steps))
+        yield Instances(
+            stored(steps.thread), stored(steps.end), stored(steps.end - steps.start), kind
+        )
 
 
 def _by_segment(

@@ -10,7 +10,7 @@ from perf_parsers.columns import Column, spans, split_by
 from perf_parsers.limits import MAX_TIME
 from perf_parsers.native import Allocate, in_memory
 from perf_tui.analysis.sched.history import pieces
-from perf_tui.analysis.sched.totals import totals
+from perf_tui.analysis.sched.totals import interval_counts, totals
 from perf_tui.analysis.selection import Selection
 from perf_tui.index.segment import Intervals
 from perf_tui.index.snapshot import Snapshot
@@ -133,7 +133,7 @@ def track_of(snapshot: Snapshot, thread: int, first: int = 0, last: int = MAX_TI
 
     if (first, last) != (0, MAX_TIME):
         return build()
-    if _interval_counts(snapshot)[thread] > _LONG_TRACK:  # it is stored as the index is
+    if interval_counts(snapshot)[thread] > _LONG_TRACK:  # it is stored as the index is
         return snapshot.memo(("track", thread), lambda: build(snapshot.store.allocate))
     return snapshot.large_memos.get(("track", thread), build)
 
@@ -147,7 +147,7 @@ def prepare_tracks(snapshot: Snapshot, least_switches: int) -> None:
 
 def prepare_short_tracks(snapshot: Snapshot, threads: Sequence[int]) -> None:
     """Their cost is a visit to each segment, which they can share."""
-    counts, memos = _interval_counts(snapshot), snapshot.large_memos
+    counts, memos = interval_counts(snapshot), snapshot.large_memos
     lacking = {n for n in threads if counts[n] <= _LONG_TRACK and ("track", n) not in memos.values}
     if len(lacking) < 2:
         return
@@ -163,9 +163,3 @@ def prepare_short_tracks(snapshot: Snapshot, threads: Sequence[int]) -> None:
     every = Intervals.build(len(owners), **dict(zip(_COLUMNS, columns, strict=True)))
     for thread, rows in split_by(owners, np.arange(len(owners))):
         memos.get(("track", thread), partial(Track, [every[rows]], len(rows)))
-
-
-def _interval_counts(snapshot: Snapshot) -> Column:
-    """By thread. Each begins with an edge."""
-    every = totals(snapshot, Selection())
-    return np.asarray(snapshot.memo("intervals", lambda: every.edges.sum(axis=1)))

@@ -73,6 +73,12 @@ def totals(snapshot: Snapshot, selection: Selection) -> Totals:
     return found
 
 
+def interval_counts(snapshot: Snapshot) -> Column:
+    """By thread. Each begins with an edge."""
+    every = totals(snapshot, Selection())
+    return np.asarray(snapshot.memo("intervals", lambda: every.edges.sum(axis=1)))
+
+
 def whole_segment(segment: Segment, cpus: tuple[int, ...] = ()) -> Totals:
     compute = partial(_summarize, segment, None, (0, MAX_TIME), cpus)
     return segment.memo(("totals", bool(cpus)), compute, cpus)
