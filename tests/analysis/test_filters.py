@@ -4,7 +4,7 @@ import pytest
 
 from perf_tui.analysis.filtering import text_filter
 from perf_tui.present.diff import rise_text
-from support import SHOP, result
+from support import SHOP, result, run
 
 
 def threads(query):
@@ -29,6 +29,7 @@ def events(query):
         ("pid=240 yields=0 preempts>400", ["polite"]),
         ("real-time cpu=1", ["migration/1"]),
         ("cpu=x", []),
+        ("yield>150 policy!=rt", ["audio", "client"]),
     ],
 )
 def test_threads(query, expected):
@@ -41,6 +42,12 @@ def test_events_meet_every_term_and_any_alternative():
     assert len(events("thread=audio,polite")) == len(events("thread=audio") + events("tid=248"))
     (late,) = events("delay>100ms")
     assert (late["comm"], late["delay_ns"] // 10**5) == ("audio", 1202)
+
+
+def test_an_event_goes_by_its_bare_name_and_a_fruitless_filter_says_why():
+    assert events("event=sched_switch") == events("event=sched:sched_switch") != []
+    assert "The fields are thread, tid" in run("events", SHOP, "--grep", "bogus=1").err
+    assert "a time such as 5ms" in result("latency", SHOP, "--grep", "max>5xs")["hints"][0]
 
 
 def test_a_phrase_and_a_tracepoints_own_field_keep_their_meaning():

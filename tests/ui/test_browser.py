@@ -133,7 +133,7 @@ def test_drilling_from_a_thread_to_its_wait_and_back():
 
 def test_stalls_lead_from_client_to_auditor():
     _, ranked, path, hop, back = screens(["3", "enter", "down enter", "escape"])
-    assert re.search(r"191.1 ms +1 client \+2 +asleep +auditor in update_ledger", chosen(ranked))
+    assert re.search(r"191.1 ms +1 client +asleep +auditor in update_ledger", chosen(ranked))
     assert "waited for frontend → store → auditor, which slept on a timer" in words(path)
     assert all(lines_of(path, name) for name in ("client", "frontend", "store", "auditor"))
     assert "why frontend waited" in hop and "why client stalled" in back
@@ -143,7 +143,7 @@ def test_sorting_searching_and_grouping():
     _, reverse, found, cleared, grouped, members = screens(
         ["S", "S / c o m p r enter", "escape", "g", "enter"], panels=["page"]
     )
-    assert "Max▲" in reverse and "audio" not in reverse
+    assert "Max delay▲" in reverse and "audio" not in reverse
     assert [line[1:11] for line in found.splitlines()[1:] if line] == ["compress-0", "compress-1"]
     assert "audio" in cleared
     assert re.match(r"scenes +240 +12 ", chosen(grouped))

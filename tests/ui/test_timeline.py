@@ -11,7 +11,7 @@ from perf_tui.index.states import State
 from perf_tui.ui.lanes import share_cells
 from perf_tui.ui.line import wrapped
 from scenes import Scene, loopback
-from support import SHOP, browse
+from support import SAMPLES, SHOP, browse
 from ui.test_browser import chosen, lines_of, screens, words
 from writer import MS, Writer
 
@@ -160,7 +160,7 @@ def test_the_thread_screen_starts_on_one_wait_and_shows_its_tail():
 
 def test_the_cpus_view_has_a_table_a_graph_and_names_apart():
     _, whole, zoomed = screens(["4", "1 w + + 4"], size=BIG)
-    assert re.search(r"2 +95.8% +4.0% +1.9 .* compress-0 38.0%", whole)
+    assert re.search(r"2 +95.8% +4.0% +1.9 .* compress-\* ×2 75\.\d%", whole)
     assert re.search("[█▌]{100}", whole.partition("Queues")[2])
     assert sum(not n for n in whole.splitlines()) < 14
     assert re.search(r"▏frontend +▏nomad", zoomed)
@@ -185,7 +185,7 @@ def test_views_without_data_have_no_tab_and_the_rest_keep_their_digits(tmp_path)
 def test_the_header_leaves_out_small_functions_and_labels_its_graphs():
     (tall,), (small,) = (screens([], size=size, panels=["header"]) for size in (BIG, (80, 24)))
     assert min(map(float, re.findall(r"(\d+\.\d)% o[nf]", tall))) >= 1
-    assert "peaks: 3.1 running" in tall and small.splitlines()[1].startswith(" active")
+    assert "full bar: 3.1 running" in tall and small.splitlines()[1].startswith(" load ≤")
 
 
 def test_a_number_stays_with_its_unit():
@@ -203,3 +203,23 @@ def test_a_state_colour_is_for_that_state_alone():
                     assert re.fullmatch(r"[▁-█▌ ]*|on *|IN *|running *|busy *", text), (key, text)
 
     browse(script, SHOP, size=BIG)
+
+
+def test_a_visit_to_the_heat_map_leaves_e_to_the_worst_stall():
+    assert "why audio was held up" in screens(["M 1 e"])[1]
+
+
+def test_e_on_a_switch_out_explains_the_longer_of_the_waits_around_its_run():
+    _, screen = screens(["5 / d e l a y > 1 0 0 m s enter e"])
+    assert "waited 120.3 ms for CPU 1" in words(screen)
+
+
+def test_an_events_modifiers_are_not_its_name_and_an_empty_heat_map_gives_its_hint():
+    _, events, heat = screens(["5", "M"], SAMPLES / "rfc-offcpu.data")
+    assert " task-clock " in chosen(events) and "--switch-events" in heat
+
+
+def test_without_colour_a_flame_frame_begins_with_its_state(monkeypatch):
+    monkeypatch.setenv("NO_COLOR", "1")
+    _, screen = screens(["6"], SHOP, "--comm", "compress-0")
+    assert "█on CPU" in screen and "█compress_block" in screen and "▓compress_block" in screen

@@ -5,7 +5,7 @@ Every term has to hold, and commas give alternatives in one. Plain words in a ro
 
 import operator
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
@@ -72,6 +72,16 @@ def terms_of(query: str) -> list[Term]:
         elif text.strip(","):
             terms.append(Term(text, is_negated))
     return terms
+
+
+def problem_text(query: str, fields: Collection[str]) -> str:
+    """Why it may have matched nothing; empty if it is sound."""
+    for term in (term for term in terms_of(query) if term.field):
+        if term.field not in fields:
+            return f" The fields are {', '.join(fields)}."
+        if term.operator[0] in "<>" and None in map(_number, term.values):
+            return f" After {term.operator} comes a number, or a time such as 5ms."
+    return ""
 
 
 def filtered(query: str, count: int, test: Callable[[Term], Column]) -> Column:

@@ -8,10 +8,12 @@ from os.path import commonprefix
 from perf_tui.present.text import cut, safe, width
 
 _WORD = re.compile(r"[^_:/]*[_:/]+|[^_:/]+")  # with the marks that end it
+# A tracepoint's system, and any event's options and modifiers.
+_NOT_THE_NAME = re.compile(r"^[^:/]*:(?![ukhpPGHSDIWeb]+$)|/.*|:[ukhpPGHSDIWeb]+$")
 
 
 def distinct_names(names: Sequence[str], cells: int) -> dict[str, str]:
-    bare = {name: re.sub(r"^[^:/]*:|/.*", "", name) or name for name in names}
+    bare = {name: _NOT_THE_NAME.sub("", name) or name for name in names}
     counts = Counter(bare.values())
     words = {n: _WORD.findall(safe(own if counts[own] == 1 else n)) for n, own in bare.items()}
     following = defaultdict(set)  # by the words before

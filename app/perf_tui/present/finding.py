@@ -24,6 +24,7 @@ from perf_tui.present.units import duration, seconds
 from perf_tui.present.verdict import Clock
 
 _MUCH_UNKNOWN = 0.25
+_ALIKE = 0.98
 _STACK_FRAMES = 6
 _NAME_CELLS = 48
 _ADVICE = {
@@ -44,7 +45,7 @@ def finding_verdict(
     lead, blame, longest = finding.lead, finding.blame, finding.longest
     wording, count = Wording(snapshot, lead.path, brevity), len(finding.moments)
     is_brief = wording.is_brief
-    length, are_many = duration(longest.length), len(_victims_told(finding)) > 1
+    length, are_many = duration(longest.length), len(victims_told(finding)) > 1
     if count > 1:
         times = "twice" if _count(finding, count) == "2" else f"{_count(finding, count)} times"
         opening = f"stalled {times}, for up to {length}"
@@ -113,14 +114,14 @@ def step_verdict(snapshot: Snapshot, step: Finding, clock: Clock = seconds) -> s
 
 
 def victims_text(snapshot: Snapshot, finding: Finding) -> str:
-    first, *others = _victims_told(finding)
+    first, *others = victims_told(finding)
     if len(others) == 1:
         return f"{unique_name(snapshot, first)} and {unique_name(snapshot, others[0])}"
     more = f" and {_count(finding, len(others))} more threads"
     return unique_name(snapshot, first) + more * bool(others)
 
 
-def _victims_told(finding: Finding) -> list[int]:
+def victims_told(finding: Finding) -> list[int]:
     """Those that the story goes on to name are not counted among its victims too."""
     named = {finding.blame.culprit, *(hop.thread for hop in links(finding.blame))}
     return [finding.victims[0], *(thread for thread in finding.victims[1:] if thread not in named)]
@@ -153,6 +154,19 @@ def usual_text(snapshot: Snapshot, finding: Finding) -> str:
     what = "step" if suspect.kind in (Kind.STEP, Kind.LAST_STEP, Kind.ROUND) else "wait there"
     name = thread_name(snapshot, suspect.thread)
     return f"For {name}, a {what} usually takes {duration(suspect.usual)}."
+
+
+def whose_path_text(snapshot: Snapshot, finding: Finding) -> str:
+    """Empty where it is simply that of the longest stall."""
+    path, longest = finding.lead.path, finding.longest
+    if finding.contention:
+        return usual_text(snapshot, finding)
+    if path.end - path.start >= _ALIKE * longest.length:
+        return ""
+    return (
+        f"This is the stall of {unique_name(snapshot, path.thread)}. The longest, of "
+        f"{duration(longest.length)}, was that of {unique_name(snapshot, longest.thread)}."
+    )
 
 
 def stack_text(snapshot: Snapshot, blame: Blame) -> str:

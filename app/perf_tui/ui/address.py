@@ -74,9 +74,10 @@ def reopening(navigator: Navigator, address: str, query: str) -> Iterator[None]:
     view.search(query)
     try:
         _restore_marks(session, words)
+        _restore_viewport(session, words)
         yield from _restore(view, words)
         if "open" in words:
-            _restore_viewport(session, words)
+            _restore_viewport(session, words)  # choosing a row has moved it
             yield from _open(navigator, words)
             inner = {
                 key.removeprefix(_OF_INNER_PAGE): value

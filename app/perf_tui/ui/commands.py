@@ -85,14 +85,11 @@ class Commands:
                 Key(str(n), f"{view.title} view", partial(navigator.show, view))
                 for n, view in views
             ),
-            *[
-                Key(
-                    HEAT_KEY,
-                    "Heat map of delays, steps or spans",
-                    partial(navigator.show, navigator.heat),
-                )
-            ]
-            * (navigator.heat in navigator.views),
+            Key(
+                HEAT_KEY,
+                "Heat map of delays, steps or spans",
+                partial(navigator.show, navigator.heat),
+            ),
             Key("d", "Open the top finding", self._open_top_finding),
             Key("tab", "Next view", partial(navigator.show_next, 1)),
             Key("shift+tab", "Previous view", partial(navigator.show_next, -1)),

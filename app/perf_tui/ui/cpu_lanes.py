@@ -1,5 +1,6 @@
 """One CPU's rows on the time axis: who ran, the depth of its queue, and interrupts."""
 
+from dataclasses import replace
 from itertools import groupby
 
 import numpy as np
@@ -72,4 +73,4 @@ def one_cpu_row(session: Session, cpu: int, gutter: int) -> AxisRow:
     label, load = Line(fit(f" CPU {cpu}", gutter)), session.cpu_load()
     if load is None or cpu >= len(load.busy):
         return AxisRow.blank(label, session.viewport.columns)
-    return holder_row(session, load, cpu, label)
+    return holder_row(session, replace(load, unused=0 * load.unused), cpu, label)

@@ -20,6 +20,7 @@ from perf_tui.ui.line import Line, heading, share_bar, wrapped
 from perf_tui.ui.looks import OTHER_OUT, PREEMPT, STATE_GLYPHS, YIELD
 
 _CALLERS_KEPT = 3
+_TWINS_APART_NS = 20_000  # two events can record one wake-up
 _LEAST_SHARE = 0.005
 _SWITCH_WORDS = {
     "OUT yield": (f"{YIELD} yields", "sleeping"),
@@ -35,13 +36,13 @@ _VERBS = {
 
 
 def stack_lines(
-    stack: list[Function], named: Function | None, cells: int, rows: int
+    stack: list[Function], named: Function | None, cells: int, rows: int, is_brief: bool
 ) -> list[tuple[Line, Function | None]]:
     """Innermost first. Where it is too deep, the named function and its callers stay."""
     frames = [frame for frame, _ in groupby(stack)]
     place = frames.index(named) if named in frames else 0
     skipped = max(min(place + _CALLERS_KEPT + 1, len(frames)) - rows + 1, 0) * (len(frames) > rows)
-    skipped = min(skipped + bool(skipped), place)
+    skipped = place if is_brief and place > 1 else min(skipped + bool(skipped), place)
     lines: list[tuple[Line, Function | None]] = []
     if skipped:
         lines.append((Line(f"… {plural(skipped, 'inner frame')}", "muted"), None))
@@ -103,8 +104,8 @@ def event_lines(trace: Trace, page: EventPage, start: int, cells: int) -> list[L
             line.add(verb, role).add(f" → {shown_name(str(other))}", "muted")
         elif row.switch:
             line.add(*_SWITCH_WORDS[row.switch])
-        elif row.name in _VERBS and "comm" in row.fields:
-            line.add(f"{_VERBS[row.name]} {shown_name(str(row.fields['comm']))}")
+        elif (action := _VERBS.get(row.name.partition("/")[0])) and "comm" in row.fields:
+            line.add(f"{action} {shown_name(str(row.fields['comm']))}")
         elif row.name in (syscall.ENTER, syscall.EXIT):
             line.add(text)
         else:
@@ -115,9 +116,13 @@ def event_lines(trace: Trace, page: EventPage, start: int, cells: int) -> list[L
 
 def _actor(trace: Trace, row: EventRow, subject: int) -> str:
     """A wake-up from an interrupt is not the doing of the thread that it interrupted."""
-    if _VERBS.get(row.name) == "wakes" and subject > IDLE and row.time is not None:
-        woken = trace.history().at(subject, row.time)
-        if woken and (woken.edge, woken.start) == (Edge.WAKE, row.time):
+    if (
+        _VERBS.get(row.name.partition("/")[0]) == "wakes"
+        and subject > IDLE
+        and row.time is not None
+    ):
+        woken = next(iter(trace.history().absence(subject, row.time)[-1:]), None)
+        if woken and woken.edge == Edge.WAKE and abs(woken.start - row.time) < _TWINS_APART_NS:
             wakeup = trace.wakeup_of(woken)
             if wakeup.waker == INTERRUPT:
                 return waker_name(trace.snapshot, wakeup.waker, wakeup.source)

@@ -16,7 +16,8 @@ from perf_tui.ui.pages.functions import FunctionsPage
 from perf_tui.ui.pages.threads import ThreadsPage
 from perf_tui.ui.timeline import Timeline
 
-_TALL = 32
+_TALL, _WIDE = 32, 120
+_LONGEST_TITLE = 9
 _LEAST_FOR_EXTRAS = 16
 
 
@@ -47,7 +48,10 @@ def draw_frame(
     top.append(_trail(navigator, width) if is_drilled else _tabs(navigator, width))
 
     has_detail = page.has_detail or bool(session.message or session.measured)
-    detail_rows = 2 * has_detail if is_roomy else int(bool(session.message) and height > 3)
+    has_commands = isinstance(page, FunctionsPage) and width < _WIDE  # its hints must stay whole
+    detail_rows = (
+        (2 + has_commands) * has_detail if is_roomy else int(bool(session.message) and height > 3)
+    )
     room = max(height - len(top) - detail_rows - 1, 0)
     lanes = Timeline(session, page, width, room, is_drilled)
     page_rows = room - lanes.height
@@ -71,13 +75,18 @@ def _filled(lines: list[Line], count: int) -> list[Line]:
 def _tabs(navigator: Navigator, width: int) -> Line:
     views, current = navigator.tabs, navigator.view
     query = f" /{cut(current.query, 16)} " if current.query else ""
-    spare = width - sum(len(view.title) + 3 for view in views) - text_width(query) - 1
-    gap = " " * (spare >= len(views) - 1)
+    room = width - text_width(query) - 1
+
+    def needed(letters: int) -> int:
+        return sum(len(view.title[: None if view is current else letters]) + 3 for view in views)
+
+    letters = next((n for n in range(_LONGEST_TITLE, 3, -1) if needed(n) <= room), 3)
+    gap = " " * (needed(_LONGEST_TITLE) + len(views) - 1 <= room)
     line = Line()
     digits = dict(zip(navigator.views, range(1, NUMBERED_VIEWS + 1), strict=False))
     for view in views:
         key = f" {digits.get(view) or HEAT_KEY * (view is navigator.heat)}".rstrip()
-        label = f"{key} {view.title}{gap}" if spare >= 0 else f"{key} {view.title[:3]}"
+        label = f"{key} {view.title[:letters]}{gap}"
         label = f"{key} {view.title} " if view is current else label
         line.add(
             label, "chosen bold" if view is current else "muted", partial(navigator.show, view)

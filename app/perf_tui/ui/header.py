@@ -26,7 +26,7 @@ from perf_tui.ui.session import Session
 _BUFFERING_SECONDS = 2
 _ROWS_SEARCHED = 2000
 _WIDE, _THREE_COLUMNS = 200, 140
-_PEAKS_CELLS = 35
+_PEAKS_CELLS = 37
 _LEAST_PERCENT = 1
 
 
@@ -97,7 +97,7 @@ def _activity_lines(
 ) -> list[Line]:
     snapshot, has_states = session.snapshot, session.snapshot.can.states
     parts = parts_text(off_cpu_parts(session.headline, snapshot))
-    is_split, gutter = is_tall and has_states, 9
+    is_split, gutter = is_tall and has_states, 9 if is_tall or not has_states else 12
     side = parts or ("running or queued" if has_states else "over the whole recording")
     columns = cells - gutter - max(len(side), _PEAKS_CELLS * is_split) - 3
     if columns < 16:
@@ -126,8 +126,9 @@ def _activity_lines(
 
     if not is_split:
         roles = np.where(queued > running, queue_roles, "running").tolist()
-        return [row(" active" if has_states else " samples", running + queued, roles, side)]
-    peaks = f"peaks: {mean_count(running.max())} running, {mean_count(queued.max())} queued"
+        label = f" load ≤{mean_count((running + queued).max())}" if found else " load"
+        return [row(label if has_states else " samples", running + queued, roles, side)]
+    peaks = f"full bar: {mean_count(running.max())} running, {mean_count(queued.max())} queued"
     return [
         row(" running", running, ["running"] * columns, side),
         row(" queued", queued, queue_roles, peaks if side and found else ""),

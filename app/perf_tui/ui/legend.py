@@ -32,8 +32,9 @@ _STATES = (
 _LAST_WHEN_DRAWN = (
     Entry("░", "blocked", "blocked"),
     Entry("?", "unknown", "unknown"),
-    Entry(WORST, "bold", "worst", "worst wait"),
+    Entry(WORST, "bold", "worst", "worst delay"),
     Entry("↗↘", "accent", "wake-up", "wake-up in, out"),
+    Entry("●", "accent", "waker"),
 )
 
 

@@ -111,7 +111,7 @@ def paragraphs(texts: Iterable[str], cells: int, roles: str = "warning") -> list
 def share_bar(parts: Sequence[int], glyphs: str, roles: Sequence[str], cells: int) -> Line:
     line = Line()
     for count, glyph, role in zip(apportion(parts, cells), glyphs, roles, strict=True):
-        line.add(glyph * count, role)
+        line.add(glyph * count, f"{role} upright")
     return line
 
 

@@ -52,6 +52,7 @@ _WITHOUT_COLOUR = {
     **dict.fromkeys(("range", "found"), Style(underline=True)),
     "warning": Style(bold=True),
     "faint": Style(dim=True),
+    "upright": Style(reverse=False),  # a bar in a chosen row would show its opposite
 }
 
 
@@ -74,6 +75,8 @@ class Styles(dict[str, Style]):
                 style += Style.parse(role)
             elif not self._has_colour:
                 style += _WITHOUT_COLOUR.get(role, Style())
+            elif role == "upright":
+                continue
             elif role in _COLOURS:
                 style += Style(color=_COLOURS[role][not self._is_dark])
             elif role in _BACKGROUNDS:

@@ -47,14 +47,11 @@ class Navigator:
         kinds = (ThreadsPage, FunctionsPage, StallsPage, CpusPage, EventsPage, FlamePage, InfoPage)
         self._views: list[Page] = [kind(self) for kind in kinds]
         self._extra_views = [
-            kind(self) for kind in (BranchesPage, MemoryPage, LocksPage, SpansPage, HeatPage)
+            kind(self) for kind in (BranchesPage, MemoryPage, LocksPage, SpansPage)
         ]
+        self.heat = HeatPage(self)
         self._chosen: Page | None = None
         self.trail: list[tuple[Page, Viewport]] = []  # each with the viewport to come back to
-
-    @property
-    def heat(self) -> Page:
-        return self._extra_views[-1]
 
     @property
     def tabs(self) -> list[Page]:
@@ -65,15 +62,8 @@ class Navigator:
         """In the order of their digits."""
         snapshot = self.session.snapshot
         can = snapshot.can
-        has_spans = bool(listed_series(snapshot))
-        wanted = [
-            can.branches,
-            can.memory,
-            can_show_locks(snapshot),
-            has_spans,
-            can.states or has_spans,
-        ]
-        return self._views + list(compress(self._extra_views, wanted))
+        wanted = [can.branches, can.memory, can_show_locks(snapshot), bool(listed_series(snapshot))]
+        return [*self._views, *compress(self._extra_views, wanted), self.heat]
 
     @property
     def view(self) -> Page:
@@ -82,7 +72,7 @@ class Navigator:
         has_samples = any(event.samples for event in snapshot.recording.events)
         is_empty = not has_samples and not self.session.is_growing
         if not (self._chosen or snapshot.can.switches or has_code_samples(snapshot)):
-            *_, locks, spans, _ = self._extra_views
+            *_, locks, spans = self._extra_views
             if listed_series(snapshot):
                 return locks if can_show_locks(snapshot) else spans
         return (

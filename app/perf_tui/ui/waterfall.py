@@ -190,7 +190,7 @@ def _bars(steps: list[Step], edges: Column) -> list[Line]:
             shapes = " " + STATE_GLYPHS[step.state] * 8
             filled += f" {tint(step.state)}" * step.is_own_time
         glyphs.append([*(shapes[n] for n in levels), " "])
-        roles.append([*(filled if n > 4 else name for n in levels), ""])
+        roles.append([*(f"{filled if n > 4 else name} upright" for n in levels), "upright"])
     for sleeper, step in enumerate(steps):
         hops = {row: each.hop for row, each in enumerate(steps) if each.hop}
         wakers = {

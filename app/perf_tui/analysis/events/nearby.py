@@ -17,11 +17,10 @@ def events_near(
     """Tracepoints and switches, but no samples of code. Half are the nearest to each moment."""
     margin = 2 * (end - start)
     events = EventList(snapshot, Selection(threads=threads, start=start - margin, end=end + margin))
-    told = [
-        number
-        for number, event in enumerate(snapshot.recording.events)
-        if event.is_tracepoint and event.tracepoint not in _CHATTER
-    ]
+    # The recorder can have a tracepoint twice, once with stacks. The one with more hits has all.
+    by_hits = sorted(enumerate(snapshot.recording.events), key=lambda pair: pair[1].samples)
+    numbers = {event.tracepoint: number for number, event in by_hits if event.is_tracepoint}
+    told = [number for name, number in numbers.items() if name not in _CHATTER]
     first, last = (events.place_of(time) for time in (start, end))
     split = min(first + _LOOKED_AT, last)
     around = (first - _LOOKED_AT, split), (max(last - _LOOKED_AT, split), last + _LOOKED_AT)

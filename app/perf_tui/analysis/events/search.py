@@ -9,7 +9,7 @@ from perf_parsers.columns import Column
 from perf_parsers.model.details import FieldGroup, Label, Samples
 from perf_parsers.model.events import NO_PRIORITY, PRIORITY_BASE
 from perf_tui.analysis.events.listing import EventList, EventPage, has_own_rule
-from perf_tui.analysis.filtering import Term, filtered, terms_of
+from perf_tui.analysis.filtering import Term, filtered, problem_text, terms_of
 from perf_tui.index.snapshot import Snapshot
 
 _EVENTS_AT_ONCE = 1 << 16
@@ -36,6 +36,12 @@ def matching(events: EventList, samples: Samples, query: str, word: Wording) -> 
     return found
 
 
+def no_event_text(snapshot: Snapshot, query: str) -> str:
+    own = (name for event in snapshot.recording.events if event.samples for name in event.fields)
+    fields = dict.fromkeys(("thread", "tid", "cpu", "event", *_TIMES, *own))
+    return f"No event matches {query!r}.{problem_text(query, fields)}"
+
+
 def _literal(snapshot: Snapshot, page: EventPage, text: str, word: Wording) -> Column:
     """As one phrase; or as one field with one value, spaces and all."""
     name, equals, value = text.partition("=")
@@ -46,6 +52,9 @@ def _literal(snapshot: Snapshot, page: EventPage, text: str, word: Wording) -> C
 
 def _compared(snapshot: Snapshot, page: EventPage, term: Term, word: Wording) -> Column:
     """An event's own field comes first, and then what is known of any event."""
+    if term.field == "event":  # with or without its system and its options
+        forms = ("{}", "{}/*", "{}:*", "*:{}", "*:{}/*")
+        term = term._replace(values=tuple(form.format(v) for v in term.values for form in forms))
     is_recorded = any(term.field in event.fields for event in snapshot.recording.events)
     common = (
         None

@@ -7,9 +7,9 @@ import numpy as np
 from perf_parsers.columns import Column
 from perf_parsers.model.details import Label
 from perf_parsers.model.events import NO_PRIORITY, PRIORITY_BASE
-from perf_tui.analysis.filtering import Term, filtered, terms_of
+from perf_tui.analysis.filtering import Term, filtered, problem_text
 from perf_tui.analysis.sched.latency import LatencyTable
-from perf_tui.index.priorities import policy_of
+from perf_tui.index.priorities import REAL_TIME, policy_of
 from perf_tui.index.states import State
 
 
@@ -41,6 +41,8 @@ _OF_ROWS: dict[str, Callable[[LatencyTable], Column | Label]] = {
     "p99": lambda table: table.p50_and_p99[1],
     "max": lambda table: np.maximum(table.worst, table.open_wait),
 }
+# As the table's headings have them.
+_ALIASES = {"yield": "yields", "preempt": "preempts", "migr": "migrations", "priority": "prio"}
 FIELDS = ("tid", "pid", *_OF_ROWS)
 
 
@@ -55,8 +57,12 @@ def matching_rows(table: LatencyTable, query: str) -> Column:
         if term.field in ("tid", "pid"):
             numbers = snapshot.tids if term.field == "tid" else snapshot.pids
             return with_any(term.holds(numbers) & (numbers >= 0))
-        if term.field in _OF_ROWS:
-            values = _OF_ROWS[term.field](table)
+        if (field := _ALIASES.get(term.field, term.field)) in _OF_ROWS:
+            values = _OF_ROWS[field](table)
+            if field == "policy":
+                term = term._replace(
+                    values=tuple(REAL_TIME if v == "rt" else v for v in term.values)
+                )
             return term.holds(values) & (isinstance(values, Label) or values >= 0)
         found, names, policies = np.zeros(len(table), bool), _names(table), _policies(table)
         for phrase in term.phrases:
@@ -72,6 +78,4 @@ def matching_rows(table: LatencyTable, query: str) -> Column:
 
 
 def no_match_text(query: str) -> str:
-    unknown = [term.field for term in terms_of(query) if term.field not in ("", *FIELDS)]
-    text = f"No thread matches {query!r}."
-    return f"{text} The fields are {', '.join(FIELDS)}." if unknown else text
+    return f"No thread matches {query!r}.{problem_text(query, FIELDS)}"

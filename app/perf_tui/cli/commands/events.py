@@ -4,10 +4,10 @@ from functools import partial
 from typing import Any
 
 from perf_tui.analysis.events.listing import EventPage, EventRow
-from perf_tui.analysis.events.search import matching
+from perf_tui.analysis.events.search import matching, no_event_text
 from perf_tui.api import Opening
 from perf_tui.cli.inputs import Input
-from perf_tui.cli.output import Lines, emit
+from perf_tui.cli.output import Lines, emit, say
 from perf_tui.present.event_fields import field_pieces, field_texts
 from perf_tui.present.events import EventTable
 
@@ -48,12 +48,15 @@ def run(arguments: Namespace, opening: Opening) -> None:
 def _pages(given: Input, query: str | None, limit: int | None) -> Iterator[EventPage]:
     events, word = given.events(), partial(field_pieces, given.code())
     first, size, left = 0, _FIRST_PAGE, len(events) if limit is None else limit
+    wanted = left
     while first < len(events) and left > 0:
         samples = events.samples(first, first + size)
         samples = (samples[matching(events, samples, query, word)] if query else samples)[:left]
         if len(samples):
             yield events.page(samples)
         first, size, left = first + size, min(4 * size, _LARGEST_PAGE), left - len(samples)
+    if query and left == wanted:
+        say(f"Note: {no_event_text(given.snapshot, query)}")
 
 
 def _values(given: Input, row: EventRow, text: str) -> dict[str, Any]:

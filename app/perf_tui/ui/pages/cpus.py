@@ -1,5 +1,6 @@
 """The CPUs: a table, the run queues over time, and a lane for each; or all in one grid."""
 
+from collections import defaultdict
 from dataclasses import replace
 from functools import partial
 
@@ -11,8 +12,8 @@ from perf_tui.analysis.sched.cpus import CpuLoad
 from perf_tui.analysis.sched.occupancy import Stretches
 from perf_tui.families import irq
 from perf_tui.index.states import IDLE, State
-from perf_tui.present.text import fit, plural
-from perf_tui.present.threads import thread_name, unique_name
+from perf_tui.present.text import cut, fit, plural, shown_name
+from perf_tui.present.threads import thread_name
 from perf_tui.present.units import DASH, duration, mean_count, percent
 from perf_tui.ui.axis import label_width, ruler
 from perf_tui.ui.cpu_grid import CpuGrid
@@ -117,12 +118,12 @@ class CpusPage(Page):
         self.scroller.visible(len(cpus), grid.rows)
         lines = grid.lines(self.scroller, self._open)
         spare = max(height - len(lines) - below + 1, 0)
-        gap, place = [Line()] * (spare > 4), self.scroller.row
+        gap, place = [Line()] * (spare > 5), self.scroller.row
         table = Grid(self._fields(load), width)
         lines += [*gap, table.heading(), table.line(cpus[place], Line(" ")), *gap]
-        graph_rows = min(spare - 2 * len(gap), _MOST_GRAPH_ROWS)
+        graph_rows = min(spare - 3 * len(gap), _MOST_GRAPH_ROWS)
         lines += [ruler(session, gutter), *self._all_queues(load, cpus, gutter, graph_rows)]
-        return lines + self._lanes(load, cpus, place, gutter, 1)
+        return lines + gap + self._lanes(load, cpus, place, gutter, 1)
 
     def _all_queues(self, load: CpuLoad, cpus: list[int], gutter: int, rows: int) -> list[Line]:
         parts = [table[cpus].sum(axis=0) / load.widths for table in (load.preempted, load.woken)]
@@ -174,7 +175,7 @@ class CpusPage(Page):
             share("Idle", 3, load.idle),
             *[share("Irqs", 6, load.irq, load.softirq)] * self._has_irqs,
             Field(">Avg queue", 10, depth),
-            share("Idle by a queue", 4, load.unused),
+            share("Idle, others queued", 4, load.unused),
             Field(">Switches", 9, lambda cpu, _: f"{load.switches[cpu].sum():,}", 7),
             Field(">Migrated in", 8, lambda cpu, _: f"{load.arrivals[cpu].sum():,}", 2),
             Field("Ran most", 20, partial(self._ran_most, held, load.span), 8, grows_to=80),
@@ -184,11 +185,18 @@ class CpusPage(Page):
         if held is None:
             return "…", "muted"
         snapshot, line = self.session.snapshot, Line()
-        held = held[(held.cpu == cpu) & (held.thread > IDLE)]
-        for row in np.argsort(-held.length)[:_TOP_THREADS].tolist():
-            part = Line(", " * bool(line.width) + unique_name(snapshot, int(held.thread[row])))
-            part.add(f" {percent(100 * held.length[row] / span)}", "muted")
-            if not line.width or line.width + part.width <= cells:
+        held, pools = held[(held.cpu == cpu) & (held.thread > IDLE)], defaultdict(list)
+        for thread, time in zip(held.thread.tolist(), held.length.tolist(), strict=True):
+            pools[snapshot.threads[thread].pool].append((time, thread))
+        totals = {name: sum(time for time, _ in own) for name, own in pools.items()}
+        for name in sorted(totals, key=lambda name: -totals[name])[:_TOP_THREADS]:
+            (_, thread), *others = pools[name]
+            share = f" ×{len(others) + 1}" * bool(others) + f" {percent(100 * totals[name] / span)}"
+            shown = shown_name(name) if others else thread_name(snapshot, thread)
+            part = Line(", " * bool(line.width) + cut(shown, cells - len(share))).add(
+                share, "muted"
+            )
+            if line.width + part.width <= cells:
                 line.extend(part)
         return line if line.width else (DASH, "muted")
 

@@ -3,7 +3,8 @@
 from functools import partial
 
 from perf_tui.analysis.events.listing import EventList, EventPage, EventRow, has_own_rule
-from perf_tui.analysis.events.search import find
+from perf_tui.analysis.events.search import find, no_event_text
+from perf_tui.analysis.sched.history import Interval
 from perf_tui.api import Trace
 from perf_tui.index.states import IDLE
 from perf_tui.present.event_fields import field_pieces, field_texts
@@ -41,6 +42,20 @@ class EventsPage(Page):
 
     def lane_count(self, height: int) -> int:
         return 1
+
+    def stall(self) -> list[Interval]:
+        """The longer of the wait that a switch-out's row tells of, and the one that it begins."""
+        row, after = self._current, super().stall()
+        if (
+            row is None
+            or row.time is None
+            or row.run is None
+            or row.delay is None
+            and row.wait is None
+        ):
+            return after
+        before = self.session.history.absence(row.thread, row.time - row.run - 1)
+        return max(before, after, key=lambda absence: sum(each.length for each in absence))
 
     def _state(self) -> tuple[object, ...]:
         session = self.session
@@ -153,10 +168,11 @@ class EventsPage(Page):
 
     def address(self) -> dict[str, str]:
         """The cursor gives its row."""
-        return {"line": str(self.scroller.row - self.scroller.top or "")}
+        return {"line": str(self.scroller.row - self.scroller.top or ""), "find": self._text}
 
     def restore(self, words: dict[str, str]) -> None:
         self.scroller.top, self.scroller.row = 0, int(words.get("line", 0))
+        self._text = words.get("find", self._text)
 
     def _open(self) -> None:
         if self.thread is not None:
@@ -187,6 +203,6 @@ class EventsPage(Page):
         if (found := session.later("event search", search, compute, False)) is not None:
             self._search = None
             if found[0] is None:
-                session.message = f"No event matches {search[0]!r}."
+                session.message = no_event_text(session.snapshot, search[0])
             else:
                 self.scroller.go(found[0])

@@ -11,7 +11,7 @@ from perf_tui.analysis.explain.explanation import Evidence, Explanation, gather_
 from perf_tui.api import Trace
 from perf_tui.index.states import IDLE, State
 from perf_tui.present.evidence import evidence_notes
-from perf_tui.present.finding import advice, blame_advice, finding_verdict, usual_text
+from perf_tui.present.finding import advice, blame_advice, finding_verdict, whose_path_text
 from perf_tui.present.threads import thread_name, unique_name
 from perf_tui.present.units import duration
 from perf_tui.present.verdict import verdict
@@ -133,8 +133,8 @@ class ExplanationPage(Document):
         if story.steps:
             lines += [*gap, *self._waterfall(story, width)]
         notes = evidence_notes(snapshot, story.evidence)
-        if isinstance(story.subject, Finding) and story.subject.contention:
-            notes.insert(0, usual_text(snapshot, story.subject))
+        if isinstance(story.subject, Finding):
+            notes.insert(0, whose_path_text(snapshot, story.subject))
         lines += [line for text in notes for line in wrapped(text, width, "muted")]
         return lines + self._panels(story, width, height - len(lines) - 1 - len(gap))
 
@@ -176,7 +176,10 @@ class ExplanationPage(Document):
         """Side by side as far as they fit, and then below, to be scrolled to."""
         across = min(max(width // _PANEL_CELLS, 1), 3)
         cells, rows = width // across, min(max(height, _LEAST_PANEL_ROWS), _MOST_PANEL_ROWS)
-        stack, usual = self._stack(story, cells, rows), self._usual(story, cells, rows)
+        stack, usual = (
+            self._stack(story, cells, rows, height < rows),
+            self._usual(story, cells, rows),
+        )
         if across == 2:
             spare = height - max(len(stack), len(usual)) - 1
             events = self._events(story, width, max(spare, _LEAST_PANEL_ROWS))
@@ -186,11 +189,11 @@ class ExplanationPage(Document):
             return [*stack, *usual, *events]
         return [Line(), *self.side_by_side([stack, usual, events], cells)]
 
-    def _stack(self, story: Story, cells: int, rows: int) -> list[Line]:
+    def _stack(self, story: Story, cells: int, rows: int, is_brief: bool) -> list[Line]:
         session, blame = self.session, story.evidence.blame
         lines = [heading(f"Stack of {unique_name(session.snapshot, story.stack_owner)}")]
         named = blame.place.function if blame else None
-        for line, frame in stack_lines(story.stack, named, cells - 2, rows - 1):
+        for line, frame in stack_lines(story.stack, named, cells - 2, rows - 1, is_brief):
             if frame and frame.is_named:
                 number = session.symbolizer.number_of(frame)
                 show = partial(self.browser.open_code, number, story.stack_owner, True)

@@ -15,7 +15,7 @@ from perf_tui.present.title import STATE_WORDS, amount_text
 from perf_tui.present.units import percent
 from perf_tui.ui.keys import Key
 from perf_tui.ui.line import Line, paragraphs
-from perf_tui.ui.looks import tint
+from perf_tui.ui.looks import STATE_GLYPHS, tint
 from perf_tui.ui.page import Browser, Page
 from perf_tui.ui.pages.functions import has_profile
 
@@ -126,7 +126,12 @@ class FlamePage(Page):
         self.scroller.row = len(self._cursor)
         heading = Line(f" Time {_SIDES[self._side]} ", "bold")
         for state in np.flatnonzero(np.bincount(root.profile.state)).tolist():
-            heading.add(" ").add(f" {STATE_WORDS[state]} ", _tint(state))
+            heading.add(" ").add(f"{self._edge(state)}{STATE_WORDS[state]} ", _tint(state))
+        if len(self._rows) == 1:
+            narrow = (
+                "Each thread has less than a column. Select some first: f in Threads, or --comm."
+            )
+            return [heading, self._line(self._rows[0]), *paragraphs([narrow], width, "muted")]
         return [
             heading,
             *(
@@ -145,8 +150,13 @@ class FlamePage(Page):
                 role = "found"
             name = short_symbol(shown_name(box.node.name), cells - 1) if cells > 2 else ""
             role += " reverse bold" if box.path == self._cursor else ""
-            line.add(fit(f"▏{name}", cells), role, partial(self._click, box.path))
+            edge = self._edge(box.node.state) if len(box.path) > 1 else "▏"
+            line.add(fit(f"{edge}{name}", cells), role, partial(self._click, box.path))
         return line
+
+    def _edge(self, state: int) -> str:
+        """Where colour cannot tell the state, a frame's first cell does."""
+        return STATE_GLYPHS[state] if self.session.lane_rows > 1 else "▏"
 
     def _box(self, path: _Path) -> _Box | None:
         row = self._rows[len(path)] if len(path) < len(self._rows) else []

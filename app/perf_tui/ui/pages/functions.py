@@ -204,7 +204,7 @@ class FunctionsPage(Page):
                 lambda row: amount_text(session.headline, session.snapshot, row.self_weight, ""),
                 2,
             ),
-            of_row("CPU", 3, lambda row: ("off", "muted") if row.offcpu else ("on", "running")),
+            of_row("On/off", 3, lambda row: ("off", "muted") if row.offcpu else ("on", "running")),
         ]
         if "comm" in self._grouping:
             fields.append(of_row("Thread", 15, lambda row: shown_name(row.comm or ""), 7))

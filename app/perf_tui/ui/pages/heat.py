@@ -27,7 +27,7 @@ _SHADES = " •░▒▓█"  # for none, for one, and then by ever greater coun
 _MOST_LISTED = 200
 _MEANINGS = {
     "delays": "waits for a CPU",
-    "steps": "from one rest of a thread to its next",
+    "steps": "a thread's work between two of its usual waits",
     "spans": "system calls, requests, interrupts and probes",
 }
 
@@ -68,8 +68,14 @@ class HeatPage(Page):
     def thread(self) -> int | None:
         return each.thread if (each := self._instance) and each.thread > IDLE else None
 
+    @property
+    def has_data(self) -> bool:
+        return self.session.snapshot.can.states or "spans" in self._kinds
+
     def draw(self, width: int, height: int) -> list[Line]:
         session, kind, query, self._listed = self.session, self._kind, self.query, []
+        if not self.has_data:
+            return paragraphs(hints.schedule_hints(session.snapshot, session.selection), width)
         question = session.selection, kind, query
         found = session.later("durations", question, lambda trace: trace.durations(kind, query))
         lines = [self._tabs(found)]
@@ -78,11 +84,13 @@ class HeatPage(Page):
         self._longest = found.longest
         if found.longest is None:
             return lines + paragraphs(self._why_empty(), width)
-        if "length" not in self.choices and not session.viewport.is_following:
-            self._show_longest()
+        view = session.viewport
+        if not view.is_following and not (view.is_placed and "length" in self.choices):
+            self.choices["length"] = str(found.longest.length)
+            view.point_at(found.longest.end)
         rows = max(height - 3 - max(height // 4, 3), 1)
         floors = self._floors = band_floors(found.low, found.longest.length, rows)
-        view, edges = session.viewport, session.viewport.edges()
+        edges = view.edges()
         shape = question, tuple(floors), view.columns
         place = None if view.is_following else (view.start, view.span)
         version = id(found) * (not session.is_growing)
@@ -135,7 +143,7 @@ class HeatPage(Page):
             Entry(shade, "", f"{first:,}" + f"-{last:,}" * (last > first))
             for shade, first, last in zip(_SHADES[1:], least, tops, strict=False)
         ]
-        key = Line(fit(" Length, total", gutter - 1), "muted").add(" In a cell:", "muted")
+        key = Line(fit("   Length", gutter - 7) + "  Sum ", "muted").add(" In a cell:", "muted")
         return [*lines, key.extend(legend(entries, max(width - key.width, 1))[0])]
 
     def _band_text(self, band: int) -> str:

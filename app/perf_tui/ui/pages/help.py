@@ -23,7 +23,7 @@ _DELAYS = (
 )
 _MARKS = (
     (YIELD, "sleeping", "yield", "a voluntary switch: it left the CPU to wait"),
-    (PREEMPT, "preempted", "preempt", "an involuntary switch: it was still runnable"),
+    (PREEMPT, "preempted", "preempt", "an involuntary switch, or sched_yield()"),
     (BOTH_OUTS, "", "both", "in one cell; beside a name, in its lane"),
     ("▃", "running", "part", "as high as the share of the cell that it ran"),
     (
@@ -32,7 +32,7 @@ _MARKS = (
         "and wait",
         "the colour behind is of its greatest wait",
     ),
-    (WORST, "bold", "worst", "its longest wait in view, where that is brief"),
+    (WORST, "bold", "worst", "its longest delay in view, where that is brief"),
     ("↗", "accent", "woken by", "the wake-up into the interval at the cursor"),
     ("↘", "accent", "wakes", "one out of it; a line joins the two lanes"),
 )

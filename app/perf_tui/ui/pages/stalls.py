@@ -11,7 +11,7 @@ from perf_tui.analysis.sched.thread_filter import matching_rows
 from perf_tui.analysis.selection import Selection
 from perf_tui.index.states import State
 from perf_tui.present.blame import Brevity
-from perf_tui.present.finding import culprit_text, finding_verdict, nothing_found
+from perf_tui.present.finding import culprit_text, finding_verdict, nothing_found, victims_told
 from perf_tui.present.threads import thread_name
 from perf_tui.present.units import DASH, duration
 from perf_tui.present.verdict import stall_kind
@@ -183,7 +183,7 @@ class StallsPage(Page):
             ]
 
         def victims(finding: Finding, _: int) -> Line:
-            others = f" +{len(finding.victims) - 1}" if finding.victims[1:] else ""
+            others = f" +{count}" if (count := len(victims_told(finding)) - 1) else ""
             return Line(thread_name(snapshot, finding.victims[0])).add(others, "muted")
 
         return [

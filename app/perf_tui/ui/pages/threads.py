@@ -214,7 +214,14 @@ class ThreadsPage(Page):
         is_single = table.grouping == "thread"
         widest = min(max(map(text_width, names.values()), default=0), 40)
         fields: list[Field[int] | bool] = [
-            Field(table.grouping.capitalize(), 15, lambda row, _: names[row], 10, "comm", widest),
+            Field(
+                table.grouping.capitalize(),
+                max(min(widest, 15), 7),
+                lambda row, _: names[row],
+                10,
+                "comm",
+                widest,
+            ),
             is_single and count("TID", snapshot.tids[table.thread], 8, "tid"),
             table.grouping in ("thread", "process")
             and count("PID", snapshot.pids[table.thread], 1 if is_single else 8, "pid"),
@@ -248,9 +255,9 @@ class ThreadsPage(Page):
                 "preempted",
             ),
             count("Migr", table.migrations, 1, "migrations", len(snapshot.cpus) > 0),
-            Field(">Avg", 8, lambda row, _: _delay(int(table.average[row])), 5, "avg"),
-            Field(">p99", 8, lambda row, _: _delay(table.p99_of(row)), 7, "p99"),
-            Field(">Max", 9, worst, 10, "max"),
+            Field(">Avg delay", 8, lambda row, _: _delay(int(table.average[row])), 5, "avg"),
+            Field(">p99 delay", 8, lambda row, _: _delay(table.p99_of(row)), 7, "p99"),
+            Field(">Max delay", 9, worst, 10, "max"),
             Field(
                 ">Max at",
                 len(clock(snapshot.end)),
@@ -258,7 +265,7 @@ class ThreadsPage(Page):
                 4,
                 "at",
             ),
-            Field(">Open", 8, lambda row, _: _delay(int(table.open_wait[row])), 2, "open"),
+            Field(">Open wait", 8, lambda row, _: _delay(int(table.open_wait[row])), 2, "open"),
             Field("Time by state" if width >= 100 else "States", 8, by_state, 6, "offcpu", 48),
         ]
         return [field for field in fields if isinstance(field, Field)]
