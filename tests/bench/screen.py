@@ -37,6 +37,9 @@ KEYS = {
     "open": ["\r", BACK, "j"] * 4,
     "range": [*"vLvx++vLvxvHHvx0HHHlllvLLhhhvx"],
     "events": [*"5jjjLL", "\x1b[6~", "\x1b[F", "\x1b[H", "1"],
+    "cpus": [*"4jjj+++LLgjjg0nn1"],
+    "heat": [*"Mjjjlllnn+++LL0w1"],
+    "explain": [*"ejjn+", BACK, "j", *"PbmllmP", BACK],
 }
 _REPEATS = 2
 _FRAME_GAP_SECONDS = 0.004  # a frame is one write, and a pause this long ends it

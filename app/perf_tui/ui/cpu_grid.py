@@ -79,6 +79,7 @@ def _graphs(load: CpuLoad, cpus: list[int], cells: int) -> list[Line]:
     )
     widths = np.tile(np.add.reduceat(load.widths, firsts), len(cpus))
     glyphs, roles = busy_cells(busy, idle, unused, widths)
+    glyphs = [glyph.replace("█", "▇") for glyph in glyphs]  # or full CPUs would merge into a slab
     preempted, woken = (
         table[cpus].sum(axis=1) / load.span for table in (load.preempted, load.woken)
     )

@@ -31,8 +31,14 @@ from perf_tui.ui.viewport import Viewport
 _TINTED = np.array([State.PREEMPTED, State.WOKEN, State.BLOCKED, State.UNKNOWN])
 _TINT_ROLES = ["", *(tint(state, level) for state in _TINTED for level in range(len(TINTS)))]
 _LEAST_TINTED = 1 / 32  # of the time in which it did not run
-_GLYPHS = (*STATE_GLYPHS, *LEVELS)
-_ROLES = (*State.NAMES, *["running"] * len(LEVELS))
+_GLYPHS = np.array([*STATE_GLYPHS, *LEVELS], object)
+_ROLES = np.array(  # by glyph, then tint
+    [
+        [f"{role} {each}" for each in _TINT_ROLES]
+        for role in (*State.NAMES, *["running"] * len(LEVELS))
+    ],
+    object,
+)
 # By whether a cell has preempts, and yields.
 _MARKS = ((OTHER_OUT, "unknown"), (PREEMPT, "preempted"), (YIELD, "sleeping"), (BOTH_OUTS, ""))
 _COLUMNS_PER_MARK = 3  # where switches are closer than that, marks would hide the shares
@@ -54,8 +60,12 @@ def lane_cells(session: Session, threads: Sequence[int]) -> dict[int, Cells]:
     drawn: dict[int, Cells] = session.now("lanes", (view.start, view.span, view.columns), dict)
     if lacking := [thread for thread in threads if thread not in drawn]:
         edges = view.edges()
-        for thread, track in zip(lacking, session.tracks(lacking), strict=True):
-            drawn[thread] = _cells(track.lane(edges), np.diff(edges).clip(1), view)
+        lanes = [track.lane(edges) for track in session.tracks(lacking)]
+        widths = np.tile(np.diff(edges).clip(1), len(lanes))
+        glyphs, roles = share_cells(np.concatenate([lane.times for lane in lanes]), widths)
+        for place, (thread, lane) in enumerate(zip(lacking, lanes, strict=True)):
+            own = slice(place * view.columns, (place + 1) * view.columns)
+            drawn[thread] = _marked(lane, glyphs[own], roles[own], view)
     return drawn
 
 
@@ -72,12 +82,10 @@ def share_cells(times: Column, widths: Column) -> tuple[list[str], list[str]]:
     is_tinted = (is_bar | (greatest == State.SLEEPING)) & (waiting >= _LEAST_TINTED)
     is_tinted |= is_bar & (waits.argmax(axis=1) == 0) & (times[:, State.PREEMPTED] > 0)
     tints = (1 + waits.argmax(axis=1) * len(TINTS) + levels) * is_tinted
-    pairs = list(zip(cells.tolist(), tints.tolist(), strict=True))
-    return [_GLYPHS[c] for c, _ in pairs], [f"{_ROLES[c]} {_TINT_ROLES[t]}" for c, t in pairs]
+    return _GLYPHS[cells].tolist(), _ROLES[cells, tints].tolist()
 
 
-def _cells(lane: Lane, widths: Column, view: Viewport) -> Cells:
-    glyphs, roles = share_cells(lane.times, widths)
+def _marked(lane: Lane, glyphs: list[str], roles: list[str], view: Viewport) -> Cells:
     outs = lane.yields + lane.preempts + lane.other_outs
     kinds, columns = (lane.preempts > 0) + 2 * (lane.yields > 0), np.flatnonzero(outs)
     marks = dict(zip(columns.tolist(), [_MARKS[n] for n in kinds[columns].tolist()], strict=True))

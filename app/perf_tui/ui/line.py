@@ -3,6 +3,8 @@
 import re
 import textwrap
 from collections.abc import Callable, Iterable, Sequence
+from itertools import compress, count, pairwise
+from operator import ne
 from typing import Self
 
 import numpy as np
@@ -39,11 +41,9 @@ class Line:
 
     def add_cells(self, glyphs: Sequence[str], roles: Sequence[str]) -> Self:
         """For our own glyphs, each of which is one cell wide."""
-        text, start = "".join(glyphs), 0
-        for stop in range(1, len(text) + 1):
-            if stop == len(text) or roles[stop] != roles[start]:
-                self.spans.append((text[start:stop], roles[start], stop - start, None))
-                start = stop
+        text = "".join(glyphs)
+        stops = [*compress(count(1), map(ne, roles, roles[1:])), len(text)] if text else []
+        self.spans += [(text[a:b], roles[a], b - a, None) for a, b in pairwise([0, *stops])]
         self.width += len(text)
         return self
 
@@ -110,8 +110,8 @@ def paragraphs(texts: Iterable[str], cells: int, roles: str = "warning") -> list
 
 def share_bar(parts: Sequence[int], glyphs: str, roles: Sequence[str], cells: int) -> Line:
     line = Line()
-    for count, glyph, role in zip(apportion(parts, cells), glyphs, roles, strict=True):
-        line.add(glyph * count, f"{role} upright")
+    for length, glyph, role in zip(apportion(parts, cells), glyphs, roles, strict=True):
+        line.add(glyph * length, f"{role} upright")
     return line
 
 

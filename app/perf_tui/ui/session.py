@@ -272,7 +272,8 @@ class Session:
     def wakeups(self, thread: int) -> list[WakeUp]:
         """Into and out of the thread's interval under the cursor."""
         time = self.viewport.cursor
-        if self.viewport.is_following or not self.snapshot.can.wakeups:
+        is_loading = self.status.phase is Phase.LOADING
+        if is_loading or self.viewport.is_following or not self.snapshot.can.wakeups:
             return []
         if (here := self.history.at(thread, time)) is None:
             return []

@@ -42,6 +42,8 @@ class Timeline:
     def lines(self) -> list[Line]:
         session, page, gutter = self._session, self._page, label_width(self._width)
         threads, current = self._threads(), page.thread
+        if not threads:
+            return []
         lane_cells(session, threads)
         rows: list[AxisRow] = []
         places = {}

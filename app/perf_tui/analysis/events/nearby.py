@@ -8,6 +8,7 @@ from perf_tui.analysis.selection import Selection
 from perf_tui.index.snapshot import Snapshot
 
 _LOOKED_AT = 200  # on each side of a moment
+_LEAST_MARGIN_NS = 100_000_000
 _CHATTER = ("sched:sched_stat_runtime",)
 
 
@@ -15,7 +16,7 @@ def events_near(
     snapshot: Snapshot, threads: tuple[int, ...], start: int, end: int, count: int
 ) -> EventPage:
     """Tracepoints and switches, but no samples of code. Half are the nearest to each moment."""
-    margin = 2 * (end - start)
+    margin = max(end - start, _LEAST_MARGIN_NS)
     events = EventList(snapshot, Selection(threads=threads, start=start - margin, end=end + margin))
     # The recorder can have a tracepoint twice, once with stacks. The one with more hits has all.
     by_hits = sorted(enumerate(snapshot.recording.events), key=lambda pair: pair[1].samples)

@@ -92,7 +92,8 @@ def _add_waits(load: CpuLoad, snapshot: Snapshot, segment: Segment) -> list[Stre
 
 def _add_runs(load: CpuLoad, runs: Stretches, waits: Stretches) -> None:
     edges, (first, last) = load.edges, load.edges[[0, -1]].tolist()
-    changes = _changes(runs)
+    # Each CPU's first run in a segment only goes on from the one before.
+    changes = runs[run_starts(runs.thread) & ~run_starts(runs.cpu)]
     _add_count(load.switches, edges, changes.cpu, changes.start)
     runs = runs[runs.cpu < len(load.busy)].clipped(first, last)
     busy, idle = runs[runs.thread > IDLE], runs[runs.thread == IDLE]
@@ -104,11 +105,6 @@ def _add_runs(load: CpuLoad, runs: Stretches, waits: Stretches) -> None:
     begin, stop = middles.searchsorted(runs.start), middles.searchsorted(runs.start + runs.length)
     for row in np.flatnonzero(stop > begin).tolist():
         load.thread[runs.cpu[row], begin[row] : stop[row]] = runs.thread[row]
-
-
-def _changes(runs: Stretches) -> Stretches:
-    """Each CPU's first run in a segment only goes on from the one before."""
-    return runs[run_starts(runs.thread) & ~run_starts(runs.cpu)]
 
 
 def _crowded_time(busy: Stretches, waits: Stretches, first: int, last: int) -> Coverage:
@@ -161,9 +157,9 @@ def holder_at(snapshot: Snapshot, cpu: int, time: int) -> int:
 def cpu_switch_near(snapshot: Snapshot, cpu: int, time: int, is_forward: bool) -> int | None:
     """The time of the CPU's next switch, or of its last one before."""
     reach, step = ((time, snapshot.end), 1) if is_forward else ((0, time), -1)
-    for segment, until in list(covering(snapshot, *reach))[::step]:
-        changes = _changes(runs_in(snapshot, segment, until))
-        times = changes.start[(changes.cpu == cpu) & (step * (changes.start - time) > 0)]
-        if len(times):
+    for segment in snapshot.segments_during(*reach)[::step]:
+        rows = segment.handovers
+        times = rows.take("time", np.flatnonzero(rows.cpu == cpu))
+        if len(times := times[step * (times - time) > 0]):
             return int(times[::step][0])
     return None

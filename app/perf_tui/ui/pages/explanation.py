@@ -8,6 +8,7 @@ from perf_tui.analysis.diagnosis.blame import Cause
 from perf_tui.analysis.diagnosis.findings import LEAST_STALL_NS, Finding
 from perf_tui.analysis.explain.code import Code
 from perf_tui.analysis.explain.explanation import Evidence, Explanation, gather_evidence
+from perf_tui.analysis.hints import NO_SWITCH_STACKS
 from perf_tui.api import Trace
 from perf_tui.index.states import IDLE, State
 from perf_tui.present.evidence import evidence_notes
@@ -200,7 +201,10 @@ class ExplanationPage(Document):
                 lines.append(self.link(line, show))
             else:
                 lines.append(Line(" ").extend(line))
-        return lines if story.stack else [*lines, Line(" None was recorded then.", "muted")]
+        if story.stack:
+            return lines
+        hint = "" if session.snapshot.can.switch_stacks else NO_SWITCH_STACKS
+        return lines + wrapped(f"None was recorded then. {hint}", cells, "muted")
 
     def _usual(self, story: Story, cells: int, rows: int) -> list[Line]:
         path = story.evidence.path

@@ -133,14 +133,13 @@ class HeatPage(Page):
             label.add(fit(self._band_text(band), 8, True), "bold" if is_chosen else "")
             label.add(fit(perf_count(total) if total else "", max(gutter - 11, 0), True), "muted")
             glyphs = [_SHADES[n] for n in shades[band].tolist()]
-            row = AxisRow(label.fitted(gutter - 1).add("│", "faint"), glyphs, [""] * len(glyphs))
-            if is_chosen:
-                row.roles = ["bar"] * len(glyphs)
+            roles = ["bar " * is_chosen + _shade_role(glyph) for glyph in glyphs]
+            row = AxisRow(label.fitted(gutter - 1).add("│", "faint"), glyphs, roles)
             row.on_click = partial(self._choose_band, band)
             lines.append(row.line(session, has_cursor=is_chosen))
         tops = [*(n - 1 for n in least[1:]), int(counts.max())]
         entries = [
-            Entry(shade, "", f"{first:,}" + f"-{last:,}" * (last > first))
+            Entry(shade, _shade_role(shade), f"{first:,}" + f"-{last:,}" * (last > first))
             for shade, first, last in zip(_SHADES[1:], least, tops, strict=False)
         ]
         key = Line(fit("   Length", gutter - 7) + "  Sum ", "muted").add(" In a cell:", "muted")
@@ -253,6 +252,11 @@ class HeatPage(Page):
             self.browser.open_explanation(session.stall_at(each.thread, each.start))
         elif first := session.history.at(each.thread, each.start):
             self.browser.open_step(first)
+
+
+def _shade_role(shade: str) -> str:
+    """The lone ones are what the map is for."""
+    return "" if shade == "•" else "muted"
 
 
 def _shade_floors(most: int) -> list[int]:
