@@ -176,7 +176,8 @@ class ExplanationPage(Document):
     def _panels(self, story: Story, width: int, height: int) -> list[Line]:
         """Side by side as far as they fit, and then below, to be scrolled to."""
         across = min(max(width // _PANEL_CELLS, 1), 3)
-        cells, rows = width // across, min(max(height, _LEAST_PANEL_ROWS), _MOST_PANEL_ROWS)
+        share = height // 2 if across == 2 else height
+        cells, rows = width // across, min(max(share, _LEAST_PANEL_ROWS), _MOST_PANEL_ROWS)
         stack, usual = (
             self._stack(story, cells, rows, height < rows),
             self._usual(story, cells, rows),

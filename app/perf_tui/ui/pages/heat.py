@@ -85,7 +85,7 @@ class HeatPage(Page):
         if found.longest is None:
             return lines + paragraphs(self._why_empty(), width)
         view = session.viewport
-        if not view.is_following and not (view.is_placed and "length" in self.choices):
+        if not (view.is_placed and "length" in self.choices):
             self.choices["length"] = str(found.longest.length)
             view.point_at(found.longest.end)
         rows = max(height - 3 - max(height // 4, 3), 1)
