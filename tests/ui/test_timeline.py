@@ -223,3 +223,15 @@ def test_without_colour_a_flame_frame_begins_with_its_state(monkeypatch):
     monkeypatch.setenv("NO_COLOR", "1")
     _, screen = screens(["6"], SHOP, "--comm", "compress-0")
     assert "█on CPU" in screen and "█compress_block" in screen and "▓compress_block" in screen
+
+
+def test_stalls_and_locks_have_the_lanes_of_the_chosen_rows_threads():
+    _, stalls, locks = screens(["3", "8"], size=BIG, panels=["timeline"])
+    assert all(lines_of(stalls, name) for name in ("client", "frontend", "store", "auditor"))
+    assert lines_of(locks, "store") and lines_of(locks, "auditor")
+
+
+@pytest.mark.parametrize("height", [1, 3, 4, 6, 9, 12, 16])
+def test_every_view_holds_in_a_low_terminal(height):
+    for screen in screens([*"2345678M", "1 d"], size=(80, height)):
+        assert "offcpu" in screen

@@ -13,7 +13,6 @@ from perf_tui.ui.keys import Key, key_hints
 from perf_tui.ui.line import Line, wrapped
 from perf_tui.ui.navigator import HEAT_KEY, NUMBERED_VIEWS, Navigator
 from perf_tui.ui.pages.functions import FunctionsPage
-from perf_tui.ui.pages.threads import ThreadsPage
 from perf_tui.ui.timeline import Timeline
 
 _TALL, _WIDE = 32, 120
@@ -54,15 +53,16 @@ def draw_frame(
     )
     room = max(height - len(top) - detail_rows - 1, 0)
     lanes = Timeline(session, page, width, room, is_drilled)
+    body = page.draw(width, room - lanes.height)
+    # Drawing can bring a page its rows, and with them another need for lanes.
+    if (wanted := Timeline(session, page, width, room, is_drilled)).height != lanes.height:
+        lanes, body = wanted, page.draw(width, room - wanted.height)
     page_rows = room - lanes.height
-    body = [
-        line.fitted(width) if line.width > width else line
-        for line in page.draw(width, page_rows)[:page_rows]
-    ]
+    body = [line.fitted(width) if line.width > width else line for line in body[:page_rows]]
     timeline = []
     if lanes.height:
-        if isinstance(page, ThreadsPage):
-            page_rows = min(len(body) + 1, page_rows)  # a short table keeps its lanes close
+        if page.keeps_lanes_close:
+            page_rows = min(len(body) + 1, page_rows)
         timeline = _filled(lanes.lines(), room - page_rows)
     footer = [*_detail(navigator, width, detail_rows), key_hints(keys(), width)]
     return Frame(top, _filled(body, page_rows), timeline, footer)

@@ -50,6 +50,7 @@ class Page:
     choice_names: tuple[str, ...] = ()
     sorting: Sorting | None = None
     shows_top_finding = False
+    keeps_lanes_close = False  # under a short table, and not at the foot of the screen
     has_span_rows = False  # so it needs a timeline even where there are no states
     explains_spans = False  # `e` is for the span that is drawn under the cursor, if there is one
 
@@ -82,6 +83,10 @@ class Page:
     def lane_count(self, height: int) -> int:
         """How many lanes to draw in the rows that it shares with the timeline."""
         return 0
+
+    def lanes_under(self, rows: int, height: int) -> int:
+        """A `lane_count` that takes what a table of so many rows leaves."""
+        return max((height - rows - 2) // self.session.lane_rows, 1) if rows else 0
 
     def lanes(self, count: int) -> Sequence[int]:
         return [] if self.thread is None else [self.thread]

@@ -63,7 +63,8 @@ class Timeline:
         if self._cpu is not None:
             rows.append(one_cpu_row(session, self._cpu, gutter))
         lines = [ruler(session, gutter), *(row.line(session) for row in rows)]
-        lines += [Line() for _ in range(self.height - self._legend_rows - len(lines))]
+        if not page.keeps_lanes_close:
+            lines += [Line() for _ in range(self.height - self._legend_rows - len(lines))]
         if not session.snapshot.can.states:
             return lines
         drawn = set[str]().union(

@@ -8,7 +8,7 @@ from perf_tui.analysis.sched.history import Interval
 from perf_tui.analysis.sched.occupancy import time_held
 from perf_tui.api import Trace
 from perf_tui.index.states import IDLE, Edge, State
-from perf_tui.present.evidence import functions_text
+from perf_tui.present.evidence import functions_text, waker_name
 from perf_tui.present.text import fit, safe, short_symbol
 from perf_tui.present.threads import thread_name
 from perf_tui.symbols.symbolizer import Function
@@ -105,6 +105,7 @@ class IntervalPage(Document):
             )
         if absence and absence[-1].edge == Edge.WAKE:
             woken = absence[-1]
-            heading = f"It was woken by {thread_name(trace.snapshot, woken.peer)}"
+            _, waker, _, source = trace.wakeup_of(woken)
+            heading = f"It was woken by {waker_name(trace.snapshot, waker, source)}"
             found.append((heading, woken.peer, code.waker_stack(woken, plumbing)))
         return found

@@ -1,5 +1,6 @@
 """Each contended lock. Enter lists its longest waits."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -96,6 +97,7 @@ def _longest_waits(lock: Lock, count: int) -> list[_Wait]:
 
 class LocksPage(_WaitsPage):
     title = "Locks"
+    keeps_lanes_close = True
 
     def __init__(self, browser: Browser) -> None:
         super().__init__(browser)
@@ -110,6 +112,18 @@ class LocksPage(_WaitsPage):
         if (row := self._row) is None:
             return None
         return self.session.now("worst lock wait", row.lock, lambda: _longest_waits(row.lock, 1)[0])
+
+    def lane_count(self, height: int) -> int:
+        return self.lanes_under(len(self._rows), height)
+
+    def lanes(self, count: int) -> Sequence[int]:
+        """The thread with the longest wait, the chief holder, and then the other waiters."""
+        row, wait = self._row, self._wait
+        if row is None or wait is None:
+            return []
+        holders = (holder.threads[0] for holder in row.lock.holders[:1])
+        threads = [wait.thread, *holders, *row.lock.waiters[:count]]
+        return [thread for thread in dict.fromkeys(threads) if thread > IDLE][:count]
 
     def draw(self, width: int, height: int) -> list[Line]:
         session, matches = self.session, text_filter(self.query)
@@ -128,7 +142,9 @@ class LocksPage(_WaitsPage):
         if (wait := self._wait) and not session.viewport.is_placed and not session.viewport.is_live:
             session.viewport.point_at(wait.start + wait.length // 2)
         rows = self._rows[visible.start : visible.stop]
-        return Grid(_fields(rows), width).lines(rows, visible, self.scroller, self._open)
+        return Grid(_fields(rows or self._rows), width).lines(
+            rows, visible, self.scroller, self._open
+        )
 
     def detail(self) -> str:
         return self._row.summary if self._row else ""

@@ -9,7 +9,7 @@ from perf_tui.analysis.explain.stalls import KINDS, Stall
 from perf_tui.analysis.sched.history import Interval
 from perf_tui.analysis.sched.thread_filter import matching_rows
 from perf_tui.analysis.selection import Selection
-from perf_tui.index.states import State
+from perf_tui.index.states import IDLE, State
 from perf_tui.present.blame import Brevity
 from perf_tui.present.finding import culprit_text, finding_verdict, nothing_found, victims_told
 from perf_tui.present.threads import thread_name
@@ -46,7 +46,7 @@ def _span(row: _Row) -> tuple[int, int]:
 
 class StallsPage(Page):
     title = "Stalls"
-    has_time_axis = True
+    has_time_axis = keeps_lanes_close = True
     choice_names = ("kind",)
 
     def __init__(self, browser: Browser) -> None:
@@ -77,7 +77,15 @@ class StallsPage(Page):
             self.session.viewport.place(sum(_span(row)) // 2)
 
     def lane_count(self, height: int) -> int:
-        return 1
+        return self.lanes_under(len(self._rows), height)
+
+    def lanes(self, count: int) -> Sequence[int]:
+        """The victim and the culprit; then the chain between them, and the other victims."""
+        if not isinstance(row := self._row, Finding):
+            return super().lanes(count)
+        chain = (hop.thread for hop in row.blame.hop.chain())
+        threads = dict.fromkeys([row.victims[0], row.blame.culprit, *chain, *row.victims])
+        return [thread for thread in threads if thread and thread > IDLE][:count]
 
     def detail(self) -> str | None:
         if not isinstance(row := self._row, Finding):

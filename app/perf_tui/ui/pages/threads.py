@@ -34,7 +34,7 @@ _SLOW_NS, _VERY_SLOW_NS = 10_000_000, 50_000_000
 class ThreadsPage(Page):
     title = "Threads"
     has_time_axis = True
-    shows_top_finding = explains_spans = True
+    shows_top_finding = explains_spans = keeps_lanes_close = True
     choice_names = ("group",)
 
     def __init__(self, browser: Browser, members: tuple[int, ...] = (), title: str = "") -> None:
