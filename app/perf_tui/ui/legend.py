@@ -5,7 +5,9 @@ from typing import NamedTuple
 
 from perf_tui.index.states import State
 from perf_tui.ui.line import Line
-from perf_tui.ui.looks import BOTH_OUTS, OTHER_OUT, PREEMPT, STATE_GLYPHS, WORST, YIELD
+from perf_tui.ui.looks import BOTH_OUTS, OTHER_OUT, PREEMPT, STATE_GLYPHS, WORST, YIELD, tint
+
+_ALWAYS_IN_FULL = 3  # with room for more than the least, the first entries keep their meanings
 
 
 class Entry(NamedTuple):
@@ -38,17 +40,23 @@ _LAST_WHEN_DRAWN = (
 )
 
 
-def lane_entries(tells_kinds: bool, drawn: Container[str]) -> list[Entry]:
+_TINTED = Entry("▃", f"running {tint(State.PREEMPTED, 2)}", "run and wait", "part run, part wait")
+
+
+def lane_entries(tells_kinds: bool, has_tints: bool, drawn: Container[str]) -> list[Entry]:
     def present(entries: Sequence[Entry]) -> list[Entry]:
         return [entry for entry in entries if any(glyph in drawn for glyph in entry.glyphs)]
 
     kinds, states = (_KINDS, _STATES) if tells_kinds else ((), ())
-    return [_RUNNING, *kinds, *present(_WHEN_DRAWN), *states, *present(_LAST_WHEN_DRAWN)]
+    rest = [*present(_LAST_WHEN_DRAWN), *[_TINTED] * has_tints]
+    return [_RUNNING, *kinds, *present(_WHEN_DRAWN), *states, *rest]
 
 
 def legend(entries: Sequence[Entry], width: int, rows: int = 1) -> list[Line]:
     """The last entries are the first to become brief, and then to go."""
-    for brief_from in range(len(entries), -1, -1):
+    for brief_from in range(
+        len(entries), min(_ALWAYS_IN_FULL, len(entries)) * (rows > 1 or width >= 120) - 1, -1
+    ):
         lines = [Line()]
         for place, entry in enumerate(entries):
             text = entry.brief if place >= brief_from else entry.meaning or entry.brief

@@ -3,6 +3,7 @@
 import re
 import textwrap
 from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache
 from itertools import compress, count, pairwise
 from operator import ne
 from typing import Self
@@ -42,8 +43,7 @@ class Line:
     def add_cells(self, glyphs: Sequence[str], roles: Sequence[str]) -> Self:
         """For our own glyphs, each of which is one cell wide."""
         text = "".join(glyphs)
-        stops = [*compress(count(1), map(ne, roles, roles[1:])), len(text)] if text else []
-        self.spans += [(text[a:b], roles[a], b - a, None) for a, b in pairwise([0, *stops])]
+        self.spans += _spans_of(text, tuple(roles))
         self.width += len(text)
         return self
 
@@ -89,6 +89,12 @@ class Line:
             start += cells
         if self.on_click:
             self.on_click(column)
+
+
+@lru_cache(maxsize=256)  # most lanes of a frame are as they were in the last
+def _spans_of(text: str, roles: tuple[str, ...]) -> list[Span]:
+    stops = [*compress(count(1), map(ne, roles, roles[1:])), len(text)] if text else []
+    return [(text[a:b], roles[a], b - a, None) for a, b in pairwise([0, *stops])]
 
 
 def wrapped(text: str, cells: int, roles: str = "", indent: str = " ") -> list[Line]:

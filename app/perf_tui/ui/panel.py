@@ -24,6 +24,8 @@ class Panel(Widget):
         super().__init__(id=name)
         self.lines: list[Line] = []
         self._on_wheel = on_wheel
+        # Textual asks for every row between two that have changed.
+        self._painted: dict[int, tuple[object, Strip]] = {}
 
     def show(self, lines: list[Line]) -> None:
         before, self.lines = self.lines, lines
@@ -34,7 +36,7 @@ class Panel(Widget):
         for y, (old, new) in enumerate(zip(before, lines, strict=True)):
             if old.roles != new.roles or old.width != new.width:
                 self.refresh(Region(0, y, self.size.width, 1))
-            elif changed := _changed_columns(old, new):
+            elif old.spans != new.spans and (changed := _changed_columns(old, new)):
                 self.refresh(Region(changed.start, y, len(changed), 1))
 
     def render_lines(self, crop: Region) -> list[Strip]:
@@ -42,13 +44,16 @@ class Panel(Widget):
         looks = self.rich_style, self.app.current_theme.dark, not self.app.no_color
         # Our colours are true ones already.
         filters = [f for f in self.get_line_filters() if not isinstance(f, ANSIToTruecolor)]
-        background, strips = self.background_colors[1], []
+        background, width, strips = self.background_colors[1], self.size.width, []
         for y in crop.line_range:
             line = self.lines[y] if y < len(self.lines) else Line()
-            strip = _strip(line, crop.x, crop.right, styles_for(*looks, line.roles))
-            for line_filter in filters:
-                strip = strip.apply_filter(line_filter, background)
-            strips.append(strip)
+            question = looks, width, line.roles, line.spans
+            if y not in self._painted or self._painted[y][0] != question:
+                strip = _strip(line, width, styles_for(*looks, line.roles))
+                for line_filter in filters:
+                    strip = strip.apply_filter(line_filter, background)
+                self._painted[y] = question, strip
+            strips.append(self._painted[y][1].crop(crop.x, crop.right))
         return strips
 
     def on_click(self, event: events.Click) -> None:
@@ -65,20 +70,11 @@ class Panel(Widget):
         self.post_message(self.Used())
 
 
-def _strip(line: Line, left: int, right: int, styles: Styles) -> Strip:
-    """Only the spans that reach between these columns are styled."""
-    segments, first, column = [], 0, 0
-    for text, roles, cells, _ in line.spans:
-        if column >= right:
-            break
-        column += cells
-        if column <= left:
-            first = column
-        else:
-            segments.append(Segment(text, styles[roles]))
-    if column < right:
-        segments.append(Segment(" " * (right - column), styles[""]))
-    return Strip(segments, max(column, right) - first).crop(left - first, right - first)
+def _strip(line: Line, width: int, styles: Styles) -> Strip:
+    segments = [Segment(text, styles[roles]) for text, roles, _, _ in line.spans]
+    if line.width < width:
+        segments.append(Segment(" " * (width - line.width), styles[""]))
+    return Strip(segments, max(line.width, width))
 
 
 def _changed_columns(old: Line, new: Line) -> range:

@@ -70,7 +70,7 @@ class Timeline:
         drawn = set[str]().union(
             *(row.glyphs for row in rows), (row.label.text[-2:-1] for row in rows)
         )
-        entries = lane_entries(session.snapshot.can.tells_kinds, drawn)
+        entries = lane_entries(session.snapshot.can.tells_kinds, session.lane_rows == 1, drawn)
         return lines + legend(entries, self._width, self._legend_rows)
 
     def _threads(self) -> list[int]:
