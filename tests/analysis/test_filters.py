@@ -28,6 +28,8 @@ def events(query):
         ("max>=0.1s prio<", ["audio"]),
         ("pid=240 yields=0 preempts>400", ["polite"]),
         ("real-time cpu=1", ["migration/1"]),
+        ("real-time 99 cpu=1", ["migration/1"]),
+        ("nice 0 tid=246,109", ["audio"]),
         ("cpu=x", []),
         ("yield>150 policy!=rt", ["audio", "client"]),
     ],

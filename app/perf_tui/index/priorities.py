@@ -12,3 +12,10 @@ def policy_of(priority: int) -> str | None:
     if priority == NO_PRIORITY:
         return None
     return DEADLINE if priority <= DEADLINE_PRIORITY else REAL_TIME if priority < 0 else NORMAL
+
+
+def priority_name(priority: int) -> str:
+    """As in "real-time 80" or "nice 5"; empty if it is unknown."""
+    if (policy := policy_of(priority)) in (None, DEADLINE):
+        return policy or ""
+    return f"{policy} {-1 - priority}" if policy == REAL_TIME else f"nice {priority - NICE_0}"

@@ -3,7 +3,7 @@
 from collections import Counter
 
 from perf_parsers.model.events import INTERRUPT, NO_TASK, PRIORITY_BASE
-from perf_tui.index.priorities import DEADLINE, NICE_0, REAL_TIME, policy_of
+from perf_tui.index.priorities import policy_of, priority_name
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.index.states import IDLE
 from perf_tui.present.text import shown_name
@@ -37,11 +37,7 @@ def with_remarks(name: str, *remarks: str) -> str:
 
 
 def priority_text(priority: int | None) -> str:
-    if priority is None or (policy := policy_of(priority)) is None:
-        return DASH
-    if policy == DEADLINE:
-        return policy
-    return f"{policy} {-1 - priority}" if policy == REAL_TIME else f"nice {priority - NICE_0}"
+    return DASH if priority is None else priority_name(priority) or DASH
 
 
 def priority_values(priority: int) -> dict[str, str | int | None]:

@@ -9,7 +9,7 @@ from perf_parsers.model.details import Label
 from perf_parsers.model.events import NO_PRIORITY, PRIORITY_BASE
 from perf_tui.analysis.filtering import Term, filtered, problem_text
 from perf_tui.analysis.sched.latency import LatencyTable
-from perf_tui.index.priorities import REAL_TIME, policy_of
+from perf_tui.index.priorities import REAL_TIME, policy_of, priority_name
 from perf_tui.index.states import State
 
 
@@ -47,7 +47,7 @@ FIELDS = ("tid", "pid", *_OF_ROWS)
 
 
 def matching_rows(table: LatencyTable, query: str) -> Column:
-    """A mask. A plain word is a part of a name, a tid or pid, or the start of a policy."""
+    """A mask. A plain word is a part of a name, a tid or pid, or of a priority in words."""
     snapshot = table.snapshot
 
     def with_any(threads: Column) -> Column:
@@ -64,14 +64,14 @@ def matching_rows(table: LatencyTable, query: str) -> Column:
                     values=tuple(REAL_TIME if v == "rt" else v for v in term.values)
                 )
             return term.holds(values) & (isinstance(values, Label) or values >= 0)
-        found, names, policies = np.zeros(len(table), bool), _names(table), _policies(table)
+        found, names = np.zeros(len(table), bool), _names(table)
         for phrase in term.phrases:
             found |= np.array([phrase in n.casefold() for n in names.values], bool)[names.places]
             if phrase.isdecimal():
                 found |= with_any((snapshot.tids == int(phrase)) | (snapshot.pids == int(phrase)))
-            elif phrase.startswith(("real", "dead")):
-                is_that = [policy.startswith(phrase) for policy in policies.values]
-                found |= np.array(is_that, bool)[policies.places]
+            elif phrase.startswith(("real", "dead", "nice")):
+                ranks = Label.of(table.priority, priority_name)
+                found |= np.array([phrase in rank for rank in ranks.values], bool)[ranks.places]
         return found
 
     return filtered(query, len(table), test)

@@ -185,7 +185,9 @@ class CpusPage(Page):
         if held is None:
             return "…", "muted"
         snapshot, line = self.session.snapshot, Line()
-        held, pools = held[(held.cpu == cpu) & (held.thread > IDLE)], defaultdict(list)
+        # In a live recording it can be of an earlier snapshot, which may have had more threads.
+        is_known = (held.thread > IDLE) & (held.thread < len(snapshot.threads))
+        held, pools = held[is_known & (held.cpu == cpu)], defaultdict(list)
         for thread, time in zip(held.thread.tolist(), held.length.tolist(), strict=True):
             pools[snapshot.threads[thread].pool].append((time, thread))
         totals = {name: sum(time for time, _ in own) for name, own in pools.items()}
