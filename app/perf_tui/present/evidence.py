@@ -40,7 +40,7 @@ def waker_name(snapshot: Snapshot, waker: int, source: Source) -> str:
 
 def waker_text(snapshot: Snapshot, hop: Hop) -> str | None:
     if hop.waker == INTERRUPT:
-        return INTERRUPTS.get(hop.source, "an interrupt")
+        return waker_name(snapshot, INTERRUPT, hop.source)
     return None if hop.waker is None else thread_name(snapshot, hop.waker)
 
 

@@ -106,10 +106,8 @@ def _activity_lines(
         0, max(snapshot.end - snapshot.start, 1), columns + 1
     ).astype(np.int64)
     running, preempted, woken = found.columns(edges) if found else np.zeros((3, columns))
-    queued, queue_roles = (
-        preempted + woken,
-        [State.NAMES[n] for n in queue_states(preempted, woken)],
-    )
+    queued = preempted + woken
+    queue_roles = [State.NAMES[state] for state in queue_states(preempted, woken)]
     first, last = session.selection.span(snapshot)
     outside = ((edges[1:] < first) | (edges[:-1] > last)).tolist()
 

@@ -54,13 +54,12 @@ def lane_entries(tells_kinds: bool, has_tints: bool, drawn: Container[str]) -> l
 
 def legend(entries: Sequence[Entry], width: int, rows: int = 1) -> list[Line]:
     """The last entries are the first to become brief, and then to go."""
-    for brief_from in range(
-        len(entries), min(_ALWAYS_IN_FULL, len(entries)) * (rows > 1 or width >= 120) - 1, -1
-    ):
+    in_full = min(_ALWAYS_IN_FULL, len(entries)) if rows > 1 or width >= 120 else 0
+    gap = " " * (1 + (width >= 100 or rows > 1))
+    for brief_from in reversed(range(in_full, len(entries) + 1)):
         lines = [Line()]
         for place, entry in enumerate(entries):
             text = entry.brief if place >= brief_from else entry.meaning or entry.brief
-            gap = " " * (1 + (width >= 100 or rows > 1))
             if lines[-1].width + len(gap + entry.glyphs + text) + 1 > width:
                 lines.append(Line())
             lines[-1].add(gap if lines[-1].width else " ")

@@ -15,6 +15,7 @@ from perf_tui.analysis.explain.code import Code
 from perf_tui.analysis.filtering import text_filter
 from perf_tui.analysis.sched.latency import LatencyTable, listed_threads
 from perf_tui.analysis.sched.thread_filter import matching_rows
+from perf_tui.analysis.sched.totals import on_cpus
 from perf_tui.analysis.selection import Selection
 from perf_tui.analysis.spans.naming import SpanNames
 from perf_tui.analysis.spans.table import selected_spans, span_groups
@@ -51,7 +52,7 @@ class Instance(NamedTuple):
 
 @dataclass(eq=False)
 class Durations:
-    """It keeps no instances, but visits the segments in which they lie."""
+    """Delays and spans are not kept, but read from the segments in which they lie."""
 
     parts: Callable[[int, int], Iterator[Instances]]  # at least those that end in this time
     name_of: Callable[[int], str]
@@ -135,7 +136,7 @@ def _by_segment(
 def _delays(threads: Column, cpus: tuple[int, ...], segment: Segment) -> Instances:
     every, owners = segment.intervals, segment.owners()
     wanted = State.is_runnable(every.state) & threads[owners] & (not segment.is_open)
-    rows = np.flatnonzero(wanted & np.isin(every.end_cpu, cpus) if cpus else wanted)
+    rows = np.flatnonzero(wanted & on_cpus(every, segment.is_open, cpus) if cpus else wanted)
     delays = every[rows]
     return Instances.build(
         len(rows), thread=owners[rows], end=delays.end, length=delays.length, kind=delays.state

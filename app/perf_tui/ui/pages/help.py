@@ -1,7 +1,5 @@
 """The keys, and what the words mean."""
 
-from itertools import zip_longest
-
 from perf_tui.index.states import State
 from perf_tui.present.text import fit
 from perf_tui.ui.keys import Key
@@ -71,12 +69,7 @@ class HelpPage(Document):
             min(columns, key=len).extend(block)
         if len(columns) == 1:
             return columns[0]
-        lines = []
-        for parts in zip_longest(*columns, fillvalue=Line()):
-            lines.append(Line())
-            for part in parts:
-                lines[-1].extend(part.fitted(width // len(columns)))
-        return lines
+        return self.side_by_side(columns, width // len(columns))
 
 
 def _marks(width: int) -> list[Line]:
