@@ -74,16 +74,19 @@ class ThreadsPage(Page):
             table.p99_of(row)
         self.session.tracks(table.thread[rows].tolist())
 
+    def _pinned_rows(self, table: LatencyTable) -> list[int]:
+        known = [thread for thread in self.session.pinned if thread < len(table.group_of)]
+        return [row for row in dict.fromkeys(table.group_of[known].tolist()) if row >= 0]
+
     def _arrange(self) -> LatencyTable:
         table, sorting = self.table, self.sorting
-        pinned = [n for n in self.session.pinned if n < len(table.group_of)]
+        pinned = self._pinned_rows(table)
         arrangement = table, sorting.key, sorting.is_reversed, self.query, *pinned
         if arrangement != self._arrangement:
             self._arrangement = arrangement
             rows = table.order([sorting.key])[:: -1 if sorting.is_reversed else 1]
             rows = rows[matching_rows(table, self.query)[rows]] if self.query else rows
-            on_top = [row for row in dict.fromkeys(table.group_of[pinned].tolist()) if row >= 0]
-            self._rows = np.append(on_top, rows[~np.isin(rows, on_top)]) if on_top else rows
+            self._rows = np.append(pinned, rows[~np.isin(rows, pinned)]) if pinned else rows
             self.scroller.count = len(self._rows)
             self._return_to_chosen(table)
         return table
@@ -209,7 +212,7 @@ class ThreadsPage(Page):
         def by_state(row: int, cells: int) -> Cell:
             return share_bar(table.states[row].tolist(), STATE_GLYPHS, State.NAMES, cells)
 
-        pinned = table.group_of[[n for n in self.session.pinned if n < len(table.group_of)]]
+        pinned = self._pinned_rows(table)
         names = {row: f"{PIN} " * (row in pinned) + shown_name(table.name(row)) for row in rows}
         is_single = table.grouping == "thread"
         widest = min(max(map(text_width, names.values()), default=0), 40)
