@@ -94,6 +94,11 @@ class Trace:
         return other
 
     @property
+    def seconds(self) -> float:
+        start, end = self.selection.span(self.snapshot)
+        return (end - start) / 1e9
+
+    @property
     def symbolizer(self) -> "Symbolizer":
         return self._symbolizer()
 

@@ -1,6 +1,7 @@
 """The threads, CPUs and time that every view and figure is about."""
 
 from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 
@@ -13,6 +14,7 @@ from perf_parsers.model.events import PRIORITY_BASE, Flag
 from perf_tui.index.priorities import policy_of
 from perf_tui.index.segment import Segment
 from perf_tui.index.snapshot import Snapshot
+from perf_tui.index.states import IDLE
 from perf_tui.index.task_tables import NO_SPACE
 
 RECORDERS = ("perf", "perf-tui")
@@ -110,6 +112,18 @@ class Selection:
             mask &= np.isin(samples.cpu, self.cpus)
         return np.flatnonzero(mask)
 
+    def samples(
+        self, snapshot: Snapshot, events: Sequence[int], with_subjects: bool = False
+    ) -> Iterator[Samples]:
+        """Of these events, a segment at a time; and if asked, those aimed at a selected thread."""
+        threads = self.thread_mask(snapshot)
+        for segment in snapshot.segments_during(*self.limits(snapshot)):
+            every = segment.samples
+            wanted = threads[every.tid] | (threads[every.subject] & with_subjects)
+            rows = self.sample_rows(snapshot, segment, wanted & np.isin(every.event, events))
+            if len(rows):
+                yield every[rows]
+
 
 def _matches(name: str, patterns: tuple[str, ...] | list[str]) -> bool:
     return any(name == pattern or fnmatchcase(name, pattern) for pattern in patterns)
@@ -124,6 +138,13 @@ def _descendants(snapshot: Snapshot, pids: tuple[int, ...]) -> list[int]:
     for pid in family:
         family += children.pop(pid, ())
     return family
+
+
+def listed_threads(snapshot: Snapshot, selection: Selection) -> Column:
+    """A mask of the selected threads whose states count."""
+    mask: Column = selection.thread_mask(snapshot)[:-2].copy()
+    mask[IDLE] = False
+    return np.asarray(mask & snapshot.is_traced)
 
 
 def recorders(snapshot: Snapshot) -> Column:

@@ -1,9 +1,11 @@
 """Every command and option."""
 
 import argparse
+import os
 import re
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import Any, NoReturn
 
 from perf_tui import __version__
@@ -22,17 +24,20 @@ COMMANDS = {
     "locks": "each contended lock: who waited, where, and who held it",
     "spans": "system calls, block requests, interrupts and your own spans, by duration",
     "realtime": "periodic threads' jitter and late wake-ups, and CPUs left idle",
-    "diff": "compare two recordings by thread name",
+    "diff": "compare recordings: what grew, in which function, and a gate for CI",
+    "sql": "ask your own question of the threads, intervals, samples and tracepoints",
+    "cut": "write a small recording of one incident, to send to someone",
     "events": "every event in time order",
     "map": "which thread had which CPU, switch by switch",
     "annotate": "a function's samples by source line and instruction",
-    "export": "folded stacks, a flame graph, or a trace for Perfetto",
+    "export": "folded stacks, a flame graph, a trace for Perfetto, or Parquet",
     "pack": "save a recording's function names, to open it on any machine",
     "branches": "branch stacks by type and by function",
     "mem": "memory accesses by level and distance",
     "record": "run perf with the events that fill every view, and watch",
     "replay": "re-enact the recorded threads on this machine",
     "completion": "print the completion script for a shell",
+    "man": "print the manual page",
 }
 _EXAMPLES = {
     "": """\
@@ -40,7 +45,10 @@ perf-tui record -- ./server      record a program and watch it live
 perf-tui perf.data               browse a recording; follows one still being written
 perf-tui diagnose                say what stalled, why, and in whose code
 ssh host sudo perf sched record -o - | perf-tui -""",
-    "diagnose": "perf-tui diagnose\nperf-tui diagnose --tree 1234 --longer-than 5ms --json",
+    "diagnose": """\
+perf-tui diagnose
+perf-tui diagnose --tree 1234 --longer-than 5ms --json
+perf-tui diagnose --html stall.html""",
     "info": "perf-tui info perf.data --json",
     "latency": "perf-tui latency --sort p99 --comm 'worker-*'\nperf-tui latency --group name --csv",
     "report": "perf-tui report --comm audio\nperf-tui report --no-offcpu --sort comm,dso",
@@ -51,12 +59,22 @@ perf-tui spans --kind syscall --comm postgres
 perf-tui spans --name fsync --slowest 3
 perf-tui spans --span query=query__start,query__done""",
     "realtime": "perf-tui realtime --policy real-time,deadline",
-    "diff": "perf-tui diff old.data new.data --fail-if-worse max=50ms,p99=20%",
+    "diff": """\
+perf-tui diff old.data new.data --fail-if-worse max=50ms,p99=20%
+perf-tui diff old-*.data --vs new-*.data --comm 'worker-*' --fail-if-worse step=50%""",
+    "sql": """\
+perf-tui sql --schema perf.data
+perf-tui sql 'SELECT comm, state, sum(duration_ns) FROM intervals GROUP BY ALL'""",
+    "cut": """\
+perf-tui cut perf.data --finding 1 --anonymize -o stall.data
+perf-tui cut perf.data --tree 1234 --time 60.2,60.5 -o part.data""",
     "events": "perf-tui events --comm audio --time 60.2,60.5\nperf-tui events --grep 'OUT preempt'",
     "map": "perf-tui map -C 0-3 --time 60.28,60.30",
     "annotate": "perf-tui annotate perf.data rebuild_index",
     "export": "perf-tui export --format svg --only off -o waits.svg\n"
-    "perf-tui export --format chrome -o trace.json",
+    "perf-tui export --format perfetto -o trace.pftrace\n"
+    "perf-tui export --format parquet -o tables\n"
+    "perf-tui export new.data --base old.data -o change.svg",
     "pack": "perf-tui pack perf.data && scp perf.data perf.data.symbols laptop:",
     "branches": "perf-tui branches --comm server",
     "mem": "perf-tui mem --json",
@@ -66,6 +84,7 @@ perf-tui record -p 1234 --stop-on-stall 200ms
 perf-tui record -a --no-tui --duration 10s --with disk,irqs""",
     "replay": "perf-tui replay --pid 1234 --repeat 3\nchrt --batch 0 perf-tui replay --no-priority",
     "completion": 'eval "$(perf-tui completion bash)"',
+    "man": "perf-tui man | man -l -",
 }
 
 
@@ -115,9 +134,12 @@ def parser_for(command: str) -> argparse.ArgumentParser:
     own_usage = {
         "": "%(prog)s [FILE] [options]\n       %(prog)s COMMAND [FILE] [options]",
         "record": "%(prog)s [options] [perf options] [-a | -p PID | -- COMMAND...]",
-        "diff": "%(prog)s OLD NEW [options]",
+        "diff": "%(prog)s OLD NEW [options]\n       %(prog)s OLD... --vs NEW... [options]",
+        "sql": "%(prog)s QUERY [FILE] [options]\n       %(prog)s --schema [FILE]",
+        "cut": "%(prog)s [FILE] -o OUT [options]",
         "annotate": "%(prog)s [FILE] [FUNCTION] [options]",
         "completion": None,
+        "man": None,
     }
     parser = _Parser(
         prog=f"perf-tui {command}".strip(),
@@ -132,7 +154,7 @@ def parser_for(command: str) -> argparse.ArgumentParser:
         parser.add_argument("shell", choices=("bash", "zsh", "fish"))
     elif command == "record":
         _add_record(parser)
-    else:
+    elif command != "man":
         _add_input(parser, command)
         _add_own(parser, command)
         _add_shared(parser, command)
@@ -154,13 +176,32 @@ def parse_arguments(argv: list[str]) -> argparse.Namespace:
         arguments = parser.parse_args(argv) if "--" in argv else parser.parse_intermixed_args(argv)
     if len(getattr(arguments, "span", ())) > MOST_RULES:
         parser.error(f"--span can be given {MOST_RULES} times at most")
-    if hasattr(arguments, "input"):
-        if command == "annotate" and arguments.input and not arguments.function:
-            arguments.file, arguments.function = None, arguments.file
-        if arguments.input and arguments.file:
-            parser.error("name the recording once, as FILE or with -i")
-        arguments.file = arguments.file or arguments.input or "perf.data"
+    if command == "diff":
+        _settle_sides(parser, arguments)
+    elif hasattr(arguments, "input"):
+        _settle_file(parser, arguments)
     return arguments
+
+
+def _settle_sides(parser: argparse.ArgumentParser, arguments: argparse.Namespace) -> None:
+    if not arguments.vs and len(arguments.old) != 2:
+        parser.error("name two recordings, or several a side as in: OLD... --vs NEW...")
+    arguments.new = arguments.vs or [arguments.old.pop()]
+
+
+def _settle_file(parser: argparse.ArgumentParser, arguments: argparse.Namespace) -> None:
+    command, default = arguments.command, "perf.data"
+    if command == "annotate" and arguments.input and not arguments.function:
+        arguments.file, arguments.function = None, arguments.file
+    if command == "sql" and arguments.schema:
+        if arguments.file:
+            parser.error("--schema takes no query")
+        arguments.file, default = arguments.query, default * os.path.exists(default)
+    elif command == "sql" and arguments.query is None:
+        parser.error("give a query, or --schema to see the tables")
+    if arguments.input and arguments.file:
+        parser.error("name the recording once, as FILE or with -i")
+    arguments.file = arguments.file or arguments.input or default
 
 
 def _with_rates_apart(words: list[str]) -> list[str]:
@@ -172,9 +213,12 @@ def _with_rates_apart(words: list[str]) -> list[str]:
 
 def _add_input(parser: argparse.ArgumentParser, command: str) -> None:
     if command == "diff":
-        parser.add_argument("old", metavar="OLD", help="the recording to compare against")
-        parser.add_argument("new", metavar="NEW")
+        parser.add_argument("old", metavar="OLD NEW", nargs="+", help="the two recordings")
+        meaning = "the new recordings, where a side has several; their spread is the noise"
+        parser.add_argument("--vs", metavar="NEW", nargs="+", help=meaning)
         return
+    if command == "sql":
+        parser.add_argument("query", metavar="QUERY", nargs="?", help="in DuckDB's SQL")
     parser.add_argument(
         "file", metavar="FILE", nargs="?", help="default: perf.data; - is standard input"
     )
@@ -199,6 +243,10 @@ def _add_own(parser: argparse.ArgumentParser, command: str) -> None:
         own.value("-n --limit", "N", values.count, "show only the first N rows")
     if command in ("diagnose", "latency", "explain", "events", "spans", "realtime"):
         own.flag("--time-of-day", "show times of day; needs a recording made with -k")
+    if command in ("diagnose", "cut"):
+        own.value(
+            "--longer-than", "TIME", values.positive_duration, "the least stall; default: 20ms"
+        )
     match command:
         case "":
             own.value(
@@ -212,9 +260,13 @@ def _add_own(parser: argparse.ArgumentParser, command: str) -> None:
             parser.add_argument("--version", action="version", version=f"perf-tui {__version__}")
         case "diagnose":
             own.value("-n --limit", "N", values.count, "show the first N; default: 5, in JSON all")
-            own.value(
-                "--longer-than", "TIME", values.positive_duration, "the least stall; default: 20ms"
-            )
+            own.value("--html", "OUT", str, "also write the findings as one self-contained page")
+        case "sql":
+            own.flag("--schema", "describe the tables and their columns")
+        case "cut":
+            own.value("-o --output", "OUT", Path, "the new recording", required=True)
+            own.value("--finding", "N", values.count, "keep this one, as diagnose ranks them")
+            own.flag("--anonymize", "replace other processes' names, the host and all paths")
         case "latency":
             keys = "max (default), avg, p99, runtime, switch, yield, preempt, delays, total, "
             own.value(
@@ -251,13 +303,17 @@ def _add_own(parser: argparse.ArgumentParser, command: str) -> None:
             )
             own.value("--slowest", "N", values.count, "explain the N slowest of each name")
         case "diff":
-            limits = "exit 1 if a figure rises by more, as in max=50ms,p99=20%%; also p50, avg, "
+            limits = "exit 1 if a figure rises by more, as in step=50%%,max=50ms; also step99, "
             own.value(
                 "--fail-if-worse",
                 "LIMITS",
                 values.words,
-                limits + "switches, preempts, offcpu",
+                limits + "lock, disk, cpu, p99, p50, avg, switches, preempts, offcpu",
                 default=(),
+            )
+            own.flag(
+                "--robust",
+                "judge max, p99 and the rest as steps are: by pool, and not for slight rises",
             )
             own.flag("--table", "print a table, not the browsable screen")
         case "events":
@@ -269,11 +325,14 @@ def _add_own(parser: argparse.ArgumentParser, command: str) -> None:
             own.value("--symbol", "NAME", str, "the same as FUNCTION")
         case "export":
             own.choice(
-                "--format", "folded svg chrome", "default: by the name of --output, else folded"
+                "--format",
+                "folded svg perfetto chrome parquet",
+                "default: by the name of --output, else folded",
             )
+            own.value("--base", "OLD", str, "show the change of the stacks from this recording")
             own.choice("--only", "on off", "only the stacks on the CPU, or off it")
             own.flag("--all-frames", "keep the scheduler's and the tracer's own frames")
-            own.value("-o --output", "FILE", str, "default: standard output")
+            own.value("-o --output", "FILE", str, "default: standard output; for parquet a folder")
         case "replay":
             own.value("-r --repeat", "N", values.count, "how many times; default: 1", default=1)
             own.flag("--no-priority", "do not give tasks their recorded priorities")
@@ -290,6 +349,8 @@ def _add_shared(parser: argparse.ArgumentParser, command: str) -> None:
         formats = _Options(parser.add_mutually_exclusive_group())
         formats.flag("--json", "print JSON")
         formats.flag("--csv", "print CSV")
+        if command == "diagnose":
+            formats.flag("--markdown", "print the findings as text for a ticket")
     selection = _Options(parser.add_argument_group("selection"))
     selection.value("-p --pid", "LIST", values.numbers, "only these processes", default=())
     selection.value(

@@ -47,10 +47,8 @@ def finding_lines(
 
 def finding_values(code: Code, finding: Finding, clock: Clock) -> dict[str, Any]:
     snapshot, blame, path = code.snapshot, finding.blame, finding.lead.path
-    chain = [hop.thread for hop in blame.hop.chain()]
     culprit = None
     if blame.culprit is not None:
-        chain.append(blame.culprit)
         culprit = {
             **_who(snapshot, blame.culprit),
             "function": blame.place.function and blame.place.function.name,
@@ -64,7 +62,7 @@ def finding_values(code: Code, finding: Finding, clock: Clock) -> dict[str, Any]
         "duration_ns": finding.longest.length,
         "count": len(finding.moments),
         "victims": [_who(snapshot, thread) for thread in finding.victims],
-        "chain": [_who(snapshot, thread) for thread in dict.fromkeys(chain)],
+        "chain": [_who(snapshot, thread) for thread in finding.chain],
         "culprit": culprit,
         "percent": round(path.percent(blame.time), 3),
         "second_cause": blame.second and blame.second.cause.value,

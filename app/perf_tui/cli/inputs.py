@@ -13,6 +13,7 @@ from perf_tui.cli.output import say
 from perf_tui.errors import UserError
 from perf_tui.families.custom import span_rule_problem
 from perf_tui.index.snapshot import Snapshot
+from perf_tui.present.title import selection_problems
 from perf_tui.present.units import seconds, time_of_day
 
 if TYPE_CHECKING:
@@ -78,27 +79,8 @@ class Input(Trace):
 
     def hints(self, binaries: "Collection[Binary] | None" = None) -> list[str]:
         """What any result of this input has to say; of missing names, only in `binaries`."""
-        found = hints.warnings(self.snapshot) + self.selection_problems()
+        found = hints.warnings(self.snapshot) + selection_problems(self.snapshot, self.selection)
         return found + self.naming_problems(binaries)
-
-    def selection_problems(self) -> list[str]:
-        snapshot, selection, found = self.snapshot, self.selection, []
-        if selection.has_threads and not selection.thread_mask(snapshot).any():
-            found.append(hints.NO_MATCH)
-        if (selection.policies or selection.priorities) and not snapshot.can.tells_blocked:
-            found.append(hints.NO_PRIORITIES)
-        first, last = selection.limits(snapshot)
-        recording = snapshot.recording
-        if selection.has_range and (
-            first > (recording.last_time or 0) or last < (recording.first_time or 0)
-        ):
-            span = f"{seconds(recording.first_time)} to {seconds(recording.last_time)}"
-            found.append(f"The selected time is outside the recording, which runs from {span}.")
-        if selection.cpus and snapshot.can.switches and not len(snapshot.cpus):
-            found.append(
-                "The recording has no CPU numbers. Record them with: perf record --sample-cpu"
-            )
-        return found
 
 
 def open_input(arguments: Namespace, detail: Detail, path: str | None = None) -> Input:

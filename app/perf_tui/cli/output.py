@@ -80,6 +80,18 @@ def refuse_to_overwrite_recording(output: Path, recording: str) -> None:
             raise UserError(f"{output} is a recording, and will not be overwritten.")
 
 
+def write_file(path: Path, chunks: Iterable[bytes]) -> None:
+    try:
+        with path.open("wb") as file:
+            file.writelines(chunks)
+    except OSError as error:
+        raise UserError(f"Cannot write {path}: {error.strerror}.") from error
+
+
+def encoded(lines: Iterable[str]) -> Iterator[bytes]:
+    return (f"{line}\n".encode() for line in lines)
+
+
 def wrap(text: str, first: str = "", rest: str | None = None) -> list[str]:
     """No name or path is broken, so that each can be searched for and copied."""
     import textwrap

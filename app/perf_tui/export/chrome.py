@@ -1,12 +1,14 @@
 """Thread states and wake-up arrows in Chrome's trace format, which Perfetto's UI opens."""
 
 import json
+from collections import Counter
 from collections.abc import Iterator
 from itertools import count
 from typing import Any
 
 from perf_tui.analysis.sched.history import History, Interval, intervals_in, pieces
 from perf_tui.api import Trace
+from perf_tui.index.snapshot import Snapshot
 from perf_tui.index.states import IDLE, Edge, State
 
 _RECYCLED_TID_STEP = 10_000_000  # above any real tid
@@ -25,17 +27,22 @@ def chrome_lines(trace: Trace) -> Iterator[str]:
     yield "]}"
 
 
+def distinct_tids(snapshot: Snapshot) -> list[int]:
+    """By thread. A viewer would join the threads that had one tid."""
+    lives, tids = Counter[int](), []
+    for tid in snapshot.tids.tolist():
+        tids.append(tid + lives[tid] * _RECYCLED_TID_STEP)
+        lives[tid] += 1
+    return tids
+
+
 def _events(trace: Trace, origin: int) -> Iterator[dict[str, Any]]:
     snapshot, selection = trace.snapshot, trace.selection
     tracks: dict[int, dict[str, int]] = {}
-    lives: dict[int, int] = {}
+    tids = distinct_tids(snapshot)
     for number in trace.latency().thread.tolist():
         thread = snapshot.threads[number]
-        lives[thread.tid] = life = lives.get(thread.tid, -1) + 1
-        tracks[number] = {
-            "pid": thread.pid or thread.tid,
-            "tid": thread.tid + life * _RECYCLED_TID_STEP,
-        }
+        tracks[number] = {"pid": thread.pid or thread.tid, "tid": tids[number]}
         kinds = ["thread_name", "process_name"] if thread.tid == thread.pid else ["thread_name"]
         for kind in kinds:
             yield {"ph": "M", "name": kind, **tracks[number], "args": {"name": thread.name}}

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from html import escape
 
 from perf_tui.analysis.profile.call_tree import Node
+from perf_tui.present.diff import CHANGE_WORDS, change_level
 from perf_tui.present.text import cut, shown_name
 from perf_tui.present.title import STATE_WORDS
 
@@ -51,6 +52,17 @@ def _colour(state: int, name: str = "") -> str:
     return f"hsl({_HUES[state] + shade - 8},75%,{66 + shade // 2}%)"
 
 
+def _change_colour(level: int) -> str:
+    return f"hsl({0 if level > 0 else 215},{85 * bool(level)}%,{92 - 9 * abs(level)}%)"
+
+
+def _legend(root: Node, boxes: list[tuple[Node, int, float]]) -> dict[str, str]:
+    if root.baseline is not None:
+        return {word: _change_colour(level) for level, word in CHANGE_WORDS.items()}
+    states = sorted({node.state for node, depth, _ in boxes if depth > 1})
+    return {STATE_WORDS[state]: _colour(state) for state in states}
+
+
 def _boxes(root: Node) -> Iterator[tuple[Node, int, float]]:
     pending = [(root, 0, 0.0)] if root.weight else []
     while pending:
@@ -73,10 +85,10 @@ def flame_svg(root: Node, title: str, amount: Callable[[float], str]) -> Iterato
     yield f'<text x="{_MARGIN}" y="22" style="font-weight:bold">{_text(shown_name(title))}</text>'
     yield f'<text id="search" x="{_WIDTH - _MARGIN}" y="22" text-anchor="end">[search]</text>'
     yield f'<text x="{_WIDTH - _MARGIN}" y="44" text-anchor="end">{_HELP}</text>'
-    for place, state in enumerate(sorted({node.state for node, depth, _ in boxes if depth > 1})):
+    for place, (word, colour) in enumerate(_legend(root, boxes).items()):
         key_x = _MARGIN + place * 110
-        yield f'<rect x="{key_x}" y="34" width="12" height="12" fill="{_colour(state)}"/>'
-        yield f'<text x="{key_x + 17}" y="44">{STATE_WORDS[state]}</text>'
+        yield f'<rect x="{key_x}" y="34" width="12" height="12" fill="{colour}"/>'
+        yield f'<text x="{key_x + 17}" y="44">{word}</text>'
     for node, depth, left in boxes:
         name, share = shown_name(node.name), node.weight / root.weight
         x, y = _MARGIN + left * span, _HEAD + _ROW * depth
@@ -84,11 +96,15 @@ def flame_svg(root: Node, title: str, amount: Callable[[float], str]) -> Iterato
         label = cut(name, room) if room >= 3 else ""
         doing = f", {STATE_WORDS[node.state]}" if depth > 1 else ""
         tip = f"{name} ({amount(node.weight)}, {share:.2%}{doing})"
+        colour = _colour(node.state, name) if depth > 1 else "#ddd"
+        if node.baseline is not None:
+            tip += f"; before: {amount(node.baseline)}"
+            colour = _change_colour(change_level(node.baseline, node.weight))
         yield (
             f'<g class="f" data-x="{left:.8f}" data-w="{share:.8f}">'
             f"<desc>{_text(name)}</desc><title>{_text(tip)}</title>"
             f'<rect x="{x:.2f}" y="{y}" width="{share * span:.2f}" height="{_ROW}" '
-            f'fill="{_colour(node.state, name) if depth > 1 else "#ddd"}"/>'
+            f'fill="{colour}"/>'
             f'<text x="{x + 3:.2f}" y="{y + 12}">{_text(label)}</text></g>'
         )
     constants = f"const MARGIN = {_MARGIN}, SPAN = {span}, LETTER = {_LETTER};"

@@ -9,6 +9,10 @@ from perf_tui.index.builder import IndexBuilder
 from perf_tui.index.task_tables import FORGOTTEN, NO_PARENT, NO_PID, NO_SPACE
 
 
+def pool_of(name: str) -> str:
+    return re.sub(r"\d+", "*", name)
+
+
 class Thread(NamedTuple):
     tid: int
     pid: int | None = None  # unknown for a thread that only tracepoints' payloads mention
@@ -24,7 +28,7 @@ class Thread(NamedTuple):
     @property
     def pool(self) -> str:
         """The name that it shares with threads that differ only by a number."""
-        return self.name if self.comm is None else re.sub(r"\d+", "*", self.comm)
+        return self.name if self.comm is None else pool_of(self.comm)
 
 
 class Context(NamedTuple):

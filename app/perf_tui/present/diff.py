@@ -8,6 +8,7 @@ HEADINGS = {
     **{"max": "Max", "p99": "p99", "p50": "p50", "avg": "Avg", "switches": "Switches/s"},
     **{"preempts": "Preempts/s", "offcpu": "Off-CPU"},
 }
+CHANGE_WORDS = {3: "doubled", 1: "grew", 0: "same", -1: "shrank", -3: "halved"}
 
 
 def figure_text(name: str, value: float | None) -> str:
@@ -37,3 +38,9 @@ def breach_text(breach: Breach) -> str:
         f"{shown_name(pair.comm)}: {name} rose from {side_text(pair.old, name)} to "
         f"{side_text(pair.new, name)}, by more than the limit of {limit}"
     )
+
+
+def change_level(before: float, after: float) -> int:
+    """From -3 to 3: a change by a tenth, by a half, and to twice as much or more."""
+    level = sum(max(before, after) > factor * min(before, after) for factor in (1.1, 1.5, 2))
+    return level if after > before else -level

@@ -2,6 +2,7 @@
 
 import re
 
+from perf_tui.analysis import hints
 from perf_tui.analysis.profile.headline import Headline, OffCpu
 from perf_tui.analysis.selection import Selection
 from perf_tui.index.snapshot import Snapshot
@@ -78,3 +79,21 @@ def selection_text(selection: Selection, snapshot: Snapshot) -> str:
         start, end = selection.span(snapshot)
         parts.append(f"{seconds(start)} to {seconds(end)} ({duration(end - start)})")
     return ", ".join(filter(None, parts))
+
+
+def selection_problems(snapshot: Snapshot, selection: Selection) -> list[str]:
+    found = []
+    if selection.has_threads and not selection.thread_mask(snapshot).any():
+        found.append(hints.NO_MATCH)
+    if (selection.policies or selection.priorities) and not snapshot.can.tells_blocked:
+        found.append(hints.NO_PRIORITIES)
+    first, last = selection.limits(snapshot)
+    recording = snapshot.recording
+    if selection.has_range and (
+        first > (recording.last_time or 0) or last < (recording.first_time or 0)
+    ):
+        span = f"{seconds(recording.first_time)} to {seconds(recording.last_time)}"
+        found.append(f"The selected time is outside the recording, which runs from {span}.")
+    if selection.cpus and snapshot.can.switches and not len(snapshot.cpus):
+        found.append("The recording has no CPU numbers. Record them with: perf record --sample-cpu")
+    return found

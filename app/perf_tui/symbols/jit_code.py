@@ -64,7 +64,7 @@ class JitCode(Binary):
         self._dumps = [under(root, dump_path) for root in roots if dump_path]
         if dump_path and options.recording:  # the two are mostly passed on together
             self._dumps.append(options.recording.with_name(os.path.basename(dump_path)))
-        self._dump, self._has_clock = JitDump(), recording.has_monotonic_clock
+        self._dump, self._has_clock = JitDump(), recording.clock == "monotonic"
         self._size_read = -1
         self.refresh()
 

@@ -128,6 +128,9 @@ class Details(Protocol):
     def record_name(self, event: int) -> str:
         """For a negative `event` of `Samples`."""
 
+    def field_types(self, event: int) -> dict[str, str | None]:
+        """Of a tracepoint: each field's numpy type, or None for one that `fields` gives as text."""
+
     def fields(self, samples: Samples) -> Iterator[FieldGroup]: ...
     def branches(self, addresses: Column) -> Iterator[Branches]: ...
     def branch_flags(self, word: int) -> BranchFlags: ...

@@ -92,7 +92,7 @@ class TraceInfo(NamedTuple):
     wall_clock_offset: int | None
     build_ids: Mapping[str, bytes]
     symbols: Mapping[str, RecordedSymbols]  # by path
-    has_monotonic_clock: bool
+    clock: str  # "perf" for its own; else as clock_gettime has it, such as "monotonic"
 
     is_pipe: bool
     byte_order: str  # "little" or "big"

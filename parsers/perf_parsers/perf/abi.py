@@ -139,3 +139,4 @@ PERF_SAMPLE_REGS_ABI_SIMD = 4
 PERF_RECORD_KSYMBOL_FLAGS_UNREGISTER = 1
 
 PROT_EXEC = 4
+CLOCK_NAMES = {0: "realtime", 1: "monotonic", 4: "monotonic_raw", 7: "boottime", 11: "tai"}

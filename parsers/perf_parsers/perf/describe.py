@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Mapping
 from functools import lru_cache
-from time import CLOCK_MONOTONIC
 from typing import Any
 
 from perf_parsers.model.capabilities import Capabilities
@@ -38,10 +37,7 @@ def trace_info(
         wall_clock_offset=description.wall_clock_offset,
         build_ids=dict(description.build_ids),
         symbols=description.symbols,
-        has_monotonic_clock=any(
-            "use_clockid" in event.attr.flags and event.attr.clockid == CLOCK_MONOTONIC
-            for event in description.events
-        ),
+        clock=_clock_name(description.clock),
         is_pipe=description.is_pipe,
         byte_order="little" if description.order == "<" else "big",
         formats_from=description.formats_from,
@@ -59,6 +55,10 @@ def trace_info(
         written_backward=description.written_backward,
         has_unsampled_spells=description.has_unsampled_spells,
     )
+
+
+def _clock_name(number: int | None) -> str:
+    return "perf" if number is None else abi.CLOCK_NAMES.get(number, str(number))
 
 
 def _event_info(event: Event, samples: int, off_cpu_samples: int) -> EventInfo:

@@ -128,6 +128,12 @@ class Description:
         return any(event.attr.has(abi.PERF_SAMPLE_TIME) for event in self.events)
 
     @property
+    def clock(self) -> int | None:
+        """The one that times are on, if it is one of `time.clock_gettime`'s."""
+        attrs = [event.attr for event in self.events[:1]]
+        return next((attr.clockid for attr in attrs if "use_clockid" in attr.flags), None)
+
+    @property
     def written_backward(self) -> bool:
         return any("write_backward" in event.attr.flags for event in self.events)
 

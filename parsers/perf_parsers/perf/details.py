@@ -95,6 +95,11 @@ class RecordDetails:
     def record_name(self, event: int) -> str:
         return abi.RECORD_NAMES.get(-event, f"record {-event}")
 
+    def field_types(self, event: int) -> dict[str, str | None]:
+        layout = self._description.events[event].format
+        fields = layout.own_fields if layout else {}
+        return {name: None if _is_worded(name, f) else f.dtype for name, f in fields.items()}
+
     def fields(self, samples: Samples) -> Iterator[FieldGroup]:
         records = self._read(samples.address)
         types = np.where(samples.event >= 0, abi.PERF_RECORD_SAMPLE, -samples.event)
@@ -177,7 +182,7 @@ def _of_payloads(records: _Records, rows: Column, layout: TraceFormat) -> FieldG
     for name, field in layout.own_fields.items():
         if field.dtype:
             fields[name] = numbers = _numbers(records, at, sizes, field)
-            if field.is_pointer or name == "prev_state":
+            if _is_worded(name, field):
                 fields[name] = Label.by_example(numbers, partial(value, name))
         else:
             fields[name] = Label.by_example(
@@ -185,6 +190,10 @@ def _of_payloads(records: _Records, rows: Column, layout: TraceFormat) -> FieldG
             )
     printed = partial(_printed, records, at, sizes, layout)
     return FieldGroup(rows, fields, tracepoint=layout.name, printed=printed)
+
+
+def _is_worded(name: str, field: Field) -> bool:
+    return field.is_pointer or name == "prev_state"
 
 
 def _printed(

@@ -310,9 +310,7 @@ class Reader:
 
     @property
     def clock(self) -> int | None:
-        """The one that times are on, if it is one of `time.clock_gettime`'s."""
-        attrs = [event.attr for event in self._description.events[:1]]
-        return next((attr.clockid for attr in attrs if "use_clockid" in attr.flags), None)
+        return self._description.clock
 
     def details(self, read_raw: "ReadRaw") -> "Details":
         from perf_parsers.perf.details import RecordDetails  # it needs numpy

@@ -27,8 +27,7 @@ from perf_tui.analysis.explain.code import Code
 from perf_tui.analysis.explain.critical_path import Hop, Path, critical_path
 from perf_tui.analysis.locks.table import USUAL_SHARE, Lock, contended_locks, may_be_steady
 from perf_tui.analysis.sched.history import History
-from perf_tui.analysis.sched.latency import listed_threads
-from perf_tui.analysis.selection import Selection, kernel_threads, recorders
+from perf_tui.analysis.selection import Selection, kernel_threads, listed_threads, recorders
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.symbols.symbolizer import Symbolizer
 
@@ -91,6 +90,12 @@ class Finding:
     @property
     def blame(self) -> Blame:
         return self.lead.blame
+
+    @property
+    def chain(self) -> list[int]:
+        """The threads from the first victim to the culprit."""
+        threads = [*(hop.thread for hop in self.blame.hop.chain()), self.blame.culprit]
+        return [thread for thread in dict.fromkeys(threads) if thread is not None]
 
     @property
     def is_unexplained(self) -> bool:

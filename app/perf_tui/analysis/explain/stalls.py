@@ -7,9 +7,8 @@ import numpy as np
 
 from perf_parsers.columns import Column, Table, bounds_of, column, run_starts
 from perf_tui.analysis.sched.history import History, TimeAway
-from perf_tui.analysis.sched.latency import listed_threads
 from perf_tui.analysis.sched.totals import continues_absence, on_cpus
-from perf_tui.analysis.selection import Selection, kernel_threads
+from perf_tui.analysis.selection import Selection, kernel_threads, listed_threads
 from perf_tui.index.segment import Segment
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.index.states import State

@@ -8,9 +8,8 @@ import numpy as np
 
 from perf_tui.analysis.diagnosis.findings import Finding, diagnose
 from perf_tui.analysis.sched.history import History, Interval
-from perf_tui.analysis.sched.latency import listed_threads
 from perf_tui.analysis.sched.totals import totals
-from perf_tui.analysis.selection import Selection
+from perf_tui.analysis.selection import Selection, listed_threads
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.symbols.symbolizer import Symbolizer
 

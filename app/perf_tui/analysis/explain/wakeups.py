@@ -53,7 +53,7 @@ def wakers_of(code: Code, selection: Selection, thread: int) -> list[tuple[int, 
     """Each with its count, the most first. Only interrupts are told apart by their source."""
     waits = waits_for_cpu(code.snapshot, selection, thread)[0]
     waits = waits[waits.state == State.WOKEN]
-    found = _read(code, _as_waits(np.full(len(waits), thread), waits))
+    found = read_wakeups(code, np.full(len(waits), thread), waits)
     sources = found.source * (found.waker == INTERRUPT)
     groups, firsts = group_rows(found.waker.astype(np.int64), sources.astype(np.int64))
     counts = np.bincount(groups)
@@ -61,6 +61,11 @@ def wakers_of(code: Code, selection: Selection, thread: int) -> list[tuple[int, 
         (int(found.waker[firsts[n]]), Source(int(sources[firsts[n]])), int(counts[n]))
         for n in np.argsort(-counts, kind="stable").tolist()
     ]
+
+
+def read_wakeups(code: Code, threads: Column, woken: Intervals) -> ReadWaits:
+    """With the waker and the source of each."""
+    return _read(code, _as_waits(threads, woken))
 
 
 def _as_waits(threads: Column, woken: Intervals) -> Waits:

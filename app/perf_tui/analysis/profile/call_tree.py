@@ -32,6 +32,11 @@ class Node:
         self.weight = float(profile.weight[stacks].sum())
 
     @cached_property
+    def baseline(self) -> float | None:
+        older = self.profile.baseline
+        return None if older is None else float(older[self.stacks].sum())
+
+    @cached_property
     def state(self) -> int:
         """The one with the most weight."""
         states, weights = self.profile.state[self.stacks], self.profile.weight[self.stacks]

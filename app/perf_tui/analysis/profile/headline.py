@@ -12,9 +12,8 @@ from perf_parsers.limits import MAX_TIME
 from perf_parsers.model.details import Samples
 from perf_parsers.model.events import Flag
 from perf_tui.analysis.accumulate import accumulate
-from perf_tui.analysis.sched.latency import listed_threads
 from perf_tui.analysis.sched.totals import totals
-from perf_tui.analysis.selection import Selection
+from perf_tui.analysis.selection import Selection, listed_threads
 from perf_tui.errors import UserError
 from perf_tui.index.segment import Segment
 from perf_tui.index.snapshot import Snapshot

@@ -12,9 +12,8 @@ from perf_parsers.limits import MAX_TIME
 from perf_parsers.model.events import NO_STACK
 from perf_tui.analysis.accumulate import accumulate
 from perf_tui.analysis.profile.headline import Headline, Measure, OffCpu, sample_weights
-from perf_tui.analysis.sched.latency import listed_threads
 from perf_tui.analysis.sched.totals import continues_absence, on_cpus, totals
-from perf_tui.analysis.selection import Selection
+from perf_tui.analysis.selection import Selection, listed_threads
 from perf_tui.index.segment import Segment
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.index.states import IDLE, Edge, State
@@ -59,6 +58,7 @@ class Profile:
     samples: Column
     depths: Column
     functions: Column
+    baseline: Column | None = None  # each stack's weight in older recordings
 
     @cached_property
     def bounds(self) -> Column:
@@ -82,6 +82,7 @@ class Profile:
     def where(self, wanted: Column) -> "Profile":
         columns = ("comm", "state", "weight", "samples", "depths")
         picked = {name: getattr(self, name)[wanted] for name in columns}
+        picked["baseline"] = None if self.baseline is None else self.baseline[wanted]
         return replace(self, functions=self.functions[wanted[self.owners]], **picked)
 
 

@@ -1,6 +1,7 @@
 """Reads from a stack why a thread left the CPU, and which of the program's functions asked."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
@@ -110,6 +111,13 @@ def own_functions(profile: Profile) -> Column:
         profile.without_inner(_first(profile, is_kernel + is_libc == 0, 0))
     )
     return profile.functions.take(profile.bounds[:-1])
+
+
+def own_function(stack: Sequence[Function]) -> Function:
+    """What `own_functions` gives for one stack."""
+    outside = [f for f in stack if not (traits_of(f).is_kernel or traits_of(f).is_libc)] or stack
+    caller = next((f for f in outside if not traits_of(f).is_interpreter), outside[0])
+    return caller if caller.is_named and is_generated(caller.binary) else outside[0]
 
 
 def without_interpreter(profile: Profile) -> Profile:

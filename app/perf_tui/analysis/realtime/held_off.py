@@ -8,8 +8,7 @@ from perf_tui.analysis.diagnosis.queueing import Obstacle
 from perf_tui.analysis.explain.code import Code
 from perf_tui.analysis.explain.explanation import Explanation, explain
 from perf_tui.analysis.explain.stalls import stalls
-from perf_tui.analysis.sched.latency import listed_threads
-from perf_tui.analysis.selection import Selection, kernel_threads
+from perf_tui.analysis.selection import Selection, kernel_threads, listed_threads
 from perf_tui.index.priorities import NORMAL, policy_of
 
 _MOST_EXAMINED = 20

@@ -12,9 +12,8 @@ from perf_parsers.model.events import IN_INTERRUPT, INTERRUPT, NO_TASK
 from perf_tui.analysis.diagnosis.portions import Portion
 from perf_tui.analysis.diagnosis.waits import Waits, every_wait, rows_of
 from perf_tui.analysis.realtime.resumption import resumed
-from perf_tui.analysis.sched.latency import listed_threads
 from perf_tui.analysis.sched.ranks import nearest_rank
-from perf_tui.analysis.selection import Selection, recorders
+from perf_tui.analysis.selection import Selection, listed_threads, recorders
 from perf_tui.analysis.spans.lookup import latest, picked, readings_during
 from perf_tui.families import timer
 from perf_tui.index.snapshot import Snapshot

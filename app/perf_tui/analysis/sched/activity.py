@@ -8,9 +8,8 @@ import numpy as np
 from perf_parsers.columns import Column
 from perf_tui.analysis.accumulate import accumulate
 from perf_tui.analysis.profile.headline import Measure
-from perf_tui.analysis.sched.latency import listed_threads
 from perf_tui.analysis.sched.totals import on_cpus
-from perf_tui.analysis.selection import Selection
+from perf_tui.analysis.selection import Selection, listed_threads
 from perf_tui.index.segment import Segment
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.index.states import IDLE, State, is_any

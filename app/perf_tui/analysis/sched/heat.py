@@ -13,10 +13,10 @@ from perf_tui.analysis.diagnosis.meanings import meanings_of
 from perf_tui.analysis.diagnosis.rhythms import Rhythms
 from perf_tui.analysis.explain.code import Code
 from perf_tui.analysis.filtering import text_filter
-from perf_tui.analysis.sched.latency import LatencyTable, listed_threads
+from perf_tui.analysis.sched.latency import LatencyTable
 from perf_tui.analysis.sched.thread_filter import matching_rows
 from perf_tui.analysis.sched.totals import on_cpus
-from perf_tui.analysis.selection import Selection
+from perf_tui.analysis.selection import Selection, listed_threads
 from perf_tui.analysis.spans.naming import SpanNames
 from perf_tui.analysis.spans.table import selected_spans, span_groups
 from perf_tui.index.segment import Segment

@@ -9,9 +9,9 @@ from perf_parsers.columns import Column, bounds_of
 from perf_parsers.model.events import NO_PRIORITY
 from perf_tui.analysis.sched.delays import p99, percentiles
 from perf_tui.analysis.sched.totals import totals
-from perf_tui.analysis.selection import Selection
+from perf_tui.analysis.selection import Selection, listed_threads
 from perf_tui.index.snapshot import Snapshot
-from perf_tui.index.states import IDLE, Edge, State
+from perf_tui.index.states import Edge, State
 
 GROUPINGS = ("thread", "process", "name", "cgroup")
 SORT_KEYS = (
@@ -21,13 +21,6 @@ SORT_KEYS = (
 _FEW_DELAYS = 5000
 _UNKNOWN = 1000  # sorts after every priority
 _ASCENDING = ("comm", "tid", "pid", "cpu", "at", "prio")
-
-
-def listed_threads(snapshot: Snapshot, selection: Selection) -> Column:
-    """A mask of the selected threads whose states count."""
-    mask: Column = selection.thread_mask(snapshot)[:-2].copy()
-    mask[IDLE] = False
-    return np.asarray(mask & snapshot.is_traced)
 
 
 class LatencyTable:

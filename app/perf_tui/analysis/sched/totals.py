@@ -11,7 +11,7 @@ from perf_parsers.limits import MAX_TIME
 from perf_tui.analysis.accumulate import accumulate
 from perf_tui.analysis.sched.summing import Cut, add_up
 from perf_tui.analysis.sched.sums import NO_SWITCH, Sum
-from perf_tui.analysis.selection import Selection
+from perf_tui.analysis.selection import Selection, listed_threads
 from perf_tui.index.segment import Intervals, Segment
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.index.states import Edge, State
@@ -101,6 +101,22 @@ def on_cpus(spans: Intervals, is_open: bool, cpus: tuple[int, ...]) -> Column:
     """A wait belongs to the CPU that ended it, and anything else to the one where it began."""
     ended_there = State.is_runnable(spans.state) & (not is_open)
     return np.isin(np.where(ended_there, spans.end_cpu, spans.cpu), cpus)
+
+
+def selected_intervals(
+    snapshot: Snapshot, selection: Selection
+) -> Iterator[tuple[Column, Intervals, bool]]:
+    """Those that `totals` counts, uncut: their threads, themselves, and whether they have ended."""
+    first, last = selection.limits(snapshot)
+    listed = listed_threads(snapshot, selection) & snapshot.can.states
+    for segment in snapshot.segments[snapshot.first_segment_from(first) :]:
+        every, owners = segment.intervals, segment.owners()
+        wanted = listed[owners] & (every.end > first) & (every.start <= last)
+        wanted &= every.edge != Edge.DEATH
+        if selection.cpus:
+            wanted &= on_cpus(every, segment.is_open, selection.cpus)
+        if wanted.any():
+            yield owners[wanted], every[wanted], not segment.is_open
 
 
 def _parts(snapshot: Snapshot, limits: tuple[int, int], cpus: tuple[int, ...]) -> Iterator[Totals]:

@@ -3,9 +3,11 @@
 import os
 from functools import cache
 
+from perf_parsers.model.details import Label
 from perf_tui.analysis.explain.code import Code
 from perf_tui.families import NAMERS, block, custom, syscall
-from perf_tui.index.series import Series
+from perf_tui.index.segment import Spans
+from perf_tui.index.series import MOST_SERIES, Series
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.symbols.binary import is_this_machine
 
@@ -32,6 +34,10 @@ class SpanNames:
     def _of(self, series_number: int, label: int) -> str:
         series = self._snapshot.series[series_number]
         return NAMERS[series](label, self) if series in NAMERS else series.name
+
+    def of_each(self, spans: Spans) -> Label:
+        keys = spans.label * MOST_SERIES + spans.series
+        return Label.by_example(keys, lambda n: self.of(int(spans.series[n]), int(spans.label[n])))
 
     def text(self, number: int) -> str:
         return self._snapshot.tasks.text(number)

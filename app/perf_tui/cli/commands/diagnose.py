@@ -1,12 +1,22 @@
+import sys
 from argparse import Namespace
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
+from perf_tui.analysis.diagnosis.findings import Finding
 from perf_tui.analysis.hints import diagnosis_hints
 from perf_tui.api import Opening
 from perf_tui.cli.findings import finding_lines, finding_values
 from perf_tui.cli.inputs import Input
-from perf_tui.cli.output import emit, wrap
+from perf_tui.cli.output import (
+    emit,
+    encoded,
+    refuse_to_overwrite_recording,
+    wrap,
+    write_file,
+    write_lines,
+)
 from perf_tui.present.finding import nothing_found, unexamined_hint
 from perf_tui.present.text import plural
 
@@ -16,34 +26,57 @@ _COLUMNS = ("verdict", "cause", "start_ns", "duration_ns", "count", "advice")
 
 
 def run(arguments: Namespace, opening: Opening) -> None:
+    if arguments.html not in (None, "-"):
+        refuse_to_overwrite_recording(Path(arguments.html), arguments.file)
     given = Input(opening, arguments)
     snapshot, selection, clock = given.snapshot, given.selection, given.clock
     found = given.diagnose(arguments.longer_than)
     is_for_people = not (arguments.json or arguments.csv)
     shown = found.findings[: arguments.limit or (_DEFAULT_LIMIT if is_for_people else None)]
-    code = given.code()
+    code, closing = given.code(), []
+    if left := len(found.findings) - len(shown):
+        closing = [f"{plural(left, 'shorter finding')} left out; see -n {len(found.findings)}."]
+    if not shown:
+        closing = [nothing_found(snapshot, selection, found)]
 
     def lines() -> Iterator[str]:
         yield from finding_lines(code, shown, clock)
-        if left := len(found.findings) - len(shown):
-            yield from (
-                "",
-                f"{plural(left, 'shorter finding')} left out; see -n {len(found.findings)}.",
-            )
-        if not shown:
-            yield from wrap(nothing_found(snapshot, selection, found))
+        for remark in closing:
+            yield from [""] * bool(shown) + wrap(remark)
 
     rows = [] if is_for_people else [finding_values(code, each, clock) for each in shown]
-    emit(
-        arguments,
-        {"complete": snapshot.recording.complete, "unexamined": found.unexamined, "findings": rows},
+    hints = (
         given.hints({frame.binary for each in shown for frame in each.blame.place.stack})
         + [unexamined_hint(found)] * bool(found.unexamined)
-        + diagnosis_hints(snapshot, selection),
-        lines,
-        map(_csv_row, rows),
-        (*_COLUMNS, "victims", *(f"culprit.{key}" for key in _CULPRIT_COLUMNS)),
+        + diagnosis_hints(snapshot, selection)
     )
+    if arguments.html or arguments.markdown:
+        _write_reports(given, shown, closing + [f"Note: {hint}" for hint in hints])
+    if not arguments.markdown and arguments.html != "-":
+        emit(
+            arguments,
+            {"complete": snapshot.recording.complete, "unexamined": found.unexamined}
+            | {"findings": rows},
+            hints,
+            lines,
+            map(_csv_row, rows),
+            (*_COLUMNS, "victims", *(f"culprit.{key}" for key in _CULPRIT_COLUMNS)),
+        )
+
+
+def _write_reports(given: Input, findings: list[Finding], closing: list[str]) -> None:
+    from perf_tui.export.html_page import html_lines
+    from perf_tui.export.markdown import markdown_lines
+    from perf_tui.export.report import report_of
+
+    name = "standard input" if given.path == "-" else Path(given.path).name
+    report, arguments = report_of(given, name, findings, closing, given.clock), given.arguments
+    if arguments.html == "-":
+        sys.stdout.buffer.writelines(encoded(html_lines(report)))
+    elif arguments.html:
+        write_file(Path(arguments.html), encoded(html_lines(report)))
+    if arguments.markdown:
+        write_lines(markdown_lines(report))
 
 
 def _csv_row(row: dict[str, Any]) -> dict[str, Any]:

@@ -18,7 +18,7 @@ from perf_tui.index.states import State
 from perf_tui.present.diff import HEADINGS, breach_text, rise_text, side_text
 from perf_tui.present.sheet import Sheet
 from perf_tui.present.text import listed, shown_name
-from perf_tui.present.title import off_cpu_parts, parts_text
+from perf_tui.present.title import off_cpu_parts, parts_text, selection_problems
 from perf_tui.present.units import duration, parse_duration
 
 _SHOWN = ("max", "p99", "switches", "offcpu")
@@ -27,7 +27,7 @@ _SHOWN = ("max", "p99", "switches", "offcpu")
 def run(arguments: Namespace) -> int:
     limits = [_limit(text) for text in arguments.fail_if_worse]
     old, new = (
-        open_input(arguments, Detail.STATES, path) for path in (arguments.old, arguments.new)
+        open_input(arguments, Detail.STATES, path) for path in (arguments.old[0], arguments.new[0])
     )
     sides = {"old": old, "new": new}
     pairs = old.compare(new)
@@ -96,7 +96,7 @@ def _why_blind(given: Input) -> str:
         return " ".join(warnings(snapshot))
     if not (snapshot.can.states and snapshot.can.tells_kinds):
         return " ".join(schedule_hints(snapshot, selection))
-    if problems := given.selection_problems():
+    if problems := selection_problems(snapshot, selection):
         return " ".join(problems)
     is_known = LatencyTable(snapshot, selection).states[:, State.KNOWN].any()
     return "" if is_known else "The recording does not show what any selected thread did."

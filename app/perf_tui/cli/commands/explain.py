@@ -9,7 +9,7 @@ from perf_tui.analysis.explain.explanation import Explanation
 from perf_tui.analysis.explain.stalls import KINDS
 from perf_tui.analysis.hints import schedule_hints
 from perf_tui.analysis.sched.history import Interval
-from perf_tui.analysis.sched.latency import listed_threads
+from perf_tui.analysis.selection import listed_threads
 from perf_tui.api import Opening
 from perf_tui.cli.findings import evidence_lines
 from perf_tui.cli.inputs import Input

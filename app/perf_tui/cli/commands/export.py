@@ -1,58 +1,125 @@
+import sys
 from argparse import Namespace
 from collections.abc import Iterator
 from pathlib import Path
 
-from perf_tui.analysis.hints import other_events, profile_hints, schedule_hints
+from perf_tui.analysis.hints import has_code_samples, other_events, profile_hints, schedule_hints
 from perf_tui.analysis.profile.call_tree import flame_tree, with_addresses_merged
-from perf_tui.analysis.profile.headline import Measure
+from perf_tui.analysis.profile.change import changed_profile
+from perf_tui.analysis.profile.headline import Headline
+from perf_tui.analysis.profile.stacks import Profile
 from perf_tui.analysis.profile.wait_reasons import without_plumbing
 from perf_tui.api import Detail
 from perf_tui.cli.inputs import Input, open_input
-from perf_tui.cli.output import print_hints, refuse_to_overwrite_recording, write_lines
+from perf_tui.cli.output import (
+    encoded,
+    print_hints,
+    refuse_to_overwrite_recording,
+    say,
+    write_file,
+    write_lines,
+)
 from perf_tui.errors import UserError
 from perf_tui.export.chrome import chrome_lines
 from perf_tui.export.flame_svg import flame_svg
 from perf_tui.export.folded import folded_lines
+from perf_tui.present.text import plural
 from perf_tui.present.title import amount_text, titles
 
-_FORMAT_OF_SUFFIX = {".svg": "svg", ".json": "chrome"}
+_FORMAT_OF_SUFFIX = {
+    **{".svg": "svg", ".json": "chrome", ".parquet": "parquet"},
+    **dict.fromkeys((".pftrace", ".perfetto-trace"), "perfetto"),
+}
+_NO_CPUS = "Perfetto's tracks need CPU numbers. Record them with: perf record --sample-cpu"
 
 
 def run(arguments: Namespace) -> None:
     output = Path(arguments.output) if arguments.output not in (None, "-") else None
     kind = arguments.format or _FORMAT_OF_SUFFIX.get(output.suffix if output else "", "folded")
+    if arguments.base and kind not in ("folded", "svg"):
+        raise UserError("--base compares stacks, so it needs --format folded or svg.")
     if output:
         refuse_to_overwrite_recording(output, arguments.file)
+        refuse_to_overwrite_recording(output, arguments.base or arguments.file)
+    if kind in ("parquet", "perfetto"):
+        print_hints((_parquet if kind == "parquet" else _perfetto)(arguments, output))
+        return
     given = open_input(arguments, Detail.SCHEDULE if kind == "chrome" else Detail.SAMPLES)
-    snapshot, selection = given.snapshot, given.selection
     if kind == "chrome":
-        lines, hints = chrome_lines(given), schedule_hints(snapshot, selection)
+        lines, hints = chrome_lines(given), schedule_hints(given.snapshot, given.selection)
     else:
-        measure = given.measure(arguments.event, not arguments.no_offcpu)
-        lines = _stack_lines(given, measure, kind)
-        hints = profile_hints(snapshot, selection) + other_events(snapshot, measure)
+        lines, hints = _stack_lines(given, kind)
     if output is None:
         write_lines(lines)
     else:
-        try:
-            with output.open("w", encoding="utf-8") as file:
-                file.writelines(line + "\n" for line in lines)
-        except OSError as error:
-            raise UserError(f"Cannot write {output}: {error.strerror}.") from error
+        write_file(output, encoded(lines))
     print_hints(given.hints() + hints)
 
 
-def _stack_lines(given: Input, measure: Measure, kind: str) -> Iterator[str]:
+def _perfetto(arguments: Namespace, output: Path | None) -> list[str]:
+    from perf_tui.export.perfetto import perfetto_chunks
+
+    if output is None and sys.stdout.isatty():
+        raise UserError("A Perfetto trace is binary. Name a file with: -o trace.pftrace")
+    given = open_input(arguments, Detail.SAMPLES)
+    snapshot, measure = given.snapshot, given.measure(arguments.event, with_off_cpu=False)
+    chunks = perfetto_chunks(
+        given, measure.events * (bool(arguments.event) or has_code_samples(snapshot))
+    )
+    if output is None:
+        sys.stdout.buffer.writelines(chunks)
+    else:
+        write_file(output, chunks)
+    lacks_cpus = snapshot.can.states and not len(snapshot.cpus)
+    return given.hints() + schedule_hints(snapshot, given.selection) + [_NO_CPUS] * lacks_cpus
+
+
+def _parquet(arguments: Namespace, folder: Path | None) -> list[str]:
+    from perf_tui.tables.database import database
+
+    if folder is None:
+        raise UserError("Parquet takes a file for each table. Name a folder with: -o tables")
+    with database(lambda: given, arguments.max_memory) as tables:
+        given = open_input(arguments, Detail.RECORDS)
+        paths = {name: folder / f"{name}.parquet" for name in tables.tables()}
+        for path in paths.values():
+            refuse_to_overwrite_recording(path, arguments.file)
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise UserError(f"Cannot make the folder {folder}: {error.strerror}.") from error
+        for name, path in paths.items():
+            tables.write_parquet(name, path)
+    say(f"Wrote {plural(len(paths), 'table')} to {folder}: {', '.join(paths)}.")
+    return given.hints() + schedule_hints(given.snapshot, given.selection)
+
+
+def _stack_lines(given: Input, kind: str) -> tuple[Iterator[str], list[str]]:
+    """Also returns the hints."""
     snapshot, arguments = given.snapshot, given.arguments
-    title = given.headline(measure)
+    title, stacks = _stacks(given)
+    hints = profile_hints(snapshot, given.selection) + other_events(snapshot, title.measure)
+    heading, unit = titles(title)[0], ""
+    if arguments.base:
+        old = open_input(arguments, Detail.SAMPLES, arguments.base)
+        old_title, old_stacks = _stacks(old)
+        if amount_text(old_title, old.snapshot, 1) != amount_text(title, snapshot, 1):
+            raise UserError("One recording weighs time and the other events. Choose an --event.")
+        stacks = changed_profile([(old_stacks, old.seconds)], [(stacks, given.seconds)])
+        heading, unit = f"Change from {old.path} to {given.path}", " a second"
+        hints += [f"{old.path}: {hint}" for hint in old.hints()]
+    if kind == "folded":
+        return folded_lines(stacks), hints
+    tree = flame_tree(stacks)
+    return flame_svg(tree, heading, lambda w: amount_text(title, snapshot, w) + unit), hints
+
+
+def _stacks(given: Input) -> tuple[Headline, Profile]:
+    arguments = given.arguments
+    title = given.headline(given.measure(arguments.event, not arguments.no_offcpu))
     stacks = given.profile(title)
     if arguments.only:
         stacks = stacks.where(stacks.is_off_cpu == (arguments.only == "off"))
     if not arguments.all_frames:
         stacks = without_plumbing(stacks)
-    stacks = with_addresses_merged(stacks)
-    if kind == "folded":
-        return folded_lines(stacks)
-    return flame_svg(
-        flame_tree(stacks), titles(title)[0], lambda weight: amount_text(title, snapshot, weight)
-    )
+    return title, with_addresses_merged(stacks)

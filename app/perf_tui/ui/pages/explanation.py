@@ -16,11 +16,12 @@ from perf_tui.present.finding import advice, blame_advice, finding_verdict, whos
 from perf_tui.present.threads import thread_name, unique_name
 from perf_tui.present.units import duration
 from perf_tui.present.verdict import verdict
+from perf_tui.present.waterfall import Step, steps_of
 from perf_tui.symbols.symbolizer import Function
 from perf_tui.ui.evidence_panels import event_lines, stack_lines, usual_lines
 from perf_tui.ui.line import Line, heading, wrapped
 from perf_tui.ui.page import Browser, Document
-from perf_tui.ui.waterfall import WIDE, Step, steps_of, waterfall
+from perf_tui.ui.waterfall import WIDE, waterfall
 
 _PANEL_CELLS = 50
 _LEAST_PANEL_ROWS, _MOST_PANEL_ROWS = 8, 24

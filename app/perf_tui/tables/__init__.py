@@ -1,0 +1,1 @@
+"""A recording as tables of named columns, for Python, SQL and Parquet."""

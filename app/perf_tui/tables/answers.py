@@ -1,0 +1,83 @@
+"""The tables of locks, of findings, and of the recording itself."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from perf_tui.analysis.diagnosis.findings import Finding
+from perf_tui.analysis.locks.table import Lock
+from perf_tui.analysis.locks.waits import LockWaits
+from perf_tui.api import Trace
+from perf_tui.index.snapshot import Snapshot
+from perf_tui.present.finding import advice, finding_verdict
+from perf_tui.present.locks import holder_name
+from perf_tui.symbols.pack import fingerprint
+from perf_tui.tables.parts import identities, of_rows
+from perf_tui.tables.schema import Part
+
+
+def locks(trace: Trace) -> Iterator[Part]:
+    if found := trace.locks():
+        yield of_rows(_lock(trace.snapshot, *each) for each in enumerate(found, 1))
+
+
+def _lock(snapshot: Snapshot, rank: int, lock: Lock) -> dict[str, Any]:
+    holder = next(iter(lock.holders), None)
+    return {
+        **{"lock": rank, "name": lock.name, "kind": lock.kind, "pid": lock.identity.pid},
+        **{"waiters": len(lock.waiters), "waits": len(lock.waits)},
+        **{"wait_total_ns": lock.total, "wait_max_ns": int(lock.waits.length.max())},
+        "waits_in": lock.waits_in and lock.waits_in.name,
+        "holder_comm": holder and holder_name(snapshot, holder),
+        "holder_function": holder and holder.function and holder.function.name,
+        "holder_percent": holder and float(holder.percent),
+    }
+
+
+def lock_waits(trace: Trace) -> Iterator[Part]:
+    if found := trace.locks():
+        waits = LockWaits.concat([lock.waits for lock in found])
+        yield {
+            "lock": np.repeat(np.arange(len(found)) + 1, [len(lock.waits) for lock in found]),
+            **identities(trace.snapshot, waits.thread),
+            **{"start_ns": waits.start, "duration_ns": waits.length},
+            **identities(trace.snapshot, waits.releaser, "releaser_"),
+        }
+
+
+def findings(trace: Trace) -> Iterator[Part]:
+    if found := trace.diagnose().findings:
+        culprits = [-1 if each.blame.culprit is None else each.blame.culprit for each in found]
+        yield {
+            **of_rows(_finding(trace.snapshot, *each) for each in enumerate(found, 1)),
+            **identities(trace.snapshot, np.array([each.victims[0] for each in found])),
+            **identities(trace.snapshot, np.array(culprits), "culprit_"),
+        }
+
+
+def _finding(snapshot: Snapshot, rank: int, finding: Finding) -> dict[str, Any]:
+    place, longest = finding.blame.place, finding.longest
+    return {
+        "finding": rank,
+        "verdict": finding_verdict(snapshot, finding),
+        "cause": finding.blame.cause.value,
+        **{"start_ns": longest.start, "duration_ns": longest.length, "count": len(finding.moments)},
+        **{"victims": tuple(finding.victims), "chain": tuple(finding.chain)},
+        "function": place.function and place.function.name,
+        "stack": tuple(frame.name for frame in place.stack),
+        "advice": advice(snapshot, finding),
+    }
+
+
+def recording(trace: Trace) -> Iterator[Part]:
+    info, (start, end) = trace.snapshot.recording, trace.selection.span(trace.snapshot)
+    row = {
+        "recording": f"{fingerprint(info)[:12]}-{info.first_time or 0:x}",
+        **{"host": info.hostname or None, "clock": info.clock},
+        "clock_offset_ns": info.wall_clock_offset,
+        **{"kernel": info.kernel or None, "arch": info.arch or None},
+        **{"start_ns": start, "duration_ns": end - start},
+        **{"lost_events": info.diagnostics.lost_events, "complete": info.complete},
+    }
+    yield of_rows([row])

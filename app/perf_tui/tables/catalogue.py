@@ -1,0 +1,47 @@
+"""Every table of one recording, by name. None is built until its parts are read."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import NamedTuple
+
+from perf_tui.analysis import family_hints, hints
+from perf_tui.api import Trace
+from perf_tui.tables import answers, events, schedule
+from perf_tui.tables.schema import SCHEMAS, Part, Schema
+
+_BUILDERS = (
+    *(schedule.threads, schedule.intervals, schedule.wakeups, events.samples, events.spans),
+    *(answers.locks, answers.lock_waits, answers.findings, answers.recording),
+)
+
+
+class Source(NamedTuple):
+    schema: Schema
+    parts: Callable[[], Iterator[Part]]
+
+
+def tables_of(trace: Trace) -> dict[str, Source]:
+    found = {
+        each.__name__: Source(SCHEMAS[each.__name__], partial(each, trace)) for each in _BUILDERS
+    }
+    for name, event in events.tracepoint_tables(trace.snapshot.recording).items():
+        schema = events.tracepoint_schema(trace, event)
+        found.setdefault(name, Source(schema, partial(events.tracepoint, trace, event)))
+    return found
+
+
+def table_hints(trace: Trace, name: str) -> list[str]:
+    """What the recording lacks for this table."""
+    snapshot, selection = trace.snapshot, trace.selection
+    match name:
+        case "threads" | "intervals" | "wakeups":
+            return hints.schedule_hints(snapshot, selection)
+        case "samples":
+            return [] if hints.has_code_samples(snapshot) else [hints.NO_SAMPLES]
+        case "spans":
+            return family_hints.span_hints(snapshot)
+        case "locks" | "lock_waits":
+            return family_hints.lock_hints(snapshot)
+        case "findings":
+            return hints.diagnosis_hints(snapshot, selection)
+    return []
