@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Self
 
 from perf_parsers.limits import MAX_TIME
 from perf_parsers.perf.header import MAGICS, has_data_size
+from perf_tui.cutting.order import Cut, CutOrder
 from perf_tui.loading.loader import Loader
 from perf_tui.loading.options import Detail, Follow, Listener, LoadOptions, Phase, Status
 from perf_tui.sources.files import File, rotated_pieces
@@ -57,6 +58,8 @@ if TYPE_CHECKING:
     from perf_tui.symbols.symbolizer import Symbolizer
 
 __all__ = [
+    "Cut",
+    "CutOrder",
     "Detail",
     "Follow",
     "Listener",
@@ -319,6 +322,11 @@ class Trace:
         from perf_tui.analysis.events.nearby import events_near
 
         return events_near(self.snapshot, threads, start, end, count)
+
+    def write_cut(self, order: CutOrder) -> Cut:
+        from perf_tui.cutting.cutter import write_cut
+
+        return write_cut(self.snapshot, self.selection, self.symbolizer, order)
 
     def branches(self) -> "Tally":
         from perf_tui.analysis.hardware.branches import branches

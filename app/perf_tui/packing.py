@@ -31,6 +31,21 @@ class Packed(NamedTuple):
 def write_pack(recording: Path, snapshot: Snapshot, symbolizer: Symbolizer) -> Packed:
     path = pack_path(recording)
     _refuse_to_lose(path, snapshot)
+    entries, sightings = pack_contents(snapshot, symbolizer)
+    packed = encode_pack(snapshot.recording, entries, sightings)
+    # A folder has its header in `data`, and a rotating perf leaves only its pieces.
+    files = [recording / "data", recording, *reversed(rotated_pieces(recording))]
+    try:
+        save_pack(path, packed, next(filter(Path.exists, files), recording).stat())
+    except OSError as error:
+        raise UserError(f"Cannot write {path}: {error.strerror}.") from error
+    counts = dict.fromkeys(symbolizer.catalogue.binaries.values(), 0)
+    return Packed(len(packed), counts | {binary: len(used) for _, binary, used in entries})
+
+
+def pack_contents(
+    snapshot: Snapshot, symbolizer: Symbolizer
+) -> tuple[list[tuple[str, Binary, set[Symbol]]], list[Sighting]]:
     resolve_every_stack(snapshot, symbolizer)
     code = Code(snapshot, symbolizer)
     span_groups(code, Selection(), [irq.WORK.kind])
@@ -47,14 +62,7 @@ def write_pack(recording: Path, snapshot: Snapshot, symbolizer: Symbolizer) -> P
         for key, each in binaries.items()
         if used[each] or any(each.rules.values())
     ]
-    packed = encode_pack(snapshot.recording, entries, _sightings_in_use(snapshot, symbolizer))
-    # A folder has its header in `data`, and a rotating perf leaves only its pieces.
-    files = [recording / "data", recording, *reversed(rotated_pieces(recording))]
-    try:
-        save_pack(path, packed, next(filter(Path.exists, files), recording).stat())
-    except OSError as error:
-        raise UserError(f"Cannot write {path}: {error.strerror}.") from error
-    return Packed(len(packed), {each: len(used[each]) for each in binaries.values()})
+    return entries, _sightings_in_use(snapshot, symbolizer)
 
 
 def _sightings_in_use(snapshot: Snapshot, symbolizer: Symbolizer) -> list[Sighting]:

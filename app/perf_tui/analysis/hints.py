@@ -9,7 +9,7 @@ from perf_parsers.model.events import Blindness
 from perf_parsers.model.info import GUESSED_FORMATS
 from perf_tui.analysis.profile.headline import Measure, OffCpu
 from perf_tui.analysis.sched.totals import totals
-from perf_tui.analysis.selection import Selection
+from perf_tui.analysis.selection import Selection, left_out
 from perf_tui.index.snapshot import Snapshot
 
 RECORD_DEFAULT = "sudo perf-tui record -- COMMAND"
@@ -30,6 +30,7 @@ NO_SWITCH_STACKS = (
     "Switch-outs have no stacks, so where threads wait is unknown. "
     f"Record them, as root, with: {RECORD_STACKS}"
 )
+LEFT_OUT = "This is a cut, which left out selected threads' stacks and system calls."
 NO_MATCH = "No thread matches the selection."
 NO_CGROUPS = "Cgroups were not recorded. Record them with: perf record -a --all-cgroups"
 NO_WHOLE_CPUS = (
@@ -166,6 +167,8 @@ def diagnosis_hints(snapshot: Snapshot, selection: Selection) -> list[str]:
         found += _stepped_down(snapshot)
     if can.states and not has_code_samples(snapshot):
         found.append(NO_SAMPLES)
+    if selection.has_threads and (selection.thread_mask(snapshot)[:-2] & left_out(snapshot)).any():
+        found.append(LEFT_OUT)
     return found
 
 

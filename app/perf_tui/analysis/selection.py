@@ -16,6 +16,7 @@ from perf_tui.index.segment import Segment
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.index.states import IDLE
 from perf_tui.index.task_tables import NO_SPACE
+from perf_tui.symbols.address_maps import LEFT_OUT
 
 RECORDERS = ("perf", "perf-tui")
 
@@ -150,6 +151,16 @@ def listed_threads(snapshot: Snapshot, selection: Selection) -> Column:
 def recorders(snapshot: Snapshot) -> Column:
     """A mask."""
     return np.array([thread.comm in RECORDERS for thread in snapshot.threads])
+
+
+def left_out(snapshot: Snapshot) -> Column:
+    """A mask of the threads of a cut whose code is not in it."""
+
+    def find() -> Column:
+        pids = [each.pid for _, each in snapshot.tasks.maps if each.path == LEFT_OUT.path]
+        return np.isin(snapshot.pids, pids)
+
+    return snapshot.memo("left out", find)
 
 
 def kernel_threads(snapshot: Snapshot) -> Column:

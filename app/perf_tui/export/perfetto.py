@@ -10,9 +10,9 @@ from perf_tui.analysis.diagnosis.meanings import Stack
 from perf_tui.analysis.explain.code import named_stacks
 from perf_tui.analysis.profile.wait_reasons import (
     own_function,
-    reason_name,
     traits_of,
     wait_label,
+    wait_reason,
 )
 from perf_tui.analysis.sched.totals import selected_intervals
 from perf_tui.analysis.spans.naming import SpanNames, listed_series
@@ -217,7 +217,5 @@ class _Writer:
 
 
 def _wait_name(stack: Stack, state: int) -> str:
-    if not stack:
-        return State.NAMES[state]
-    reason = reason_name(min(traits_of(frame).reason for frame in stack), state)
-    return wait_label(reason, own_function(stack))
+    reason = wait_reason(stack) or State.NAMES[state]
+    return wait_label(reason, own_function(stack)) if stack else reason

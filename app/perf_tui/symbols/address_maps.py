@@ -3,7 +3,7 @@
 import re
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterator
 from functools import lru_cache
 
 import numpy as np
@@ -11,6 +11,7 @@ import numpy as np
 from perf_parsers.columns import Column, split_by
 from perf_parsers.limits import MAX_TIME
 from perf_parsers.model.events import Mmap
+from perf_parsers.native import ALL_BITS
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.index.task_tables import NO_SPACE
 
@@ -21,6 +22,8 @@ _HUGE_PAGE = 2 << 20
 _ANONYMOUS = ("//anon", "/dev/zero", "/anon_hugepage", "[heap]", "[stack", "/SYSV", "[anon")
 _SHARED_MEMORY = re.compile(r"/memfd:|/dev/ashmem|anon_inode:|/dev/(shm|hugepages)/.* \(deleted\)$")
 _JITDUMP = re.compile(r".*/jit-\d+\.dump")
+# In a cut, the only map of a process whose code was left out. Its samples lie in it.
+LEFT_OUT = Mmap(0, 0, 0x1000, 0x2000, 0, "[left out]", b"")
 
 
 def is_anonymous(mapping: Mmap) -> bool:
@@ -189,6 +192,16 @@ class AddressMaps:
             until = epochs[epoch] - 1 if epoch < len(epochs) else MAX_TIME
             self._layouts[view] = _layout_of(self._maps_until(space, until))
         return self._layouts[view]
+
+    def pieces(self, view: int, addresses: Collection[int]) -> Iterator[Mmap]:
+        """Maps that give the view's process its last program, and these addresses their meaning."""
+        layout, (pid, _, born) = self.layout(view), self._spaces[view >> _EPOCH_BITS]
+        used, paths = set(map(layout.place_of, addresses)), set(self.paths_of(pid))
+        for place, mapping in enumerate(layout.maps):
+            if place in used or (mapping.path in paths and not is_anonymous(mapping)):
+                start, end, time = layout.starts[place], layout.ends[place], max(mapping.time, born)
+                offset = mapping.file_offset + start - mapping.start & ALL_BITS
+                yield mapping._replace(time=time, pid=pid, start=start, end=end, file_offset=offset)
 
     def _epochs_of(self, space: int) -> list[int]:
         if space not in self._epochs:

@@ -13,7 +13,7 @@ from perf_parsers.model.events import Mmap, Mode
 from perf_parsers.native import ALL_BITS
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.index.task_tables import KERNEL_SPACE
-from perf_tui.symbols.address_maps import address_maps, is_anonymous
+from perf_tui.symbols.address_maps import LEFT_OUT, address_maps, is_anonymous
 from perf_tui.symbols.binary import Binary, Standing, SymbolOptions
 from perf_tui.symbols.jit_code import JitCode
 from perf_tui.symbols.kernel import KERNEL, Kernel
@@ -37,6 +37,12 @@ def _is_dotnet_assembly(snapshot: Snapshot, mapping: Mmap, pid: int) -> bool:
     """It is no ELF file, and the runtime can list the methods that it uses from it."""
     is_dll = mapping.path.endswith(".dll")
     return is_dll and runtime_of(address_maps(snapshot).paths_of(pid)) is DOTNET
+
+
+def _left_out_code() -> Binary:
+    binary = Binary(LEFT_OUT.path, LEFT_OUT.path)
+    binary.use([SymbolTable.of([(LEFT_OUT.start, 1, LEFT_OUT.path)])], "the cut")
+    return binary
 
 
 class Catalogue:
@@ -91,6 +97,8 @@ class Catalogue:
         if (recorded := recording.symbols.get(mapping.path)) and recorded.symbols:
             binary = self._once(snapshot, key, partial(RecordedCode, mapping, build_id, recorded))
             return binary, bias_of(mapping, recorded)
+        if mapping.path == LEFT_OUT.path:
+            return self._once(snapshot, key, _left_out_code), 0
         if is_anonymous(mapping) or _is_dotnet_assembly(snapshot, mapping, pid):
             return self._jit_code(snapshot, pid), 0
         binary = self._once(snapshot, key, partial(Program, mapping, build_id, recording, options))

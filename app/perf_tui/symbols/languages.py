@@ -29,6 +29,7 @@ _V8_BUILTIN = re.compile(r"Builtins_|Builtin:|BytecodeHandler:")
 # These stand for a function that has no frame of its own, which need not be the next one.
 _STUB = re.compile(r"Interpreter|^(Stub|Handler):|^StubRoutines|[ _]stub\b|_blob$|Blob$|^stub<")
 _GO_RUNTIME = re.compile(r"(runtime|sync|syscall)[./]|internal/|time\.Sleep$|\w+$")
+_ANY_FOLDER = re.compile(r"(?<![^ :(='])(?:file://)?/[^/ ].*/")
 _ALIKE_FILES = ("index", "__init__", "__main__")
 
 
@@ -64,6 +65,17 @@ def _generated(name: str) -> tuple[str, Layer]:
     if _STUB.search(name):
         return name, Layer.RUNTIME
     return name, Layer.INTERPRETER if _V8_BUILTIN.match(name) else Layer.NATIVE
+
+
+def with_folder(name: str, folder: str) -> str:
+    """A script's function as if its file lay there. The standard library stays known as such."""
+    found = _JAVASCRIPT.fullmatch(name) or _PYTHON.fullmatch(name)
+    if found and (standard := _STANDARD_PATH.search(found["path"])):
+        hidden = folder * bool(standard.start())
+        return name[: found.start("path")] + hidden + name[found.start("path") + standard.start() :]
+    if found and "/" in found["path"]:
+        return name[: found.start("path")] + folder + name[name.rindex("/") :]
+    return _ANY_FOLDER.sub(f"{folder}/", name)
 
 
 def _file_name(path: str) -> str:

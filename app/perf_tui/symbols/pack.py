@@ -6,7 +6,7 @@ import json
 import os
 import tempfile
 import zlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -66,18 +66,34 @@ def fingerprint(recording: TraceInfo) -> str:
     return hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:32]
 
 
+class Renaming(NamedTuple):
+    """For the pack of a cut."""
+
+    path: Callable[[str], str] = str
+    symbol: Callable[[str], str] = str
+    keeps_rules: bool = True
+
+
 def encode_pack(
     recording: TraceInfo,
     binaries: Iterable[tuple[str, Binary, set[Symbol]]],
     sightings: Iterable[Sighting] = (),
+    renaming: Renaming | None = None,
 ) -> bytes:
+    path, symbol, keeps_rules = renaming or Renaming()
+
+    def named(rows: Iterable[Symbol | CodeLoad]) -> list[tuple[Any, ...]]:
+        return [(*row[:-1], symbol(row.name)) for row in sorted(rows)]
+
     packed = {
-        key: {
-            "symbols": sorted(symbols),
-            "rules": [[offset, *rule] for offset, rule in sorted(binary.rules.items()) if rule],
+        key.replace(binary.path, path(binary.path), 1): {
+            "symbols": named(symbols),
+            "rules": [
+                [at, *rule] for at, rule in sorted(binary.rules.items()) if rule and keeps_rules
+            ],
             "stripped": binary.standing is Standing.STRIPPED,
             "go": binary.is_go,
-            "loads": sorted(binary.loads_used) if isinstance(binary, JitCode) else [],
+            "loads": named(binary.loads_used) if isinstance(binary, JitCode) else [],
         }
         for key, binary, symbols in sorted(binaries, key=lambda entry: entry[0])
     }

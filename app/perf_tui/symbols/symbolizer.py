@@ -45,8 +45,12 @@ class Symbolizer:
         self.lock = threading.RLock()
         self._numbers: dict[Function, int] = {}
         self._kernel_functions: dict[int, int] = {}  # by address
-        self.catalogue = Catalogue(options)
+        self._options, self.catalogue = options, Catalogue(options)
         self._unwinder = Unwinder(self.catalogue)
+
+    def fresh(self) -> "Symbolizer":
+        """One with the same sources of names, which has looked up none yet."""
+        return Symbolizer(self._options)
 
     def placeholder(self, name: str, stands_for: int | None = None) -> int:
         """A frame that is no function, such as a missing stack, or a wait in some function."""
@@ -78,40 +82,53 @@ class Symbolizer:
     def stacks(self, snapshot: Snapshot, views: Column, stacks: Column) -> tuple[Sites, Column]:
         """The frames of these stacks, innermost first and joined; and each stack's depth."""
         with self.lock:
-            table = snapshot.stacks
-            chains, records = table.split(stacks)
-            members, depths = table.frames(chains)
-            frame_views = np.repeat(self.coarsened(snapshot, views), depths)
-            modes = table.mode[members]
-            if len(links := np.flatnonzero(modes == Mode.LINK)):
-                leaves = frame_views[links], table.address[members[links - 1]]
-                modes[links], stale = (
-                    Mode.USER,
-                    links[stale_links(snapshot, self.catalogue, *leaves)],
-                )
-                depths[bounds_of(depths).searchsorted(stale, "right") - 1] -= 1
-                members, modes, frame_views = (
-                    np.delete(each, stale) for each in (members, modes, frame_views)
-                )
-            frame_views[modes == Mode.KERNEL] = KERNEL_SPACE
-            groups, firsts = group_rows(table.address[members], modes, frame_views)
-            distinct = members[firsts]
-            frames = Frames(frame_views[firsts], table.address[distinct], modes[firsts])
-            if len(copied := np.flatnonzero(records >= 0)):
-                walks = self._unwinder.walks_of(snapshot, records[copied], views[copied])
-                places, firsts = group_rows(walks, views[copied])
-                groups = np.insert(groups, bounds_of(depths)[copied + 1], places + len(frames))
-                depths[copied] += 1
-                ends = Frames.build(
-                    len(firsts), view=views[copied[firsts]], address=walks[firsts], mode=Mode.COPIED
-                )
-                frames = Frames.joined([frames, ends])
-            if not is_placeholder(frames).any():
-                return self.sites(snapshot, frames)[groups], depths
-            frames, counts = complete_stacks(snapshot, frames, self._unwinder)
-            rows = spans(bounds_of(counts)[groups], counts[groups])
-            depths = np.diff(bounds_of(counts[groups])[bounds_of(depths)])
+            frames, rows, depths = self._frames(snapshot, views, stacks)
             return self.sites(snapshot, frames)[rows], depths
+
+    def addresses(self, snapshot: Snapshot, views: Column, stacks: Column) -> tuple[Frames, Column]:
+        """The same, but with no names looked up."""
+        with self.lock:
+            frames, rows, depths = self._frames(snapshot, views, stacks)
+            return frames[rows], depths
+
+    def _frames(
+        self, snapshot: Snapshot, views: Column, stacks: Column
+    ) -> tuple[Frames, Column, Column]:
+        """The distinct frames, their rows in the joined stacks, and each stack's depth."""
+        table = snapshot.stacks
+        chains, records = table.split(stacks)
+        members, depths = table.frames(chains)
+        frame_views = np.repeat(self.coarsened(snapshot, views), depths)
+        modes = table.mode[members]
+        if len(links := np.flatnonzero(modes == Mode.LINK)):
+            leaves = frame_views[links], table.address[members[links - 1]]
+            modes[links], stale = (
+                Mode.USER,
+                links[stale_links(snapshot, self.catalogue, *leaves)],
+            )
+            depths[bounds_of(depths).searchsorted(stale, "right") - 1] -= 1
+            members, modes, frame_views = (
+                np.delete(each, stale) for each in (members, modes, frame_views)
+            )
+        frame_views[modes == Mode.KERNEL] = KERNEL_SPACE
+        groups, firsts = group_rows(table.address[members], modes, frame_views)
+        distinct = members[firsts]
+        frames = Frames(frame_views[firsts], table.address[distinct], modes[firsts])
+        if len(copied := np.flatnonzero(records >= 0)):
+            walks = self._unwinder.walks_of(snapshot, records[copied], views[copied])
+            places, firsts = group_rows(walks, views[copied])
+            groups = np.insert(groups, bounds_of(depths)[copied + 1], places + len(frames))
+            depths[copied] += 1
+            ends = Frames.build(
+                len(firsts), view=views[copied[firsts]], address=walks[firsts], mode=Mode.COPIED
+            )
+            frames = Frames.joined([frames, ends])
+        if not is_placeholder(frames).any():
+            return frames, groups, depths
+        frames, counts = complete_stacks(snapshot, frames, self._unwinder)
+        rows = spans(bounds_of(counts)[groups], counts[groups])
+        depths = np.diff(bounds_of(counts[groups])[bounds_of(depths)])
+        return frames, rows, depths
 
     def sites(self, snapshot: Snapshot, frames: Frames) -> Sites:
         with self.lock:

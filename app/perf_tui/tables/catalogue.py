@@ -10,7 +10,14 @@ from perf_tui.tables import answers, events, schedule
 from perf_tui.tables.schema import SCHEMAS, Part, Schema
 
 _BUILDERS = (
-    *(schedule.threads, schedule.intervals, schedule.wakeups, events.samples, events.spans),
+    *(
+        schedule.threads,
+        schedule.intervals,
+        schedule.waits,
+        schedule.wakeups,
+        events.samples,
+        events.spans,
+    ),
     *(answers.locks, answers.lock_waits, answers.findings, answers.recording),
 )
 
@@ -36,6 +43,11 @@ def table_hints(trace: Trace, name: str) -> list[str]:
     match name:
         case "threads" | "intervals" | "wakeups":
             return hints.schedule_hints(snapshot, selection)
+        case "waits":
+            lacks_stacks = snapshot.can.states and not snapshot.can.switch_stacks
+            return (
+                hints.schedule_hints(snapshot, selection) + [hints.NO_SWITCH_STACKS] * lacks_stacks
+            )
         case "samples":
             return [] if hints.has_code_samples(snapshot) else [hints.NO_SAMPLES]
         case "spans":

@@ -56,6 +56,9 @@ class Recording:
     def intervals(self) -> Columns:
         return self.table("intervals")
 
+    def waits(self) -> Columns:
+        return self.table("waits")
+
     def wakeups(self) -> Columns:
         return self.table("wakeups")
 

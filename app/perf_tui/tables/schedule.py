@@ -1,4 +1,4 @@
-"""The tables of threads, intervals and wake-ups."""
+"""The tables of threads, intervals, waits and wake-ups."""
 
 from collections.abc import Iterator
 
@@ -7,12 +7,14 @@ import numpy as np
 from perf_parsers.columns import Column
 from perf_parsers.model.details import Label
 from perf_parsers.model.events import INTERRUPT, NO_PRIORITY, PRIORITY_BASE
-from perf_tui.analysis.diagnosis.meanings import Source
+from perf_tui.analysis.diagnosis.meanings import Source, system_call
+from perf_tui.analysis.explain.code import named_stacks
 from perf_tui.analysis.explain.wakeups import read_wakeups
+from perf_tui.analysis.profile.wait_reasons import own_function, wait_reason
 from perf_tui.analysis.sched.totals import selected_intervals
 from perf_tui.api import Trace
 from perf_tui.index.priorities import policy_of
-from perf_tui.index.states import IDLE, Edge, State
+from perf_tui.index.states import IDLE, Edge, State, is_any
 from perf_tui.tables.parts import described, identities
 from perf_tui.tables.schema import SCHEMAS, Part
 
@@ -67,6 +69,27 @@ def intervals(trace: Trace) -> Iterator[Part]:
             "duration_ns": whole.end.clip(max=last) - start,
             "delay_ns": np.where(is_delay, whole.length, -1),
             "open": (whole.end > last) | (not has_ended),
+        }
+
+
+def waits(trace: Trace) -> Iterator[Part]:
+    snapshot, selection = trace.snapshot, trace.selection
+    first, last = selection.limits(snapshot)
+    for owners, every, _ in selected_intervals(snapshot, selection):
+        is_asleep = is_any(every.state, State.ASLEEP)
+        own, threads = every[is_asleep], owners[is_asleep]
+        stacks, places = named_stacks(snapshot, trace.symbolizer, threads, own.start, own.stack)
+        yield {
+            **identities(snapshot, threads),
+            "state": Label(list(State.NAMES), own.state),
+            "start_ns": own.start.clip(first),
+            "duration_ns": own.end.clip(max=last) - own.start.clip(first),
+            "reason": Label([wait_reason(each) or None for each in stacks], places),
+            "call": Label([system_call(each) or None for each in stacks], places),
+            "function": Label(
+                [own_function(each).name if each else None for each in stacks], places
+            ),
+            "stack": Label([tuple(frame.name for frame in each) for each in stacks], places),
         }
 
 

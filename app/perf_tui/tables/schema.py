@@ -96,6 +96,22 @@ SCHEMAS = {
         ],
         "start_ns",
     ),
+    "waits": Schema(
+        "each `sleeping` or `blocked` interval, with where it was, if its switch-out has a stack",
+        [
+            *identity(),
+            Heading("state", Type.TEXT, "sleeping or blocked"),
+            *_STRETCH,
+            *_of(
+                Type.TEXT,
+                reason="such as futex, poll, disk or timer",
+                call="the system call",
+                function="the innermost frame outside the kernel, libc and an interpreter",
+            ),
+            Heading("stack", Type.TEXTS, "every frame, the innermost first"),
+        ],
+        "start_ns",
+    ),
     "wakeups": Schema(
         "each wake-up that ended a sleep; its `woken` interval starts at the same time",
         [
@@ -110,7 +126,7 @@ SCHEMAS = {
         "time_ns",
     ),
     "samples": Schema(
-        "each sample of any event; a switch-out's has the stack of the wait that begins then",
+        "each sample of any event, with its stack",
         [
             Heading("time_ns", Type.OPTIONAL, "when"),
             *identity(),

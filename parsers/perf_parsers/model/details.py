@@ -1,13 +1,16 @@
 """What is too seldom needed to index, and is read from the recording when it is asked for."""
 
 from collections.abc import Callable, Hashable, Iterable, Iterator
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple, Protocol
 
 import numpy as np
 
 from perf_parsers.columns import Column, Table, column
 from perf_parsers.interning import group_rows
 from perf_parsers.model.events import NO_STACK, NO_TASK
+
+if TYPE_CHECKING:
+    from perf_parsers.model.excerpt import Excerpt
 
 
 class Samples(Table):
@@ -137,3 +140,5 @@ class Details(Protocol):
     def memory_accesses(self, addresses: Column) -> Iterator[MemoryAccesses]: ...
     def data_source(self, word: int) -> DataSource: ...
     def stack_copies(self, addresses: Column) -> Iterator[StackCopies]: ...
+    def write_excerpt(self, file: BinaryIO, excerpt: "Excerpt") -> None:
+        """As a recording in the same format."""

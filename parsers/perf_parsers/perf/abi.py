@@ -117,10 +117,12 @@ PERF_COUNT_SW_DUMMY = 9
 PERF_COUNT_SW_BPF_OUTPUT = 10
 
 # Entries of a call chain that are no addresses, as signed numbers.
+PERF_CONTEXT_HV = -32
 PERF_CONTEXT_KERNEL = -128
 PERF_CONTEXT_USER = -512
 PERF_CONTEXT_USER_DEFERRED = -640
 PERF_CONTEXT_MAX = -4095
+TRUNCATED_CHAIN = -0x7472756E  # our own, with which a cut ends a stack that was not unwound in full
 
 RECORD_NAMES = {
     number: name.removeprefix("PERF_RECORD_").removeprefix("HEADER_").lower()

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from perf_parsers.perf import abi
 
 SMALLEST_ATTR = 64
+_WRITTEN_SIZE = 128
 _LAYOUT = "IIQQQQQIIQQQQIiQIH2xIIQQQ"
 _FLAG_NAMES = [
     *("disabled", "inherit", "pinned", "exclusive", "exclude_user", "exclude_kernel"),
@@ -117,3 +118,15 @@ def parse_attr(raw: bytes, order: str) -> Attr:
         name for bit, name in enumerate(_FLAG_NAMES) if name and bit_field(flags, bit, 1, order)
     )
     return Attr._make([*values, bit_field(flags, 15, 2, order)])
+
+
+def pack_attr(attr: Attr, order: str) -> bytes:
+    """In the size that Linux 5.13 to 6.2 have, as an older perf refuses a larger one."""
+    flags = sum(
+        1 << (bit if order == "<" else 63 - bit)
+        for bit, name in enumerate(_FLAG_NAMES)
+        if name in attr.flags
+    )
+    flags |= attr.precise_ip << (15 if order == "<" else 47)
+    values = (attr.type, _WRITTEN_SIZE, *attr[2:6], flags, *attr[7:-1])
+    return struct.pack(order + _LAYOUT, *values)[:_WRITTEN_SIZE]

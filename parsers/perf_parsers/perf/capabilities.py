@@ -10,7 +10,6 @@ from perf_parsers.perf.description import Description, Event
 from perf_parsers.perf.roles import has_stacks, sched_kind, usable_tracepoints
 
 _FIRST_KERNEL_WITH_PREEMPT_BIT = (4, 17)
-_TASK_OPTIONS = ("-p", "-t", "-u", "--pid", "--tid", "--uid", "--app", "--per-thread")
 
 
 class Seen(NamedTuple):
@@ -94,13 +93,8 @@ def _covers_cpus(description: Description, seen: Seen, event: Event) -> bool:
         return placement.tid == -1
     if description.target_tids:  # older perf writes no ID_INDEX
         return description.target_tids[0] == -1
-    options = description.command
-    if "--" in options:
-        options = options[: options.index("--")]
     return not (
-        seen.has_task_switches
-        or "enable_on_exec" in event.attr.flags
-        or any(option.partition("=")[0] in _TASK_OPTIONS for option in options)
+        seen.has_task_switches or "enable_on_exec" in event.attr.flags or description.names_tasks
     )
 
 

@@ -15,6 +15,7 @@ from perf_parsers.tracefs.formats import TraceFormat
 OWN_CONTROL_FOLDER = "perf-tui-"  # begins the name of the folder with our recorder's control pipe
 _LONG_OPTION = re.compile(r"(--[\w-]+)(?:=(.*))?", re.DOTALL)
 _SHORT_OPTION = re.compile(r"-[abBdginNPqRsTvW]*(\w)(.*)", re.DOTALL)  # those take no value
+_TASK_OPTIONS = ("-p", "-t", "-u", "--pid", "--tid", "--uid", "--app", "--per-thread")
 _HEADER_FACTS = (
     *("hostname", "kernel", "perf_version", "arch", "cpu_model", "cpus_online", "command"),
     *("wall_clock_offset", "formats_from", "symbols"),
@@ -122,6 +123,21 @@ class Description:
     def has_unsampled_spells(self) -> bool:
         """Switch records go on while the other events wait for their turn."""
         return self._was_pausable or self.option("-D", "--delay") is not None
+
+    @property
+    def names_tasks(self) -> bool:
+        words = self.command[: self.command.index("--")] if "--" in self.command else self.command
+        return any(word.partition("=")[0] in _TASK_OPTIONS for word in words)
+
+    @property
+    def telling_command(self) -> tuple[str, ...]:
+        """One that has only the options which bear on how the records are read."""
+        return (
+            *("perf", "record"),
+            *("--control", "fd:0") * self.may_be_paused,
+            *("--delay", "0") * self.has_unsampled_spells,
+            *("--per-thread",) * self.names_tasks,
+        )
 
     @property
     def has_times(self) -> bool:

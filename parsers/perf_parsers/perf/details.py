@@ -1,13 +1,13 @@
-"""Reads records back from the recording, for the fields that the index does not keep."""
+"""The fields that the index does not keep, from the records themselves."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
-from perf_parsers.columns import Column, arrays_of, spans, split_by
+from perf_parsers.columns import Column, spans, split_by
 from perf_parsers.cursor import Cursor, text
 from perf_parsers.errors import FormatError
 from perf_parsers.interning import group_rows
@@ -23,74 +23,24 @@ from perf_parsers.model.details import (
     StackCopies,
 )
 from perf_parsers.model.events import Flag, Kind, Remark
+from perf_parsers.model.excerpt import Excerpt
 from perf_parsers.native import ALL_BITS
 from perf_parsers.perf import abi, hardware_words
 from perf_parsers.perf.description import Description
-from perf_parsers.perf.layout import Record
-from perf_parsers.perf.places import Places, hash_spans
+from perf_parsers.perf.places import hash_spans
 from perf_parsers.perf.rare_records import parse_note
+from perf_parsers.perf.records import ReadRaw, Records
 from perf_parsers.tracefs.formats import Field, TraceFormat
 
 GONE = "no longer in the file"
-_LARGEST_RECORD = 1 << 16
 _BRANCH_BYTES = 24
 _SWITCH_RECORDS = (abi.PERF_RECORD_SWITCH, abi.PERF_RECORD_SWITCH_CPU_WIDE)
-
-# Fills a buffer with the bytes from an address on, and returns how many of them there still are.
-ReadRaw = Callable[[int, memoryview], int]
-
-
-class _Records:
-    """Those at some addresses. One that is gone reads as zeros."""
-
-    def __init__(self, description: Description, read_raw: ReadRaw, addresses: Column) -> None:
-        self.order = description.order
-        self.data, self.starts = self._read(read_raw, addresses)
-        self.cursor = Record(self.order)
-        self.cursor.describe(description.events)
-        self.cursor.use(self.data.data)
-        self.places = arrays_of(Places(self.cursor, self.starts.data))
-
-    def _read(self, read_raw: ReadRaw, addresses: Column) -> tuple[Column, Column]:
-        """Records that lie close together are read at once."""
-        by_address = np.argsort(addresses, kind="stable")
-        wanted = addresses[by_address]
-        firsts = np.flatnonzero(np.diff(wanted, prepend=wanted[:1] - (1 << 40)) > _LARGEST_RECORD)
-        stops = np.append(firsts[1:], len(wanted))[: len(firsts)]
-        lengths, head = [], bytearray(8)
-        for first, last in zip(wanted[firsts].tolist(), wanted[stops - 1].tolist(), strict=True):
-            is_there = read_raw(last, memoryview(head)) == len(head)
-            size = Cursor(bytes(head), self.order, "it").unpack("6xH")[0] * is_there
-            lengths.append(last - first + max(size, len(head)))
-        # The file may have changed since, so even a wrong size must stay inside the buffer.
-        data = np.zeros((sum(lengths) + 8 * len(lengths) + 2 * _LARGEST_RECORD) // 8 * 8, np.uint8)
-        starts, at = np.empty(len(wanted), np.int64), 0
-        for first, stop, length in zip(firsts.tolist(), stops.tolist(), lengths, strict=True):
-            offsets = wanted[first:stop] - wanted[first]
-            got = read_raw(int(wanted[first]), data.data[at : at + length])
-            if got < length:  # the file was truncated, and half a record is of no use
-                data[at + offsets[offsets <= got].max() : at + length] = 0
-            starts[by_address[first:stop]] = offsets + at
-            at += length + -length % 8
-        return data, starts
-
-    def numbers(self, code: str, places: Column) -> Column:
-        dtype = np.dtype(self.order + code)
-        view = np.ndarray((len(self.data) - 7,), dtype, self.data, 0, (1,))
-        return view[places].astype(code, copy=False)
-
-    def bytes_at(self, start: int, end: int) -> bytes:
-        return self.data[start:end].tobytes()
-
-    def by_event(self) -> Iterator[tuple[int, Column]]:
-        rows = np.flatnonzero(self.places["event"] >= 0)
-        return split_by(self.places["event"][rows], rows)
 
 
 class RecordDetails:
     def __init__(self, description: Description, read_raw: ReadRaw) -> None:
         self._description = description
-        self._read = partial(_Records, description, read_raw)
+        self._read = partial(Records, description, read_raw)
 
     def record_name(self, event: int) -> str:
         return abi.RECORD_NAMES.get(-event, f"record {-event}")
@@ -102,8 +52,7 @@ class RecordDetails:
 
     def fields(self, samples: Samples) -> Iterator[FieldGroup]:
         records = self._read(samples.address)
-        types = np.where(samples.event >= 0, abi.PERF_RECORD_SAMPLE, -samples.event)
-        is_there = records.places["type"] == types
+        is_there = records.are_there(samples)
         if len(gone := np.flatnonzero(~is_there)):
             yield FieldGroup(gone, {"record": Label([GONE], np.zeros_like(gone))})
         for number, rows in split_by(samples.event[is_there], np.flatnonzero(is_there)):
@@ -129,6 +78,11 @@ class RecordDetails:
                 at = spans(records.places["branches_at"][rows], counts, _BRANCH_BYTES)
                 words = (records.numbers("u8", at + offset) for offset in (0, 8, 16))
                 yield Branches(np.repeat(rows, counts), *words)
+
+    def write_excerpt(self, file: BinaryIO, excerpt: Excerpt) -> None:
+        from perf_parsers.perf.excerpt_writer import write_excerpt  # only one command needs it
+
+        write_excerpt(file, self._description, self._read, excerpt)
 
     def branch_flags(self, word: int) -> BranchFlags:
         return hardware_words.branch_flags(word, self._description.order, self._description.arch)
@@ -171,7 +125,7 @@ class RecordDetails:
             )
 
 
-def _of_payloads(records: _Records, rows: Column, layout: TraceFormat) -> FieldGroup:
+def _of_payloads(records: Records, rows: Column, layout: TraceFormat) -> FieldGroup:
     at, sizes = records.places["payload_at"][rows], records.places["payload_size"][rows]
     at = at * (sizes > 0)
 
@@ -197,7 +151,7 @@ def _is_worded(name: str, field: Field) -> bool:
 
 
 def _printed(
-    records: _Records, at: Column, sizes: Column, layout: TraceFormat
+    records: Records, at: Column, sizes: Column, layout: TraceFormat
 ) -> list[Label | KernelAddresses] | None:
     """A piece is worked out once for each combination of the fields that it reads."""
     from perf_parsers.tracefs.print_rule import Payload, Piece, pieces_of  # few commands need it
@@ -230,13 +184,13 @@ def _printed(
     return None
 
 
-def _numbers(records: _Records, payloads: Column, sizes: Column, field: Field) -> Column:
+def _numbers(records: Records, payloads: Column, sizes: Column, field: Field) -> Column:
     assert field.dtype
     fits = field.offset + field.size <= sizes
     return np.asarray(records.numbers(field.dtype, (payloads + field.offset) * fits) * fits)
 
 
-def _hashes(records: _Records, payloads: Column, sizes: Column, field: Field) -> Column:
+def _hashes(records: Records, payloads: Column, sizes: Column, field: Field) -> Column:
     start, length = np.minimum(field.offset, sizes), np.full(len(sizes), field.size)
     if field.located:
         place = records.numbers("u4", payloads + start).astype(np.int64)
@@ -246,7 +200,7 @@ def _hashes(records: _Records, payloads: Column, sizes: Column, field: Field) ->
     return hashes
 
 
-def _of_switch_records(records: _Records, rows: Column, kind: int) -> Iterator[FieldGroup]:
+def _of_switch_records(records: Records, rows: Column, kind: int) -> Iterator[FieldGroup]:
     bits = abi.PERF_RECORD_MISC_SWITCH_OUT | abi.PERF_RECORD_MISC_SWITCH_OUT_PREEMPT
     for misc, own in split_by(records.places["misc"][rows] & bits, rows):
         is_out, at = misc & abi.PERF_RECORD_MISC_SWITCH_OUT, records.starts[own] + 8
@@ -259,7 +213,7 @@ def _of_switch_records(records: _Records, rows: Column, kind: int) -> Iterator[F
         yield FieldGroup(own, fields, Kind.SWITCH_OUT if is_out else Kind.SWITCH_IN, remark)
 
 
-def _of_other_records(records: _Records, rows: Column, kind: int) -> Iterator[FieldGroup]:
+def _of_other_records(records: Records, rows: Column, kind: int) -> Iterator[FieldGroup]:
     found: dict[int, dict[str, Any]] = {}
     columns = (
         rows,

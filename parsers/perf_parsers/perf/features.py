@@ -11,9 +11,22 @@ from perf_parsers.perf.attr import SMALLEST_ATTR, parse_attr
 from perf_parsers.perf.description import Description, Event, Placement
 from perf_parsers.tracefs.formats import parse_tracing_data
 
-HOSTNAME = 3
+
+class Feature:
+    """perf's HEADER_ numbers."""
+
+    TRACING_DATA = 1
+    BUILD_ID = 2
+    HOSTNAME = 3
+    NRCPUS = 7
+    CMDLINE = 11
+    EVENT_DESC = 12
+    SAMPLE_TIME = 21
+    CLOCK_DATA = 29
+
+
 _LAST_KNOWN_FEATURE = 36
-_TEXT_FEATURES = {3: "hostname", 4: "kernel", 5: "perf_version", 6: "arch", 8: "cpu_model"}
+TEXT_FEATURES = {3: "hostname", 4: "kernel", 5: "perf_version", 6: "arch", 8: "cpu_model"}
 _EVENT_UPDATE_NAME = 2
 
 
@@ -76,12 +89,12 @@ def _simpleperf_meta(description: Description, body: Cursor) -> None:
 
 
 _FEATURES: dict[int, Callable[[Description, Cursor], None]] = {
-    1: _tracing_data,
-    2: _build_ids,
-    7: _cpu_counts,
-    11: _command,
-    12: _event_names,
-    29: _clock,
+    Feature.TRACING_DATA: _tracing_data,
+    Feature.BUILD_ID: _build_ids,
+    Feature.NRCPUS: _cpu_counts,
+    Feature.CMDLINE: _command,
+    Feature.EVENT_DESC: _event_names,
+    Feature.CLOCK_DATA: _clock,
     128: lambda description, body: description.symbols.update(simpleperf.files(body)),
     129: _simpleperf_meta,
     132: lambda description, body: description.symbols.update(simpleperf.protobuf_files(body)),
@@ -90,7 +103,7 @@ _FEATURES: dict[int, Callable[[Description, Cursor], None]] = {
 
 def apply_feature(description: Description, feature: int, read_body: Callable[[], bytes]) -> None:
     """A damaged feature costs only its own facts. Unused ones are never read."""
-    if feature not in _FEATURES and feature not in _TEXT_FEATURES:
+    if feature not in _FEATURES and feature not in TEXT_FEATURES:
         description.unknown_features += feature > _LAST_KNOWN_FEATURE
         return
     try:
@@ -98,7 +111,7 @@ def apply_feature(description: Description, feature: int, read_body: Callable[[]
         if feature in _FEATURES:
             _FEATURES[feature](description, body)
         elif body.remaining:
-            setattr(description, _TEXT_FEATURES[feature], body.sized_text())
+            setattr(description, TEXT_FEATURES[feature], body.sized_text())
     except FormatError as error:
         description.warn(f"Header section {feature} was skipped: {error}.")
 
@@ -118,9 +131,9 @@ def apply_description(description: Description, kind: int, raw: bytes) -> None:
         case abi.PERF_RECORD_HEADER_TRACING_DATA | abi.SIMPLE_PERF_RECORD_TRACING_DATA:
             size = body.u32()
             start = 12 if raw[12:15] == b"\x17\x08\x44" else max(len(raw) - size, 12)
-            apply_feature(description, 1, lambda: raw[start:])
+            apply_feature(description, Feature.TRACING_DATA, lambda: raw[start:])
         case abi.PERF_RECORD_HEADER_BUILD_ID:
-            apply_feature(description, 2, lambda: raw)
+            apply_feature(description, Feature.BUILD_ID, lambda: raw)
         case abi.PERF_RECORD_ID_INDEX:
             for _ in range(body.u64()):
                 event_id, _, cpu, tid = body.unpack("QQqq")

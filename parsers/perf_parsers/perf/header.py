@@ -10,7 +10,7 @@ from perf_parsers.errors import FormatError
 from perf_parsers.limits import MAX_EVENTS, MAX_SECTION_BYTES
 from perf_parsers.perf.attr import SMALLEST_ATTR, parse_attr
 from perf_parsers.perf.description import Description, Event
-from perf_parsers.perf.features import HOSTNAME, apply_feature
+from perf_parsers.perf.features import Feature, apply_feature
 from perf_parsers.perf.foreign import name_foreign_file
 
 PIPE_HEADER_SIZE = 16
@@ -136,5 +136,5 @@ def _set_bits(bitmap: bytes, order: str) -> list[int]:
         return [bit for bit in range(256) if words[bit // width] >> bit % width & 1]
 
     # The bitmap is an array of longs, and only the host name's bit shows how wide they were.
-    narrow = read("I", 32)
-    return narrow if HOSTNAME in narrow and HOSTNAME not in read("Q", 64) else read("Q", 64)
+    narrow, wide = read("I", 32), read("Q", 64)
+    return narrow if Feature.HOSTNAME in narrow and Feature.HOSTNAME not in wide else wide

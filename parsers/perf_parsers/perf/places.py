@@ -32,6 +32,7 @@ class Places(Rows):
         self.stack_size = zeros("q")
         self.weight = zeros("q")
         self.data_source = zeros("q")
+        self.cgroup = zeros("q")
         self.resize(len(starts))
         self._fill(record, starts)
 
@@ -55,6 +56,7 @@ class Places(Rows):
                 self.registers_at[row] = record.registers_at
                 self.stack_at[row], self.stack_size[row] = record.stack_at, record.stack_size
                 self.weight[row], self.data_source[row] = record.weight, record.data_source
+                self.cgroup[row] = record.cgroup
 
 
 def hash_spans(

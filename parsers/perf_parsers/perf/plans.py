@@ -66,13 +66,19 @@ def _low_half(field: Field | None, order: str) -> int:
     return field.offset + (field.size - 4 if order == ">" else 0)
 
 
-def _argument_place(description: Description, event: Event) -> int:
+def argument_register(description: Description, event: Event) -> int | None:
     """An unfinished file names no architecture, and is mostly read where it is being written."""
     register = _FIRST_ARGUMENT_REGISTER.get(description.arch or os.uname().machine, 64)
     mask = event.attr.sample_regs_user * event.attr.has(abi.PERF_SAMPLE_REGS_USER)
-    if event.marks_switch_out and has_stacks(event) and mask >> register & 1:
-        return (mask & (1 << register) - 1).bit_count()
-    return -1
+    return (
+        register if event.marks_switch_out and has_stacks(event) and mask >> register & 1 else None
+    )
+
+
+def _argument_place(description: Description, event: Event) -> int:
+    if (register := argument_register(description, event)) is None:
+        return -1
+    return (event.attr.sample_regs_user & (1 << register) - 1).bit_count()
 
 
 def _link_place(description: Description, event: Event) -> int:

@@ -32,7 +32,7 @@ from perf_parsers.perf.stream import Block, RecordStream
 
 if TYPE_CHECKING:
     from perf_parsers.model.details import Details
-    from perf_parsers.perf.details import ReadRaw
+    from perf_parsers.perf.records import ReadRaw
 
 _MOST_UNEXPLAINED_BYTES = 1 << 16
 _RECORD_HEADER_BYTES = 8

@@ -24,7 +24,7 @@ from perf_parsers.native import zeros
 from perf_parsers.native.rows import Numbers
 
 _GRACE_NS = 100_000_000  # an event is stamped before it is written, and its CPU can be held up
-_LEAST_PAUSE_NS = 20_000_000
+LEAST_PAUSE_NS = 20_000_000
 
 
 class Rounds:
@@ -102,7 +102,7 @@ class Rounds:
             self._latest_at_end, self.has_ended_one = self.latest, True
         self._earlier_bytes.count = self._earlier_latest.count = 0
         if self._active_from < MAX_TIME:
-            if self._active_at_end and self._active_from - self._active_at_end >= _LEAST_PAUSE_NS:
+            if self._active_at_end and self._active_from - self._active_at_end >= LEAST_PAUSE_NS:
                 self._add_pause(self._active_at_end, self._active_from)
             self._active_at_end, self._active_from = self.active_until, MAX_TIME
 
@@ -124,7 +124,7 @@ def add_silences(batch: EventBatch, before: int) -> int:
     """Without rounds, any might be a pause. Takes and returns the last scheduling event's time."""
     for row in range(batch.count):
         if batch.kind[row] in (Kind.SWITCH, Kind.SWITCH_IN, Kind.SWITCH_OUT, Kind.WAKE):
-            if before and batch.time[row] - before >= _LEAST_PAUSE_NS:
+            if before and batch.time[row] - before >= LEAST_PAUSE_NS:
                 batch.gaps.append(Gap(batch.time[row], before, ANY_CPU, Blindness.PAUSE))
             before = batch.time[row]
     return before

@@ -17,6 +17,7 @@ from perf_parsers.perf.abi import (
     PERF_RECORD_MISC_USER,
     PERF_SAMPLE_PERIOD,
     PERF_SAMPLE_REGS_USER,
+    TRUNCATED_CHAIN,
 )
 from perf_parsers.perf.layout import Record
 from perf_parsers.perf.plans import Plans
@@ -228,7 +229,9 @@ class SampleDecoder:
             if PERF_CONTEXT_MAX <= entry < 0:
                 mode = _mode_after(entry)
                 continue
-            if mode == Mode.DEFERRED:
+            if entry == TRUNCATED_CHAIN:
+                self._stacks.add_frame(0, Mode.TRUNCATED)
+            elif mode == Mode.DEFERRED:
                 self._stacks.add_frame(self._deferred_key(entry), mode)
             elif entry and mode == last_mode:  # a return address; the call lies just before it
                 self._stacks.add_frame(entry - 1 & ALL_BITS, mode)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from perf_parsers.cursor import Cursor, text
 from perf_parsers.errors import FormatError
 
-_MAGIC = b"\x17\x08\x44tracing"
+TRACING_MAGIC = b"\x17\x08\x44tracing"
 _NAME = re.compile(r"^name:\s*(\S+)", re.MULTILINE)
 _ID = re.compile(r"^ID:\s*(\d{1,9})", re.MULTILINE)
 _FIELD = re.compile(
@@ -70,6 +70,7 @@ class TraceFormat(NamedTuple):
     fields: dict[str, Field]
     states: dict[int, str]  # the letter of each bit of prev_state
     print_rule: str = ""
+    source: str = ""  # all of its text
 
     def agrees_with(self, other: "TraceFormat") -> bool:
         """Whether the other format has this one's fields in the same places."""
@@ -115,12 +116,13 @@ def parse_format(system: str, source: str) -> TraceFormat:
             )
     rule = source.partition("print fmt:")[2].strip()
     states = {int(bit, 0): letter for bit, letter in _STATE_LETTER.findall(rule)}
-    return TraceFormat(f"{system}:{name[1]}", int(number[1]), fields, states or MODERN_STATES, rule)
+    states = states or MODERN_STATES
+    return TraceFormat(f"{system}:{name[1]}", int(number[1]), fields, states, rule, source)
 
 
 def parse_tracing_data(data: bytes) -> list[TraceFormat]:
     cursor = Cursor(data, "<", "the tracing data")
-    if cursor.take(len(_MAGIC)) != _MAGIC:
+    if cursor.take(len(TRACING_MAGIC)) != TRACING_MAGIC:
         raise FormatError("the tracing data has a wrong signature")
     cursor.terminated_text()
     cursor.order = ">" if cursor.take(6)[0] else "<"  # then the sizes of a long and a page

@@ -6,7 +6,7 @@ from itertools import product
 
 from perf_parsers.tracefs.formats import MODERN_STATES, Field, TraceFormat
 
-_COMMON = {
+COMMON_FIELDS = {
     "common_type": Field(0, 2, signed=False),
     "common_flags": Field(2, 1, signed=False),
     "common_pid": Field(4, 4),
@@ -26,7 +26,7 @@ _DISTANCE_FROM_SWITCH = {
 
 def _format(name: str, number: int, start: int, declarations: str) -> TraceFormat:
     """Lays out `name:kind` fields as a C compiler would, after the common ones."""
-    fields, offset = dict(_COMMON), start
+    fields, offset = dict(COMMON_FIELDS), start
     for declaration in declarations.split():
         field_name, kind = declaration.split(":")
         if kind == "comm":

@@ -27,7 +27,13 @@ from perf_tui.analysis.explain.code import Code
 from perf_tui.analysis.explain.critical_path import Hop, Path, critical_path
 from perf_tui.analysis.locks.table import USUAL_SHARE, Lock, contended_locks, may_be_steady
 from perf_tui.analysis.sched.history import History
-from perf_tui.analysis.selection import Selection, kernel_threads, listed_threads, recorders
+from perf_tui.analysis.selection import (
+    Selection,
+    kernel_threads,
+    left_out,
+    listed_threads,
+    recorders,
+)
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.symbols.symbolizer import Symbolizer
 
@@ -165,10 +171,10 @@ def _is_part_of(finding: Finding, steady: Finding) -> bool:
 
 
 def possible_victims(snapshot: Snapshot, selection: Selection) -> Column:
-    """The kernel's daemons and the recorder count only if they are asked for."""
+    """The kernel's daemons, the recorder and a cut's bystanders count only if asked for."""
     listed = listed_threads(snapshot, selection)
     if not selection.has_threads:
-        listed &= ~kernel_threads(snapshot) & ~recorders(snapshot)
+        listed &= ~(kernel_threads(snapshot) | recorders(snapshot) | left_out(snapshot))
     return listed
 
 

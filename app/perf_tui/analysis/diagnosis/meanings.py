@@ -13,7 +13,7 @@ from perf_parsers.interning import group_rows
 from perf_parsers.model.events import FIRST_COPY
 from perf_tui.analysis.explain.code import named_stacks
 from perf_tui.analysis.profile.stacks import located
-from perf_tui.analysis.profile.wait_reasons import reason_name, traits_of
+from perf_tui.analysis.profile.wait_reasons import traits_of, wait_reason
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.index.states import State
 from perf_tui.symbols.jit_code import JitCode
@@ -194,7 +194,7 @@ def site_of(stack: Stack, capture: Capture) -> Site:
             break
         if not traits_of(frame).is_libc and not traits_of(frame).is_plumbing:
             callers.append(frame)
-    reason = reason_name(min(traits_of(frame).reason for frame in stack), State.SLEEPING)
+    reason = wait_reason(stack) or State.NAMES[State.SLEEPING]
     role = _role(kernel_names(stack), user, callers)
     lock = _lock_kind(kernel_names(stack)) if role in LOCKS else _built_lock(user, callers)
     return Site(role, capture, reason, system_call(stack), tuple(callers), lock)

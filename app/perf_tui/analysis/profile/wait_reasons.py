@@ -99,6 +99,12 @@ def reason_name(reason: int, state: int) -> str:
     return _BY_STATE[state]
 
 
+def wait_reason(stack: Sequence[Function]) -> str:
+    """Of a sleep; empty if its stack shows none."""
+    reason = min((traits_of(frame).reason for frame in stack), default=len(_REASONS))
+    return [*_REASONS, ""][reason]
+
+
 def without_plumbing(profile: Profile) -> Profile:
     is_plumbing = _frame_traits(profile.symbolizer, profile.functions)[2] > 0
     return profile.without_inner(_first(profile, ~is_plumbing, 0) * profile.is_off_cpu)

@@ -1,0 +1,106 @@
+import os
+from argparse import Namespace
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+from perf_tui.analysis.diagnosis.findings import LEAST_STALL_NS
+from perf_tui.api import Cut, CutOrder, Detail, LoadOptions
+from perf_tui.cli.inputs import Input, open_input
+from perf_tui.cli.output import emit, refuse_to_overwrite_recording, wrap
+from perf_tui.errors import UserError
+from perf_tui.present.finding import finding_verdict
+from perf_tui.present.text import listed, plural, shown_name
+from perf_tui.present.title import selection_problems
+from perf_tui.present.units import duration, seconds, size
+from perf_tui.symbols.pack import is_pack, pack_path
+
+_MOST_NAMED = 12
+_REPLACED = (
+    "Replaced: other threads' names, the host, cgroups, folders, the names of files and sockets, "
+    "and tracepoints' text. Left out: the command line, copies of stacks, and network addresses."
+)
+_REMAINS = (
+    "Remains: the kept threads' names; the file names, build ids and functions of their code, and "
+    "their system calls' arguments, and one register at each switch-out; every thread's id, priority and times; the "
+    "kernel's release, addresses and functions; the CPU's model; the events' names, settings and "
+    "numeric fields; perf's version; and the time of day."
+)
+
+
+def run(arguments: Namespace) -> None:
+    output: Path = arguments.output
+    _refuse_to_lose(output, arguments)
+    given = open_input(arguments, Detail.RECORDS)
+    if problems := selection_problems(given.snapshot, given.selection):
+        raise UserError(" ".join(problems))
+    options = LoadOptions(
+        switch_bit=arguments.switch_bit, max_memory=arguments.max_memory, spans=(*arguments.span,)
+    )
+    least = arguments.longer_than or LEAST_STALL_NS
+    order = CutOrder(
+        output, arguments.finding, least, arguments.anonymize, options, finding_verdict
+    )
+    try:
+        cut = given.write_cut(order)
+    except OSError as error:
+        raise UserError(f"Cannot write {output}: {error.strerror or error}.") from error
+    row = {
+        **{"path": str(output), "bytes": output.stat().st_size, "pack": str(pack_path(output))},
+        **{"start_ns": cut.start, "duration_ns": cut.end - cut.start, "left_out": cut.left_out},
+        **{"anonymized": arguments.anonymize, "verdict": cut.original or None},
+        "verdict_kept": cut.verdict == cut.original if cut.original else None,
+    }
+    threads = [given.snapshot.threads[thread] for thread in cut.kept]
+    kept = [{"tid": each.tid, "pid": each.pid, "comm": each.name} for each in threads]
+    values = {"complete": given.snapshot.recording.complete, **row, "kept": kept}
+    hints = given.hints(()) + _doubts(cut, arguments)
+    emit(arguments, values, hints, lambda: _lines(given, cut), [row], list(row))
+
+
+def _refuse_to_lose(output: Path, arguments: Namespace) -> None:
+    if str(output) == "-" or (os.path.lexists(output) and not output.is_file()):
+        raise UserError(f"A cut is a file with its pack beside it, which {output} cannot be.")
+    if arguments.window:
+        raise UserError("A cut is made of a whole recording. Use --time in place of --window.")
+    pack, own_pack = pack_path(output), pack_path(Path(arguments.file))
+    for path in (output, pack):
+        refuse_to_overwrite_recording(path, arguments.file)
+        if path.resolve() in (own_pack.resolve(), Path(arguments.file).resolve()):
+            raise UserError(f"{path} belongs to the recording, and will not be overwritten.")
+    if output.exists() and output.stat().st_size:
+        raise UserError(f"{output} exists, and will not be overwritten.")
+    if pack.exists() and not is_pack(pack):
+        raise UserError(f"{pack} is no pack, and will not be overwritten. Move it away.")
+
+
+def _doubts(cut: Cut, arguments: Namespace) -> list[str]:
+    if cut.verdict == cut.original:
+        return []
+    differs = (
+        f"The cut's verdict differs: {cut.verdict}" if cut.verdict else "The cut has no finding."
+    )
+    return [
+        differs + " To keep what leads up to the stall, use --finding." * (not arguments.finding)
+    ]
+
+
+def _lines(given: Input, cut: Cut) -> Iterator[str]:
+    output, counts = (
+        given.arguments.output,
+        Counter(given.snapshot.threads[n].pool for n in cut.kept),
+    )
+    names = [shown_name(name) + f" ({count})" * (count > 1) for name, count in counts.items()]
+    yield from wrap(
+        f"Wrote {output} ({size(output.stat().st_size)}) and {pack_path(output).name}, "
+        f"with {duration(cut.end - cut.start)} from {seconds(cut.start)}. Send both."
+    )
+    if cut.left_out:
+        yield from wrap(
+            f"It keeps the code of {listed(names, _MOST_NAMED)}. "
+            f"Of {plural(cut.left_out, 'other thread')} it has only when they ran and waited."
+        )
+    if cut.original and cut.verdict == cut.original:
+        yield from wrap(f"It keeps the finding: {cut.original}")
+    if given.arguments.anonymize:
+        yield from ("", *wrap(_REPLACED), *wrap(_REMAINS))

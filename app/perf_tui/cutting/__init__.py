@@ -1,0 +1,1 @@
+"""Makes a small recording of one incident."""

@@ -1,0 +1,42 @@
+"""All that goes into a part of a recording. Nothing else of the original does but its settings."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from perf_parsers.columns import Column
+from perf_parsers.model.details import Label, Samples
+from perf_parsers.model.events import CgroupPath, Ksymbol, Mmap
+
+Chain = tuple[tuple[int, int], ...]  # each frame's address and `Mode`, the innermost first
+
+
+class Task(NamedTuple):
+    """One that is there from the start."""
+
+    pid: int
+    tid: int
+    parent_pid: int
+    name: str
+
+
+class Rows(NamedTuple):
+    """Samples and other records, in time order."""
+
+    records: Samples  # with real tids
+    pids: Column
+    chains: Label
+    keeps_argument: Column  # of the system call in which it switches out
+
+
+class Excerpt(NamedTuple):
+    start: int
+    end: int
+    tasks: Sequence[Task]
+    notes: Sequence[Mmap | Ksymbol | CgroupPath]  # by time; 0 is from the start
+    rows: Iterable[Rows]
+    pauses: Sequence[int]  # when each ended
+    undated_losses: int
+    hostname: str
+    build_ids: Mapping[str, bytes]
+    # Takes the name of a text field and its value. With it, the command line is left out too.
+    disguise: Callable[[str, str], str] | None

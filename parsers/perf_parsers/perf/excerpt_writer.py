@@ -1,0 +1,269 @@
+"""Writes the records of an excerpt. Each is built anew from the fields that it is to have."""
+
+import struct
+from collections import deque
+from collections.abc import Callable, Iterator
+from functools import lru_cache
+from typing import BinaryIO
+
+from perf_parsers.columns import Column
+from perf_parsers.cursor import text
+from perf_parsers.errors import FormatError
+from perf_parsers.model.events import CgroupPath, Flag, Ksymbol, Mmap, Mode
+from perf_parsers.model.excerpt import Chain, Excerpt, Rows
+from perf_parsers.native import ALL_BITS
+from perf_parsers.perf import abi
+from perf_parsers.perf.attr import Attr
+from perf_parsers.perf.description import Description, Event
+from perf_parsers.perf.file_writer import terminated, write_file
+from perf_parsers.perf.plans import argument_register
+from perf_parsers.perf.records import Records
+from perf_parsers.perf.roles import has_stacks
+from perf_parsers.perf.rounds import LEAST_PAUSE_NS
+from perf_parsers.tracefs.writing import disguised_payload
+
+_KEPT_FIELDS = (
+    *(abi.PERF_SAMPLE_IP, abi.PERF_SAMPLE_TID, abi.PERF_SAMPLE_TIME, abi.PERF_SAMPLE_CPU),
+    *(abi.PERF_SAMPLE_PERIOD, abi.PERF_SAMPLE_RAW, abi.PERF_SAMPLE_CGROUP),
+)
+_DROPPED_FLAGS = {"exclude_callchain_user", "write_backward", "mmap_data", "aux_output"}
+# The other records that are copied, with the size of each one's body.
+_BODY_BYTES = {
+    **{abi.PERF_RECORD_SWITCH: 0, abi.PERF_RECORD_SWITCH_CPU_WIDE: 8},
+    **{abi.PERF_RECORD_COMM: 8, abi.PERF_RECORD_FORK: 24, abi.PERF_RECORD_EXIT: 24},
+    **{abi.PERF_RECORD_LOST: 16, abi.PERF_RECORD_LOST_SAMPLES: 8},
+    **{abi.PERF_RECORD_THROTTLE: 24, abi.PERF_RECORD_UNTHROTTLE: 24},
+}
+_CONTEXTS = {Mode.KERNEL: abi.PERF_CONTEXT_KERNEL, Mode.USER: abi.PERF_CONTEXT_USER}
+_CPUMODES = {Mode.KERNEL: abi.PERF_RECORD_MISC_KERNEL, Mode.USER: abi.PERF_RECORD_MISC_USER}
+_MOST_FRAMES = 2000  # so that a record's size fits its 16 bits
+_IDS_A_RECORD = 1000
+_RECORDS_A_ROUND = 10_000
+_PROT_READ, _MAP_PRIVATE, _KSYMBOL_TYPE_BPF = 1, 2, 1
+
+
+def write_excerpt(
+    file: BinaryIO, description: Description, read: Callable[[Column], Records], excerpt: Excerpt
+) -> None:
+    writer = _Writer(description, read, excerpt)
+    write_file(file, description, writer.attrs, writer.records(), excerpt)
+
+
+def _new_attr(description: Description, event: Event, reads_counters: bool) -> Attr:
+    """A stack is a call chain, whatever it came from. A counter's total becomes a period."""
+    attr, register = event.attr, argument_register(description, event)
+    fields = attr.sample_type & sum(_KEPT_FIELDS) | abi.PERF_SAMPLE_IDENTIFIER
+    # A count of switches has its group leader's stacks, which are not those of switch-outs.
+    is_mere_count = (
+        attr.has(abi.PERF_SAMPLE_READ) and event.marks_switch_out and not attr.sample_period
+    )
+    fields |= abi.PERF_SAMPLE_CALLCHAIN * (has_stacks(event) and not is_mere_count)
+    fields |= abi.PERF_SAMPLE_REGS_USER * (register is not None)
+    fields |= abi.PERF_SAMPLE_PERIOD * reads_counters
+    if event.is_bpf_off_cpu:  # what its payload has goes into the sample itself
+        fields &= ~abi.PERF_SAMPLE_RAW
+        fields |= abi.PERF_SAMPLE_CALLCHAIN | abi.PERF_SAMPLE_PERIOD | abi.PERF_SAMPLE_IP
+    return attr._replace(
+        sample_type=fields,
+        read_format=attr.read_format & ~abi.PERF_FORMAT_GROUP,
+        flags=attr.flags - _DROPPED_FLAGS | {"sample_id_all"},
+        sample_regs_user=0 if register is None else 1 << register,
+        sample_regs_intr=0,
+        sample_stack_user=0,
+        branch_sample_type=0,
+    )
+
+
+class _Writer:
+    def __init__(
+        self, description: Description, read: Callable[[Column], Records], excerpt: Excerpt
+    ) -> None:
+        self._description, self._read, self._excerpt = description, read, excerpt
+        events = description.events
+        reads_counters = any(event.attr.has(abi.PERF_SAMPLE_READ) for event in events)
+        self.attrs = [_new_attr(description, event, reads_counters) for event in events]
+        self._ids = [event.ids[0] if event.ids else 0 for event in events]
+        # The event that the other records belong to.
+        self._tracker = next(
+            (n for n, a in enumerate(self.attrs) if "context_switch" in a.flags), 0
+        )
+        self._payload = lru_cache(maxsize=1 << 16)(self._new_payload)
+
+    def records(self) -> Iterator[bytes]:
+        """In time order. A round that ends in a silence says that perf was paused."""
+        excerpt, latest, count = self._excerpt, 0, 0
+        notes, pauses = deque(excerpt.notes), deque(sorted(excerpt.pauses))
+        end_of_round = self._record(abi.PERF_RECORD_FINISHED_ROUND, 0, b"")
+        yield from self._prelude()
+        for time, record in (each for rows in excerpt.rows for each in self._rows(rows)):
+            while notes and notes[0].time < time:
+                yield self._note(notes.popleft())
+            is_after_pause = bool(pauses) and pauses[0] <= time
+            if is_after_pause or (
+                count >= _RECORDS_A_ROUND and time - latest < LEAST_PAUSE_NS // 10
+            ):
+                yield end_of_round
+                count = 0
+            if is_after_pause:
+                pauses.popleft()
+            yield record
+            latest, count = time, count + 1
+        yield from map(self._note, notes)
+        if excerpt.undated_losses:
+            yield self._side(
+                abi.PERF_RECORD_LOST_SAMPLES, 0, self._pack("Q", excerpt.undated_losses)
+            )
+        yield end_of_round
+
+    def _pack(self, layout: str, *values: object) -> bytes:
+        return struct.pack(self._description.order + layout, *values)
+
+    def _record(self, kind: int, misc: int, body: bytes) -> bytes:
+        return self._pack("IHH", kind, misc, 8 + len(body)) + body
+
+    def _context(
+        self, fields: int, pid: int, tid: int, time: int, cpu: int, flag: int = 0
+    ) -> bytes:
+        """What samples and the other records' trailers share."""
+        return (
+            self._pack("ii", pid, tid) * bool(fields & abi.PERF_SAMPLE_TID)
+            + self._pack("q", time) * bool(fields & abi.PERF_SAMPLE_TIME)
+            + self._pack("ii", cpu, flag) * bool(fields & abi.PERF_SAMPLE_CPU)
+        )
+
+    def _side(
+        self, kind: int, misc: int, body: bytes, who: tuple[int, int, int, int] = (0, 0, 0, 0)
+    ) -> bytes:
+        """`who` has the pid, tid, time and CPU."""
+        context = self._context(self.attrs[self._tracker].sample_type, *who)
+        return self._record(kind, misc, body + context + self._pack("Q", self._ids[self._tracker]))
+
+    def _prelude(self) -> Iterator[bytes]:
+        description = self._description
+        known = {number for event in description.events for number in event.ids}
+        places = [(n, 0, *place) for n, place in description.placements.items() if n in known]
+        for first in range(0, len(places), _IDS_A_RECORD):
+            some = [self._pack("QQqq", *each) for each in places[first : first + _IDS_A_RECORD]]
+            body = self._pack("Q", len(some)) + b"".join(some)
+            yield self._record(abi.PERF_RECORD_ID_INDEX, 0, body)
+        if tids := [self._pack("q16x", tid) for tid in description.target_tids[:_IDS_A_RECORD]]:
+            body = self._pack("Q", len(tids)) + b"".join(tids)
+            yield self._record(abi.PERF_RECORD_THREAD_MAP, 0, body)
+        for pid, tid, parent_pid, name in self._excerpt.tasks:
+            parent = parent_pid if pid == tid else pid
+            born = self._pack("iiiiQ", pid, parent, tid, parent, 0)
+            yield self._side(abi.PERF_RECORD_FORK, abi.PERF_RECORD_MISC_FORK_EXEC, born)
+            yield self._side(abi.PERF_RECORD_COMM, 0, self._pack("ii", pid, tid) + self._comm(name))
+
+    def _comm(self, name: str) -> bytes:
+        disguise = self._excerpt.disguise
+        return terminated(disguise("comm", name) if disguise else name)
+
+    def _note(self, note: Mmap | Ksymbol | CgroupPath) -> bytes:
+        when = (0, 0, note.time, 0)
+        if isinstance(note, CgroupPath):
+            body = self._pack("q", note.cgroup) + terminated(note.path)
+            return self._side(abi.PERF_RECORD_CGROUP, 0, body, when)
+        size = note.end - note.start
+        if isinstance(note, Ksymbol):
+            body = self._pack("QIHH", note.start, size, _KSYMBOL_TYPE_BPF, 0) + terminated(
+                note.name
+            )
+            return self._side(abi.PERF_RECORD_KSYMBOL, 0, body, when)
+        misc, identity = (
+            _CPUMODES[Mode.KERNEL if note.pid < 0 else Mode.USER],
+            self._pack("8xQ8x", note.inode),
+        )
+        if note.build_id:
+            misc |= abi.PERF_RECORD_MISC_MMAP_BUILD_ID
+            identity = self._pack("B3x20s", len(note.build_id), note.build_id)
+        tid, access = max(note.pid, 0), (_PROT_READ | abi.PROT_EXEC, _MAP_PRIVATE)
+        body = self._pack(
+            "iiQQQ24sII", note.pid, tid, note.start, size, note.file_offset, identity, *access
+        )
+        return self._side(
+            abi.PERF_RECORD_MMAP2, misc, body + terminated(note.path), (tid, tid, note.time, 0)
+        )
+
+    def _rows(self, rows: Rows) -> Iterator[tuple[int, bytes]]:
+        """Each with its time."""
+        own, raw = rows.records, self._read(rows.records.address)
+        if not raw.are_there(own).all():
+            raise FormatError("it has changed since it was read")
+        chains = [self._chain(chain) for chain in rows.chains.values]
+        times = own.time * (own.flags & Flag.UNTIMED == 0)
+        who = zip(*(c.tolist() for c in (rows.pids, own.tid, times, own.cpu)), strict=True)
+        columns = (own.time, own.event, own.period, own.flags & Flag.OFF_CPU, rows.chains.places)
+        for row, (task, time, event, period, is_off, chain) in enumerate(
+            zip(who, *(c.tolist() for c in columns), strict=True)
+        ):
+            if event >= 0:
+                rest = self._rest_of_sample(raw, row, event, bool(rows.keeps_argument[row]))
+                yield time, self._sample(event, task, period, is_off, chains[chain], rest)
+            elif -event in _BODY_BYTES:
+                at, end = raw.starts.item(row) + 8, raw.places["end"].item(row)
+                body = raw.bytes_at(at, at + _BODY_BYTES[-event])
+                if -event == abi.PERF_RECORD_COMM:
+                    body += self._comm(text(raw.bytes_at(at + len(body), end))[:255])
+                yield time, self._side(-event, raw.places["misc"].item(row), body, task)
+
+    def _chain(self, chain: Chain) -> tuple[int, int, bytes]:
+        """The sample's cpumode, its ip, and its call chain as the kernel would have written it."""
+        entries, last_mode = [], None
+        for address, mode in chain[:_MOST_FRAMES]:
+            if mode == Mode.TRUNCATED:
+                entries.append(abi.TRUNCATED_CHAIN)
+            elif mode == last_mode:
+                entries.append(address + 1)  # the return address lies just after the call
+            else:
+                entries += [_CONTEXTS.get(mode, abi.PERF_CONTEXT_HV), address]
+                last_mode = mode
+        ip, mode = chain[0] if chain else (0, Mode.KERNEL)
+        packed = self._pack(f"{len(entries) + 1}Q", len(entries), *(n & ALL_BITS for n in entries))
+        return _CPUMODES.get(mode, abi.GUEST_CPUMODES[0]), ip, packed
+
+    def _sample(
+        self,
+        event: int,
+        who: tuple[int, int, int, int],
+        period: int,
+        is_off_cpu: int,
+        chain: tuple[int, int, bytes],
+        rest: bytes,
+    ) -> bytes:
+        attr, (cpumode, ip, callers) = self.attrs[event], chain
+        body = (
+            self._pack("Q", self._ids[event])
+            + self._pack("Q", ip) * attr.has(abi.PERF_SAMPLE_IP)
+            + self._context(attr.sample_type, *who, is_off_cpu and attr.may_flag_off_cpu)
+            + self._pack("q", period) * attr.has(abi.PERF_SAMPLE_PERIOD)
+            + callers * attr.has(abi.PERF_SAMPLE_CALLCHAIN)
+        )
+        return self._record(abi.PERF_RECORD_SAMPLE, cpumode, body + rest)
+
+    def _rest_of_sample(self, raw: Records, row: int, event: int, keeps_argument: bool) -> bytes:
+        """The fields that only the original record has."""
+        attr, places, rest = self.attrs[event], raw.places, b""
+        if attr.has(abi.PERF_SAMPLE_RAW):
+            at = places["payload_at"].item(row)
+            rest += self._payload(event, raw.bytes_at(at, at + places["payload_size"].item(row)))
+        if attr.has(abi.PERF_SAMPLE_REGS_USER):
+            at, mask = (
+                places["registers_at"].item(row),
+                self._description.events[event].attr.sample_regs_user,
+            )
+            own = at + 8 + 8 * (mask & attr.sample_regs_user - 1).bit_count()
+            kind = self._pack("Q", abi.PERF_SAMPLE_REGS_ABI_64)
+            is_there = keeps_argument and raw.bytes_at(at, at + 8) == kind
+            rest += kind + raw.bytes_at(own, own + 8) if is_there else bytes(8)
+        if attr.has(abi.PERF_SAMPLE_CGROUP):
+            rest += self._pack("q", places["cgroup"].item(row))
+        return rest
+
+    def _new_payload(self, event: int, payload: bytes) -> bytes:
+        layout, disguise = self._description.events[event].format, self._excerpt.disguise
+        if disguise:
+            order = self._description.order
+            payload = disguised_payload(layout, payload, order, disguise) if layout else b""
+        payload += bytes((4 - len(payload)) % 8)
+        return self._pack("I", len(payload)) + payload
