@@ -18,7 +18,7 @@ from perf_tui.index.states import IDLE
 from perf_tui.index.task_tables import NO_SPACE
 from perf_tui.symbols.address_maps import LEFT_OUT
 
-RECORDERS = ("perf", "perf-tui")
+RECORDERS = ("perf", "perf-tui", "perf-guardian")
 
 
 @dataclass(frozen=True)

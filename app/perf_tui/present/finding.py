@@ -45,7 +45,10 @@ def finding_verdict(
     lead, blame, longest = finding.lead, finding.blame, finding.longest
     wording, count = Wording(snapshot, lead.path, brevity), len(finding.moments)
     is_brief = wording.is_brief
-    length, are_many = duration(longest.length), len(victims_told(finding)) > 1
+    are_many = len(victims_told(finding)) > 1
+    if count == 1 and not are_many and lead.suspect.thread != longest.thread:
+        longest = lead.suspect  # the longest is that of a thread which the story goes on to name
+    length = duration(longest.length)
     if count > 1:
         times = "twice" if _count(finding, count) == "2" else f"{_count(finding, count)} times"
         opening = f"stalled {times}, for up to {length}"

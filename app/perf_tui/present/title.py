@@ -32,11 +32,8 @@ def titles(title: Headline) -> list[str]:
 
 
 def amount_text(title: Headline, snapshot: Snapshot, weight: float, unit: str = " events") -> str:
-    """A profile's weights are times, unless they are the periods of some other event."""
-    event = None if title.measure.event is None else snapshot.recording.events[title.measure.event]
-    if event is None or title.measure.off_cpu is not OffCpu.NONE or event.is_clock:
-        return duration(weight)
-    return duration(weight) if event.is_off_cpu_time else perf_count(round(weight)) + unit
+    is_time = title.measure.weighs_time(snapshot)
+    return duration(weight) if is_time else perf_count(round(weight)) + unit
 
 
 def off_cpu_parts(title: Headline, snapshot: Snapshot) -> dict[str, float] | None:

@@ -119,6 +119,11 @@ def rhythm_of(snapshot: Snapshot, meanings: Meanings, unread: Waits) -> Rhythm:
     return Rhythm(waits, habits, habit_of, rest, has_rhythm, steps, rounds[~rounds.is_last], rests)
 
 
+def steps_between(snapshot: Snapshot, waits: ReadWaits, is_rest: Column) -> Steps:
+    """With these waits taken for the rests."""
+    return _steps(snapshot, waits, is_rest, _hides_a_rest(waits))
+
+
 def _exec_times(snapshot: Snapshot) -> Column:
     def find() -> Column:
         times, spaces = np.zeros(len(snapshot.threads), np.int64), dict[int, int]()

@@ -6,7 +6,12 @@ import numpy as np
 
 from perf_parsers.columns import bounds_of, distinct, spans
 from perf_parsers.interning import group_rows
-from perf_tui.analysis.profile.stacks import Profile, stack_hashes
+from perf_tui.analysis.explain.code import Code
+from perf_tui.analysis.profile.call_tree import with_addresses_merged
+from perf_tui.analysis.profile.headline import headline, measure_of
+from perf_tui.analysis.profile.stacks import Profile, profile, stack_hashes
+from perf_tui.analysis.profile.wait_reasons import without_plumbing
+from perf_tui.analysis.selection import Selection
 from perf_tui.index.tasks import pool_of
 from perf_tui.symbols.binary import SymbolOptions
 from perf_tui.symbols.symbolizer import Symbolizer
@@ -19,16 +24,16 @@ def changed_profile(old: Sequence[Run], new: Sequence[Run]) -> Profile:
     symbolizer, pools = Symbolizer(SymbolOptions()), dict[str, int]()
     parts = []
     for is_new, side in enumerate((old, new)):
-        for profile, seconds in side:
-            numbers = np.zeros(len(profile.symbolizer.functions), np.int32)
-            for number in distinct(profile.functions).tolist():
-                numbers[number] = symbolizer.placeholder(profile.symbolizer.functions[number].name)
-            places = [pools.setdefault(pool_of(name), len(pools)) for name in profile.names]
-            weight = profile.weight / (seconds or 1) / len(side)
+        for stacks, seconds in side:
+            numbers = np.zeros(len(stacks.symbolizer.functions), np.int32)
+            for number in distinct(stacks.functions).tolist():
+                numbers[number] = symbolizer.placeholder(stacks.symbolizer.functions[number].name)
+            places = [pools.setdefault(pool_of(name), len(pools)) for name in stacks.names]
+            weight = stacks.weight / (seconds or 1) / len(side)
             parts.append(
                 (
-                    *(np.array(places, np.int64)[profile.comm], profile.state, profile.depths),
-                    *(numbers[profile.functions], weight * is_new, weight * (not is_new)),
+                    *(np.array(places, np.int64)[stacks.comm], stacks.state, stacks.depths),
+                    *(numbers[stacks.functions], weight * is_new, weight * (not is_new)),
                 )
             )
     comm, state, depths, functions, after, before = map(np.concatenate, zip(*parts, strict=True))
@@ -45,3 +50,18 @@ def changed_profile(old: Sequence[Run], new: Sequence[Run]) -> Profile:
         functions=functions[spans(bounds_of(depths)[firsts], depths[firsts])],
         baseline=np.bincount(groups, before).astype(np.float64),
     )
+
+
+def timed_change(
+    old: Sequence[tuple[Code, Selection]], new: Sequence[tuple[Code, Selection]]
+) -> Profile:
+    """Of the time on and off the CPU. Recordings that do not tell time count for nothing."""
+
+    def run(code: Code, selection: Selection) -> Run:
+        snapshot, (start, end) = code.snapshot, selection.span(code.snapshot)
+        title = headline(snapshot, selection, measure_of(snapshot, None))
+        stacks = without_plumbing(profile(snapshot, selection, title, code.symbolizer))
+        stacks = stacks.where(np.full(len(stacks.weight), title.measure.weighs_time(snapshot)))
+        return with_addresses_merged(stacks), (end - start) / 1e9
+
+    return changed_profile([run(*each) for each in old], [run(*each) for each in new])

@@ -40,6 +40,12 @@ class Measure:
     def has(self, samples: Samples) -> Column:
         return np.asarray(np.isin(samples.event, self.events, kind="sort"))
 
+    def weighs_time(self, snapshot: Snapshot) -> bool:
+        """Else the weights are the periods of some other event."""
+        event = None if self.event is None else snapshot.recording.events[self.event]
+        is_timed = event is None or event.is_clock or event.is_off_cpu_time
+        return is_timed or self.off_cpu is not OffCpu.NONE
+
 
 def measure_of(snapshot: Snapshot, event_name: str | None, with_off_cpu: bool = True) -> Measure:
     events = snapshot.recording.events

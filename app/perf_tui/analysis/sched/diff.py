@@ -55,20 +55,9 @@ class Pair(NamedTuple):
         return None if old is None or new is None else new - old
 
 
-class Limit(NamedTuple):
-    figure: str
-    amount: float
-    is_percent: bool  # of the old value
-
-
-class Breach(NamedTuple):
-    pair: Pair
-    limit: Limit
-
-
 def compare(old: tuple[Snapshot, Selection], new: tuple[Snapshot, Selection]) -> list[Pair]:
     """The greatest rise of the maximum first; then the names on one side only."""
-    before, after = _sides(*old), _sides(*new)
+    before, after = sides_of(*old), sides_of(*new)
     pairs = [Pair(name, before.get(name), after.get(name)) for name in sorted({*before, *after})]
 
     def rank(pair: Pair) -> tuple[int, float]:
@@ -81,18 +70,9 @@ def compare(old: tuple[Snapshot, Selection], new: tuple[Snapshot, Selection]) ->
     return sorted(pairs, key=rank)
 
 
-def breaches(pairs: list[Pair], limits: list[Limit]) -> list[Breach]:
-    found = []
-    for pair in pairs:
-        for limit in limits:
-            if pair.old and (rise := pair.rise(limit.figure)) is not None:
-                scale = (pair.old.figure(limit.figure) or 0) / 100 if limit.is_percent else 1
-                if rise > limit.amount * scale:
-                    found.append(Breach(pair, limit))
-    return found
-
-
-def _sides(snapshot: Snapshot, selection: Selection) -> Mapping[str, Side]:
-    table = LatencyTable(snapshot, selection, "name")
+def sides_of(
+    snapshot: Snapshot, selection: Selection, grouping: str = "name"
+) -> Mapping[str, Side]:
+    table = LatencyTable(snapshot, selection, grouping)
     start, end = selection.span(snapshot)
     return {name: Side(table, row, (end - start) / 1e9) for row, name in enumerate(table.names)}

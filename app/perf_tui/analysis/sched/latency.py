@@ -92,7 +92,8 @@ class LatencyTable:
             return self.snapshot.cgroup_of(thread) or "[unknown]"
         if self.grouping == "process":
             thread = self._leaders.get(int(self.snapshot.pids[thread]), int(self.members(row)[0]))
-        return self.snapshot.threads[thread].name
+        known = self.snapshot.threads[thread]
+        return known.pool if self.grouping == "pool" else known.name
 
     @cached_property
     def names(self) -> list[str]:
@@ -167,6 +168,8 @@ class LatencyTable:
             case "process":
                 pids = snapshot.pids[threads]
                 return np.where(pids >= 0, pids, -threads)
+            case "pool":
+                return _ranks([snapshot.threads[n].pool for n in threads.tolist()])
             case "name":
                 return _ranks(snapshot.tasks.names_of(threads))
         return np.array([snapshot.threads[n].cgroup for n in threads.tolist()], np.int64)

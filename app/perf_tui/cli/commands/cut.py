@@ -21,10 +21,10 @@ _REPLACED = (
     "and tracepoints' text. Left out: the command line, copies of stacks, and network addresses."
 )
 _REMAINS = (
-    "Remains: the kept threads' names; the file names, build ids and functions of their code, and "
-    "their system calls' arguments, and one register at each switch-out; every thread's id, priority and times; the "
-    "kernel's release, addresses and functions; the CPU's model; the events' names, settings and "
-    "numeric fields; perf's version; and the time of day."
+    "Remains: of the kept threads, their names, their binaries' file names and build ids, their "
+    "functions, their system calls' arguments, and one register at each switch-out; every thread's "
+    "id, priority and times; the kernel's release, addresses and functions; the CPU's model; the "
+    "events' names, settings and numeric fields; perf's version; and the time of day."
 )
 
 

@@ -103,7 +103,7 @@ def _stack_lines(given: Input, kind: str) -> tuple[Iterator[str], list[str]]:
     if arguments.base:
         old = open_input(arguments, Detail.SAMPLES, arguments.base)
         old_title, old_stacks = _stacks(old)
-        if amount_text(old_title, old.snapshot, 1) != amount_text(title, snapshot, 1):
+        if old_title.measure.weighs_time(old.snapshot) != title.measure.weighs_time(snapshot):
             raise UserError("One recording weighs time and the other events. Choose an --event.")
         stacks = changed_profile([(old_stacks, old.seconds)], [(stacks, given.seconds)])
         heading, unit = f"Change from {old.path} to {given.path}", " a second"

@@ -1,0 +1,1 @@
+"""What has grown from some recordings to others, and whether that means anything."""
