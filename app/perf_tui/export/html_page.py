@@ -100,8 +100,8 @@ def _bar(step: Step, start: int, end: int) -> str:
         box = f'<rect x="{left}" width="{width}" height="1" opacity="{shade / _SHADES:g}"/>'
         shapes += [box] * bool(shade)
         left += width
-    if step.hop and step.hop.children and step.hop.interval.end <= end:
-        x = edges[1:].searchsorted(step.hop.interval.end) + 1
+    if step.hop and step.hop.children:
+        x = edges[1:].searchsorted(step.hop.woken_at) + 1
         shapes.append(f'<line x1="{x}" x2="{x}" y1="0" y2="1.6"/>')
     return f'<svg viewBox="0 0 {_SLOTS} 1" preserveAspectRatio="none">{"".join(shapes)}</svg>'
 

@@ -131,13 +131,14 @@ class _Writer:
                 yield self._packet(timestamp=time, perf_sample=sample)
 
     def _waits(self) -> Iterator[bytes]:
-        """Where each sleep was, and the time that is unknown."""
+        """Where each sleep was, and the states that Perfetto's own tracks cannot have."""
         trace, snapshot = self._trace, self._snapshot
         first, last = trace.selection.span(snapshot)
+        track = "waits" if len(snapshot.cpus) else "states"
         for owners, every, _ in selected_intervals(snapshot, trace.selection):
             is_told = is_any(every.state, State.ASLEEP) & (every.stack != NO_STACK)
-            is_unknown = every.state == State.UNKNOWN
-            rows = np.flatnonzero((is_told | is_unknown) & (every.length > 0))
+            is_untracked = (every.state == State.UNKNOWN) | (not len(snapshot.cpus))
+            rows = np.flatnonzero((is_told | is_untracked) & (every.length > 0))
             own, threads = every[rows], owners[rows]
             numbers = np.where(is_told[rows], own.stack, NO_STACK)
             stacks, places = named_stacks(snapshot, trace.symbolizer, threads, own.start, numbers)
@@ -145,7 +146,7 @@ class _Writer:
             names = [[_wait_name(each, state) for state in range(State.COUNT)] for each in stacks]
             columns = (threads, own.start.clip(first), own.end.clip(max=last), own.state, places)
             for thread, start, end, state, n in zip(*(c.tolist() for c in columns), strict=True):
-                yield from self._slice(thread, "waits", start, end, names[n][state], notes[n])
+                yield from self._slice(thread, track, start, end, names[n][state], notes[n])
 
     def _stack_note(self, stack: Stack) -> list[bytes]:
         text = "\n".join(frame.name for frame in stack if not traits_of(frame).is_plumbing)

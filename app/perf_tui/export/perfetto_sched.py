@@ -7,11 +7,9 @@ import numpy as np
 
 from perf_parsers.columns import Column, Table, column, shifted, split_by
 from perf_parsers.model.events import (
-    INTERRUPT,
     NO_PRIORITY,
     NO_TASK,
     PRIORITY_BASE,
-    TRACE_FLAG_HARDIRQ,
 )
 from perf_tui.analysis.explain.wakeups import read_wakeups
 from perf_tui.analysis.sched.history import intervals_at
@@ -121,7 +119,6 @@ def _encoder(snapshot: Snapshot, tids: list[int]) -> Callable[..., bytes]:
         if is_wakeup:
             return proto.FtraceEvent(
                 pid=tids[max(running, IDLE)],
-                common_flags=TRACE_FLAG_HARDIRQ * (running == INTERRUPT),
                 sched_waking=proto.SchedWakingFtraceEvent(
                     comm=name(target), pid=tids[target], prio=priority(target), target_cpu=cpu
                 ),

@@ -15,7 +15,7 @@ Process = Message(pid=1, ppid=2, cmdline=3)
 Thread = Message(tid=1, name=2, tgid=3)
 
 FtraceEventBundle = Message(cpu=1, event=2)
-FtraceEvent = Message(timestamp=1, pid=2, sched_switch=4, common_flags=5, sched_waking=20)
+FtraceEvent = Message(timestamp=1, pid=2, sched_switch=4, sched_waking=20)
 SchedSwitchFtraceEvent = Message(
     prev_comm=1, prev_pid=2, prev_prio=3, prev_state=4, next_comm=5, next_pid=6, next_prio=7
 )

@@ -5,6 +5,7 @@ from functools import partial
 
 from perf_tui.analysis.gate.comparison import Comparison
 from perf_tui.analysis.sched.diff import Pair
+from perf_tui.present.diff import notable_growth
 from perf_tui.present.text import width as cells_of
 from perf_tui.ui.diff_views import DelaysView, FlameView, StepsView, View
 from perf_tui.ui.keys import Key, key_hints
@@ -22,9 +23,10 @@ class DiffApp(Shell):
     ) -> None:
         super().__init__(looks)
         self._summaries, self._query = summaries, ""
-        self._views: list[View] = [DelaysView(pairs)]
+        self._views: list[View] = [DelaysView(pairs, bool(found and found.has_several_runs))]
         self._views += [StepsView(found), FlameView(found)] if found else []
-        self._view = self._views[0]
+        has_grown = found and any(notable_growth(found, pool) for pool in list(found.steps)[:1])
+        self._view = self._views[bool(has_grown)]
 
     def draw(self, width: int, height: int) -> Sequence[list[Line]]:
         top = [

@@ -2,14 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cache, cached_property
+from functools import cache
 
 from perf_tui.analysis.filtering import text_filter
 from perf_tui.analysis.gate.comparison import Comparison
 from perf_tui.analysis.gate.estimates import STEP_FIGURES
 from perf_tui.analysis.profile.call_tree import Node, flame_tree
 from perf_tui.analysis.profile.change import timed_change
-from perf_tui.analysis.profile.stacks import Profile
 from perf_tui.analysis.sched.diff import FIGURES, Pair, Side
 from perf_tui.index.states import State
 from perf_tui.present.diff import (
@@ -54,7 +53,8 @@ class View:
 class DelaysView(View):
     title = "Threads"
 
-    def __init__(self, pairs: list[Pair]) -> None:
+    def __init__(self, pairs: list[Pair], has_more_runs: bool) -> None:
+        self._whose = "in the first runs" if has_more_runs else "by thread name"
         self._pairs, self._scroller, self._sorting = pairs, Scroller(), Sorting("max")
         self._orders = {"max": pairs, "comm": sorted(pairs, key=lambda pair: pair.comm)}
 
@@ -79,7 +79,7 @@ class DelaysView(View):
         ]
         grid = Grid(fields, width, self._sorting)
         table = [
-            Line(" Changes in waits for a CPU and in switches, by thread name", "accent bold"),
+            Line(f" Changes in waits for a CPU and in switches, {self._whose}", "accent bold"),
             *grid.lines(rows[visible.start : visible.stop], visible, self._scroller),
         ]
         table += [Line() for _ in range(room - len(table))]
@@ -139,9 +139,9 @@ class StepsView(View):
         names = list(filter(text_filter(query), steps))
         visible = self._scroller.visible(len(names), min(len(names), max(height // 2 - 2, 1)))
         fields: list[Field[str]] = [
-            Field("Threads", 15, lambda name, _: shown_name(name), 10),
+            Field("Threads", 12, lambda name, _: shown_name(name), 10, grows_to=15),
             Field(">New step", 9, lambda name, _: duration(steps[name]["step"].new.value), 8),
-            *(Field(f">{HEADINGS[name]}", 9, self._cell(name), 9) for name in STEP_FIGURES),
+            *(Field(f">{HEADINGS[name]}", 10, self._cell(name), 9) for name in STEP_FIGURES),
         ]
         lines = [
             Line(" Changes in a step, from rest to rest; ~ may be noise", "accent bold"),
@@ -192,13 +192,9 @@ class FlameView(View):
     title = "Flame"
 
     def __init__(self, found: Comparison) -> None:
-        self._found, self._graph = found, FlameGraph()
+        self._profile, self._graph = timed_change(found.old, found.new), FlameGraph()
         self._side, self._shows_old = 0, False
         self._tree = cache(self._new_tree)
-
-    @cached_property
-    def _profile(self) -> Profile:
-        return timed_change(self._found.old, self._found.new)
 
     def _new_tree(self, side: int, shows_old: bool) -> Node:
         profile = self._profile

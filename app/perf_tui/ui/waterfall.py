@@ -78,7 +78,7 @@ def _bars(steps: list[Step], edges: Column) -> list[Line]:
         }
         if step.hop and wakers:
             waker = max(wakers, key=wakers.__getitem__)
-            column = int(edges.searchsorted(min(step.hop.interval.end, step.hop.span[1])))
+            column = int(edges.searchsorted(step.hop.woken_at))
             for row in range(sleeper + 1, waker + 1):
                 if row == waker or glyphs[row][column] == " ":
                     glyphs[row][column], roles[row][column] = (

@@ -64,6 +64,11 @@ class Hop:
         return int(self.pieces.start[0]), int(self.pieces.start[-1] + self.pieces.length[-1])
 
     @property
+    def woken_at(self) -> int:
+        """Of a sleep. The longest of some tries may have ended by a timeout."""
+        return self.span[1] if self.timeouts else min(self.interval.end, self.span[1])
+
+    @property
     def time(self) -> int:
         """0 for a sleep that only passes the blame on to its waker."""
         return 0 if self.children else self.extent

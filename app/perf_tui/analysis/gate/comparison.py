@@ -95,6 +95,10 @@ class Comparison:
     new: Sequence[Run]
     is_robust: bool = False  # the figures of delays and switches are judged as those of steps are
 
+    @property
+    def has_several_runs(self) -> bool:
+        return len(self.old) + len(self.new) > 2
+
     @cached_property
     def pools(self) -> tuple[list[dict[str, Pool]], list[dict[str, Pool]]]:
         """Of each side's runs. The first says where threads rest, so that all steps are alike."""

@@ -179,7 +179,7 @@ def _table(summaries: list[str], found: Comparison, pairs: list[Pair]) -> list[P
 
 def _step_sheet(found: Comparison) -> Sheet:
     """With several runs a side, the noise is that of the median step."""
-    has_noise, rows = len(found.old) + len(found.new) > 2, []
+    has_noise, rows = found.has_several_runs, []
     for name, changes in found.steps.items():
         step, grown = changes["step"], notable_growth(found, name)
         rows.append(

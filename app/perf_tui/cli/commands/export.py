@@ -30,7 +30,7 @@ _FORMAT_OF_SUFFIX = {
     **{".svg": "svg", ".json": "chrome", ".parquet": "parquet"},
     **dict.fromkeys((".pftrace", ".perfetto-trace"), "perfetto"),
 }
-_NO_CPUS = "Perfetto's tracks need CPU numbers. Record them with: perf record --sample-cpu"
+_NO_CPUS = "Perfetto's sched tables need CPU numbers. Record them with: perf record --sample-cpu"
 
 
 def run(arguments: Namespace) -> None:
