@@ -2,6 +2,8 @@
 
 import ast
 import os
+import shutil
+import subprocess
 import sys
 from importlib import import_module
 from importlib.machinery import FileFinder, SourceFileLoader
@@ -13,6 +15,7 @@ from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 from setuptools.errors import BaseError, CCompilerError
 
+RELEASE = "0.2.0"
 ROOTS = ("parsers", "app")
 BUILD = Path("build/cython")
 SHARED = "perf_parsers.native._cython"  # Cython's own helpers, built once for all
@@ -83,6 +86,20 @@ def extensions() -> list[Extension]:
     )
 
 
+def version() -> str:
+    """Any commit of main may be what someone has installed, so it has a version of its own."""
+    if not (Path(".git").exists() and shutil.which("git")):
+        return RELEASE
+
+    def git(*words: str) -> str:
+        return subprocess.run(["git", *words], capture_output=True, text=True).stdout.strip()
+
+    commit = git("rev-parse", "--short", "HEAD")
+    if not commit or f"v{RELEASE}" in git("tag", "--points-at", "HEAD").split():
+        return RELEASE
+    return f"{RELEASE}+{git('rev-list', '--count', 'HEAD')}.g{commit}"
+
+
 class AllOrNothing(build_ext):
     """Compiled modules call one another in C, so they cannot be mixed with uncompiled ones."""
 
@@ -102,5 +119,7 @@ class AllOrNothing(build_ext):
 if __name__ == "__main__":
     # The .pxd files take a long to have 64 bits.
     setup(
-        ext_modules=extensions() if sys.maxsize >> 32 else [], cmdclass={"build_ext": AllOrNothing}
+        version=version(),
+        ext_modules=extensions() if sys.maxsize >> 32 else [],
+        cmdclass={"build_ext": AllOrNothing},
     )

@@ -11,6 +11,7 @@ import time
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
+from unittest.mock import patch
 
 from textual.geometry import Region
 
@@ -148,3 +149,22 @@ def browse(script, *arguments, size=(80, 24), settle=True):
             return await script(browser)
 
     return asyncio.run(drive())
+
+
+def compare_on_screen(script, *arguments, size=(80, 24)):
+    """Runs `await script(browser)` on the screen of `perf-tui diff ARGUMENTS`."""
+    results = []
+
+    async def drive(app):
+        async with app.run_test(size=size) as pilot:
+            await pilot.pause()
+            results.append(await script(Browser(app, pilot)))
+
+    with (
+        patch("perf_tui.cli.terminal.show", lambda app: asyncio.run(drive(app))),
+        patch("perf_tui.cli.terminal.take_keyboard"),
+        patch("perf_tui.cli.commands.diff.sys") as system,
+    ):
+        system.stdout.isatty.return_value = True
+        assert main(["diff", *map(str, arguments)]) == 0
+    return results[0]

@@ -8,11 +8,15 @@ if TYPE_CHECKING:
     from perf_tui.tables.recording import Recording, open
 
 __all__ = ["Error", "Recording", "__version__", "open"]
-__version__ = "0.2.0"
+__version__: str
 
 
 def __getattr__(name: str) -> object:
-    """They need numpy, for which no command's start should wait."""
+    """These need slow imports, for which no command's start should wait."""
+    if name == "__version__":
+        from importlib.metadata import version
+
+        return version("perf-tui")
     if name in ("Recording", "open"):
         from perf_tui.tables import recording
 

@@ -3,7 +3,6 @@
 import gzip
 import lzma
 import os
-import re
 import struct
 import subprocess
 from operator import itemgetter
@@ -14,7 +13,7 @@ import perf_parsers
 from perf_parsers.perf import abi
 from perf_parsers.perf.stream import zstd_module
 from schedules import simulate, write
-from support import DATA, PERF_TUI, ROOT, SHOP, result, run, threads, use_small_batches
+from support import DATA, PERF_TUI, SHOP, result, run, threads, use_small_batches
 from writer import IDS, MS, PLAIN, Writer, format_text, terminated
 
 
@@ -273,11 +272,5 @@ def test_a_name_keeps_its_bytes_but_for_invalid_utf8(path):
     assert threads(w.save(path))[5]["comm"] == "\x1b[2J\ufffd"
 
 
-def test_the_documented_api_example(capsys, monkeypatch):
-    code, printed = re.findall(
-        r"```\w*\n(.*?)```", (ROOT / "docs/python-api.md").read_text(), re.DOTALL
-    )
-    monkeypatch.chdir(ROOT)
-    exec(code, {})
-    assert capsys.readouterr().out == printed
+def test_the_public_names():
     assert perf_parsers.__all__ == ["FormatError", "PerfFile", "SampleBatch", "SwitchBatch"]

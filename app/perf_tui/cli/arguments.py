@@ -8,13 +8,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn
 
-from perf_tui import __version__
+import perf_tui
 from perf_tui.cli import values
 from perf_tui.families import FAMILIES, SPAN_KINDS
 from perf_tui.families.custom import MOST_RULES
 from perf_tui.index.priorities import POLICIES
 
-_PURPOSE = "Where did my threads' time go, and who is to blame for the waits?"
+PURPOSE = "Where did my threads' time go, and who is to blame for the waits?"
 COMMANDS = {
     "diagnose": "what stalled, why, and in whose code",
     "info": "what a recording holds, and what it lacks",
@@ -39,7 +39,7 @@ COMMANDS = {
     "completion": "print the completion script for a shell",
     "man": "print the manual page",
 }
-_EXAMPLES = {
+EXAMPLES = {
     "": """\
 perf-tui record -- ./server      record a program and watch it live
 perf-tui perf.data               browse a recording; follows one still being written
@@ -95,6 +95,14 @@ class _Parser(argparse.ArgumentParser):
         self.exit(2, f"{self.prog}: {safe(message)}. See: {self.prog} --help\n")
 
 
+class _Version(argparse.Action):
+    """It looks the version up only when it is asked to."""
+
+    def __call__(self, parser: argparse.ArgumentParser, *_: object) -> NoReturn:
+        print(f"perf-tui {perf_tui.__version__}")
+        parser.exit()
+
+
 def _checked(parse: Callable[[str], Any]) -> Callable[[str], Any]:
     def checked(text: str) -> Any:
         try:
@@ -130,7 +138,7 @@ class _Options:
 def parser_for(command: str) -> argparse.ArgumentParser:
     """The empty command browses."""
     listing = "".join(f"  {name:<11} {meaning}\n" for name, meaning in COMMANDS.items())
-    examples = "".join(f"  {line}\n" for line in _EXAMPLES[command].splitlines())
+    examples = "".join(f"  {line}\n" for line in EXAMPLES[command].splitlines())
     own_usage = {
         "": "%(prog)s [FILE] [options]\n       %(prog)s COMMAND [FILE] [options]",
         "record": "%(prog)s [options] [perf options] [-a | -p PID | -- COMMAND...]",
@@ -138,20 +146,20 @@ def parser_for(command: str) -> argparse.ArgumentParser:
         "sql": "%(prog)s QUERY [FILE] [options]\n       %(prog)s --schema [FILE]",
         "cut": "%(prog)s [FILE] -o OUT [options]",
         "annotate": "%(prog)s [FILE] [FUNCTION] [options]",
-        "completion": None,
-        "man": None,
+        "completion": "%(prog)s SHELL",
+        "man": "%(prog)s",
     }
     parser = _Parser(
         prog=f"perf-tui {command}".strip(),
         usage=own_usage.get(command, "%(prog)s [FILE] [options]"),
-        description=COMMANDS.get(command) or f"{_PURPOSE}\n\ncommands:\n{listing}",
+        description=COMMANDS.get(command) or f"{PURPOSE}\n\ncommands:\n{listing}",
         epilog=f"examples:\n{examples}",
         formatter_class=partial(argparse.RawDescriptionHelpFormatter, width=80),
         allow_abbrev=False,
     )
     parser.set_defaults(command=command or "browse")
     if command == "completion":
-        parser.add_argument("shell", choices=("bash", "zsh", "fish"))
+        parser.add_argument("shell", choices=("bash", "zsh", "fish"), help="the shell")
     elif command == "record":
         _add_record(parser)
     elif command != "man":
@@ -257,7 +265,7 @@ def _add_own(parser: argparse.ArgumentParser, command: str) -> None:
                 default="",
             )
             own.value("--grep", "FILTER", str, "begin with this in that view's search", default="")
-            parser.add_argument("--version", action="version", version=f"perf-tui {__version__}")
+            parser.add_argument("--version", action=_Version, nargs=0, help="print the version")
         case "diagnose":
             own.value("-n --limit", "N", values.count, "show the first N; default: 5, in JSON all")
             own.value("--html", "OUT", str, "also write the findings as one self-contained page")

@@ -28,7 +28,7 @@ def involved(finding: Finding) -> set[int]:
         threads |= {each.thread for each in holders if path.percent(each.time) >= _LEAST_PERCENT}
         threads |= {each.thread for each in blame.disk.others[:1]} if blame.disk else set()
     for holder in finding.contention.holders if finding.contention else ():
-        threads.update(holder.threads * (holder.percent >= _LEAST_PERCENT))
+        threads.update(holder.threads if holder.percent >= _LEAST_PERCENT else ())
     return threads
 
 

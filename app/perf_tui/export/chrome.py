@@ -8,7 +8,6 @@ from typing import Any
 
 from perf_tui.analysis.sched.history import History, Interval, intervals_in, pieces
 from perf_tui.api import Trace
-from perf_tui.index.snapshot import Snapshot
 from perf_tui.index.states import IDLE, Edge, State
 
 _RECYCLED_TID_STEP = 10_000_000  # above any real tid
@@ -27,19 +26,20 @@ def chrome_lines(trace: Trace) -> Iterator[str]:
     yield "]}"
 
 
-def distinct_tids(snapshot: Snapshot) -> list[int]:
+def distinct_tids(trace: Trace) -> list[int]:
     """By thread. A viewer would join the threads that had one tid."""
-    lives, tids = Counter[int](), []
-    for tid in snapshot.tids.tolist():
-        tids.append(tid + lives[tid] * _RECYCLED_TID_STEP)
+    lives, tids = Counter[int](), trace.snapshot.tids.tolist()
+    for thread in trace.latency().thread.tolist():
+        tid = tids[thread]
+        tids[thread] += lives[tid] * _RECYCLED_TID_STEP
         lives[tid] += 1
-    return tids
+    return list(tids)
 
 
 def _events(trace: Trace, origin: int) -> Iterator[dict[str, Any]]:
     snapshot, selection = trace.snapshot, trace.selection
     tracks: dict[int, dict[str, int]] = {}
-    tids = distinct_tids(snapshot)
+    tids = distinct_tids(trace)
     for number in trace.latency().thread.tolist():
         thread = snapshot.threads[number]
         tracks[number] = {"pid": thread.pid or thread.tid, "tid": tids[number]}

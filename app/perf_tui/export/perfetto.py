@@ -39,7 +39,7 @@ def perfetto_chunks(trace: Trace, events: Sequence[int]) -> Iterator[bytes]:
 class _Writer:
     def __init__(self, trace: Trace) -> None:
         self._trace, self._snapshot = trace, trace.snapshot
-        self._tids = distinct_tids(trace.snapshot)
+        self._tids = distinct_tids(trace)
         self._ids: dict[Hashable, int] = {}
         self._new: dict[str, list[bytes]] = defaultdict(list)  # interned since the last packet
         self._lanes: dict[tuple[int, str], list[int]] = defaultdict(list)  # when each is free

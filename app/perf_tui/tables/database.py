@@ -20,7 +20,8 @@ if TYPE_CHECKING:
 
 NO_DUCKDB = "This needs DuckDB. In perf-tui's source folder, run: pip install '.[sql]'"
 _MISSING_TABLE = re.compile(r'Table with name "?(.+?)"? does not exist')
-_HARMLESS = ("SELECT", "CREATE")  # the others can write files; a PIVOT is these two
+_HARMLESS = ("SELECT", "CREATE", "MULTI")  # a PIVOT is the last, or the first two
+_WRITES_FILES = re.compile(r"(?:copy|export|attach)\b", re.IGNORECASE)  # also within one of those
 _ORIGIN = "recording, host, clock, clock_offset_ns"
 _ROWS_AT_ONCE = 10_000
 
@@ -35,10 +36,15 @@ class Database:
 
     def query(self, text: str) -> tuple[list[str], Iterator[tuple[Any, ...]]]:
         """The names of the last statement's columns, and its rows."""
-        connection = self._connection
+        import duckdb
+
+        connection, raw = self._connection, text.encode()
         if not (statements := connection.extract_statements(text)):
             raise UserError("The query is empty. See the tables with: perf-tui sql --schema")
-        if refused := [each.type.name for each in statements if each.type.name not in _HARMLESS]:
+        keywords = (at for at, kind in duckdb.tokenize(text) if kind == duckdb.token_type.keyword)
+        words = (_WRITES_FILES.match(raw[at : at + 8].decode(errors="replace")) for at in keywords)
+        refused = [each.type.name for each in statements if each.type.name not in _HARMLESS]
+        if refused := refused or [word[0].upper() for word in words if word]:
             raise UserError(f"Only queries are run, and no {refused[0]}. For files, see `export`.")
         for statement in statements:
             while missing := self._execute(statement):
