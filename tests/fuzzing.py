@@ -35,8 +35,9 @@ from perf_tui.analysis.sched.activity import activity
 from perf_tui.analysis.sched.cpus import cpu_load
 from perf_tui.analysis.sched.latency import LatencyTable
 from perf_tui.analysis.selection import Selection
-from perf_tui.api import Trace, make_symbolizer
+from perf_tui.api import CutOrder, Trace, make_symbolizer
 from perf_tui.errors import UserError
+from perf_tui.export.perfetto import perfetto_chunks
 from perf_tui.loading.loader import load
 from perf_tui.loading.options import Detail, LoadOptions
 from perf_tui.present.event_fields import field_texts
@@ -45,6 +46,7 @@ from perf_tui.present.info import info_sheets, info_values
 from perf_tui.present.locks import lock_summary
 from perf_tui.present.spans import span_verdict
 from perf_tui.present.verdict import verdict
+from perf_tui.tables.recording import Recording
 from schedules import simulate, write
 from support import DATA, SAMPLES, cap_memory
 from symbols.test_unwind import COPIES, SP, copied
@@ -182,7 +184,21 @@ def exercise(path, seed):
         field_texts(Code(snapshot, symbolizer), page)
         branches(snapshot, every, symbolizer)
         memory_accesses(snapshot, every, symbolizer)
+        let_out(Trace(snapshot, every, lambda: symbolizer), path.with_name("cut.data"), seed)
     return True
+
+
+def let_out(trace, output, seed):
+    if seed % 8 == 3:
+        recording = Recording(trace)
+        assert all(map(recording.table, recording.table_names()))
+        assert b"".join(perfetto_chunks(trace, trace.measure().events))
+        return
+    order = CutOrder(output, None, 1000, seed % 16 == 7, LoadOptions(), finding_verdict)
+    try:
+        trace.select(Selection(threads=(1, 2))).write_cut(order)
+    except UserError as error:
+        assert not str(error).startswith("Cannot read"), error  # what it has written itself
 
 
 @cache

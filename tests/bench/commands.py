@@ -22,6 +22,7 @@ OURS = str(Path(sys.executable).with_name("perf-tui"))
 LATENCY, REPORT = f"{OURS} latency {{}}", f"{OURS} report {{}}"
 DIAGNOSE, EXPLAIN = f"{OURS} diagnose {{}}", f"{OURS} explain {{}}"
 PERF_LATENCY = "perf sched latency -i {}"
+SUMS = "SELECT comm, state, sum(duration_ns) FROM intervals GROUP BY ALL"
 # Each row has our command and its input, and then what it is set against.
 ROWS = {
     "pipe": [(LATENCY, "pipe"), (PERF_LATENCY, "pipe"), ("cat {}", "pipe")],
@@ -49,6 +50,14 @@ ROWS = {
     "diagnose-wide": [(EXPLAIN, "wide-5000000-10000"), (DIAGNOSE, "wide-5000000-10000")],
     "diagnose-messaging": [(EXPLAIN, "messaging-long"), (DIAGNOSE, "messaging-long")],
     "diagnose-stacks": [(EXPLAIN, "pipe-stacks"), (DIAGNOSE, "pipe-stacks")],
+    "sql": [(EXPLAIN, "pipe"), (f"{OURS} sql '{SUMS}' {{}}", "pipe")],
+    "parquet": [(EXPLAIN, "pipe"), (f"{OURS} export {{0}} -o {{0}}.parquet", "pipe")],
+    "perfetto": [(EXPLAIN, "pipe-short"), (f"{OURS} export --format perfetto {{}}", "pipe-short")],
+    "cut": [
+        (EXPLAIN, "pipe-short"),
+        (f"rm -f {{0}}.cut*; {OURS} cut {{0}} -o {{0}}.cut", "pipe-short"),
+    ],
+    "diff": [(EXPLAIN, "pipe"), (f"{OURS} diff {{0}} {{0}}", "pipe")],
     "start": [(f"{OURS} --help", ""), (LATENCY.format(SAMPLES / "shop.data"), "")],
     "events": [(LATENCY, "wide-5000000-10000"), (LATENCY, "wide-500000-10000")],
     "threads": [(LATENCY, "wide-5000000-10000"), (LATENCY, "wide-5000000-1000")],

@@ -46,7 +46,10 @@ def write_excerpt(
     file: BinaryIO, description: Description, read: Callable[[Column], Records], excerpt: Excerpt
 ) -> None:
     writer = _Writer(description, read, excerpt)
-    write_file(file, description, writer.attrs, writer.records(), excerpt)
+    try:
+        write_file(file, description, writer.attrs, writer.records(), excerpt)
+    except struct.error as error:
+        raise FormatError(f"a damaged value does not fit its field ({error})") from error
 
 
 def _new_attr(description: Description, event: Event, reads_counters: bool) -> Attr:
