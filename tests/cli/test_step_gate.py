@@ -54,7 +54,7 @@ def test_a_new_wait_is_part_of_the_step_even_if_it_is_longer_than_the_rest(
     new = build(lambda thread, _: thread.runs(2, "| | parse loop").waits(9, wait))
     outcome = gate(f"{figure}=50%", old, new)
     assert outcome.status == 1 and f"Worse: worker-*: {figure} rose from" in outcome.err
-    assert f"A step of worker-* has 9.0 ms more of {named}." in outcome.err
+    assert f"A mean step of worker-* has 9.0 ms more of {named}." in outcome.err
     (pool,) = result("diff", old, new)["pools"]
     assert [round(pool[side]["step_ns"] / MS) for side in ("old", "new")] == [2, 11]
     assert pool["grew"][0]["function"] == named.split()[-1] and pool["new"]["steps"] == 2 * 39
@@ -73,6 +73,16 @@ def test_the_tail_fails_where_the_median_does_not(build):
     old = build(computing(1), 300)
     new = build(lambda thread, n: thread.runs(30 if n % 20 == 7 else 1), 300)
     assert [gate(limit, old, new).status for limit in ("step=10%", "step99=100%")] == [0, 1]
+
+
+def test_repeated_limits_add_up(build):
+    old, new = build(computing(2)), build(computing(6))
+    assert gate("disk=50%", old, new, "--fail-if-worse", "step=50%").status == 1
+
+
+def test_a_function_is_not_named_on_a_few_samples(build):
+    new = build(lambda thread, n: thread.runs(3, is_sampled=False).runs(2 * (n == 5), "| | rare"))
+    assert "more of running." in gate("cpu=50%", build(computing(1)), new).err
 
 
 def test_pools_match_whatever_their_numbers(build):

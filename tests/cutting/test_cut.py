@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 
-from perf_parsers.perf import abi
+from perf_parsers.perf import abi, format_finder
 from perf_tui.symbols.languages import with_folder
 from scenes import MUTEX, NAP, Scene
 from support import SAMPLES, SHOP, result, run, threads, use_small_batches
@@ -108,6 +108,7 @@ def test_an_anonymized_cut_has_no_other_name_host_or_path(tmp_path):
     )
     assert sorted(row["comm"] for row in threads(path).values()) == ["holder", "other-a", "victim"]
     text = run("cut", source, *names, *options, "-o", tmp_path / "again.data").out
+    assert b"libc.so.6".hex().encode() not in data  # which is its build id too
     assert "Remains: " in text and "Replaced: " in text
 
 
@@ -128,6 +129,34 @@ def test_stale_bytes_junk_frames_and_the_command_are_gone(order, tmp_path):
     _, path = cut(source, tmp_path / "out", "--tid", 5, "--anonymize")
     assert not re.search(rb"SECRET|alice|password", everything_in(path))
     assert threads(path)[5]["states_ns"] == threads(source)[5]["states_ns"]
+
+
+def test_a_neighbour_that_only_preempted_the_victim_is_not_kept(tmp_path):
+    scene = Scene(tmp_path)
+    victim = scene.thread("victim")
+    victim.ticks_until(200).runs(100, "| | spin").is_preempted(40)
+    scene.thread("neighbour", cpu=victim.cpu, start=victim.now - 40).runs(39.9).leaves()
+    victim.runs(200, "| | spin").ticks_until(800)
+    source, *names = scene.save()
+    told, path = cut(source, tmp_path / "out", *names, "--finding", 1, "--anonymize")
+    assert "busy in spin" in told["verdict"] and b"neighbour" not in everything_in(path)
+
+
+def test_perf_reads_an_anonymized_cut_of_a_killed_recording(tmp_path, monkeypatch):
+    """It has no formats: some are recognised, and the others get none but the common fields."""
+    if not shutil.which("perf"):
+        pytest.skip("perf is not installed")
+    monkeypatch.setattr(format_finder, "_TRACEFS", ())
+    writer = Writer(("sched_switch", "softirq_entry"), cpus=1)
+    for time in range(1, 40, 2):
+        writer.switch(time * MS, 0, 0, "R", 5)
+        writer.tracepoint("softirq_entry", time * MS + 9, 0, 5, 3)
+        writer.switch((time + 1) * MS, 0, 5, "S", 0)
+        writer.round()
+    (tmp_path / "killed.data").write_bytes(writer.file(finished=False))
+    _, path = cut(tmp_path / "killed.data", tmp_path, "--tid", 5, "--anonymize")
+    text = subprocess.check_output(["perf", "script", "-i", path], text=True)
+    assert text.count("\n") == 60 and "next_comm=t5 next_pid=5" in text
 
 
 def test_copies_of_stacks_become_call_chains(tmp_path):
@@ -153,6 +182,10 @@ def test_copies_of_stacks_become_call_chains(tmp_path):
         ("JS:^emit node:internal/events:4:4", "JS:^emit node:internal/events:4:4"),
         ("py::run:/home/al/lib/python3.12/asyncio/e.py", "py::run:/x/lib/python3.12/asyncio/e.py"),
         ("py::f:/home/al/lib/python3.12/site-packages/p/q.py", "py::f:/x/q.py"),
+        ("JS:*b https://h/b.js?token=a/b:1:12", "JS:*b /x/b.js:1:12"),
+        ("JS:*d C:\\Users\\al\\d.js:1:2", "JS:*d /x/d.js:1:2"),
+        ("RegExp:token=\\w+", "RegExp"),
+        ("RegExp::compile()", "RegExp::compile()"),
         ("Script: /srv/a.js", "Script: /x/a.js"),
         ("net/http.(*conn).serve", "net/http.(*conn).serve"),
         ("operator/(Money const&, int)", "operator/(Money const&, int)"),

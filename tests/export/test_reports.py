@@ -90,4 +90,6 @@ def test_a_report_without_findings_says_why_and_no_recording_is_overwritten(tmp_
         assert "--switch-events" in page.text
     path = shutil.copy(SHOP, tmp_path)
     assert "is a recording" in run("diagnose", path, "--html", path).err
+    pack = shutil.copy(f"{SHOP}.symbols", tmp_path)
+    assert "is a recording's pack" in run("diagnose", path, "--html", pack).err
     assert "Cannot write" in run("diagnose", path, "--html", tmp_path / "no" / "x.html").err

@@ -101,6 +101,8 @@ def test_values_stay_text_and_valid():
         ("SELECT nothing FROM threads", "nothing"),
         ("SELECT error('\x1b[2J')", "\\x1b"),
         ("FROM other.threads", "other"),
+        ("show tables", "--schema"),
+        ("perf.data", "the query comes first"),
         (" ", "The query is empty"),
         ("COPY (SELECT 1) TO 'perf.data'", "Only queries are run, and no COPY"),
         ("/* é */ COPY (PIVOT (SELECT 1 AS a) ON a) TO 'perf.data'", "and no COPY"),
@@ -155,4 +157,8 @@ def test_a_fleets_files_are_read_as_one(tmp_path):
 def test_parquet_overwrites_no_recording(tmp_path):
     shutil.copy(SHOP, tmp_path / "threads.parquet")
     assert "is a recording" in run("export", SHOP, "--format", "parquet", "-o", tmp_path).err
+    (tmp_path / "threads.parquet").rename(tmp_path / "older.parquet")
+    assert (
+        "also has older.parquet" in run("export", SHOP, "-o", tmp_path, "--format", "parquet").err
+    )
     assert "Name a folder" in run("export", SHOP, "--format", "parquet").err

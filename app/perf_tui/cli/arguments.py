@@ -193,7 +193,7 @@ def parse_arguments(argv: list[str]) -> argparse.Namespace:
 
 def _settle_sides(parser: argparse.ArgumentParser, arguments: argparse.Namespace) -> None:
     if not arguments.vs and len(arguments.old) != 2:
-        parser.error("name two recordings, or several a side as in: OLD... --vs NEW...")
+        parser.error("name two recordings, or several a side with --vs between them")
     arguments.new = arguments.vs or [arguments.old.pop()]
 
 
@@ -205,6 +205,8 @@ def _settle_file(parser: argparse.ArgumentParser, arguments: argparse.Namespace)
         if arguments.file:
             parser.error("--schema takes no query")
         arguments.file, default = arguments.query, default * os.path.exists(default)
+    elif command == "sql" and os.path.exists(arguments.query or ""):
+        parser.error("the query comes first, and then the recording")
     elif command == "sql" and arguments.query is None:
         parser.error("give a query, or --schema to see the tables")
     if arguments.input and arguments.file:
@@ -317,7 +319,8 @@ def _add_own(parser: argparse.ArgumentParser, command: str) -> None:
                 "LIMITS",
                 values.words,
                 limits + "lock, disk, cpu, p99, p50, avg, switches, preempts, offcpu",
-                default=(),
+                action="extend",
+                default=[],
             )
             own.flag(
                 "--robust",

@@ -71,8 +71,13 @@ def sort_keys(
     return keys
 
 
-def refuse_to_overwrite_recording(output: Path, recording: str) -> None:
+def refuse_to_overwrite_recording(output: Path, recording: str, is_for_pack: bool = False) -> None:
+    """Or a pack, which may have the only copy of a recording's names."""
     if output.is_file():
+        from perf_tui.symbols.pack import is_pack  # it needs numpy
+
+        if not is_for_pack and is_pack(output.resolve()):
+            raise UserError(f"{output} is a recording's pack, and will not be overwritten.")
         folder = output.resolve().parent
         if is_recording(output) or (
             os.path.exists(recording) and any(map(Path(recording).samefile, (output, folder)))

@@ -70,6 +70,7 @@ class Contents:
             (disguise.mapping(each).path if disguise else each.path): info.build_ids[each.path]
             for each in maps
             if each.path in info.build_ids
+            and (not disguise or each.pid < 0 or "/" not in each.path)
         }
         build_ids |= {p: own for p, own in info.build_ids.items() if p.startswith("[kernel")}
         paths, cgroups = (

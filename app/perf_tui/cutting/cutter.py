@@ -2,7 +2,6 @@
 
 import os
 import tempfile
-from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,137 +20,170 @@ from perf_tui.errors import UserError
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.loading.loader import load
 from perf_tui.packing import pack_contents
+from perf_tui.symbols.binary import SymbolOptions
 from perf_tui.symbols.pack import Renaming, encode_pack, pack_path, save_pack
 from perf_tui.symbols.symbolizer import Symbolizer
 
-_USUAL_FACTOR = 2
+_LENGTH_FACTOR, _USUAL_FACTOR = 1.25, 2
+
+
+class _Likeness(NamedTuple):
+    """Of a finding to the one that is wanted. What matters most comes first."""
+
+    blame: bool = False
+    function: bool = False
+    length: bool = False
+    rank: bool = False
+    words: bool = False
+    usual: bool = False
 
 
 class _Draft(NamedTuple):
-    contents: Contents
+    path: Path
     snapshot: Snapshot
     symbolizer: Symbolizer
     verdict: str
-    likeness: tuple[bool, ...]
+    likeness: _Likeness
 
 
 def write_cut(
     snapshot: Snapshot, selection: Selection, symbolizer: Symbolizer, order: CutOrder
 ) -> Cut:
-    _refuse_what_cannot_be_cut(snapshot)
-    findings = diagnose(snapshot, selection, symbolizer, order.least).findings
-    if order.finding and order.finding > len(findings):
-        raise UserError(f"There is no finding {order.finding}: diagnose has {len(findings)} here.")
-    wanted = findings[(order.finding or 1) - 1] if findings else None
-    kept = _kept_threads(
-        snapshot, selection, [wanted] if wanted and order.finding else findings, order
-    )
-    tries = [sound_window(snapshot, *selection.span(snapshot))]
-    tries = list(windows(snapshot, wanted)) if wanted and order.finding else tries
-    if not (tries := [(start, end) for start, end in tries if start <= end]):
-        raise UserError("The selected time has nothing that every CPU has recorded.")
-    original = order.tell(snapshot, wanted) if wanted else ""
-
-    with tempfile.TemporaryDirectory(prefix=".perf-tui-", dir=order.output.parent) as folder:
-        best: tuple[Path, _Draft] | None = None
-        for number, window in enumerate(tries):
-            path, contents = (
-                Path(folder, str(number)),
-                Contents(snapshot, symbolizer, kept, window, order.is_anonymized),
-            )
-            _write(snapshot, contents.excerpt(None), path)
-            draft = _read_back(
-                path, contents, symbolizer.fresh(), selection, order, (snapshot, wanted, original)
-            )
-            if best is None or draft.likeness > best[1].likeness:
-                best = path, draft
-            if all(draft.likeness):
-                break
-        assert best
-        _finish(snapshot, kept, *best, order)
-    inside = best[1].snapshot
-    left_out = int((~np.isin(inside.tids[1:], snapshot.tids[kept[:-2]])).sum())
-    threads = np.flatnonzero(kept[:-2] & np.isin(snapshot.tids, inside.tids[1:])).tolist()
-    return Cut(inside.start, inside.end, threads, left_out, original, best[1].verdict)
-
-
-def _refuse_what_cannot_be_cut(snapshot: Snapshot) -> None:
     if snapshot.recording.first_time is None:
         raise UserError("This recording has no events with times, so it cannot be cut.")
     if snapshot.recording.symbols:
-        raise UserError(
-            "This is simpleperf's recording, with names of its own. Only perf's are cut."
+        raise UserError("This recording is simpleperf's, with its own names. Only perf's are cut.")
+    with tempfile.TemporaryDirectory(prefix=".perf-tui-", dir=order.output.parent) as folder:
+        return _Cutter(snapshot, selection, symbolizer, order, Path(folder)).cut()
+
+
+class _Cutter:
+    def __init__(
+        self,
+        whole: Snapshot,
+        selection: Selection,
+        symbolizer: Symbolizer,
+        order: CutOrder,
+        folder: Path,
+    ) -> None:
+        self._whole, self._selection, self._symbolizer = whole, selection, symbolizer
+        self._order, self._folder = order, folder
+        findings = diagnose(whole, selection, symbolizer, order.least).findings
+        if order.finding and order.finding > len(findings):
+            raise UserError(
+                f"There is no finding {order.finding}: diagnose has {len(findings)} here."
+            )
+        findings = [findings[order.finding - 1]] if order.finding else findings
+        self._wanted = findings[0] if findings else None
+        self._original = order.tell(whole, findings[0]) if findings else ""
+        self._selected = np.flatnonzero(selection.thread_mask(whole)[:-2] & selection.has_threads)
+        self._kept = self._kept_threads(findings)
+
+    def _kept_threads(self, findings: list[Finding]) -> Column:
+        if not (self._order.finding or self._order.is_anonymized or self._selection.has_threads):
+            return np.ones(self._whole.tasks.count + 2, bool)
+        threads = set(self._selected.tolist()).union(*map(involved, findings))
+        if not threads:
+            raise UserError("Nothing stalled, so say whose names to keep, as with --pid or --comm.")
+        return whole_processes(self._whole, threads)
+
+    def cut(self) -> Cut:
+        whole, output = self._whole, self._order.output
+        contents, draft = self._best_draft()
+        final = self._finished(contents, draft)
+        save_pack(pack_path(output), pack_path(final.path).read_bytes(), final.path.stat())
+        os.replace(final.path, output)
+        tids, is_kept = final.snapshot.tids[1:], self._kept[:-2]
+        return Cut(
+            start=final.snapshot.start,
+            end=final.snapshot.end,
+            kept=np.flatnonzero(is_kept & np.isin(whole.tids, tids)).tolist(),
+            left_out=int((~np.isin(tids, whole.tids[is_kept])).sum()),
+            original=self._original,
+            verdict=final.verdict,
+            is_alike=final.likeness.blame and final.likeness.length and draft.likeness.function,
         )
 
-
-def _kept_threads(
-    snapshot: Snapshot, selection: Selection, findings: list[Finding], order: CutOrder
-) -> Column:
-    if not (order.finding or order.is_anonymized or selection.has_threads):
-        return np.ones(snapshot.tasks.count + 2, bool)
-    threads = {thread for finding in findings for thread in involved(finding)}
-    if selection.has_threads:
-        threads.update(np.flatnonzero(selection.thread_mask(snapshot)[:-2]).tolist())
-    if not threads:
-        raise UserError("No thread is selected and none has stalled. Select some, as with --pid.")
-    return whole_processes(snapshot, threads)
-
-
-def _write(snapshot: Snapshot, excerpt: Excerpt, path: Path) -> None:
-    """For its owner alone, as perf writes."""
-    try:
-        with open(path, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-            snapshot.details.write_excerpt(file, excerpt)
-    except FormatError as error:
-        raise UserError(f"The recording cannot be cut: {error}.") from error
-
-
-def _read_back(
-    path: Path,
-    contents: Contents,
-    symbolizer: Symbolizer,
-    selection: Selection,
-    order: CutOrder,
-    original: tuple[Snapshot, Finding | None, str],
-) -> _Draft:
-    snapshot = load(str(path), order.options)
-    whole, wanted, verdict = original
-    found = diagnose(snapshot, replace(selection, start=None, end=None), symbolizer, order.least)
-    if wanted is None or not found.findings:
-        return _Draft(contents, snapshot, symbolizer, "", (wanted is None,))
-
-    def likeness(each: Finding) -> tuple[bool, ...]:
-        """What matters most comes first."""
-        usual = sorted(one.lead.suspect.usual for one in (each, wanted))
-        return (
-            _gist(snapshot, each) == _gist(whole, wanted),
-            found.findings.index(each) < (order.finding or 1),
-            order.tell(snapshot, each) == verdict,
-            usual[1] <= max(_USUAL_FACTOR * usual[0], usual[0]),
+    def _best_draft(self) -> tuple[Contents, _Draft]:
+        """Of equally good ones, the shortest. A disguise would hide where its names are."""
+        whole, tries = self._whole, list[tuple[Contents, _Draft]]()
+        spans = [sound_window(whole, *self._selection.span(whole))]
+        spans = (
+            list(windows(whole, self._wanted)) if self._wanted and self._order.finding else spans
         )
+        for span in (each for each in spans if each[0] <= each[1]):
+            contents = Contents(
+                whole, self._symbolizer, self._kept, span, self._order.is_anonymized
+            )
+            path = self._write(contents.excerpt(None), f"draft-{len(tries)}")
+            tries.append((contents, self._read(path, self._symbolizer.fresh())))
+            if all(tries[-1][1].likeness):
+                break
+        if not tries:
+            raise UserError("The selected time has nothing that every CPU has recorded.")
+        return max(tries, key=lambda each: each[1].likeness)
 
-    nearest = max(found.findings, key=likeness)
-    return _Draft(contents, snapshot, symbolizer, order.tell(snapshot, nearest), likeness(nearest))
+    def _finished(self, contents: Contents, draft: _Draft) -> _Draft:
+        """With its pack, and read as its receiver will read it."""
+        snapshot, info, path = draft.snapshot, draft.snapshot.recording, draft.path
+        entries, sightings = pack_contents(snapshot, draft.symbolizer)
+        pids = set(self._whole.pids[self._kept[:-2]].tolist())
+        sightings = [each for each in sightings if each.pid in pids]
+        renaming = Renaming(keeps_rules=False)  # it has no copies of stacks to unwind
+        if self._order.is_anonymized:
+            own = np.flatnonzero(np.isin(snapshot.tids, self._whole.tids[self._kept[:-2]]))
+            disguise = Disguise(set(snapshot.tasks.names_of(own)), info)
+            path = self._write(contents.excerpt(disguise), "anonymized")
+            info, sightings = info._replace(hostname=HOST), list(map(disguise.sighting, sightings))
+            renaming = renaming._replace(key=disguise.key, symbol=disguise.symbol)
+        pack_path(path).write_bytes(encode_pack(info, entries, sightings, renaming))
+        if not self._order.is_anonymized:
+            return draft
+        return self._read(path, Symbolizer(SymbolOptions(pack=pack_path(path), recording=path)))
+
+    def _write(self, excerpt: Excerpt, name: str) -> Path:
+        """For its owner alone, as perf writes."""
+        (path := self._folder / name).touch(0o600)
+        try:
+            with path.open("wb") as file:
+                self._whole.details.write_excerpt(file, excerpt)
+        except FormatError as error:
+            raise UserError(f"The recording cannot be cut: {error}.") from error
+        return path
+
+    def _read(self, path: Path, symbolizer: Symbolizer) -> _Draft:
+        """The selection goes by tids, as a cut may lack an earlier name or a cgroup's."""
+        snapshot, wanted = load(str(path), self._order.options), self._wanted
+        tids = tuple(self._whole.tids[self._selected].tolist())
+        selection = Selection(tids=tids, cpus=self._selection.cpus)
+        findings = diagnose(snapshot, selection, symbolizer, self._order.least).findings
+        if wanted is None or not findings:
+            return _Draft(path, snapshot, symbolizer, "", _Likeness())
+
+        def likeness(each: Finding) -> _Likeness:
+            pair = (each, wanted)
+            functions = {one.blame.place.function and one.blame.place.function.name for one in pair}
+            return _Likeness(
+                blame=_blamed(snapshot, each) == _blamed(self._whole, wanted),
+                function=len(functions) == 1,
+                length=_are_within(_LENGTH_FACTOR, *(one.longest.length for one in pair)),
+                rank=findings.index(each) < (self._order.finding or 1),
+                words=self._order.tell(snapshot, each) == self._original,
+                usual=_are_within(_USUAL_FACTOR, *(one.lead.suspect.usual for one in pair)),
+            )
+
+        nearest = max(findings, key=likeness)
+        verdict = self._order.tell(snapshot, nearest)
+        return _Draft(path, snapshot, symbolizer, verdict, likeness(nearest))
 
 
-def _gist(snapshot: Snapshot, finding: Finding) -> tuple[object, ...]:
-    blame, function = finding.blame, finding.blame.place.function
-    culprit = None if blame.culprit is None else snapshot.threads[blame.culprit].tid
-    return blame.cause, culprit, function and function.name
+def _blamed(snapshot: Snapshot, finding: Finding) -> tuple[object, ...]:
+    """The holders of a lock under steady contention take turns."""
+    if finding.contention:
+        return finding.blame.cause, finding.contention.address
+    culprit = finding.blame.culprit
+    return finding.blame.cause, None if culprit is None else snapshot.threads[culprit].tid
 
 
-def _finish(whole: Snapshot, kept: Column, path: Path, draft: _Draft, order: CutOrder) -> None:
-    """The names are looked up in the cut as it is, since a disguise hides where they are."""
-    snapshot, info = draft.snapshot, draft.snapshot.recording
-    entries, sightings = pack_contents(snapshot, draft.symbolizer)
-    pids = set(whole.pids[kept[:-2]].tolist())
-    sightings = [each for each in sightings if each.pid in pids]
-    renaming = Renaming(keeps_rules=False)  # it has no copies of stacks to unwind
-    if order.is_anonymized:
-        own = np.flatnonzero(np.isin(snapshot.tids, whole.tids[kept[:-2]]))
-        disguise = Disguise(set(snapshot.tasks.names_of(own)))
-        _write(whole, draft.contents.excerpt(disguise), path := path.with_name("anonymized"))
-        info, sightings = info._replace(hostname=HOST), list(map(disguise.sighting, sightings))
-        renaming = renaming._replace(path=disguise.known_path, symbol=disguise.symbol)
-    save_pack(pack_path(order.output), encode_pack(info, entries, sightings, renaming), path.stat())
-    os.replace(path, order.output)
+def _are_within(factor: float, one: int, other: int) -> bool:
+    return one == other or max(one, other) <= factor * min(one, other)

@@ -6,7 +6,9 @@ from pathlib import PurePosixPath
 from string import ascii_lowercase
 
 from perf_parsers.model.events import Mmap
+from perf_parsers.model.info import TraceInfo
 from perf_tui.symbols.address_maps import is_anonymous
+from perf_tui.symbols.catalogue import program_key
 from perf_tui.symbols.languages import with_folder
 from perf_tui.symbols.sightings import MEMORY_CGROUP, Sighting
 
@@ -20,8 +22,9 @@ _TELLING_FIELDS = ("rwbs",)
 class Disguise:
     """One name has one stand-in throughout. It has no digits, which would make a pool of all."""
 
-    def __init__(self, kept_names: Collection[str]) -> None:
-        self._kept_names = kept_names
+    def __init__(self, kept_names: Collection[str], recording: TraceInfo) -> None:
+        self._kept_names, self._recording = kept_names, recording
+        self._keys: dict[str, str] = {}
         self._stand_ins: dict[str, dict[str, str]] = {}
         self._paths: dict[str, str] = {}
 
@@ -42,17 +45,33 @@ class Disguise:
         return "/".join(part and self._stand_in("cgroup", part) for part in path.split("/"))
 
     def mapping(self, mapping: Mmap) -> Mmap:
-        """A binary keeps its file's name, which tells libc and runtimes from the program."""
-        if is_anonymous(mapping):
-            return mapping._replace(path="//anon", inode=0)
-        if "/" in mapping.path and mapping.path not in self._paths:
-            name = PurePosixPath(mapping.path).name
-            namesakes = sum(each.endswith(f"/{name}") for each in self._paths.values())
-            self._paths[mapping.path] = _FOLDER + f"/{namesakes}" * bool(namesakes) + f"/{name}"
-        return mapping._replace(path=self.known_path(mapping.path))
+        """A binary keeps its file's name, which tells libc and runtimes from the program.
 
-    def known_path(self, path: str) -> str:
-        return self._paths.get(path, path)
+        A program loses its build id. By that perf would find a debug file without its binary, and
+        then name the wrong functions.
+        """
+        if is_anonymous(mapping):
+            return mapping._replace(path="//anon", inode=0, build_id=b"")
+        if "/" not in mapping.path:
+            return mapping
+        if mapping.pid < 0:
+            return mapping._replace(path=self._path(mapping.path, mapping.path))
+        key = program_key(mapping, self._recording)
+        hidden = mapping._replace(path=self._path(key, mapping.path), inode=0, build_id=b"")
+        self._keys[key] = program_key(hidden, self._recording._replace(build_ids={}))
+        return hidden
+
+    def _path(self, key: str, path: str) -> str:
+        if key not in self._paths:
+            name = PurePosixPath(path).name
+            namesakes = sum(each.endswith(f"/{name}") for each in self._paths.values())
+            self._paths[key] = _FOLDER + f"/{namesakes}" * bool(namesakes) + f"/{name}"
+        return self._paths[key]
+
+    def key(self, key: str) -> str:
+        """Of a binary in the pack. A module's is its path and its address."""
+        path, space, rest = key.rpartition(" ")
+        return self._keys.get(key) or self._paths.get(path, path) + space + rest
 
     def symbol(self, name: str) -> str:
         return with_folder(name, _FOLDER)

@@ -24,8 +24,6 @@ def involved(finding: Finding) -> set[int]:
     blames = [stall.blame for stall in (finding.lead, *finding.deadlocked)]
     for blame in filter(None, [*blames, finding.blame.second]):
         threads |= {hop.thread for hop in blame.hop.chain()} | {blame.culprit or IDLE}
-        holders = blame.delay.holders if blame.delay else []
-        threads |= {each.thread for each in holders if path.percent(each.time) >= _LEAST_PERCENT}
         threads |= {each.thread for each in blame.disk.others[:1]} if blame.disk else set()
     for holder in finding.contention.holders if finding.contention else ():
         threads.update(holder.threads if holder.percent >= _LEAST_PERCENT else ())

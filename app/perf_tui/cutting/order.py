@@ -27,3 +27,4 @@ class Cut(NamedTuple):
     left_out: int  # so many others are in it
     original: str  # the verdict that it was made for; empty if there was none
     verdict: str  # the one that it gives in that one's place
+    is_alike: bool  # they have one cause, culprit and function, and about one length

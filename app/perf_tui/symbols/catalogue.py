@@ -10,6 +10,7 @@ from perf_parsers.columns import Column, Table, column, split_by
 from perf_parsers.elf.rules import Rule
 from perf_parsers.elf.symbol_table import SymbolTable
 from perf_parsers.model.events import Mmap, Mode
+from perf_parsers.model.info import TraceInfo
 from perf_parsers.native import ALL_BITS
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.index.task_tables import KERNEL_SPACE
@@ -37,6 +38,15 @@ def _is_dotnet_assembly(snapshot: Snapshot, mapping: Mmap, pid: int) -> bool:
     """It is no ELF file, and the runtime can list the methods that it uses from it."""
     is_dll = mapping.path.endswith(".dll")
     return is_dll and runtime_of(address_maps(snapshot).paths_of(pid)) is DOTNET
+
+
+def _build_id(mapping: Mmap, recording: TraceInfo) -> bytes:
+    return mapping.build_id or recording.build_ids.get(mapping.path, b"")
+
+
+def program_key(mapping: Mmap, recording: TraceInfo) -> str:
+    """As a pack has it."""
+    return f"{mapping.path} {_build_id(mapping, recording).hex() or mapping.inode}"
 
 
 def _left_out_code() -> Binary:
@@ -92,8 +102,7 @@ class Catalogue:
     def program(self, snapshot: Snapshot, mapping: Mmap, pid: int) -> tuple[Binary, int]:
         """The binary of a user-space map, and what to take off an address to get an offset."""
         recording, options = snapshot.recording, self._options
-        build_id = mapping.build_id or recording.build_ids.get(mapping.path, b"")
-        key = f"{mapping.path} {build_id.hex() or mapping.inode}"
+        build_id, key = _build_id(mapping, recording), program_key(mapping, recording)
         if (recorded := recording.symbols.get(mapping.path)) and recorded.symbols:
             binary = self._once(snapshot, key, partial(RecordedCode, mapping, build_id, recorded))
             return binary, bias_of(mapping, recorded)

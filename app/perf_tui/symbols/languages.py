@@ -29,6 +29,7 @@ _V8_BUILTIN = re.compile(r"Builtins_|Builtin:|BytecodeHandler:")
 # These stand for a function that has no frame of its own, which need not be the next one.
 _STUB = re.compile(r"Interpreter|^(Stub|Handler):|^StubRoutines|[ _]stub\b|_blob$|Blob$|^stub<")
 _GO_RUNTIME = re.compile(r"(runtime|sync|syscall)[./]|internal/|time\.Sleep$|\w+$")
+_REGULAR_EXPRESSION = re.compile(r"RegExp(:(?!:)|\.[<>] )")
 _ANY_FOLDER = re.compile(r"(?<![^ :(='])(?:file://)?/[^/ ].*/")
 _ALIKE_FILES = ("index", "__init__", "__main__")
 
@@ -69,13 +70,16 @@ def _generated(name: str) -> tuple[str, Layer]:
 
 def with_folder(name: str, folder: str) -> str:
     """A script's function as if its file lay there. The standard library stays known as such."""
-    found = _JAVASCRIPT.fullmatch(name) or _PYTHON.fullmatch(name)
-    if found and (standard := _STANDARD_PATH.search(found["path"])):
-        hidden = folder * bool(standard.start())
-        return name[: found.start("path")] + hidden + name[found.start("path") + standard.start() :]
-    if found and "/" in found["path"]:
-        return name[: found.start("path")] + folder + name[name.rindex("/") :]
-    return _ANY_FOLDER.sub(f"{folder}/", name)
+    if _REGULAR_EXPRESSION.match(name):  # V8 names one by its source
+        return "RegExp"
+    if not (found := _JAVASCRIPT.fullmatch(name) or _PYTHON.fullmatch(name)):
+        return _ANY_FOLDER.sub(f"{folder}/", name)
+    path = found["path"]
+    if standard := _STANDARD_PATH.search(path):
+        path = folder * bool(standard.start()) + path[standard.start() :]
+    elif (parts := re.split(r"[/\\]", re.split("[?#]", path)[0])) != [path]:
+        path = f"{folder}/{parts[-1]}"
+    return name[: found.start("path")] + path + name[found.end("path") :]
 
 
 def _file_name(path: str) -> str:

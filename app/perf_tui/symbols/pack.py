@@ -69,7 +69,7 @@ def fingerprint(recording: TraceInfo) -> str:
 class Renaming(NamedTuple):
     """For the pack of a cut."""
 
-    path: Callable[[str], str] = str
+    key: Callable[[str], str] = str
     symbol: Callable[[str], str] = str
     keeps_rules: bool = True
 
@@ -80,13 +80,13 @@ def encode_pack(
     sightings: Iterable[Sighting] = (),
     renaming: Renaming | None = None,
 ) -> bytes:
-    path, symbol, keeps_rules = renaming or Renaming()
+    new_key, symbol, keeps_rules = renaming or Renaming()
 
     def named(rows: Iterable[Symbol | CodeLoad]) -> list[tuple[Any, ...]]:
         return [(*row[:-1], symbol(row.name)) for row in sorted(rows)]
 
     packed = {
-        key.replace(binary.path, path(binary.path), 1): {
+        new_key(key): {
             "symbols": named(symbols),
             "rules": [
                 [at, *rule] for at, rule in sorted(binary.rules.items()) if rule and keeps_rules

@@ -20,8 +20,9 @@ if TYPE_CHECKING:
 
 NO_DUCKDB = "This needs DuckDB. In perf-tui's source folder, run: pip install '.[sql]'"
 _MISSING_TABLE = re.compile(r'Table with name "?(.+?)"? does not exist')
-_HARMLESS = ("SELECT", "CREATE", "MULTI")  # a PIVOT is the last, or the first two
+_HARMLESS = ("SELECT", "CREATE", "EXPLAIN", "MULTI")  # a PIVOT is the last, or the first two
 _WRITES_FILES = re.compile(r"(?:copy|export|attach)\b", re.IGNORECASE)  # also within one of those
+_LISTS_TABLES = re.compile(r"\s*show\s+(all|tables)\b", re.IGNORECASE)
 _ORIGIN = "recording, host, clock, clock_offset_ns"
 _ROWS_AT_ONCE = 10_000
 
@@ -41,6 +42,8 @@ class Database:
         connection, raw = self._connection, text.encode()
         if not (statements := connection.extract_statements(text)):
             raise UserError("The query is empty. See the tables with: perf-tui sql --schema")
+        if _LISTS_TABLES.match(text):  # only those that are built would be listed
+            raise UserError("See the tables with: perf-tui sql --schema")
         keywords = (at for at, kind in duckdb.tokenize(text) if kind == duckdb.token_type.keyword)
         words = (_WRITES_FILES.match(raw[at : at + 8].decode(errors="replace")) for at in keywords)
         refused = [each.type.name for each in statements if each.type.name not in _HARMLESS]

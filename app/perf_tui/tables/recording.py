@@ -13,6 +13,7 @@ from perf_parsers.model.details import Label
 from perf_tui.analysis import hints
 from perf_tui.api import LoadOptions, Opening, Trace
 from perf_tui.errors import UserError
+from perf_tui.index.priorities import POLICIES
 from perf_tui.present.title import selection_problems
 from perf_tui.tables.catalogue import table_hints, tables_of
 from perf_tui.tables.schema import Type
@@ -131,6 +132,8 @@ def _condition(name: str, value: Any) -> tuple[str, Any]:
     if value is None:
         return field, ()
     values = tuple(map(kind, [value] if isinstance(value, str | int | np.integer) else value))
+    if name == "policy" and (unknown := set(values).difference(POLICIES)):
+        raise ValueError(f"{unknown.pop()!r} is not one of {', '.join(POLICIES)}")
     if not values:  # it would select everything
         raise ValueError(f"{name} is empty; None stands for no condition")
     return field, values

@@ -15,7 +15,7 @@ from perf_parsers.native import ALL_BITS
 from perf_parsers.perf import abi
 from perf_parsers.perf.attr import Attr
 from perf_parsers.perf.description import Description, Event
-from perf_parsers.perf.file_writer import terminated, write_file
+from perf_parsers.perf.file_writer import format_of, terminated, write_file
 from perf_parsers.perf.plans import argument_register
 from perf_parsers.perf.records import Records
 from perf_parsers.perf.roles import has_stacks
@@ -264,9 +264,10 @@ class _Writer:
         return rest
 
     def _new_payload(self, event: int, payload: bytes) -> bytes:
-        layout, disguise = self._description.events[event].format, self._excerpt.disguise
+        layout, disguise = format_of(self._description.events[event]), self._excerpt.disguise
         if disguise:
             order = self._description.order
-            payload = disguised_payload(layout, payload, order, disguise) if layout else b""
+            payload = disguised_payload(layout, payload, order, disguise)
+            payload *= self.attrs[event].is_tracepoint  # what any other has is anyone's guess
         payload += bytes((4 - len(payload)) % 8)
         return self._pack("I", len(payload)) + payload

@@ -56,7 +56,7 @@ def write_file(
     )
 
 
-def _format_of(event: Event) -> TraceFormat:
+def format_of(event: Event) -> TraceFormat:
     """perf refuses a file with a tracepoint that has none."""
     name = event.tracepoint if event.given_name else f"unknown:tracepoint_{event.attr.config}"
     return event.format or TraceFormat(name, event.attr.config, COMMON_FIELDS, MODERN_STATES)
@@ -90,7 +90,7 @@ def _features(
         named = pack("I", len(event.ids)) + sized(event.name) + ids
         features[Feature.EVENT_DESC] += pack_attr(attr, order) + named
     features[Feature.SAMPLE_TIME] = pack("QQ", excerpt.start, excerpt.end)
-    if formats := [_format_of(event) for event in events if event.attr.is_tracepoint]:
+    if formats := [format_of(event) for event in events if event.attr.is_tracepoint]:
         features[Feature.TRACING_DATA] = tracing_data(formats, order)
     if excerpt.build_ids:
         features[Feature.BUILD_ID] = b"".join(build_id(*each) for each in excerpt.build_ids.items())

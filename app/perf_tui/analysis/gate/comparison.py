@@ -1,6 +1,6 @@
 """Two sides of one or more recordings: how each figure changed, and which limits it passed."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum
@@ -16,6 +16,7 @@ from perf_tui.analysis.selection import Selection
 
 Run = tuple[Code, Selection]
 _Figures = dict[str, dict[str, Estimate]]  # of one recording, by name and then figure
+_LEAST_SAMPLES = 8  # of a function's running, on both sides together, for it to be named
 _US, _MS = 10**3, 10**6
 
 
@@ -26,7 +27,7 @@ class Floor(NamedTuple):
 
 FLOORS = {
     **{"step": Floor(200 * _US, 10), "step99": Floor(5 * _MS, 100)},
-    **{"lock": Floor(200 * _US, 10), "disk": Floor(200 * _US, 10), "cpu": Floor(50 * _US, 10)},
+    **{"lock": Floor(200 * _US, 10), "disk": Floor(200 * _US, 10), "cpu": Floor(200 * _US, 10)},
     # A wait that is still open is no sample, and one is enough for the maximum.
     **{"max": Floor(20 * _MS, 0), "p99": Floor(5 * _MS, 100)},
     **{"p50": Floor(200 * _US, 10), "avg": Floor(200 * _US, 10)},
@@ -161,12 +162,13 @@ class Comparison:
 
     def growth(self, pool: str, figure: str = "step") -> list[Growth]:
         """Of the uses that count in this figure, the greatest rise first."""
+        sides = [[run[pool] for run in side if pool in run] for side in self.pools]
+        samples = sum((each.samples for side in sides for each in side), Counter[Use]())
         old, new = times = defaultdict[Use, float](float), defaultdict[Use, float](float)
-        for own, side, count in zip(times, self.pools, self.samples(pool), strict=True):
-            for use, time in (
-                each for run in side if pool in run for each in run[pool].uses.items()
-            ):
-                own[use] += time / count
+        for own, side, count in zip(times, sides, self.samples(pool), strict=True):
+            for use, time in (item for each in side for item in each.uses.items()):
+                is_guess = use.kind == "cpu" and samples[use] < _LEAST_SAMPLES
+                own[Use("cpu") if is_guess else use] += time / count
         uses = sorted(
             use for use in {*old, *new} if figure.startswith("step") or use.kind == figure
         )

@@ -58,6 +58,7 @@ class Pool:
 
     costs: Costs = field(default_factory=Costs.build)
     uses: defaultdict[Use, float] = field(default_factory=lambda: defaultdict(float))
+    samples: Counter[Use] = field(default_factory=Counter)  # that each use's time rests on
     rests: set[Hashable] = field(default_factory=set)
 
 
@@ -84,8 +85,9 @@ def pools_of(code: Code, selection: Selection, known_rests: RestPlaces) -> dict[
         )
         ledger = _Ledger(code, costs, pool_of)
         uses = [*ledger.waits(rhythm.waits, meanings.sites), *ledger.work(selection)]
-        for pool, use, time in uses:
+        for pool, use, time, samples in uses:
             pools[str(names[pool])].uses[use] += time
+            pools[str(names[pool])].samples[use] += samples
         for pool, rows in split_by(pool_of[costs.thread], np.arange(len(costs))) if uses else ():
             own = pools[str(names[pool])]
             own.costs = Costs.concat([own.costs, costs[rows]])
@@ -114,6 +116,13 @@ def _rests(
         yield from ((n, pool, keys[n]) for n in chosen)
 
 
+class _Entry(NamedTuple):
+    pool: int
+    use: Use
+    time: float
+    samples: int = 0
+
+
 class _Ledger:
     """Fills in the costs of steps, which are in the order of their starts.
 
@@ -129,7 +138,7 @@ class _Ledger:
         rows = self._lookup.at(threads, times, -1)
         return np.where(times < self._ends[rows], rows, -1)
 
-    def waits(self, every: ReadWaits, sites: list[Site]) -> Iterator[tuple[int, Use, float]]:
+    def waits(self, every: ReadWaits, sites: list[Site]) -> Iterator[_Entry]:
         steps = self._steps_at(every.thread, every.start)
         is_inside = (steps >= 0) & (every.state != State.UNKNOWN)
         waits, steps, costs = every[is_inside], steps[is_inside], self._costs
@@ -142,13 +151,10 @@ class _Ledger:
         groups, firsts = group_rows(pools, places, waits.site)
         for row, time in zip(firsts, np.bincount(groups, waits.length).tolist(), strict=True):
             site = sites[waits.site[row]]
-            yield (
-                int(pools[row]),
-                Use(_kind_of(site), site.reason, _asker(stacks[places[row]])),
-                time,
-            )
+            use = Use(_kind_of(site), site.reason, _asker(stacks[places[row]]))
+            yield _Entry(int(pools[row]), use, time)
 
-    def work(self, selection: Selection) -> Iterator[tuple[int, Use, float]]:
+    def work(self, selection: Selection) -> Iterator[_Entry]:
         """Running time is shared among the pool's samples."""
         snapshot, costs = self._code.snapshot, self._costs
         for owners, each, _ in selected_intervals(snapshot, replace(selection, cpus=())):
@@ -171,10 +177,12 @@ class _Ledger:
         pools = self._pool_of[costs.thread]
         running, queued = (np.bincount(pools, each) for each in (costs.cpu, costs.queue))
         for pool in np.unique(pools).tolist():
-            yield pool, Use("queue"), float(queued[pool])
+            yield _Entry(pool, Use("queue"), float(queued[pool]))
             own = counts.get(pool) or Counter([""])
             for name, count in own.items():
-                yield pool, Use("cpu", "", name), float(running[pool]) * count / own.total()
+                yield _Entry(
+                    pool, Use("cpu", "", name), float(running[pool]) * count / own.total(), count
+                )
 
     def _named(self, threads: Column, times: Column, stacks: Column) -> tuple[list[Stack], Column]:
         named, places = named_stacks(

@@ -21,7 +21,7 @@ _REPLACED = (
     "and tracepoints' text. Left out: the command line, copies of stacks, and network addresses."
 )
 _REMAINS = (
-    "Remains: of the kept threads, their names, their binaries' file names and build ids, their "
+    "Remains: of the kept threads, their names, the file names of their code, their "
     "functions, their system calls' arguments, and one register at each switch-out; every thread's "
     "id, priority and times; the kernel's release, addresses and functions; the CPU's model; the "
     "events' names, settings and numeric fields; perf's version; and the time of day."
@@ -48,8 +48,8 @@ def run(arguments: Namespace) -> None:
     row = {
         **{"path": str(output), "bytes": output.stat().st_size, "pack": str(pack_path(output))},
         **{"start_ns": cut.start, "duration_ns": cut.end - cut.start, "left_out": cut.left_out},
-        **{"anonymized": arguments.anonymize, "verdict": cut.original or None},
-        "verdict_kept": cut.verdict == cut.original if cut.original else None,
+        **{"anonymized": arguments.anonymize, "verdict": cut.verdict or None},
+        "verdict_kept": cut.is_alike if cut.original else None,
     }
     threads = [given.snapshot.threads[thread] for thread in cut.kept]
     kept = [{"tid": each.tid, "pid": each.pid, "comm": each.name} for each in threads]
@@ -65,7 +65,7 @@ def _refuse_to_lose(output: Path, arguments: Namespace) -> None:
         raise UserError("A cut is made of a whole recording. Use --time in place of --window.")
     pack, own_pack = pack_path(output), pack_path(Path(arguments.file))
     for path in (output, pack):
-        refuse_to_overwrite_recording(path, arguments.file)
+        refuse_to_overwrite_recording(path, arguments.file, is_for_pack=path is pack)
         if path.resolve() in (own_pack.resolve(), Path(arguments.file).resolve()):
             raise UserError(f"{path} belongs to the recording, and will not be overwritten.")
     if output.exists() and output.stat().st_size:
@@ -75,14 +75,10 @@ def _refuse_to_lose(output: Path, arguments: Namespace) -> None:
 
 
 def _doubts(cut: Cut, arguments: Namespace) -> list[str]:
-    if cut.verdict == cut.original:
+    if cut.is_alike or not cut.original:
         return []
-    differs = (
-        f"The cut's verdict differs: {cut.verdict}" if cut.verdict else "The cut has no finding."
-    )
-    return [
-        differs + " To keep what leads up to the stall, use --finding." * (not arguments.finding)
-    ]
+    advice = " To keep what leads up to it, use --finding." * (not arguments.finding)
+    return [f"The cut does not have the recording's finding: {cut.original}{advice}"]
 
 
 def _lines(given: Input, cut: Cut) -> Iterator[str]:
@@ -100,7 +96,7 @@ def _lines(given: Input, cut: Cut) -> Iterator[str]:
             f"It keeps the code of {listed(names, _MOST_NAMED)}. "
             f"Of {plural(cut.left_out, 'other thread')} it has only when they ran and waited."
         )
-    if cut.original and cut.verdict == cut.original:
-        yield from wrap(f"It keeps the finding: {cut.original}")
+    if cut.verdict:
+        yield from wrap(f"Its finding: {cut.verdict}")
     if given.arguments.anonymize:
         yield from ("", *wrap(_REPLACED), *wrap(_REMAINS))

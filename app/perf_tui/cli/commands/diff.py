@@ -98,7 +98,8 @@ def _verdicts(found: Comparison, breaches: list[Breach]) -> Iterator[str]:
         grown = pool in found.steps and notable_growth(found, pool, figure)
         if (
             grown
-            and (line := f"  A step of {shown_name(pool)} has {growth_text(grown)}.") not in told
+            and (line := f"  A mean step of {shown_name(pool)} has {growth_text(grown)}.")
+            not in told
         ):
             told.add(line)
             yield line

@@ -23,7 +23,7 @@ from perf_tui.errors import UserError
 from perf_tui.export.chrome import chrome_lines
 from perf_tui.export.flame_svg import flame_svg
 from perf_tui.export.folded import folded_lines
-from perf_tui.present.text import plural
+from perf_tui.present.text import listed, plural
 from perf_tui.present.title import amount_text, titles
 
 _FORMAT_OF_SUFFIX = {
@@ -91,7 +91,10 @@ def _parquet(arguments: Namespace, folder: Path | None) -> list[str]:
         for name, path in paths.items():
             tables.write_parquet(name, path)
     say(f"Wrote {plural(len(paths), 'table')} to {folder}: {', '.join(paths)}.")
-    return given.hints() + schedule_hints(given.snapshot, given.selection)
+    hints = given.hints() + schedule_hints(given.snapshot, given.selection)
+    if older := sorted(each.name for each in {*folder.glob("*.parquet")} - {*paths.values()}):
+        hints.append(f"{folder} also has {listed(older)}, which are not of this export.")
+    return hints
 
 
 def _stack_lines(given: Input, kind: str) -> tuple[Iterator[str], list[str]]:

@@ -14,7 +14,7 @@ def run(arguments: Namespace) -> None:
     if arguments.file == "-":
         raise UserError("A pack lies next to its recording, so save the recording to a file first.")
     path = pack_path(Path(arguments.file))
-    refuse_to_overwrite_recording(path, arguments.file)
+    refuse_to_overwrite_recording(path, arguments.file, is_for_pack=True)
     given = open_input(arguments, Detail.RECORDS)
     packed = given.write_pack(Path(arguments.file))
     rows = [
