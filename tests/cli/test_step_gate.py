@@ -61,6 +61,14 @@ def test_a_new_wait_is_part_of_the_step_even_if_it_is_longer_than_the_rest(
     assert gate("cpu=5%", old, new).status == 0 and gate(f"{figure}=50%", new, old).status == 0
 
 
+def test_a_sleep_that_looks_like_the_rest_is_part_of_the_step_if_it_is_the_lesser(build):
+    """As in a program with no names, where only the outer callers differ."""
+    rest = f"{NAP} sleep_ms helper loop"
+    old = build(computing(1), rest=rest)
+    new = build(lambda t, _: t.runs(1).waits(2, f"{NAP} sleep_ms helper fetch"), rest=rest)
+    assert "step rose from 1.0 ms to 3.0 ms" in gate("step=50%", old, new).err
+
+
 def test_cpu_time_names_the_function_that_grew(build):
     old = build(computing(4))
     new = build(lambda thread, _: thread.runs(4, "| | parse loop").runs(2, "| | validate loop"))

@@ -142,6 +142,22 @@ def test_a_neighbour_that_only_preempted_the_victim_is_not_kept(tmp_path):
     assert "busy in spin" in told["verdict"] and b"neighbour" not in everything_in(path)
 
 
+def test_another_threads_switch_out_has_no_stack_and_a_tree_still_selects(tmp_path):
+    writer = Writer(cpus=1)
+    stacks = writer.event("cs", 1, 3, fields=PLAIN | abi.PERF_SAMPLE_CALLCHAIN)
+    writer.comm(2, "root")
+    for parent in (2, 3, 4):
+        writer.fork(MS, parent, parent + 1)
+    for time in range(10, 20, 2):
+        writer.sample(stacks, time * MS - 9, 4, ip=1 << 63, chain=(KERNEL, 1 << 63), misc=1)
+        writer.switch(time * MS, 0, 4, "S", 5)
+        writer.switch((time + 1) * MS, 0, 5, "S", 4)
+    _, path = cut(writer.save(tmp_path / "perf.data"), tmp_path, "--tid", 5, "--time", "0.009,")
+    rows = result("report", path, "--tid", 4)["rows"]
+    assert [row["symbol"] for row in rows if row["offcpu"]] == ["[no stack]"]
+    assert sorted(threads(path, "--tree", 2)) == [4, 5]
+
+
 def test_perf_reads_an_anonymized_cut_of_a_killed_recording(tmp_path, monkeypatch):
     """It has no formats: some are recognised, and the others get none but the common fields."""
     if not shutil.which("perf"):

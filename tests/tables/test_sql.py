@@ -101,6 +101,7 @@ def test_values_stay_text_and_valid():
         ("SELECT nothing FROM threads", "nothing"),
         ("SELECT error('\x1b[2J')", "\\x1b"),
         ("FROM other.threads", "other"),
+        ("SELECT \udcff\udcff(", "rror"),
         ("show tables", "--schema"),
         ("perf.data", "the query comes first"),
         (" ", "The query is empty"),

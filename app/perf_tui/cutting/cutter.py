@@ -11,6 +11,7 @@ from perf_parsers.columns import Column
 from perf_parsers.errors import FormatError
 from perf_parsers.model.excerpt import Excerpt
 from perf_tui.analysis.diagnosis.findings import Finding, diagnose
+from perf_tui.analysis.explain.code import Code
 from perf_tui.analysis.selection import Selection
 from perf_tui.cutting.contents import Contents
 from perf_tui.cutting.disguise import HOST, Disguise
@@ -107,14 +108,15 @@ class _Cutter:
     def _best_draft(self) -> tuple[Contents, _Draft]:
         """Of equally good ones, the shortest. A disguise would hide where its names are."""
         whole, tries = self._whole, list[tuple[Contents, _Draft]]()
-        spans = [sound_window(whole, *self._selection.span(whole))]
+        code, spans = (
+            Code(whole, self._symbolizer),
+            [sound_window(whole, *self._selection.span(whole))],
+        )
         spans = (
             list(windows(whole, self._wanted)) if self._wanted and self._order.finding else spans
         )
         for span in (each for each in spans if each[0] <= each[1]):
-            contents = Contents(
-                whole, self._symbolizer, self._kept, span, self._order.is_anonymized
-            )
+            contents = Contents(code, self._kept, span, self._order.is_anonymized)
             path = self._write(contents.excerpt(None), f"draft-{len(tries)}")
             tries.append((contents, self._read(path, self._symbolizer.fresh())))
             if all(tries[-1][1].likeness):

@@ -39,7 +39,8 @@ class Database:
         """The names of the last statement's columns, and its rows."""
         import duckdb
 
-        connection, raw = self._connection, text.encode()
+        connection, raw = self._connection, text.encode(errors="replace")
+        text = raw.decode()
         if not (statements := connection.extract_statements(text)):
             raise UserError("The query is empty. See the tables with: perf-tui sql --schema")
         if _LISTS_TABLES.match(text):  # only those that are built would be listed

@@ -163,30 +163,28 @@ class _Writer:
         return terminated(disguise("comm", name) if disguise else name)
 
     def _note(self, note: Mmap | Ksymbol | CgroupPath) -> bytes:
-        when = (0, 0, note.time, 0)
+        if isinstance(note, Mmap):
+            return self._map(note)
         if isinstance(note, CgroupPath):
-            body = self._pack("q", note.cgroup) + terminated(note.path)
-            return self._side(abi.PERF_RECORD_CGROUP, 0, body, when)
-        size = note.end - note.start
-        if isinstance(note, Ksymbol):
-            body = self._pack("QIHH", note.start, size, _KSYMBOL_TYPE_BPF, 0) + terminated(
-                note.name
+            kind, body = (
+                abi.PERF_RECORD_CGROUP,
+                self._pack("q", note.cgroup) + terminated(note.path),
             )
-            return self._side(abi.PERF_RECORD_KSYMBOL, 0, body, when)
-        misc, identity = (
-            _CPUMODES[Mode.KERNEL if note.pid < 0 else Mode.USER],
-            self._pack("8xQ8x", note.inode),
-        )
-        if note.build_id:
+        else:
+            place = self._pack("QIHH", note.start, note.end - note.start, _KSYMBOL_TYPE_BPF, 0)
+            kind, body = abi.PERF_RECORD_KSYMBOL, place + terminated(note.name)
+        return self._side(kind, 0, body, (0, 0, note.time, 0))
+
+    def _map(self, mapping: Mmap) -> bytes:
+        time, pid, start, end, offset, path, build_id, inode, _ = mapping
+        misc, tid = _CPUMODES[Mode.KERNEL if pid < 0 else Mode.USER], max(pid, 0)
+        identity = self._pack("8xQ8x", inode)
+        if build_id:
             misc |= abi.PERF_RECORD_MISC_MMAP_BUILD_ID
-            identity = self._pack("B3x20s", len(note.build_id), note.build_id)
-        tid, access = max(note.pid, 0), (_PROT_READ | abi.PROT_EXEC, _MAP_PRIVATE)
-        body = self._pack(
-            "iiQQQ24sII", note.pid, tid, note.start, size, note.file_offset, identity, *access
-        )
-        return self._side(
-            abi.PERF_RECORD_MMAP2, misc, body + terminated(note.path), (tid, tid, note.time, 0)
-        )
+            identity = self._pack("B3x20s", len(build_id), build_id)
+        body = self._pack("iiQQQ", pid, tid, start, end - start, offset) + identity
+        body += self._pack("II", _PROT_READ | abi.PROT_EXEC, _MAP_PRIVATE) + terminated(path)
+        return self._side(abi.PERF_RECORD_MMAP2, misc, body, (tid, tid, time, 0))
 
     def _rows(self, rows: Rows) -> Iterator[tuple[int, bytes]]:
         """Each with its time."""
@@ -251,10 +249,8 @@ class _Writer:
             at = places["payload_at"].item(row)
             rest += self._payload(event, raw.bytes_at(at, at + places["payload_size"].item(row)))
         if attr.has(abi.PERF_SAMPLE_REGS_USER):
-            at, mask = (
-                places["registers_at"].item(row),
-                self._description.events[event].attr.sample_regs_user,
-            )
+            at = places["registers_at"].item(row)
+            mask = self._description.events[event].attr.sample_regs_user
             own = at + 8 + 8 * (mask & attr.sample_regs_user - 1).bit_count()
             kind = self._pack("Q", abi.PERF_SAMPLE_REGS_ABI_64)
             is_there = keeps_argument and raw.bytes_at(at, at + 8) == kind
@@ -264,10 +260,9 @@ class _Writer:
         return rest
 
     def _new_payload(self, event: int, payload: bytes) -> bytes:
-        layout, disguise = format_of(self._description.events[event]), self._excerpt.disguise
-        if disguise:
-            order = self._description.order
-            payload = disguised_payload(layout, payload, order, disguise)
-            payload *= self.attrs[event].is_tracepoint  # what any other has is anyone's guess
+        if disguise := self._excerpt.disguise:
+            own, order = self._description.events[event], self._description.order
+            is_known = own.attr.is_tracepoint  # any other payload could hold anything
+            payload = disguised_payload(format_of(own), payload, order, disguise) * is_known
         payload += bytes((4 - len(payload)) % 8)
         return self._pack("I", len(payload)) + payload

@@ -69,9 +69,8 @@ def pools_of(code: Code, selection: Selection, known_rests: RestPlaces) -> dict[
         return {}
     meanings, (first, last) = meanings_of(snapshot, code.symbolizer), selection.limits(snapshot)
     names, pool_of = np.unique([each.pool for each in snapshot.threads], return_inverse=True)
-    for portion, rhythm in Rhythms(snapshot, meanings).of_all(
-        possible_victims(snapshot, selection)
-    ):
+    threads = possible_victims(snapshot, selection)
+    for portion, rhythm in Rhythms(snapshot, meanings).of_all(threads):
         is_rest = np.zeros(len(rhythm.habits), bool)
         for place, name, key in _rests(code, rhythm, meanings.sites, known_rests):
             is_rest[place] = True
@@ -110,9 +109,12 @@ def _rests(
     for (thread, _), own in groupby(places, capture_of):
         pool, usual = code.snapshot.threads[thread].pool, rhythm.rests[thread]
         keys = {n: key_of(sites[rhythm.habits[n].site]) for n in own}
-        chosen = [n for n, key in keys.items() if key in known.get(pool, ())]
-        if not chosen and rhythm.has_rhythm[thread]:
-            chosen = [n for n in keys if usual.get(rhythm.habits[n].site) is Rest.USUAL]
+        learned = [n for n in keys if usual.get(rhythm.habits[n].site) is Rest.USUAL]
+        matching = [n for n, key in keys.items() if key in known.get(pool, ())]
+        # In code with no names several places have one key, and then the thread's habits decide.
+        taken = {keys[n] for n in learned}
+        chosen = [n for n in matching if n in learned or keys[n] not in taken]
+        chosen = chosen or learned * bool(rhythm.has_rhythm[thread])
         yield from ((n, pool, keys[n]) for n in chosen)
 
 

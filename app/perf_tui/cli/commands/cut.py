@@ -21,10 +21,10 @@ _REPLACED = (
     "and tracepoints' text. Left out: the command line, copies of stacks, and network addresses."
 )
 _REMAINS = (
-    "Remains: of the kept threads, their names, the file names of their code, their "
-    "functions, their system calls' arguments, and one register at each switch-out; every thread's "
-    "id, priority and times; the kernel's release, addresses and functions; the CPU's model; the "
-    "events' names, settings and numeric fields; perf's version; and the time of day."
+    "Remains: of the kept threads, their names, their code's functions and file names, their "
+    "system calls' arguments, and one register at each switch-out; every thread's id, priority and "
+    "times; the kernel's release, addresses and functions; the CPU's model; the events' names, "
+    "settings and numeric fields; perf's version; and the time of day."
 )
 
 
@@ -82,10 +82,8 @@ def _doubts(cut: Cut, arguments: Namespace) -> list[str]:
 
 
 def _lines(given: Input, cut: Cut) -> Iterator[str]:
-    output, counts = (
-        given.arguments.output,
-        Counter(given.snapshot.threads[n].pool for n in cut.kept),
-    )
+    output = given.arguments.output
+    counts = Counter(given.snapshot.threads[thread].pool for thread in cut.kept)
     names = [shown_name(name) + f" ({count})" * (count > 1) for name, count in counts.items()]
     yield from wrap(
         f"Wrote {output} ({size(output.stat().st_size)}) and {pack_path(output).name}, "
