@@ -2,7 +2,11 @@
 
 import re
 import shutil
+import signal
+import subprocess
 import sys
+from pathlib import Path
+from time import sleep
 
 import pyarrow.parquet
 import pytest
@@ -10,7 +14,7 @@ import pytest
 import perf_tui
 from perf_tui.index.states import State
 from perf_tui.tables.database import Database
-from support import ROOT, SAMPLES, SHOP, result, run, use_small_batches
+from support import PERF_TUI, ROOT, SAMPLES, SHOP, result, run, use_small_batches
 from writer import MS, Writer
 
 QUERIES = re.findall(r"```sql\n(.*?)```", (ROOT / "docs/sql.md").read_text(), re.DOTALL)
@@ -163,3 +167,23 @@ def test_parquet_overwrites_no_recording(tmp_path):
         "also has older.parquet" in run("export", SHOP, "-o", tmp_path, "--format", "parquet").err
     )
     assert "Name a folder" in run("export", SHOP, "--format", "parquet").err
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "SELECT sum(hash(range)) FROM range(1e13::BIGINT)",
+        "FROM range(1e13::BIGINT) WHERE range < 500000 OR hash(range) = 1",  # has given some rows
+    ],
+)
+def test_ctrl_c_ends_a_query_quietly(query):
+    with subprocess.Popen([*PERF_TUI, "sql", query], stderr=subprocess.PIPE) as command:
+        try:
+            stat = Path(f"/proc/{command.pid}/stat")
+            while command.poll() is None and int(stat.read_text().split()[13]) < 200:  # user ticks
+                sleep(0.05)
+            command.send_signal(signal.SIGINT)
+            assert command.wait(30) == 128 + signal.SIGINT
+        finally:
+            command.kill()
+        assert command.stderr.read() == b""

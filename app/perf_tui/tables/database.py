@@ -4,10 +4,11 @@ import json
 import re
 import tempfile
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from perf_parsers.model.details import Label
 from perf_tui.api import Trace
@@ -25,6 +26,7 @@ _WRITES_FILES = re.compile(r"(?:copy|export|attach)\b", re.IGNORECASE)  # also w
 _LISTS_TABLES = re.compile(r"\s*show\s+(all|tables)\b", re.IGNORECASE)
 _ORIGIN = "recording, host, clock, clock_offset_ns"
 _ROWS_AT_ONCE = 10_000
+_T = TypeVar("_T")
 
 
 class Database:
@@ -53,7 +55,7 @@ class Database:
         for statement in statements:
             while missing := self._execute(statement):
                 self._build(missing)
-        pages = iter(lambda: connection.fetchmany(_ROWS_AT_ONCE), [])
+        pages = iter(lambda: self._interruptibly(connection.fetchmany, _ROWS_AT_ONCE), [])
         return [each[0] for each in connection.description], (row for each in pages for row in each)
 
     def write_parquet(self, name: str, path: Path) -> None:
@@ -62,17 +64,28 @@ class Database:
             self._build(table)
         joined = f"FROM (SELECT {_ORIGIN} FROM recording), {_quoted(name)}"
         rows = self._connection.sql("FROM recording" if name == "recording" else joined)
-        rows.write_parquet(str(path.absolute()), compression="zstd")
+        self._interruptibly(lambda: rows.write_parquet(str(path.absolute()), compression="zstd"))
         if name != "recording":
             self._connection.execute(f"DROP TABLE {_quoted(name)}")
             self.built.remove(name)
+
+    def _interruptibly(self, call: Callable[..., _T], *arguments: object) -> _T:
+        """DuckDB puts its caller's thread to work, and Python hears Ctrl-C only on the main one."""
+        with ThreadPoolExecutor(1) as aside:
+            work = aside.submit(call, *arguments)
+            try:
+                return work.result()
+            finally:
+                while not work.done():  # a query that has yet to start forgets an interrupt
+                    self._connection.interrupt()
+                    wait([work], timeout=0.1)
 
     def _execute(self, statement: object) -> str | None:
         """Returns the table that it lacks: only DuckDB's binder knows a table from an alias."""
         import duckdb
 
         try:
-            self._connection.execute(statement)  # type: ignore[arg-type]
+            self._interruptibly(self._connection.execute, statement)
         except duckdb.CatalogException as error:
             if not (found := _MISSING_TABLE.search(str(error))) or found[1].lower() in self.built:
                 raise
@@ -103,7 +116,7 @@ class Database:
                 values.append(f"if({own} < 0, NULL, {own})" if kind.is_optional else own)
         self._connection.register("_part", arrays)
         insert = f"INSERT INTO {_quoted(table)} SELECT {', '.join(values)} FROM _part"
-        self._connection.execute(insert, labels)
+        self._interruptibly(self._connection.execute, insert, labels)
         self._connection.unregister("_part")
 
 
@@ -124,13 +137,12 @@ def database(open_trace: Callable[[], Trace], max_memory: int | None) -> Iterato
         try:
             with duckdb.connect(config=settings) as connection:
                 connection.execute("SET enable_progress_bar = false")
-                yield Database(connection, open_trace)
+                try:
+                    yield Database(connection, open_trace)
+                finally:
+                    connection.interrupt()  # or closing would wait for rows that nobody reads
         except duckdb.Error as error:
             raise UserError(" ".join(str(error).partition("\n\nLINE ")[0].split())) from error
-        except RuntimeError as error:  # DuckDB's word for Ctrl-C
-            if isinstance(error.__cause__, KeyboardInterrupt):
-                raise error.__cause__ from None
-            raise
 
 
 def _quoted(name: str) -> str:
