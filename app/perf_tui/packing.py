@@ -17,7 +17,7 @@ from perf_tui.errors import UserError
 from perf_tui.families import irq, syscall
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.sources.files import rotated_pieces
-from perf_tui.symbols.binary import Binary, Symbol
+from perf_tui.symbols.binary import Binary, Standing, Symbol
 from perf_tui.symbols.pack import encode_pack, is_pack, pack_path, save_pack
 from perf_tui.symbols.sightings import MEMORY_CGROUP, Sighting
 from perf_tui.symbols.symbolizer import Symbolizer
@@ -56,11 +56,13 @@ def pack_contents(
         used[binary] |= symbols
     for number, symbols in symbolizer.extents.items():
         used[symbolizer.functions[number].binary] |= symbols
+    # One that names nothing is listed too, or its receiver would be told to get a copy of it.
+    stripped = {f.binary for f in symbolizer.functions if f.binary.standing is Standing.STRIPPED}
     binaries = symbolizer.catalogue.binaries
     entries = [
         (key, each, used[each])
         for key, each in binaries.items()
-        if used[each] or any(each.rules.values())
+        if used[each] or any(each.rules.values()) or each in stripped
     ]
     return entries, _sightings_in_use(snapshot, symbolizer)
 

@@ -79,6 +79,14 @@ def test_a_stripped_binary_stays_known_as_one(tmp_path):
     assert (functions(path), binary(path)["status"]) == ({"used"}, "stripped")
 
 
+def test_a_stripped_binary_that_named_nothing_is_not_called_missing(tmp_path):
+    program = put(tmp_path / "app", elf_file(SYMBOLS, table=".dynsym"))
+    path = sampled(tmp_path, sampler(program), [BASE + TEXT + 0x18])
+    assert run("pack", path).status == 0
+    program.unlink()
+    assert binary(path)["status"] == "stripped"
+
+
 def test_a_compressed_recording_finds_its_pack(tmp_path):
     path, _ = packed(tmp_path)
     assert functions(put(tmp_path / "perf.data.gz", gzip.compress(path.read_bytes()))) == {"used"}
