@@ -7,17 +7,19 @@ import threading
 
 import pytest
 
-from loading.test_live import until
+from loading.test_live import turns, until
 from perf_parsers.perf import abi
 from perf_tui.analysis.hints import warnings
 from perf_tui.cli import load as command_load
 from perf_tui.errors import UserError
+from perf_tui.loading import pacing
 from perf_tui.loading.indexer import Indexer
 from perf_tui.loading.loader import Loader, load
 from perf_tui.loading.options import Detail, LoadOptions
 from schedules import simulate, write
 from snapshots import lives_of, rows_of
 from support import DATA, PERF_TUI, SHOP, result, run, use_small_batches
+from writer import Writer
 
 SCHEDULE = LoadOptions(Detail.SCHEDULE, chunk_bytes=4099)
 
@@ -143,6 +145,16 @@ def test_a_cancelled_load_returns_what_it_has(tmp_path, monkeypatch):
     monkeypatch.setattr(Indexer, "add", lambda *given: (add(*given), loader.cancel()))
     partial = loader.run()
     assert whole.start == partial.start < partial.end < whole.end
+
+
+def test_the_first_look_at_a_large_file_waits_for_events(tmp_path, monkeypatch):
+    writer = Writer()
+    for tid in range(100, 400):  # several chunks of names, as perf begins on a busy machine
+        writer.comm(tid, "worker")
+    path, looks = saved(tmp_path, turns(0, 10_000, writer).file()), []
+    monkeypatch.setattr(pacing, "_UPDATE_SECONDS", 0)
+    whole = Loader(path, SCHEDULE).run(lambda _, snapshot: looks.append(snapshot))
+    assert whole.start == looks[0].start < looks[0].end < whole.end
 
 
 def test_a_bad_option_leaves_no_thread():

@@ -51,7 +51,10 @@ class Pacer:
             step in (Step.READ, Step.CHANGED) or self._feed.phase is not self._told_phase
         )
         has_news = self._is_stale or now - self._told_at > self._tick_seconds()
-        is_due = now >= self._due or (not self._told_at and self._is_first_of_much())
+        is_due = now >= self._due
+        if not self._told_at and step is Step.READ and self._is_start_of_much():
+            # A look at the threads' names alone would keep the screen empty until the next one.
+            is_due = bool(self._feed.pipeline and self._feed.pipeline.reader.times[0])
         if listener and has_news and is_due:
             self._tell(now, listener, snapshot)
         if step is Step.IDLE:
@@ -77,10 +80,9 @@ class Pacer:
         pause = _FLOOD_UPDATE_SECONDS if is_flood else _UPDATE_SECONDS
         self._due = now + max(pause, cost * _UPDATE_COST_FACTOR)
 
-    def _is_first_of_much(self) -> bool:
+    def _is_start_of_much(self) -> bool:
         """A small file is not worth showing in part, but a large one is, from its first events."""
-        pipeline, progress = self._feed.pipeline, self._feed.progress or 1
-        return bool(pipeline and pipeline.reader.times[0]) and progress < _SMALL_PROGRESS
+        return (self._feed.progress or 1) < _SMALL_PROGRESS
 
     def _tick_seconds(self) -> float:
         """How often there is something to tell although no record has come."""

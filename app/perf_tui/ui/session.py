@@ -206,6 +206,9 @@ class Session:
         return self.later("diagnosis", self.selection, Trace.diagnose)
 
     def explanation(self, absence: list[Interval]) -> Explanation | None:
+        """For the status line. During a load, one for each key would slow the keys after it."""
+        if self.status.phase is Phase.LOADING:
+            return None
         first = absence[0]
         question = first.thread, first.start, first.state
         return self.later("cursor", question, lambda trace: explain_latest(trace, absence))
