@@ -31,6 +31,7 @@ from perf_tui.ui.background import Background
 from perf_tui.ui.viewport import Viewport
 
 _Result = TypeVar("_Result")
+_SELECTIONS_KEPT = 16  # so that the ranges tried while marking one leave the whole among them
 
 
 class Progress:
@@ -86,8 +87,14 @@ class Functions(NamedTuple):
 
 def _latency_tables(trace: Trace) -> Callable[[Selection, str], LatencyTable]:
     """By selection and grouping. The last few are kept, with the percentiles that they know."""
-    return lru_cache(maxsize=4)(
+    return lru_cache(_SELECTIONS_KEPT)(
         lambda selection, grouping: trace.select(selection).latency(grouping)
+    )
+
+
+def _headlines(trace: Trace) -> Callable[[Selection, Measure], Headline]:
+    return lru_cache(_SELECTIONS_KEPT)(
+        lambda selection, measure: trace.select(selection).headline(measure)
     )
 
 
@@ -109,6 +116,7 @@ class Session:
         self.event, self.with_off_cpu = start.event, start.with_off_cpu
         self.viewport = Viewport()
         self.history, self.latency = self.trace.history(), _latency_tables(self.trace)
+        self._headline = _headlines(self.trace)
         self.mark: int | None = None  # where a range began
         self.ruler: Ruler | None = None
         self.pinned: list[int] = []
@@ -130,6 +138,7 @@ class Session:
                 self.symbolizer = self.start.new_symbolizer()
             self.snapshot = snapshot
             self.history, self.latency = self.trace.history(), _latency_tables(self.trace)
+            self._headline = _headlines(self.trace)
             self._version += 1
             self._results.clear()
         self.viewport.cover(
@@ -183,8 +192,7 @@ class Session:
 
     @property
     def headline(self) -> Headline:
-        question = self.selection, self.measure
-        return self.now("headline", question, lambda: self.trace.headline(question[1]))
+        return self._headline(self.selection, self.measure)
 
     def functions(
         self, name: str = "functions", selection: Selection | None = None
@@ -287,7 +295,8 @@ class Session:
     def work_ahead(self) -> None:
         """A range's sums take longer than a frame may, so they begin before its end is chosen."""
         if (marked := self.marked) and not self.is_growing:
-            self.later("marked", marked, lambda trace: trace.select(marked).totals(), False)
+            headline, measure = self._headline, self.measure
+            self.later("marked", marked, lambda _: headline(marked, measure), False)
 
     def of_thread(self, thread: int) -> Selection:
         return Selection(
