@@ -108,13 +108,11 @@ class _Cutter:
     def _best_draft(self) -> tuple[Contents, _Draft]:
         """Of equally good ones, the shortest. A disguise would hide where its names are."""
         whole, tries = self._whole, list[tuple[Contents, _Draft]]()
-        code, spans = (
-            Code(whole, self._symbolizer),
-            [sound_window(whole, *self._selection.span(whole))],
-        )
-        spans = (
-            list(windows(whole, self._wanted)) if self._wanted and self._order.finding else spans
-        )
+        code = Code(whole, self._symbolizer)
+        if self._wanted and self._order.finding:
+            spans = list(windows(whole, self._wanted))
+        else:
+            spans = [sound_window(whole, *self._selection.span(whole))]
         for span in (each for each in spans if each[0] <= each[1]):
             contents = Contents(code, self._kept, span, self._order.is_anonymized)
             path = self._write(contents.excerpt(None), f"draft-{len(tries)}")

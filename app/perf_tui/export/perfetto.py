@@ -15,8 +15,8 @@ from perf_tui.analysis.profile.wait_reasons import (
     wait_reason,
 )
 from perf_tui.analysis.sched.totals import selected_intervals
-from perf_tui.analysis.spans.naming import SpanNames, listed_series
-from perf_tui.analysis.spans.table import selected_spans
+from perf_tui.analysis.spans.naming import SpanNames
+from perf_tui.analysis.spans.table import listed_spans
 from perf_tui.api import Trace
 from perf_tui.export import perfetto_schema as proto
 from perf_tui.export.chrome import distinct_tids
@@ -154,12 +154,8 @@ class _Writer:
         return [proto.DebugAnnotation(name="stack", string_value_iid=number)] * bool(text)
 
     def _spans(self) -> Iterator[bytes]:
-        snapshot, selection = self._snapshot, self._trace.selection
-        series = snapshot.series_numbers(*listed_series(snapshot))
-        names = SpanNames(self._trace.code())
-        for segment in snapshot.segments_during(*selection.limits(snapshot)) if series else ():
-            every, rows = selected_spans(snapshot, selection, segment, series)
-            own = every[rows]
+        snapshot, names = self._snapshot, SpanNames(self._trace.code())
+        for own in listed_spans(snapshot, self._trace.selection):
             columns = (own.thread, own.cpu, own.series, own.start, own.end, names.of_each(own))
             for thread, cpu, n, start, end, name in zip(
                 *(c.tolist() for c in columns), strict=True

@@ -16,6 +16,7 @@ from perf_tui.analysis.sched.history import intervals_at
 from perf_tui.analysis.sched.totals import selected_intervals
 from perf_tui.api import Trace
 from perf_tui.export import perfetto_schema as proto
+from perf_tui.index.priorities import NICE_0
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.index.states import IDLE, Edge, State
 
@@ -23,7 +24,6 @@ from perf_tui.index.states import IDLE, Edge, State
 # so that is "parked", which no thread of a program is.
 _PREV_STATE = {State.PREEMPTED: 0, State.WOKEN: 0, State.SLEEPING: 1, State.BLOCKED: 2}
 _EXIT_DEAD, _PARKED = 16, 512
-_NICE_0 = 120
 _EVENTS_A_BUNDLE = 2000
 
 
@@ -113,7 +113,7 @@ def _encoder(snapshot: Snapshot, tids: list[int]) -> Callable[..., bytes]:
 
     def priority(thread: int) -> int:
         own = int(snapshot.priorities[thread])
-        return _NICE_0 if own == NO_PRIORITY else own + PRIORITY_BASE
+        return (NICE_0 if own == NO_PRIORITY else own) + PRIORITY_BASE
 
     def encode(running: int, target: int, state: int, is_wakeup: bool, cpu: int) -> bytes:
         if is_wakeup:

@@ -11,12 +11,11 @@ from perf_parsers.model.details import Label, Samples
 from perf_parsers.model.events import Flag
 from perf_parsers.model.info import EventInfo, TraceInfo
 from perf_tui.analysis.explain.code import named_stacks
-from perf_tui.analysis.profile.wait_reasons import own_function
-from perf_tui.analysis.spans.naming import SpanNames, listed_series
-from perf_tui.analysis.spans.table import selected_spans
+from perf_tui.analysis.spans.naming import SpanNames
+from perf_tui.analysis.spans.table import listed_spans
 from perf_tui.api import Trace
 from perf_tui.families import syscall
-from perf_tui.tables.parts import identities
+from perf_tui.tables.parts import frame_names, identities, own_function_names
 from perf_tui.tables.schema import SCHEMAS, TRACEPOINT_COLUMNS, Heading, Part, Schema, Type
 
 
@@ -33,10 +32,8 @@ def samples(trace: Trace) -> Iterator[Part]:
             "off_cpu": own.flags & Flag.OFF_CPU != 0,
             "function": Label([each[0].name if each else None for each in stacks], places),
             "dso": Label([each[0].binary.name if each else None for each in stacks], places),
-            "own_function": Label(
-                [own_function(each).name if each else None for each in stacks], places
-            ),
-            "stack": Label([tuple(frame.name for frame in each) for each in stacks], places),
+            "own_function": own_function_names(stacks, places),
+            "stack": frame_names(stacks, places),
         }
 
 
@@ -50,12 +47,9 @@ def _times(own: Samples) -> Column:
 
 
 def spans(trace: Trace) -> Iterator[Part]:
-    snapshot, selection, names = trace.snapshot, trace.selection, SpanNames(trace.code())
-    series = snapshot.series_numbers(*listed_series(snapshot))
+    snapshot, names = trace.snapshot, SpanNames(trace.code())
     kinds = [each.kind for each in snapshot.series]
-    for segment in snapshot.segments_during(*selection.limits(snapshot)) if series else ():
-        every, rows = selected_spans(snapshot, selection, segment, series)
-        own = every[rows]
+    for own in listed_spans(snapshot, trace.selection):
         is_call = np.isin(own.series, snapshot.series_numbers(*syscall.NAMERS))
         has_failed = is_call & (own.result < 0) & (own.result >= -syscall.MOST_ERRNO)
         yield {

@@ -1,12 +1,14 @@
 """Ways to make the columns of a `Part`."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from perf_parsers.columns import Column
 from perf_parsers.model.details import Label
+from perf_tui.analysis.diagnosis.meanings import Stack
+from perf_tui.analysis.profile.wait_reasons import own_function
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.tables.schema import Part
 
@@ -24,6 +26,14 @@ def identities(snapshot: Snapshot, threads: Column, prefix: str = "") -> Part:
         f"{prefix}pid": np.append(snapshot.pids, -1)[threads],
         f"{prefix}comm": described(threads, lambda n: known[n].name if n >= 0 else None),
     }
+
+
+def frame_names(stacks: Sequence[Stack], places: Column) -> Label:
+    return Label([tuple(frame.name for frame in each) for each in stacks], places)
+
+
+def own_function_names(stacks: Sequence[Stack], places: Column) -> Label:
+    return Label([own_function(each).name if each else None for each in stacks], places)
 
 
 def of_rows(rows: Iterable[Mapping[str, Any]]) -> Part:

@@ -10,12 +10,12 @@ from perf_parsers.model.events import INTERRUPT, NO_PRIORITY, PRIORITY_BASE
 from perf_tui.analysis.diagnosis.meanings import Source, system_call
 from perf_tui.analysis.explain.code import named_stacks
 from perf_tui.analysis.explain.wakeups import read_wakeups
-from perf_tui.analysis.profile.wait_reasons import own_function, wait_reason
+from perf_tui.analysis.profile.wait_reasons import wait_reason
 from perf_tui.analysis.sched.totals import selected_intervals
 from perf_tui.api import Trace
 from perf_tui.index.priorities import policy_of
 from perf_tui.index.states import IDLE, Edge, State, is_any
-from perf_tui.tables.parts import described, identities
+from perf_tui.tables.parts import described, frame_names, identities, own_function_names
 from perf_tui.tables.schema import SCHEMAS, Part
 
 
@@ -86,10 +86,8 @@ def waits(trace: Trace) -> Iterator[Part]:
             "duration_ns": own.end.clip(max=last) - own.start.clip(first),
             "reason": Label([wait_reason(each) or None for each in stacks], places),
             "call": Label([system_call(each) or None for each in stacks], places),
-            "function": Label(
-                [own_function(each).name if each else None for each in stacks], places
-            ),
-            "stack": Label([tuple(frame.name for frame in each) for each in stacks], places),
+            "function": own_function_names(stacks, places),
+            "stack": frame_names(stacks, places),
         }
 
 

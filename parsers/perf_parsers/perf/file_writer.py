@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import BinaryIO
 
 from perf_parsers.model.excerpt import Excerpt
+from perf_parsers.native import ALL_BITS
 from perf_parsers.perf import abi
 from perf_parsers.perf.attr import Attr, pack_attr
 from perf_parsers.perf.description import Description, Event
@@ -98,7 +99,7 @@ def _features(
         available = max([online, *(each.cpu + 1 for each in description.placements.values())])
         features[Feature.NRCPUS] = pack("II", available, online)
     if (offset := description.wall_clock_offset) is not None:
-        moment = (excerpt.start + offset & (1 << 64) - 1, excerpt.start)
+        moment = (excerpt.start + offset & ALL_BITS, excerpt.start)
         features[Feature.CLOCK_DATA] = pack(
             "IiQQ", _CLOCK_DATA_VERSION, description.clock or 0, *moment
         )

@@ -5,7 +5,7 @@ adds, which a diagnosis would learn to see as another rest.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import groupby
 from typing import NamedTuple
@@ -170,10 +170,8 @@ class _Ledger:
         samples = samples_of(snapshot, None, *selection.span(snapshot))
         samples = samples[self._steps_at(samples.tid.clip(0), samples.time) >= 0]
         stacks, places = self._named(samples.tid, samples.time, samples.stack)
-        names, counts = (
-            [_worker(stack) for stack in stacks],
-            defaultdict[int, Counter[str]](Counter),
-        )
+        names = [_worker(stack) for stack in stacks]
+        counts = defaultdict[int, Counter[str]](Counter)
         for pool, place in zip(self._pool_of[samples.tid].tolist(), places.tolist(), strict=True):
             counts[pool][names[place]] += 1
         pools = self._pool_of[costs.thread]
@@ -186,11 +184,10 @@ class _Ledger:
                     pool, Use("cpu", "", name), float(running[pool]) * count / own.total(), count
                 )
 
-    def _named(self, threads: Column, times: Column, stacks: Column) -> tuple[list[Stack], Column]:
-        named, places = named_stacks(
-            self._code.snapshot, self._code.symbolizer, threads, times, stacks
-        )
-        return [*named], places
+    def _named(
+        self, threads: Column, times: Column, stacks: Column
+    ) -> tuple[Sequence[Stack], Column]:
+        return named_stacks(self._code.snapshot, self._code.symbolizer, threads, times, stacks)
 
 
 def _kind_of(site: Site) -> str:

@@ -1,7 +1,7 @@
 """Spans by name: their counts and percentiles, and the slowest of each."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -75,6 +75,14 @@ def selected_spans(
     if selection.cpus:
         wanted &= np.isin(spans.cpu, selection.cpus)
     return spans, np.flatnonzero(wanted)
+
+
+def listed_spans(snapshot: Snapshot, selection: Selection) -> Iterator[Spans]:
+    """The selected ones of every listed series, a segment at a time."""
+    if series := snapshot.series_numbers(*listed_series(snapshot)):
+        for segment in snapshot.segments_during(*selection.limits(snapshot)):
+            spans, rows = selected_spans(snapshot, selection, segment, series)
+            yield spans[rows]
 
 
 def _sums(

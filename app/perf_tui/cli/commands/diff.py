@@ -53,7 +53,8 @@ def run(arguments: Namespace) -> int:
     ]
     if len({given.snapshot.can.wakeups for given in (*olds, *news)}) > 1:
         hints.append("Only one recording has wake-ups, so their delays do not compare.")
-    summaries = [f"{name}: {_summary(side)}" for name, side in sides.items()]
+    titles = {name: _headline(side[0]) for name, side in sides.items()}
+    summaries = [f"{name}: {_summary(side, titles[name])}" for name, side in sides.items()]
     if sys.stdout.isatty() and not (limits or arguments.table or arguments.json or arguments.csv):
         from perf_tui.cli.terminal import looks_of, show, take_keyboard
         from perf_tui.ui.diff_app import DiffApp
@@ -66,9 +67,9 @@ def run(arguments: Namespace) -> int:
     rows = ({"comm": pair.comm, "old": _side(pair.old), "new": _side(pair.new)} for pair in pairs)
     values = {
         "complete": all(given.snapshot.recording.complete for given in (*olds, *news)),
-        **{name: _overall(side) for name, side in sides.items()},
+        **{name: _overall(side, titles[name]) for name, side in sides.items()},
         "threads": rows,
-        "pools": (_pool(found, name) for name in found.steps),
+        "pools": _pools(found),
         "failures": [breach_text(breach) for breach in broken],
         "ignored": [breach_text(breach) for breach in breaches if breach.doubt],
     }
@@ -109,18 +110,18 @@ def _headline(given: Input) -> Headline:
     return given.headline(Measure(None, OffCpu.SWITCHES))
 
 
-def _overall(side: Sequence[Input]) -> dict[str, Any]:
+def _overall(side: Sequence[Input], title: Headline) -> dict[str, Any]:
     start, end = side[0].selection.span(side[0].snapshot)
     return {
         "path": side[0].path,
         "paths": [given.path for given in side],
         "duration_ns": end - start,
-        "offcpu_percent": _headline(side[0]).off_cpu_percent,
+        "offcpu_percent": title.off_cpu_percent,
     }
 
 
-def _summary(side: Sequence[Input]) -> str:
-    overall, parts = _overall(side), off_cpu_parts(_headline(side[0]), side[0].snapshot)
+def _summary(side: Sequence[Input], title: Headline) -> str:
+    overall, parts = _overall(side, title), off_cpu_parts(title, side[0].snapshot)
     share = f", {overall['offcpu_percent']}% offcpu ({parts_text(parts)})" if parts else ""
     more = f"; and {plural(len(side) - 1, 'more run')}" * (len(side) > 1)
     return f"{side[0].path}, {duration(overall['duration_ns'])}{share}{more}"
@@ -132,6 +133,12 @@ def _side(side: Side | None) -> dict[str, Any] | None:
     rates = {f"{name}_per_second": side.figure(name) for name in ("switches", "preempts")}
     row = next(latency_rows(side.table, np.array([side.row])))
     return {**row, **rates, "offcpu_percent": side.figure("offcpu")}
+
+
+def _pools(found: Comparison) -> Iterator[dict[str, Any]]:
+    """Steps are worked out only once these are read, which CSV never does."""
+    for name in found.steps:
+        yield _pool(found, name)
 
 
 def _pool(found: Comparison, name: str) -> dict[str, Any]:
