@@ -7,7 +7,7 @@ import pytest
 
 from perf_parsers.columns import Column, Table, column
 from perf_parsers.native import in_memory
-from perf_parsers.native.packing import pack
+from perf_parsers.native.packing import pack, picked
 from perf_parsers.native.rows import Numbers
 
 CODES = {"i1": "b", "i2": "h", "i4": "i", "i8": "q"}
@@ -38,7 +38,7 @@ def random_values(rng, dtype):
 
 def packed(values, rows=None):
     view = memoryview(bytearray(values.tobytes())).cast(CODES[values.dtype.str[1:]])
-    return pack(view, Numbers.of(list(range(len(values))) if rows is None else rows), in_memory)
+    return pack(view if rows is None else picked(view, Numbers.of(rows), Numbers()), in_memory)
 
 
 @pytest.mark.parametrize("dtype", CODES)
@@ -58,8 +58,8 @@ def test_any_rows_of_any_column_come_back(dtype, seed):
         whole = getattr(Each.stored(stored), dtype)
         assert (whole.dtype, whole.tolist()) == (expected.dtype, expected.tolist())
         assert getattr(Each.stored(stored)[part], dtype).tolist() == expected[part].tolist()
-        picked = Each.stored(stored)[part][places]
-        assert getattr(picked, dtype).tolist() == expected[part][places].tolist()
+        some = Each.stored(stored)[part][places]
+        assert getattr(some, dtype).tolist() == expected[part][places].tolist()
 
 
 def test_a_few_outliers_do_not_widen_a_column():

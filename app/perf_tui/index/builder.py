@@ -3,7 +3,7 @@
 import copy
 from bisect import bisect_left
 from collections.abc import Sequence
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 from typing import NamedTuple, Self
 
 from perf_parsers.limits import MAX_TIME
@@ -11,8 +11,9 @@ from perf_parsers.model.batch import EventBatch
 from perf_parsers.model.events import AuxData, CgroupPath, Ending, Gap, Ksymbol, Mmap
 from perf_parsers.model.info import TraceInfo
 from perf_parsers.native import Allocate, in_memory
-from perf_parsers.native.packing import Packed, pack
+from perf_parsers.native.packing import Packed, pack, picked
 from perf_parsers.native.rows import Numbers, Rows
+from perf_tui.index.grouping import Grouped
 from perf_tui.index.lives import Lives, Settled
 from perf_tui.index.machine import Machine, first_switch_time
 from perf_tui.index.numbering import Numbering
@@ -63,7 +64,7 @@ class Notes:
         self.aux: list[tuple[AuxData, int]] = []  # with the thread that was running
 
     def add(self, batch: EventBatch, rows: Numbers) -> None:
-        serials, threads, spaces = batch.value, batch.tid, batch.other
+        serials, threads, spaces = itemgetter("value", "tid", "other")(batch.columns())
         for row in rows.tolist():
             match note := batch.notes.get(serials[row]):
                 case Mmap():
@@ -106,12 +107,13 @@ class IndexBuilder:
         self.numbering = Numbering(allocate)
         self.numbering.begin()
         self.machine = Machine(
-            self.numbering.threads, Lives(allocate, Settled(allocate), with_causes), with_causes
+            self.numbering.threads, Lives(allocate, Settled(allocate)), with_causes
         )
         self.pairer = Pairer(allocate)
         self._with_causes = with_causes
         self._allocate = allocate
-        self._by_thread = Numbers(allocate)
+        self._grouped = Grouped(allocate, with_causes)
+        self._scratch = Numbers(allocate)
         self._has_attached = False
 
     def fork(self) -> Self:
@@ -119,9 +121,8 @@ class IndexBuilder:
         twin = copy.copy(self)
         twin.sealed, twin.gaps, twin.notes = list(self.sealed), list(self.gaps), self.notes.copy()
         twin.numbering, twin.pairer = self.numbering.fork(), self.pairer.fork(in_memory)
-        lives = Lives(in_memory, self.machine.lives.settled, self._with_causes)
-        lives.replace(self.machine.lives.columns())
-        lives.has_been_told = self.machine.lives.has_been_told
+        lives = Lives(in_memory, self.machine.lives.settled)
+        lives.replace(self.machine.lives.buffers())
         twin.machine = Machine(twin.numbering.threads, lives, self._with_causes)
         memoryview(twin.machine.on_cpu)[:] = memoryview(self.machine.on_cpu)
         twin.machine.cpu_count = self.machine.cpu_count
@@ -136,10 +137,11 @@ class IndexBuilder:
         self.names = batch.names
         if not batch.count:
             return
-        begin = max(batch.time[0], self.latest or 0)
-        self.latest = max(batch.time[batch.count - 1], begin)
+        begin = max(batch.time_at(0), self.latest or 0)
+        self.latest = max(batch.time_at(batch.count - 1), begin)
         self.numbering.number(batch, info.can, info.in_pid_namespace)
-        self.notes.add(batch, self.numbering.note_rows)
+        if self.numbering.note_rows.count:
+            self.notes.add(batch, self.numbering.note_rows)
         holders, is_past_range = self._begin_segment(begin, info)
         self._attach(batch, info)
         self.machine.fold(batch, self.numbering.silent_ends)
@@ -189,9 +191,10 @@ class IndexBuilder:
         )
         threads.reserve(min(lives.count, lives.settled.count))
         bounds.reserve(threads.capacity + 1)
-        lives.group_settled(threads, bounds, self._by_thread)
+        self._grouped.fill(lives, threads, bounds)
+        grouped = self._grouped.columns()
         names = _INTERVAL_COLUMNS + _CAUSE_COLUMNS * self._with_causes
-        tables = {"intervals": self._pack(lives.settled, {n: n for n in names}, self._by_thread)}
+        tables = {"intervals": {name: pack(grouped[name], self._allocate) for name in names}}
         for name, columns in _TABLES.items():
             if batch and (rows := getattr(self.machine, name)).count:
                 tables[name] = self._pack(batch, columns, rows)
@@ -204,7 +207,10 @@ class IndexBuilder:
 
     def _pack(self, source: Rows, columns: dict[str, str], rows: Numbers) -> dict[str, Packed]:
         every = source.columns()
-        return {name: pack(every[own], rows, self._allocate) for name, own in columns.items()}
+        return {
+            name: pack(picked(every[own], rows, self._scratch), self._allocate)
+            for name, own in columns.items()
+        }
 
     def _drop_before(self, time: int) -> None:
         del self.sealed[: bisect_left(self.sealed, time, key=attrgetter("end"))]

@@ -1,7 +1,7 @@
 cimport cython
-from perf_parsers.model.batch cimport EventBatch
+from perf_parsers.model.batch cimport EventBatch, event_row, extra_row
 from perf_parsers.native.rows cimport Numbers
-from perf_tui.index.lives cimport Lives
+from perf_tui.index.lives cimport Lives, life_row
 from perf_tui.index.task_tables cimport Threads
 
 @cython.final
@@ -15,21 +15,21 @@ cdef class Machine:
     cdef long _plain_edge, _flagged_edge
     cdef bint _with_causes, _has_switches, _has_wakeups, _has_migrations, _whole_cpus
     cdef bint _from_tracepoint, _from_cpu_records, _misses_switch_ins
-    @cython.locals(is_sample=bint)
     cpdef fold(self, EventBatch batch, Numbers silent_ends)
-    cdef inline int _switch(self, EventBatch batch, long row) except -1 nogil
-    cdef inline int _other(self, EventBatch batch, long row) except -1 nogil
-    cdef inline int _wake(self, EventBatch batch, long row) except -1 nogil
-    cdef int _switch_record(self, EventBatch batch, long row) except -1 nogil
-    cdef inline int _sample(self, EventBatch batch, long row) except -1 nogil
+    @cython.locals(is_sample=bint)
+    cdef int _apply_with_extra(self, event_row* event, extra_row* extra, long row) except -1 nogil
+    cdef inline int _apply(self, event_row* event, long stack, long row) except -1 nogil
+    cdef inline int _switch(self, event_row* event, long stack, long row) except -1 nogil
+    cdef inline int _wake(self, event_row* event, long stack, long row) except -1 nogil
+    cdef int _switch_record(self, event_row* event, long row) except -1 nogil
+    cdef inline life_row* _life(self, size_t thread) except NULL nogil
     cdef inline bint _is_living(self, long thread, long time) except -1 nogil
     cdef inline int _note_traced(self, long thread) except -1 nogil
     cdef long _reaped_task(self, long cpu) except -9 nogil
-    cdef inline int _hand_over(self, EventBatch batch, long row, long thread) except -1 nogil
+    cdef inline int _hand_over(self, event_row* event, long row, long thread) except -1 nogil
     cdef int _bury_exited(self, long before) except -1 nogil
     cpdef close(self, long end, long blind_after, bint is_cut)
-    cdef int _close(self, long thread, long end, long blind_after, bint is_cut) except -1 nogil
-    cdef bint _may_have_switched(self, long thread, bint is_cut) except -1 nogil
+    cdef int _close(self, life_row* life, long end, long blind_after, bint is_cut) except -1 nogil
+    cdef bint _may_have_switched(self, life_row* life, bint is_cut) except -1 nogil
 
-cdef inline long _stack_of(EventBatch batch, long row) except -9 nogil
 cpdef first_switch_time(EventBatch batch)

@@ -1,21 +1,25 @@
 """What a batch's events mean for threads and CPUs, given where the switches come from."""
 
-from typing import TYPE_CHECKING
-
 from perf_parsers.limits import MAX_CPUS
 from perf_parsers.model.batch import EventBatch
 from perf_parsers.model.capabilities import Capabilities, Source
-from perf_parsers.model.events import INTERRUPT, NO_SAMPLE, NO_STACK, NO_TASK, Kind, Remark
+from perf_parsers.model.events import (
+    INTERRUPT,
+    NO_SAMPLE,
+    NO_STACK,
+    NO_TASK,
+    EventRow,
+    ExtraRow,
+    Kind,
+    Remark,
+)
+from perf_parsers.native import uncompiled as cython
 from perf_parsers.native import zeros
 from perf_parsers.native.rows import Numbers
+from perf_tui.index.life_rows import Life
 from perf_tui.index.lives import Lives
 from perf_tui.index.states import IDLE, Closer, Edge
 from perf_tui.index.task_tables import NO_PID, Threads
-
-if TYPE_CHECKING:
-    import cython
-else:
-    from perf_parsers.native import uncompiled as cython
 
 UNSEEN = -3
 _SURELY_DEAD_NS = 60_000_000_000
@@ -60,8 +64,8 @@ class Machine:
         for remark, edge in _TRACED_EDGES.items():
             # If they do not tell, they are thinned, and give only their stacks.
             self._traced_edges[remark] = edge if can.tells_blocked else Edge.OUT
-        self.lives.cover(self.threads.count)
-        self.lives.settled.count = self.handovers.count = self.moves.count = 0
+        self.lives.begin_segment(self.threads.count)
+        self.handovers.count = self.moves.count = 0
         self.remarks.count = self.readings.count = self.samples.count = 0
 
     def holders(self) -> list[int]:
@@ -77,107 +81,103 @@ class Machine:
                 seen.add(tid)
                 if self.threads.exited[thread] >= start:
                     self.threads.is_traced[thread] = True
-                    self.lives.open(thread, start, Edge.NONE, -1)
+                    self.lives.open(self._life(thread), start, Edge.NONE, -1)
 
     def fold(self, batch: EventBatch, silent_ends: Numbers) -> None:
         """Its tids have been numbered."""
         self._make_room(batch.count)
+        events = batch.events
         with cython.nogil:
-            self._bury_exited(batch.time[0] - _SURELY_DEAD_NS)
+            self._bury_exited(batch.events[0].time - _SURELY_DEAD_NS)
             for row in range(batch.count):
-                is_sample = batch.with_samples and batch.event[row] != NO_SAMPLE
-                if is_sample and batch.sampled_tid[row] == NO_TASK and self._whole_cpus:
-                    batch.sampled_tid[row] = self._reaped_task(batch.sampled_cpu[row])
-                if batch.kind[row] == Kind.SWITCH:
-                    self._switch(batch, row)
-                elif batch.kind[row] != Kind.NONE:
-                    self._other(batch, row)
-                if is_sample:
-                    self._sample(batch, row)
+                event = cython.address(events[row])
+                if event.has_extra:
+                    self._apply_with_extra(event, cython.address(batch.extras[row]), row)
+                else:
+                    self._apply(event, NO_STACK, row)
             for place in range(silent_ends.count):
                 thread = silent_ends.values[place]
-                self.lives.settle(thread, self.threads.ended[thread], Closer.SWITCH_OUT, -1)
+                ended = self.threads.ended[thread]
+                self.lives.settle(self._life(thread), ended, Closer.SWITCH_OUT, -1)
                 self.lives.clear(thread)
 
     def _make_room(self, events: int) -> None:
         """An event opens two intervals at most. What is open, or ends unseen, makes up to three."""
-        needed = 2 * events + 3 * self.lives.count
-        if needed > self.lives.settled.capacity:
-            self.lives.settled.reserve(2 * needed)  # growing costs fresh pages, and room does not
+        self.lives.settled.start_over(2 * events + 3 * self.lives.count)
 
-    def _switch(self, batch: EventBatch, row: int) -> None:
-        time, cpu, leaving, entering = (
-            batch.time[row],
-            batch.cpu[row],
-            batch.tid[row],
-            batch.other[row],
-        )
-        edge, stack = self._traced_edges[batch.remark[row]], _stack_of(batch, row)
-        if batch.remark[row] == Remark.STOPPED and self._with_causes:
-            self.remarks.append(row)
-        self._note_traced(leaving)
-        if self._from_tracepoint:
-            if self._is_living(leaving, time):
-                self.lives.switch_out(leaving, time, edge, cpu, entering, stack)
-            if self._is_living(entering, time):
-                self.lives.switch_in(entering, time, cpu)
-            self._hand_over(batch, row, entering)
-        elif self._is_living(leaving, time):
-            self.lives.tell_of_next_switch_out(leaving, edge, stack)
+    def _apply_with_extra(self, event: EventRow, extra: ExtraRow, row: int) -> None:
+        is_sample = extra.event != NO_SAMPLE
+        if is_sample and extra.sampled_tid == NO_TASK and self._whole_cpus:
+            extra.sampled_tid = self._reaped_task(extra.sampled_cpu)
+        self._apply(event, extra.stack if event.has_callers else NO_STACK, row)
+        if is_sample:
+            if extra.sampled_cpu < 0 and extra.sampled_tid > IDLE:
+                extra.sampled_cpu = self._life(extra.sampled_tid).cpu
+            self.samples.append(row)
 
-    def _other(self, batch: EventBatch, row: int) -> None:
-        kind, thread = batch.kind[row], batch.tid[row]
-        if kind in (Kind.WAKE, Kind.WAKE_NEW):
-            self._wake(batch, row)
+    def _apply(self, event: EventRow, stack: int, row: int) -> None:
+        kind, thread = event.kind, event.tid
+        if kind == Kind.SWITCH:
+            self._switch(event, stack, row)
+        elif kind in (Kind.WAKE, Kind.WAKE_NEW):
+            self._wake(event, stack, row)
         elif kind in (Kind.SWITCH_IN, Kind.SWITCH_OUT):
             self._note_traced(thread)
             if not self._from_tracepoint:
-                self._switch_record(batch, row)
-        elif kind == Kind.OUT_STACK and self._is_living(thread, batch.time[row]):
+                self._switch_record(event, row)
+        elif kind == Kind.OUT_STACK and self._is_living(thread, event.time):
             if self._from_tracepoint:
-                self.lives.tell_of_last_switch_out(thread, _stack_of(batch, row))
+                self.lives.tell_of_last_switch_out(self._life(thread), stack)
             else:
-                self.lives.tell_of_next_switch_out(thread, Edge.OUT, _stack_of(batch, row))
+                self.lives.tell_of_next_switch_out(self._life(thread), Edge.OUT, stack)
         elif kind == Kind.MIGRATE and self._has_migrations:
             self.moves.append(row)
         elif kind == Kind.READING:
             self.readings.append(row)
         elif kind == Kind.TAKE_OVER and self._has_switches:
-            self.lives.switch_in(thread, batch.time[row], -1)
+            self.lives.switch_in(self._life(thread), event.time, -1)
 
-    def _wake(self, batch: EventBatch, row: int) -> None:
-        time, thread, waker = batch.time[row], batch.tid[row], batch.other[row]
-        if batch.remark[row] == Remark.IN_SOFTIRQ:
+    def _switch(self, event: EventRow, stack: int, row: int) -> None:
+        time, cpu, leaving, entering = event.time, event.cpu, event.tid, event.other
+        edge = self._traced_edges[event.remark]
+        if event.remark == Remark.STOPPED and self._with_causes:
+            self.remarks.append(row)
+        self._note_traced(leaving)
+        if self._from_tracepoint:
+            if self._is_living(leaving, time):
+                self.lives.switch_out(self._life(leaving), time, edge, cpu, entering, stack)
+            if self._is_living(entering, time):
+                self.lives.switch_in(self._life(entering), time, cpu)
+            self._hand_over(event, row, entering)
+        elif self._is_living(leaving, time):
+            self.lives.tell_of_next_switch_out(self._life(leaving), edge, stack)
+
+    def _wake(self, event: EventRow, stack: int, row: int) -> None:
+        time, thread, waker = event.time, event.tid, event.other
+        if event.remark == Remark.IN_SOFTIRQ:
             waker = INTERRUPT  # only a stack can tell whether it is its host's doing
             if self._with_causes:
                 self.remarks.append(row)
-        if (self._has_wakeups or batch.kind[row] == Kind.WAKE_NEW) and self._is_living(
-            thread, time
-        ):
-            self.lives.wake(thread, time, batch.cpu[row], waker, _stack_of(batch, row))
+        if (self._has_wakeups or event.kind == Kind.WAKE_NEW) and self._is_living(thread, time):
+            self.lives.wake(self._life(thread), time, event.cpu, waker, stack)
 
-    def _switch_record(self, batch: EventBatch, row: int) -> None:
-        time, cpu, thread = batch.time[row], batch.cpu[row], batch.tid[row]
-        if batch.kind[row] == Kind.SWITCH_IN:
+    def _switch_record(self, event: EventRow, row: int) -> None:
+        time, cpu, thread = event.time, event.cpu, event.tid
+        if event.kind == Kind.SWITCH_IN:
             if self._is_living(thread, time):
-                self.lives.switch_in(thread, time, cpu)
-            self._hand_over(batch, row, thread)
+                self.lives.switch_in(self._life(thread), time, cpu)
+            self._hand_over(event, row, thread)
         else:
             if thread == NO_TASK and self._from_cpu_records:
                 thread = self._reaped_task(cpu)
             if self._is_living(thread, time):
-                edge = (
-                    self._flagged_edge if batch.remark[row] == Remark.FLAGGED else self._plain_edge
-                )
-                self.lives.switch_out(thread, time, edge, cpu, NO_TASK, NO_STACK)
+                edge = self._flagged_edge if event.remark == Remark.FLAGGED else self._plain_edge
+                self.lives.switch_out(self._life(thread), time, edge, cpu, NO_TASK, NO_STACK)
             if not self._whole_cpus:  # nobody that we know has the CPU now
-                self._hand_over(batch, row, NO_TASK)
+                self._hand_over(event, row, NO_TASK)
 
-    def _sample(self, batch: EventBatch, row: int) -> None:
-        thread = batch.sampled_tid[row]
-        if batch.sampled_cpu[row] < 0 and thread > IDLE:
-            batch.sampled_cpu[row] = self.lives.cpu[thread]
-        self.samples.append(row)
+    def _life(self, thread: int) -> Life:
+        return cython.address(self.lives.rows[thread])
 
     def _is_living(self, thread: int, time: int) -> bool:
         return self._has_switches and thread > IDLE and time <= self.threads.ended[thread]
@@ -190,9 +190,9 @@ class Machine:
         """Its tid reads -1. It is whoever has the CPU."""
         return max(self.on_cpu[cpu + 1] + UNSEEN, NO_TASK) if cpu >= 0 else NO_TASK
 
-    def _hand_over(self, batch: EventBatch, row: int, thread: int) -> None:
-        cpu = batch.cpu[row]
-        batch.other[row], self.on_cpu[cpu + 1] = thread, thread - UNSEEN
+    def _hand_over(self, event: EventRow, row: int, thread: int) -> None:
+        cpu = event.cpu
+        event.other, self.on_cpu[cpu + 1] = thread, thread - UNSEEN
         self.cpu_count = max(self.cpu_count, cpu + 1)
         if self._with_causes or thread == IDLE:  # blind spots are judged by when CPUs idled
             self.handovers.append(row)
@@ -200,9 +200,9 @@ class Machine:
     def _bury_exited(self, before: int) -> None:
         """Switch records do not say which switch-out after EXIT is the last. Only time does."""
         for thread in range(self.lives.count if self._from_cpu_records else 0):
-            since = self.lives.since[thread]
-            if self.lives.is_out(thread) and self.threads.exited[thread] <= since < before:
-                self.lives.bury(thread)
+            life = self._life(thread)
+            if self.lives.is_out(life) and self.threads.exited[thread] <= life.since < before:
+                self.lives.bury(life)
 
     def close(self, end: int, blind_after: int, is_cut: bool) -> None:
         """Settles all that is open."""
@@ -210,48 +210,35 @@ class Machine:
         with cython.nogil:
             self._bury_exited(end + 1)
             for thread in range(self.lives.count):
-                if self.lives.is_open(thread):
-                    self._close(thread, end, blind_after, is_cut)
+                if self.lives.is_open(self._life(thread)):
+                    self._close(self._life(thread), end, blind_after, is_cut)
 
-    def _close(self, thread: int, end: int, blind_after: int, is_cut: bool) -> None:
-        latest = (
-            self.lives.woken_at[thread] if self.lives.wakeups[thread] else self.lives.since[thread]
-        )
-        if self._may_have_switched(thread, is_cut):
-            if self.threads.exited[thread] < end:  # its last switch-out is missing
-                end = max(self.threads.exited[thread], latest)
-            self.lives.settle(thread, end, Closer.BLINDNESS, -1)
+    def _close(self, life: Life, end: int, blind_after: int, is_cut: bool) -> None:
+        latest = life.woken_at if life.wakeups else life.since
+        if self._may_have_switched(life, is_cut):
+            if self.threads.exited[life.thread] < end:  # its last switch-out is missing
+                end = max(self.threads.exited[life.thread], latest)
+            self.lives.settle(life, end, Closer.BLINDNESS, -1)
         else:
             if latest <= blind_after < end:
-                self.lives.settle(thread, blind_after, Closer.SILENCE, -1)
-                self.lives.open(thread, blind_after, Edge.NONE, -1)
-            self.lives.settle(thread, end, Closer.SILENCE, -1)
+                self.lives.settle(life, blind_after, Closer.SILENCE, -1)
+                self.lives.open(life, blind_after, Edge.NONE, -1)
+            self.lives.settle(life, end, Closer.SILENCE, -1)
 
-    def _may_have_switched(self, thread: int, is_cut: bool) -> bool:
-        if self.lives.is_running(thread):
-            cpu = self.lives.cpu[thread]
-            return self._whole_cpus and cpu >= 0 and self.on_cpu[cpu + 1] + UNSEEN != thread
+    def _may_have_switched(self, life: Life, is_cut: bool) -> bool:
+        if self.lives.is_running(life):
+            cpu = life.cpu
+            return self._whole_cpus and cpu >= 0 and self.on_cpu[cpu + 1] + UNSEEN != life.thread
         if self._misses_switch_ins:  # other tasks' switches bring it back unseen
             return True
         # Only its end shows that a wait is no switch that the kernel dropped, and that is cut off.
-        return is_cut and (
-            self.lives.edge[thread] == Edge.PREEMPT or self.lives.wakeups[thread] > 0
-        )
-
-
-def _stack_of(batch: EventBatch, row: int) -> int:
-    return batch.stack[row] if batch.with_samples and batch.has_callers[row] else NO_STACK
+        return is_cut and (life.edge == Edge.PREEMPT or life.wakeups > 0)
 
 
 def first_switch_time(batch: EventBatch) -> int | None:
     """Or that of any other event of the scheduler's."""
     for row in range(batch.count):
-        if batch.kind[row] in (
-            Kind.SWITCH,
-            Kind.SWITCH_IN,
-            Kind.SWITCH_OUT,
-            Kind.WAKE,
-            Kind.WAKE_NEW,
-        ):
-            return batch.time[row]
+        kind = batch.events[row].kind
+        if kind in (Kind.SWITCH, Kind.SWITCH_IN, Kind.SWITCH_OUT, Kind.WAKE, Kind.WAKE_NEW):
+            return batch.events[row].time
     return None

@@ -1,12 +1,11 @@
 """Replaces a batch's tids with the numbers of the threads that had them at the time."""
 
-from typing import TYPE_CHECKING
-
 from perf_parsers.limits import MAX_TID, MAX_TIME
 from perf_parsers.model.batch import EventBatch
 from perf_parsers.model.capabilities import Capabilities, Source
-from perf_parsers.model.events import NO_PRIORITY, NO_SAMPLE, Kind, Remark
+from perf_parsers.model.events import NO_PRIORITY, NO_SAMPLE, EventRow, Kind, Remark
 from perf_parsers.native import LOW_HALF, Allocate
+from perf_parsers.native import uncompiled as cython
 from perf_parsers.native.rows import Numbers
 from perf_tui.index.states import IDLE
 from perf_tui.index.task_tables import (
@@ -21,11 +20,6 @@ from perf_tui.index.task_tables import (
     Threads,
     TidTable,
 )
-
-if TYPE_CHECKING:
-    import cython
-else:
-    from perf_parsers.native import uncompiled as cython
 
 UNSEEN = -3
 
@@ -78,29 +72,32 @@ class Numbering:
         self._exit_ends_thread = can.switches and not can.whole_cpus
         self._switches_are_global = can.from_tracepoint
         self.silent_ends.count = self.note_rows.count = 0
+        events = batch.events
         with cython.nogil:
             for row in range(batch.count):
-                if batch.kind[row] == Kind.SWITCH:
-                    self._switch(batch, row)
-                elif batch.kind[row] == Kind.READING:
-                    batch.tid[row] = self._thread(batch.time[row], batch.tid[row], 0)
-                elif batch.kind[row] != Kind.NONE:
-                    self._other(batch, row)
-                if batch.with_samples and batch.event[row] != NO_SAMPLE:
-                    batch.sampled_tid[row] = self._thread(
-                        batch.time[row], batch.sampled_tid[row], 0
-                    )
+                event = cython.address(events[row])
+                if event.kind == Kind.SWITCH:
+                    self._switch(event)
+                elif event.kind in (Kind.WAKE, Kind.WAKE_NEW):
+                    self._wake(event)
+                elif event.kind in (Kind.SWITCH_IN, Kind.SWITCH_OUT, Kind.OUT_STACK, Kind.READING):
+                    event.tid = self._thread(event.time, event.tid, 0)
+                elif event.kind != Kind.NONE:
+                    self._other(event, batch.extras[row].value if event.has_extra else 0, row)
+                if event.has_extra and batch.extras[row].event != NO_SAMPLE:
+                    sample = cython.address(batch.extras[row])
+                    sample.sampled_tid = self._thread(event.time, sample.sampled_tid, 0)
 
-    def _switch(self, batch: EventBatch, row: int) -> None:
-        time = batch.time[row]
-        leaving = self._switching(time, batch.tid[row])
-        batch.tid[row], batch.other[row] = leaving, self._switching(time, batch.other[row])
+    def _switch(self, event: EventRow) -> None:
+        leaving = self._switching(event.time, event.tid)
+        entering = self._switching(event.time, event.other)
+        event.tid, event.other = leaving, entering
         if leaving > IDLE:
-            self._vote(leaving, batch.priority_out[row])
-        if batch.other[row] > IDLE and not self.threads.votes[batch.other[row]]:
-            self.threads.priority[batch.other[row]] = batch.priority_in[row]
-        if self._has_whole_switches and batch.remark[row] == Remark.DIES and leaving > IDLE:
-            self.threads.ended[leaving] = time
+            self._vote(leaving, event.priority_out)
+        if entering > IDLE and not self.threads.votes[entering]:
+            self.threads.priority[entering] = event.priority_in
+        if event.remark == Remark.DIES and self._has_whole_switches and leaving > IDLE:
+            self.threads.ended[leaving] = event.time
 
     def _vote(self, thread: int, priority: int) -> None:
         """Boyer and Moore's majority, as neither a boost nor a reset at exit is its priority."""
@@ -115,37 +112,36 @@ class Numbering:
             return self._create(time, 2 * global_tid + self._global)
         return thread
 
-    def _other(self, batch: EventBatch, row: int) -> None:
-        kind, time, tid, other = batch.kind[row], batch.time[row], batch.tid[row], batch.other[row]
-        if kind in (Kind.WAKE, Kind.WAKE_NEW):
-            if kind == Kind.WAKE_NEW and tid > 0:
-                self._start(time, tid, other)
-            batch.tid[row] = self._thread(time, tid, self._global)
-            batch.other[row] = self._thread(time, other, self._global)
-        elif kind in (Kind.SWITCH_IN, Kind.SWITCH_OUT, Kind.OUT_STACK):
-            batch.tid[row] = self._thread(time, tid, 0)
-        elif kind == Kind.MIGRATE:
-            batch.tid[row] = self._thread(time, tid, self._global)
+    def _wake(self, event: EventRow) -> None:
+        if event.kind == Kind.WAKE_NEW and event.tid > 0:
+            self._start(event.time, event.tid, event.other)
+        event.tid = self._thread(event.time, event.tid, self._global)
+        event.other = self._thread(event.time, event.other, self._global)
+
+    def _other(self, event: EventRow, value: int, row: int) -> None:
+        kind, time, tid, other = event.kind, event.time, event.tid, event.other
+        if kind == Kind.MIGRATE:
+            event.tid = self._thread(time, tid, self._global)
         elif kind == Kind.IN_PROCESS:
-            self._join(time, self._thread(time, tid, 0), batch.value[row])
+            self._join(time, self._thread(time, tid, 0), value)
         elif kind == Kind.IN_CGROUP:
             thread = self._thread(time, tid, 0)
-            self.threads.cgroup[thread] = batch.value[row]
+            self.threads.cgroup[thread] = value
         elif kind == Kind.TRACED_NAME:
             self._name_by_tracepoint(time, self._thread(time, tid, self._global), other)
         elif kind == Kind.SAME_TASK:
             self._link(time, tid, other)
         elif kind == Kind.COMM:
-            self._comm(batch, row)
+            self._comm(event, value)
         elif kind == Kind.FORK:
-            self._fork(batch, row)
+            self._fork(event, value)
         elif kind == Kind.EXIT:
-            self._exit(time, self._thread(time, tid, 0), batch.value[row])
+            self._exit(time, self._thread(time, tid, 0), value)
         elif kind == Kind.MAPPING:
-            batch.other[row] = self._space(other)
+            event.other = self._space(other)
             self.note_rows.append(row)
         elif kind == Kind.NOTE:
-            batch.tid[row] = self._thread(time, tid, 0)
+            event.tid = self._thread(time, tid, 0)
             self.note_rows.append(row)
 
     def _find(self, tid: int, is_global: int) -> int:
@@ -218,13 +214,13 @@ class Numbering:
         if not self.threads.is_named_by_record[thread] and not is_over:
             self._change(time, thread, name, self.threads.space[thread])
 
-    def _fork(self, batch: EventBatch, row: int) -> None:
-        time, tid = batch.time[row], batch.tid[row]
-        pid, parent_pid = batch.value[row] & LOW_HALF, batch.value[row] >> 32
-        if batch.remark[row] == Remark.SYNTHESIZED:
+    def _fork(self, event: EventRow, pids: int) -> None:
+        time, tid = event.time, event.tid
+        pid, parent_pid = pids & LOW_HALF, pids >> 32
+        if event.remark == Remark.SYNTHESIZED:
             child = self._thread(time, tid, 0)
         else:
-            parent = self._find(batch.other[row], 0)
+            parent = self._find(event.other, 0)
             if pid == tid:
                 inherited = self.space_of.values[parent_pid] if parent_pid >= 0 else 0
                 self._new_space(pid, inherited if inherited else NO_SPACE, time)
@@ -267,24 +263,24 @@ class Numbering:
         elif known > IDLE and self.threads.ended[known] < time:
             self._create(time, 2 * global_tid + self._global)
 
-    def _comm(self, batch: EventBatch, row: int) -> None:
-        time, tid, pid = batch.time[row], batch.tid[row], batch.value[row]
+    def _comm(self, event: EventRow, pid: int) -> None:
+        time, tid = event.time, event.tid
         thread = self._thread(time, tid, 0)
-        if batch.remark[row] == Remark.EXEC and self.threads.exited[thread] < time:
+        if event.remark == Remark.EXEC and self.threads.exited[thread] < time:
             # A thread that execs kills the others, and goes on under its leader's tid.
             self._end_process(time, pid)
             thread = self._create(time, 2 * tid)
             self.threads.is_traced[thread] = True
-            batch.kind[row], batch.tid[row] = Kind.TAKE_OVER, thread
+            event.kind, event.tid = Kind.TAKE_OVER, thread
         elif self.threads.ended[thread] < time:
             thread = self._create(time, 2 * tid)
         self._join(time, thread, pid)
         space = self.threads.space[thread]
-        if batch.remark[row] == Remark.EXEC and pid > 0:
+        if event.remark == Remark.EXEC and pid > 0:
             # perf lays the new program's maps over the old ones, which the kernel is still leaving.
             space = self._new_space(pid, space, time)
         self.threads.is_named_by_record[thread] = True
-        self._change(time, thread, batch.other[row], space)
+        self._change(time, thread, event.other, space)
 
     def _end_process(self, time: int, pid: int) -> None:
         for thread in range(self.threads.count if pid > 0 else 0):

@@ -1,5 +1,5 @@
 cimport cython
-from perf_parsers.model.batch cimport EventBatch
+from perf_parsers.model.batch cimport EventBatch, event_row, extra_row
 from perf_parsers.native.hash_table cimport HashTable
 from perf_parsers.native.rows cimport Numbers, Rows
 from perf_tui.index.task_tables cimport Threads
@@ -24,12 +24,16 @@ cdef class Pairer:
     cpdef pair(self, EventBatch batch, Numbers readings)
     @cython.locals(kept=long, excess=long)
     cpdef keep_open(self, Threads threads, long time)
-    cdef inline int _apply(self, EventBatch batch, long row) except -1 nogil
+    cdef inline int _apply(self, event_row* event, extra_row* extra) except -1 nogil
     @cython.locals(is_threads=bint, owner=long, hashed='unsigned long')
-    cdef inline unsigned long _place_of(self, EventBatch batch, long row, long key) except? 0 nogil
+    cdef inline unsigned long _place_of(
+        self, event_row* event, extra_row* extra, long key
+    ) except? 0 nogil
     cdef inline long _number(self, unsigned long hashed) except -1 nogil
-    cdef inline int _begin(self, EventBatch batch, long row, long place, long key) except -1 nogil
-    cdef inline int _end(self, EventBatch batch, long row, long place) except -1 nogil
+    cdef inline int _begin(
+        self, event_row* event, extra_row* extra, long place, long key
+    ) except -1 nogil
+    cdef inline int _end(self, event_row* event, extra_row* extra, long place) except -1 nogil
     @cython.locals(above=long, span=long, steps=long)
     cdef int _raise_own(self, long place, long thread) except -1 nogil
     cdef inline int _push(self, long place, long span) except -1 nogil

@@ -1,22 +1,17 @@
 """Pairs the readings that begin and end spans."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from perf_parsers.model.batch import EventBatch
-from perf_parsers.model.events import NO_STACK
+from perf_parsers.model.events import EventRow, ExtraRow
 from perf_parsers.model.wishes import Role
 from perf_parsers.native import ALL_BITS, HASH_FACTOR, Allocate, zeros
+from perf_parsers.native import uncompiled as cython
 from perf_parsers.native.hash_table import HashTable
 from perf_parsers.native.rows import Numbers, Rows
 from perf_tui.index.series import MOST_SERIES, Repeat, Scope, Series
 from perf_tui.index.states import IDLE
 from perf_tui.index.task_tables import Threads
-
-if TYPE_CHECKING:
-    import cython
-else:
-    from perf_parsers.native import uncompiled as cython
 
 NOT_SERVED = -1
 _OPEN, _DROPPED = -1, -2  # in place of a length
@@ -78,17 +73,18 @@ class Pairer:
                 self._push(self._number(self.begun.place[span]), span)
             for reading in range(readings.count):
                 row = readings.values[reading]
-                if not batch.has_callers[row]:
-                    batch.stack[row] = NO_STACK
-                if batch.role[row] == Role.POINT:
+                extra = cython.address(batch.extras[row])
+                if extra.role == Role.POINT:
                     self.points.append(row)
                 else:
-                    self._apply(batch, row)
+                    self._apply(cython.address(batch.events[row]), extra)
 
     def keep_open(self, threads: Threads, time: int) -> None:
         """Drops all other spans, and those that only a thread that is gone by now could end."""
         kept, excess = 0, -_MOST_OPEN
         self.ended.count = self.points.count = 0
+        if not self.begun.count:
+            return
         with cython.nogil:
             for span in range(self.begun.count):
                 thread = self.begun.thread[span]
@@ -112,34 +108,34 @@ class Pairer:
                     excess -= 1
         self.begun.count = kept
 
-    def _apply(self, batch: EventBatch, row: int) -> None:
-        series, role, key = batch.remark[row], batch.role[row], batch.value[row]
-        if role != Role.END and self._has_empty_key[series] and not batch.other[row]:
+    def _apply(self, event: EventRow, extra: ExtraRow) -> None:
+        series, role, key = event.remark, extra.role, extra.value
+        if role != Role.END and self._has_empty_key[series] and not event.other:
             key = self._empty_key[series]
-        place = self._number(self._place_of(batch, row, key))
+        place = self._number(self._place_of(event, extra, key))
         top = self._tops.values[place]
         if role == Role.END:
-            self._end(batch, row, place)
+            self._end(event, extra, place)
         elif role == Role.CANCEL:
             if top != _NONE:
                 self._pop(place, _DROPPED)
         elif role == Role.SERVE and top != _NONE and self.begun.queued[top] == NOT_SERVED:
-            self.begun.queued[top] = batch.time[row] - self.begun.start[top]
-            self.begun.amount[top] = batch.other[row]
+            self.begun.queued[top] = event.time - self.begun.start[top]
+            self.begun.amount[top] = event.other
         elif top == _NONE or self._repeat[series] == Repeat.NESTS:
-            self._begin(batch, row, place, key)
+            self._begin(event, extra, place, key)
         elif self._repeat[series] == Repeat.REPLACES:
             self._pop(place, _DROPPED)
             self.unpaired[series] += 1
-            self._begin(batch, row, place, key)
+            self._begin(event, extra, place, key)
 
-    def _place_of(self, batch: EventBatch, row: int, key: int) -> int:
-        series = batch.remark[row]
-        scope, owner = self._scope[series], batch.label[row]
+    def _place_of(self, event: EventRow, extra: ExtraRow, key: int) -> int:
+        series = event.remark
+        scope, owner = self._scope[series], extra.label
         if scope != Scope.MACHINE:
             # Each CPU has an idle task, and all have one number.
-            is_threads = scope == Scope.THREAD and batch.tid[row] > IDLE
-            owner = batch.tid[row] if is_threads else -2 - batch.cpu[row]
+            is_threads = scope == Scope.THREAD and event.tid > IDLE
+            owner = event.tid if is_threads else -2 - event.cpu
             if self._repeat[series] == Repeat.REPLACES:
                 key = 0
         hashed = (owner * MOST_SERIES + series) * HASH_FACTOR & ALL_BITS
@@ -151,28 +147,28 @@ class Pairer:
             self._tops.append(_NONE)
         return place
 
-    def _begin(self, batch: EventBatch, row: int, place: int, key: int) -> None:
+    def _begin(self, event: EventRow, extra: ExtraRow, place: int, key: int) -> None:
         span = self.begun.add()
-        self.begun.start[span], self.begun.length[span] = batch.time[row], _OPEN
-        self.begun.queued[span] = 0 if batch.role[row] == Role.SERVE else NOT_SERVED
-        self.begun.series[span], self.begun.key[span] = batch.remark[row], key
-        self.begun.label[span], self.begun.amount[span] = batch.label[row], batch.other[row]
-        self.begun.thread[span], self.begun.cpu[span] = batch.tid[row], batch.cpu[row]
-        self.begun.stack[span], self.begun.place[span] = batch.stack[row], self._places.keys[place]
+        self.begun.start[span], self.begun.length[span] = event.time, _OPEN
+        self.begun.queued[span] = 0 if extra.role == Role.SERVE else NOT_SERVED
+        self.begun.series[span], self.begun.key[span] = event.remark, key
+        self.begun.label[span], self.begun.amount[span] = extra.label, event.other
+        self.begun.thread[span], self.begun.cpu[span] = event.tid, event.cpu
+        self.begun.stack[span], self.begun.place[span] = extra.stack, self._places.keys[place]
         self._push(place, span)
 
-    def _end(self, batch: EventBatch, row: int, place: int) -> None:
-        series = batch.remark[row]
+    def _end(self, event: EventRow, extra: ExtraRow, place: int) -> None:
+        series = event.remark
         if self._scope[series] == Scope.MACHINE:
-            self._raise_own(place, batch.tid[row])
+            self._raise_own(place, event.tid)
         span = self._tops.values[place]
-        if span != _NONE and self.begun.key[span] == batch.value[row]:
-            self._pop(place, batch.time[row] - self.begun.start[span])
-            self.begun.result[span] = batch.other[row]
+        if span != _NONE and self.begun.key[span] == extra.value:
+            self._pop(place, event.time - self.begun.start[span])
+            self.begun.result[span] = event.other
             self.ended.append(span)
         else:
             # An empty request is completed by the flush that it brings about, and is never issued.
-            self.unpaired[series] += batch.other[row] != 0 or not self._has_empty_key[series]
+            self.unpaired[series] += event.other != 0 or not self._has_empty_key[series]
             if span != _NONE:
                 self._pop(place, _DROPPED)
 

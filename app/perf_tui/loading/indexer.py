@@ -90,7 +90,7 @@ class Indexer:
         if forget_threads_dead_before(builder, self._forgot_at - window):
             self._snapshots.forget_memos()
         self._snapshots.forget_carried()
-        held = np.unique(np.asarray(reader.order.ring.stack))
+        held = np.unique(reader.order.ring.columns()["stack"])
         forget_stacks_except(reader.stacks, np.append(stacks_in_use(builder), held))
         if builder.sealed and (oldest := builder.sealed[0].tables.get("samples")):
             first_address = int(Samples.stored(oldest).address.min())

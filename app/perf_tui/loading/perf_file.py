@@ -60,7 +60,7 @@ class _Collector:
 
     def add(self, batch: EventBatch, info: TraceInfo) -> None:
         every = arrays_of(batch)
-        if len(rows := np.flatnonzero(every["event"] >= 0)):
+        if len(rows := np.flatnonzero(every["has_extra"] & (every["event"] >= 0))):
             times = np.where(every["flags"] & Flag.UNTIMED, -1, every["time"])
             columns = (times, *(every[n] for n in ("event", "sampled_tid", "sampled_cpu", "value")))
             self.samples.append(SampleBatch(*self._kept(rows, *columns)))

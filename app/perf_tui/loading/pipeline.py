@@ -55,7 +55,7 @@ class Pipeline:
         self._waiting: SimpleQueue[tuple[Sink, EventBatch, TraceInfo] | None] | None = None
 
     def new_batch(self) -> EventBatch:
-        return EventBatch(self._detail.has_samples, self.store.allocate)
+        return EventBatch(self.store.allocate)
 
     def wrote(self, stream: int, size: int) -> None:
         self.bytes_read += size

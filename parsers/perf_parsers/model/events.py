@@ -3,6 +3,8 @@
 from enum import Enum, IntEnum
 from typing import NamedTuple, TypeAlias
 
+from perf_parsers.native.structs import Int8, Int16, Int32, Int64, Struct, laid_out
+
 NO_TASK = -1
 INTERRUPT = -2
 NO_STACK = -1
@@ -13,6 +15,37 @@ ANY_CPU = -1
 FIRST_COPY = 1 << 30  # added to the number of a stack that ends in a copy of the user stack
 TRACE_FLAG_HARDIRQ, TRACE_FLAG_SOFTIRQ, TRACE_FLAG_NMI = 0x08, 0x10, 0x40  # of common_flags
 IN_INTERRUPT = TRACE_FLAG_HARDIRQ | TRACE_FLAG_SOFTIRQ | TRACE_FLAG_NMI
+
+
+@laid_out
+class EventRow(Struct):
+    """An event of some `Kind`, or a sample, or both: a tracepoint is sampled too."""
+
+    time: Int64
+    tid: Int32
+    other: Int32
+    cpu: Int16
+    kind: Int8
+    remark: Int8
+    priority_in: Int8
+    priority_out: Int8
+    has_extra: Int8  # else its `ExtraRow` has not been written
+    has_callers: Int8  # the stack there is more than the instruction
+
+
+@laid_out
+class ExtraRow(Struct):
+    """What most of the scheduler's events do without."""
+
+    value: Int64  # for a sample, its period
+    label: Int64  # of a reading
+    address: Int64  # of the raw record, or -1
+    sampled_tid: Int32
+    stack: Int32
+    sampled_cpu: Int16
+    event: Int16  # or NO_SAMPLE; for a record that is only listed, minus its type
+    flags: Int16
+    role: Int16  # of a reading
 
 
 class Kind:

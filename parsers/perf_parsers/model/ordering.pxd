@@ -1,6 +1,6 @@
 cimport cython
-from perf_parsers.model.batch cimport EventBatch
-from perf_parsers.native.rows cimport Numbers, Rows
+from perf_parsers.model.batch cimport EventBatch, event_row, extra_row
+from perf_parsers.native.rows cimport Rows
 
 @cython.final
 cdef class Runs(Rows):
@@ -18,16 +18,18 @@ cdef class Reorderer:
     cdef bint _has_open_run
     cdef Runs _runs
     cdef Heap _heap
-    cdef Numbers _merged
-    cdef long add(self, long time, long kind, long tid, long other) except -1 nogil
+    cdef event_row* add(self, long time, long kind, long tid, long other) except NULL nogil
+    cdef extra_row* extra(self) except NULL nogil
     cdef int _begin_run(self) except -1 nogil
     cdef int _end_run(self) except -1 nogil
     cdef inline long _second_time(self) except -1 nogil
-    cdef long add_fact(self, long time, long kind, long tid, long value) except -1 nogil
+    cdef event_row* add_fact(self, long time, long kind, long tid, long value) except NULL nogil
+    @cython.locals(ring=EventBatch)
     cdef int _grow(self) except -1 with gil
-    @cython.locals(rows='unsigned long[::1]')
     cdef _fill(self, EventBatch batch, long before, long most, bint releases)
-    cdef int _merge(self, long before, long most) except -1 nogil
+    cdef int _merge(self, EventBatch batch, long before, long most) except -1 nogil
     cdef inline int _sink(self, long place, long time, long rank) except -1 nogil
     cdef inline bint _precedes(self, long place, long time, long rank) except -1 nogil
     cdef int _drop_merged(self) except -1 nogil
+
+cdef inline int _copy(EventBatch source, size_t row, EventBatch target, size_t to) except -1 nogil

@@ -1,17 +1,11 @@
 """Holds events until their order is final, and then merges them by time."""
 
-from typing import TYPE_CHECKING
-
 from perf_parsers.limits import MAX_TIME
 from perf_parsers.model.batch import EventBatch
-from perf_parsers.model.events import NO_SAMPLE, NO_TASK
+from perf_parsers.model.events import NO_SAMPLE, NO_STACK, NO_TASK, EventRow, ExtraRow
 from perf_parsers.native import Allocate, zeros
-from perf_parsers.native.rows import Numbers, Rows
-
-if TYPE_CHECKING:
-    import cython
-else:
-    from perf_parsers.native import uncompiled as cython
+from perf_parsers.native import uncompiled as cython
+from perf_parsers.native.rows import Rows
 
 _MOST_RUNS = 1 << 40
 _LEAST_CAPACITY, _USUAL_CAPACITY = 1 << 10, 1 << 18
@@ -40,8 +34,8 @@ class Heap(Rows):
 class Reorderer:
     """Events are numbered as they come, and lie in a ring."""
 
-    def __init__(self, with_samples: bool, allocate: Allocate) -> None:
-        self.ring = EventBatch(with_samples, allocate)
+    def __init__(self, allocate: Allocate) -> None:
+        self.ring = EventBatch(allocate)
         self.ring.resize(_LEAST_CAPACITY)
         self.stream = 0  # that events now come from
         self.released_before = 0
@@ -51,7 +45,6 @@ class Reorderer:
         self._last_time = -1  # of the last run, if that can go on
         self._runs = Runs(allocate)
         self._heap = Heap(allocate)
-        self._merged = Numbers(allocate)
 
     @property
     def held(self) -> int:
@@ -61,20 +54,26 @@ class Reorderer:
         if stream != self.stream:
             self.stream, self._last_time = stream, -1
 
-    def add(self, time: int, kind: int, tid: int, other: int) -> int:
-        """The event's row in `ring`, until the next is added. It is not before any released."""
+    def add(self, time: int, kind: int, tid: int, other: int) -> EventRow:
+        """The row holds until the next is added. Its time is not before any released."""
         if self.added - self._oldest == self.ring.count:
             self._grow()
         if not 0 <= self._last_time <= time:
             self._begin_run()
-        row = self.added & self.ring.count - 1
+        event = cython.address(self.ring.events[self.added & self.ring.count - 1])
         self.added += 1
         self._last_time = time
-        self.ring.time[row], self.ring.kind[row], self.ring.remark[row] = time, kind, 0
-        self.ring.tid[row], self.ring.other[row] = tid, other
-        if self.ring.with_samples:
-            self.ring.event[row], self.ring.has_callers[row] = NO_SAMPLE, False
-        return row
+        event.time, event.kind, event.tid, event.other = time, kind, tid, other
+        event.remark, event.has_extra, event.has_callers = 0, False, False
+        return event
+
+    def extra(self) -> ExtraRow:
+        """Of the last event."""
+        row = self.added - 1 & self.ring.count - 1
+        event, extra = cython.address(self.ring.events[row]), cython.address(self.ring.extras[row])
+        if not event.has_extra:
+            event.has_extra, extra.event, extra.stack = True, NO_SAMPLE, NO_STACK
+        return extra
 
     def _begin_run(self) -> None:
         self._end_run()
@@ -86,22 +85,19 @@ class Reorderer:
         if self._has_open_run:
             self._runs.stop[self._runs.count - 1] = self.added
 
-    def add_fact(self, time: int, kind: int, tid: int, value: int) -> int:
-        row = self.add(time, kind, tid, NO_TASK)
-        self.ring.value[row] = value
-        return row
+    def add_fact(self, time: int, kind: int, tid: int, value: int) -> EventRow:
+        event = self.add(time, kind, tid, NO_TASK)
+        self.extra().value = value
+        return event
 
     def _grow(self) -> None:
         """Fresh pages are costly, so the steps are few, and nothing else is written."""
-        before, size = self.ring.columns(), self.ring.count
-        self.ring.count = 0
-        self.ring.resize(size * (16 if size < _USUAL_CAPACITY else 2))
-        cut = self._oldest & size - 1  # where the oldest events lie; the newest are before them
-        older = self._oldest & self.ring.count - 1
-        newer = self._oldest + size - cut & self.ring.count - 1
-        for name, column in self.ring.columns().items():
-            column[older : older + size - cut] = before[name][cut:]
-            column[newer : newer + cut] = before[name][:cut]
+        ring = EventBatch(self.ring.allocate)
+        ring.resize(self.ring.count * (16 if self.ring.count < _USUAL_CAPACITY else 2))
+        with cython.nogil:
+            for number in range(self._oldest, self.added):
+                _copy(self.ring, number & self.ring.count - 1, ring, number & ring.count - 1)
+        self.ring = ring
 
     def release(self, batch: EventBatch, before: int, most: int) -> None:
         """Moves the events from before that time into the batch. One time is never split."""
@@ -118,48 +114,43 @@ class Reorderer:
     def _fill(self, batch: EventBatch, before: int, most: int, releases: bool) -> None:
         self._end_run()
         self._heap.resize(self._runs.count)
-        self._merged.count = 0
-        self._merged.reserve(self.held)
+        batch.start_over(min(most, self.held))
         with cython.nogil:
-            self._merge(before, most)
+            self._merge(batch, before, most)
             if releases:
                 self._drop_merged()
-        batch.count, rows = 0, self._merged.view().cast("B").cast("Q")
-        if len(rows) > batch.capacity:
-            batch.reserve(len(rows) * 2)  # pages that are never written cost nothing
-        with cython.nogil:
-            batch.copy_rows(self.ring, rows)
+                self._released += batch.count
 
-    def _merge(self, before: int, most: int) -> None:
+    def _merge(self, batch: EventBatch, before: int, most: int) -> None:
         mask, last = self.ring.count - 1, -1
         for run in range(self._runs.count):
             self._heap.next[run] = self._runs.first[run]
-            self._heap.time[run] = self.ring.time[self._runs.first[run] & mask]
+            self._heap.time[run] = self.ring.events[self._runs.first[run] & mask].time
             self._heap.rank[run] = self._runs.stream[run] * _MOST_RUNS + run
         for place in range(self._heap.count // 2 - 1, -1, -1):
             self._sink(place, self._heap.time[place], self._heap.rank[place])
-        count = 0
         while self._heap.count:
             time, rank = self._heap.time[0], self._heap.rank[0]
-            if time >= before or (count >= most and time > last):
+            if time >= before or (batch.count >= most and time > last):
                 break
-            run = rank & _MOST_RUNS - 1
-            event, stop = self._heap.next[run], self._runs.stop[run]
+            if batch.count == batch.capacity:
+                batch._grow()
+            run, row = rank & _MOST_RUNS - 1, batch.count
+            number, stop = self._heap.next[run], self._runs.stop[run]
             # A run's next events mostly come before those of any other.
-            until = min(self._second_time(), before)
+            until, limit = min(self._second_time(), before), min(stop, number + most - row)
             while True:
-                self._merged.values[count] = event & mask
-                count, event, last = count + 1, event + 1, time
-                time = self.ring.time[event & mask]
-                if event == stop or time >= until or count >= most:
+                _copy(self.ring, number & mask, batch, row)
+                row, number, last = row + 1, number + 1, time
+                time = self.ring.events[number & mask].time
+                if number >= limit or time >= until:
                     break
-            self._heap.next[run] = event
-            if event < stop:
+            batch.count, self._heap.next[run] = row, number
+            if number < stop:
                 self._sink(0, time, rank)
             else:
                 self._heap.count -= 1
                 self._sink(0, self._heap.time[self._heap.count], self._heap.rank[self._heap.count])
-        self._merged.count = count
 
     def _second_time(self) -> int:
         if self._heap.count > 2:
@@ -193,4 +184,10 @@ class Reorderer:
                 kept += 1
         self._runs.count, self._last_time, self._has_open_run = kept, -1, False
         self._oldest = self._runs.first[0] if kept else self.added
-        self._released += self._merged.count
+
+
+def _copy(source: EventBatch, row: int, target: EventBatch, to: int) -> None:
+    has_extra = source.events[row].has_extra
+    target.events[to] = source.events[row]
+    if has_extra:
+        target.extras[to] = source.extras[row]

@@ -1,14 +1,8 @@
 """Dense numbers for 64-bit keys."""
 
-from typing import TYPE_CHECKING
-
 from perf_parsers.native import ALL_BITS, HASH_FACTOR, Allocate, in_memory, zeros
+from perf_parsers.native import uncompiled as cython
 from perf_parsers.native.rows import Numbers
-
-if TYPE_CHECKING:
-    import cython
-else:
-    from perf_parsers.native import uncompiled as cython
 
 IS_COMPILED: bool = cython.compiled  # like every other module that can be
 

@@ -1,14 +1,10 @@
 """Stores a column in as few bytes as the spread of its values needs."""
 
-from typing import TYPE_CHECKING
+from typing import Any
 
 from perf_parsers.native import LOW_HALF, Allocate, zeros
+from perf_parsers.native import uncompiled as cython
 from perf_parsers.native.rows import Numbers
-
-if TYPE_CHECKING:
-    import cython
-else:
-    from perf_parsers.native import uncompiled as cython
 
 _MOST_OUTLIERS = 8  # one in so many
 _SAFE = 1 << 62  # no difference of smaller numbers overflows
@@ -31,89 +27,107 @@ class Packed:
         self.outlier_rows = self.outliers = _NONE
 
 
-def pack(column: memoryview, rows: Numbers, allocate: Allocate) -> Packed:
-    """These rows of the column, in this order. Each branch is for one C type."""
-    column, picked = memoryview(column), rows.view().cast("B").cast("Q")
-    if not rows.count:
+def picked(column: memoryview, rows: Numbers, scratch: Numbers) -> memoryview:
+    """These rows of the column, in the scratch's buffer. Each branch is for one C type."""
+    scratch.start_over(rows.count)
+    code: Any = column.format
+    values: memoryview = memoryview(scratch.values).cast("B").cast(code)[: rows.count]
+    places = rows.view().cast("B").cast("Q")
+    if column.format == "q":
+        longs, picked_longs = column, values
+        _pick(longs, places, picked_longs)
+    elif column.format == "i":
+        ints, picked_ints = column, values
+        _pick(ints, places, picked_ints)
+    elif column.format == "h":
+        shorts, picked_shorts = column, values
+        _pick(shorts, places, picked_shorts)
+    else:
+        chars, picked_chars = column, values
+        _pick(chars, places, picked_chars)
+    return values
+
+
+def _pick(column: memoryview, rows: memoryview, values: memoryview) -> None:
+    if len(values) == len(rows):  # which lets the compiler drop their checks
+        with cython.nogil:
+            for place in range(len(rows)):
+                values[place] = column[rows[place]]
+
+
+def pack(column: memoryview, allocate: Allocate) -> Packed:
+    if not len(column):
         return Packed(0, 0)
     if column.format == "q":
         longs = column
-        return _pack(longs, picked, allocate)
+        return _pack(longs, allocate)
     if column.format == "i":
         ints = column
-        return _pack(ints, picked, allocate)
+        return _pack(ints, allocate)
     if column.format == "h":
         shorts = column
-        return _pack(shorts, picked, allocate)
+        return _pack(shorts, allocate)
     chars = column
-    return _pack(chars, picked, allocate)
+    return _pack(chars, allocate)
 
 
-def _pack(values: memoryview, rows: memoryview, allocate: Allocate) -> Packed:
-    low, high = _bounds(values, rows)
-    count, spread = len(rows), int(high) - int(low)
+def _pack(values: memoryview, allocate: Allocate) -> Packed:
+    low, high = _bounds(values)
+    count, spread = len(values), int(high) - int(low)
     if not spread:
         return Packed(count, low)
     if spread < 1 << 8:
         chars, base = zeros("B", count, allocate), 0 if low >= 0 and high < 1 << 8 else low
-        _subtract(values, rows, base, chars)
+        _subtract(values, base, chars)
         return Packed(count, base, memoryview(chars))
     if spread < 1 << 16:
         shorts = zeros("H", count, allocate)
-        _subtract(values, rows, low, shorts)
+        _subtract(values, low, shorts)
         return Packed(count, low, memoryview(shorts))
     if spread <= LOW_HALF:
         ints, base = zeros("I", count, allocate), 0 if low >= 0 and high <= LOW_HALF else low
-        _subtract(values, rows, base, ints)
+        _subtract(values, base, ints)
         return Packed(count, base, memoryview(ints))
-    return _pack_wide(memoryview(values), rows, low, high, allocate)
+    return _pack_wide(memoryview(values), low, high, allocate)
 
 
-def _pack_wide(
-    values: memoryview, rows: memoryview, low: int, high: int, allocate: Allocate
-) -> Packed:
-    count, apart = len(rows), Numbers()
-    if low > -_SAFE and high < _SAFE:
-        base = max(values[rows[count // 2]] - (LOW_HALF >> 1), low)
+def _pack_wide(values: memoryview, low: int, high: int, allocate: Allocate) -> Packed:
+    count, apart = len(values), Numbers()
+    base = max(values[count // 2] - (LOW_HALF >> 1), low) if -_SAFE < low < high < _SAFE else 0
+    if -_SAFE < low < high < _SAFE and _list_outliers(values, base, apart):
         offsets = zeros("I", count, allocate)
-        _subtract_or_list(values, rows, base, offsets, apart)
-        if apart.count * _MOST_OUTLIERS <= count:
-            packed = Packed(count, base, memoryview(offsets))
-            packed.outlier_rows = Numbers.of(apart.tolist()).view()
-            packed.outliers = Numbers.of([values[rows[place]] for place in apart.tolist()]).view()
-            return packed
+        _subtract(values, base, offsets)
+        packed = Packed(count, base, memoryview(offsets))
+        for place in range(apart.count):
+            offsets[apart.values[place]] = LOW_HALF
+        packed.outlier_rows = Numbers.of(apart.tolist()).view()
+        packed.outliers = Numbers.of([values[row] for row in apart.tolist()]).view()
+        return packed
     plain = zeros("q", count, allocate)
     base = 0
-    _subtract(values, rows, base, plain)
+    _subtract(values, base, plain)
     return Packed(count, 0, memoryview(plain))
 
 
-def _bounds(values: memoryview, rows: memoryview) -> tuple[int, int]:
-    low = high = values[rows[0]]
-    with cython.nogil:
-        if len(rows) == len(values):  # all of them, which is quicker in their own order
-            for row in range(len(values)):
-                low, high = min(low, values[row]), max(high, values[row])
-        else:
-            for place in range(len(rows)):
-                low, high = min(low, values[rows[place]]), max(high, values[rows[place]])
+def _bounds(values: memoryview) -> tuple[int, int]:
+    low = high = values[0]
+    for row in range(len(values)):
+        low, high = min(low, values[row]), max(high, values[row])
     return low, high
 
 
-def _subtract(values: memoryview, rows: memoryview, base: int, offsets: memoryview) -> None:
-    if len(offsets) == len(rows):  # which lets the compiler drop their checks
+def _subtract(values: memoryview, base: int, offsets: memoryview) -> None:
+    if len(offsets) == len(values):
         with cython.nogil:
-            for place in range(len(rows)):
-                offsets[place] = values[rows[place]] - base
+            for row in range(len(values)):
+                offsets[row] = values[row] - base
 
 
-def _subtract_or_list(
-    values: memoryview, rows: memoryview, base: int, offsets: memoryview, apart: Numbers
-) -> None:
-    with cython.nogil:
-        for place in range(len(rows)):
-            offset = values[rows[place]] - base
-            if not 0 <= offset < LOW_HALF:
-                offset = LOW_HALF
-                apart.append(place)
-            offsets[place] = offset
+def _list_outliers(values: memoryview, base: int, apart: Numbers) -> bool:
+    """False if there are too many."""
+    for row in range(len(values)):
+        if not 0 <= values[row] - base < LOW_HALF:
+            apart.append(row)
+            if apart.count * _MOST_OUTLIERS > len(values):
+                return False
+    return True

@@ -3,6 +3,7 @@ cimport cython
 cdef class Rows:
     cdef public long count, capacity
     cdef public object allocate
+    cdef dict _kinds
     cdef long add(self) except -1 nogil
     cdef int _grow(self) except -1 with gil
 

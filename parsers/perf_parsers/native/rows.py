@@ -4,6 +4,7 @@ from array import array
 from typing import Any
 
 from perf_parsers.native import Allocate, in_memory, zeros
+from perf_parsers.native.structs import Struct, fields_of, structs
 
 _LEAST_CAPACITY = 64
 _COLUMN_NAMES: dict[type, list[str]] = {}
@@ -12,10 +13,12 @@ _COLUMN_NAMES: dict[type, list[str]] = {}
 class Rows:
     """A subclass sets each column to `zeros(code)`. Growing leaves the old buffers untouched."""
 
-    def __init__(self, allocate: Allocate = in_memory) -> None:
+    def __init__(self, allocate: Allocate = in_memory, **kinds: type[Struct]) -> None:
+        """`kinds` are those of the columns that are `structs`."""
         self.count = 0
         self.capacity = 0
         self.allocate = allocate
+        self._kinds = kinds
 
     def add(self) -> int:
         """The number of a new row."""
@@ -29,18 +32,32 @@ class Rows:
 
     def reserve(self, count: int) -> None:
         if count > self.capacity:
-            self._take(self.columns(), max(count, 2 * self.capacity, _LEAST_CAPACITY))
+            self._take(self.buffers(), max(count, 2 * self.capacity, _LEAST_CAPACITY))
 
     def resize(self, count: int) -> None:
         self.reserve(count)
         self.count = count
 
-    def columns(self) -> dict[str, memoryview]:
+    def start_over(self, room: int) -> None:
+        """With no rows. Growing costs fresh pages and room does not, so it takes plenty."""
+        self.count = 0
+        if room > self.capacity:
+            self.reserve(2 * room)
+
+    def buffers(self) -> dict[str, memoryview]:
         """The rows in use."""
-        kind = type(self)
-        if kind not in _COLUMN_NAMES:
-            _COLUMN_NAMES[kind] = [n for n in dir(self) if hasattr(getattr(self, n), "itemsize")]
-        return {name: memoryview(getattr(self, name))[: self.count] for name in _COLUMN_NAMES[kind]}
+        own = type(self)
+        if own not in _COLUMN_NAMES:
+            plain = [name for name in dir(self) if hasattr(getattr(self, name), "itemsize")]
+            _COLUMN_NAMES[own] = sorted({*plain, *self._kinds})
+        return {name: memoryview(getattr(self, name))[: self.count] for name in _COLUMN_NAMES[own]}
+
+    def columns(self) -> dict[str, memoryview]:
+        """The same, with each field of a struct as a column."""
+        columns = self.buffers()
+        for name, kind in self._kinds.items():
+            columns |= fields_of(kind, columns.pop(name))
+        return columns
 
     def replace(self, columns: dict[str, Any]) -> None:
         """Its rows become copies of these."""
@@ -49,9 +66,13 @@ class Rows:
 
     def _take(self, columns: dict[str, Any], capacity: int) -> None:
         for name, values in columns.items():
-            column = zeros(memoryview(getattr(self, name)).format, capacity, self.allocate)
+            column: Any
+            if name in self._kinds:
+                column = structs(self._kinds[name], capacity, self.allocate)
+            else:
+                column = zeros(memoryview(getattr(self, name)).format, capacity, self.allocate)
             used = memoryview(values).cast("B")
-            column.cast("B")[: len(used)] = used
+            memoryview(column).cast("B")[: len(used)] = used
             setattr(self, name, column)
         self.capacity = capacity
 

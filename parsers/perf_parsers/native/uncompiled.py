@@ -1,6 +1,14 @@
 """Stands in for the `cython` module, which is needed only to build."""
 
 from contextlib import nullcontext
+from typing import TypeVar
+
+_Row = TypeVar("_Row")
 
 compiled = False
 nogil = nullcontext()
+
+
+def address(row: _Row) -> _Row:
+    """A `Struct` that is taken from its array already refers to its place there."""
+    return row

@@ -1,11 +1,10 @@
 """The loop over the kernel's records, in the order of the file."""
 
-from typing import TYPE_CHECKING
-
 from perf_parsers.limits import MAX_TID, MAX_TIME
 from perf_parsers.model.events import NO_PRIORITY, NO_STACK, NO_TASK, Kind, Remark
 from perf_parsers.model.ordering import Reorderer
 from perf_parsers.model.stack_table import StackTable
+from perf_parsers.native import uncompiled as cython
 from perf_parsers.native import zeros
 from perf_parsers.native.rows import Rows
 from perf_parsers.perf.abi import (
@@ -42,11 +41,6 @@ from perf_parsers.perf.sample_decoder import SampleDecoder
 from perf_parsers.perf.skimmer import Skimmer
 from perf_parsers.perf.task_decoder import TaskDecoder
 from perf_parsers.perf.tracepoint_decoder import TracepointDecoder
-
-if TYPE_CHECKING:
-    import cython
-else:
-    from perf_parsers.native import uncompiled as cython
 
 _NESTING_NS = 50_000  # an interrupt can write its record before one that was stamped earlier
 _NO_END = 1 << 62
@@ -91,7 +85,7 @@ class Decoder:
 
     def follow(self, description: Description, plans: Plans) -> None:
         self._plans = self.tracepoints.plans = self.samples.plans = self._readings.plans = plans
-        self._skimmer.follow(description, plans, self.samples.counts, self._order.ring.with_samples)
+        self._skimmer.follow(description, plans, self.samples.counts)
         self._has_times = description.has_times
         self._has_switch_tracepoint = description.tracepoint("sched:sched_switch") is not None
 
@@ -170,11 +164,9 @@ class Decoder:
 
     def _sample(self, event: int, time: int, earliest_open: int) -> None:
         """One that is late moves up to `earliest_open`."""
-        kind, row = self._plans.kind[event], -1
+        kind = self._plans.kind[event]
         tells_cgroup = kind != Kind.NONE and self._record.fields & PERF_SAMPLE_CGROUP != 0
-        if tells_cgroup or (
-            self._order.ring.with_samples and not self._plans.is_bpf_off_cpu[event]
-        ):
+        if tells_cgroup or (self._plans.with_samples and not self._plans.is_bpf_off_cpu[event]):
             self.tasks.note_sampled(earliest_open)
         is_whole = self._record.payload_size >= self._plans.payload_size[event]
         if not is_whole and kind not in (Kind.NONE, Kind.OUT_STACK):
@@ -188,10 +180,12 @@ class Decoder:
             )
         if kind == Kind.SWITCH:
             self._rounds.note_switch(time, self._record.cpu)
-        if row >= 0 and time < earliest_open:  # the states around it have been settled
-            self._order.ring.kind[row] = Kind.NONE
-        if self._order.ring.with_samples or not self._plans.is_plain[event]:
-            self.samples.decode(earliest_open, self._is_timed, row)
+        if kind != Kind.NONE:
+            row.has_callers = self._plans.with_samples and self._plans.has_stacks[event]
+            if time < earliest_open:  # the states around it have been settled
+                row.kind = Kind.NONE
+        if self._plans.with_samples or not self._plans.is_plain[event]:
+            self.samples.decode(earliest_open, self._is_timed, kind != Kind.NONE)
         else:
             self.samples.counts[event] += 1
         if self._plans.argument_place[event] >= 0 and time == earliest_open:
@@ -223,7 +217,7 @@ class Decoder:
         elif kind in (PERF_RECORD_AUX, PERF_RECORD_CGROUP, PERF_RECORD_KSYMBOL):
             tid = self._record.tid if kind == PERF_RECORD_AUX else NO_TASK
             self._order.add_fact(earliest_open, Kind.NOTE, tid, self._leave_to_python(time))
-        elif self._order.ring.with_samples:  # the rest only serve to name the samples' addresses
+        elif self._plans.with_samples:  # the rest only serve to name the samples' addresses
             if kind == PERF_RECORD_CALLCHAIN_DEFERRED:
                 self.samples.add_deferred_chain()
             elif kind in (PERF_RECORD_MMAP, PERF_RECORD_MMAP2) and not self._maps_only_data():
@@ -246,11 +240,10 @@ class Decoder:
         if time < earliest_open:
             kind = Kind.NONE
         row = self._order.add(earliest_open, kind, self._record.tid, NO_TASK)
-        self._order.ring.cpu[row] = self._record.cpu
-        self._order.ring.priority_in[row] = self._order.ring.priority_out[row] = NO_PRIORITY
+        row.cpu, row.priority_in, row.priority_out = self._record.cpu, NO_PRIORITY, NO_PRIORITY
         self.tracepoints.highest_cpu = max(self.tracepoints.highest_cpu, self._record.cpu)
         if self._record.misc & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT:
-            self._order.ring.remark[row] = Remark.FLAGGED
+            row.remark = Remark.FLAGGED
             self.has_flagged_switches = True
 
     def _mapping(self, time: int, earliest_open: int) -> None:
@@ -259,8 +252,7 @@ class Decoder:
             at = self._record.start + 8
             pid = self._record.half(at) if at + 4 <= self._record.end else -2
         if -1 <= pid <= MAX_TID:
-            row = self._order.add(earliest_open, Kind.MAPPING, NO_TASK, pid)
-            self._order.ring.value[row] = serial
+            self._order.add_fact(earliest_open, Kind.MAPPING, NO_TASK, serial).other = pid
 
     def _maps_only_data(self) -> bool:
         """With DWARF stacks perf records those too, and they are most."""

@@ -1,9 +1,8 @@
 """Finds where the records of a buffer begin."""
 
-from typing import TYPE_CHECKING
-
 from perf_parsers.limits import MAX_SECTION_BYTES
 from perf_parsers.native import LOW_HALF
+from perf_parsers.native import uncompiled as cython
 from perf_parsers.native.rows import Numbers
 from perf_parsers.perf.abi import (
     FIRST_SIMPLEPERF_RECORD,
@@ -16,11 +15,6 @@ from perf_parsers.perf.abi import (
     PERF_RECORD_HEADER_TRACING_DATA,
 )
 from perf_parsers.perf.layout import Record
-
-if TYPE_CHECKING:
-    import cython
-else:
-    from perf_parsers.native import uncompiled as cython
 
 _LONGEST_TRACE = 1 << 60
 

@@ -1,16 +1,10 @@
 """Finds the fields of many samples that have been read back, for numpy to gather."""
 
-from typing import TYPE_CHECKING
-
+from perf_parsers.native import uncompiled as cython
 from perf_parsers.native import zeros
 from perf_parsers.native.rows import Rows
 from perf_parsers.perf.abi import PERF_RECORD_SAMPLE
 from perf_parsers.perf.layout import Record
-
-if TYPE_CHECKING:
-    import cython
-else:
-    from perf_parsers.native import uncompiled as cython
 
 
 class Places(Rows):

@@ -24,7 +24,7 @@ cdef class Plans(Rows):
     cdef SchedLayout switch_layout, wake_layout, wake_new_layout, migrate_layout
     cdef Wishes wishes
     cdef Operands operands
-    cdef bint has_switches
+    cdef bint has_switches, with_samples
     cdef public long[::1] kind, payload_size, first_wish, wish_count, argument_place
     cdef public long[::1] link_place, has_branch_calls
     cdef public long[::1] has_stacks, fixed_period, is_plain, reads_counters, is_inherited

@@ -171,7 +171,7 @@ class Plans(Rows):
         self.is_bpf_off_cpu = zeros("q")
         self.may_flag_off_cpu = zeros("q")
         self.may_be_skimmed = zeros("q")
-        with_samples = sampling is not Sampling.NONE
+        self.with_samples = with_samples = sampling is not Sampling.NONE
         wishes: dict[int, list[Wish]] = {}
         for wish in wishing(usable_tracepoints(description)) if with_samples else ():
             wishes.setdefault(wish.event, []).append(wish)

@@ -58,7 +58,7 @@ class Reader:
     def __init__(self, header: Header, options: ReadOptions) -> None:
         self.streams: dict[int, RecordStream] = {}
         self.stacks = StackTable(options.allocate)
-        self.order = Reorderer(options.sampling is not Sampling.NONE, options.allocate)
+        self.order = Reorderer(options.allocate)
         self.damage = header.description.truncation  # why reading stopped early
         self.is_abandoned = False
         self._options = options

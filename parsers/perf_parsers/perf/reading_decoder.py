@@ -1,6 +1,6 @@
 """Makes the readings that have been wished for."""
 
-from perf_parsers.model.events import NO_STACK, Kind
+from perf_parsers.model.events import NO_STACK, ExtraRow, Kind
 from perf_parsers.model.ordering import Reorderer
 from perf_parsers.model.wishes import CALL_ARGUMENTS, Role
 from perf_parsers.native import LOW_HALF
@@ -20,7 +20,6 @@ class ReadingDecoder:
         self.is_late = False  # then its time is not its own, and it only spoils its span
         self._record = record
         self._order = order
-        self._ring = order.ring
         self._tasks = tasks
         self._payload = self._end = 0
         self._is_direct = False  # whether its 32-bit numbers can be read as they are, low first
@@ -36,9 +35,9 @@ class ReadingDecoder:
             key = self._operand(3 * wish, 0)
             label, amount = self._operand(3 * wish + 1, key), self._operand(3 * wish + 2, key)
             amount = max(min(amount, _MOST_AMOUNT), _LEAST_AMOUNT)
-            row = self._add(time, self.plans.wishes.series[wish], tid, cpu, amount)
-            self._ring.value[row], self._ring.label[row] = key, label
-            self._ring.role[row] = Role.CANCEL if self.is_late else self.plans.wishes.role[wish]
+            reading = self._add(time, self.plans.wishes.series[wish], tid, cpu, amount)
+            reading.value, reading.label = key, label
+            reading.role = Role.CANCEL if self.is_late else self.plans.wishes.role[wish]
 
     def decode_argument(self, time: int, place: int) -> None:
         """Of the switch-out that `record` is at: the register at this place among its own."""
@@ -47,17 +46,16 @@ class ReadingDecoder:
             at + 16 + 8 * place <= self._record.end
             and self._record.word(at) & PERF_SAMPLE_REGS_ABI_64
         ):
-            row = self._add(time, CALL_ARGUMENTS, self._record.tid, self._record.cpu, 0)
-            self._ring.value[row] = self._record.word(at + 8 + 8 * place)
-            self._ring.label[row], self._ring.role[row] = 0, Role.POINT
+            reading = self._add(time, CALL_ARGUMENTS, self._record.tid, self._record.cpu, 0)
+            reading.value = self._record.word(at + 8 + 8 * place)
+            reading.label, reading.role = 0, Role.POINT
 
-    def _add(self, time: int, series: int, tid: int, cpu: int, amount: int) -> int:
+    def _add(self, time: int, series: int, tid: int, cpu: int, amount: int) -> ExtraRow:
         row = self._order.add(time, Kind.READING, tid, amount)
-        self._ring.remark[row], self._ring.cpu[row] = series, cpu
-        self._ring.has_readings = True
-        if self.stack != NO_STACK:
-            self._ring.stack[row], self._ring.has_callers[row] = self.stack, True
-        return row
+        row.remark, row.cpu = series, cpu
+        reading = self._order.extra()
+        reading.stack = self.stack
+        return reading
 
     def _operand(self, row: int, key: int) -> int:
         form = self.plans.operands.form[row]

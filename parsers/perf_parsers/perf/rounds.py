@@ -20,6 +20,7 @@ A CPU's silence is evidence only up to the moment at which its buffer was copied
 from perf_parsers.limits import MAX_CPUS, MAX_TIME
 from perf_parsers.model.batch import EventBatch
 from perf_parsers.model.events import ANY_CPU, Blindness, Gap, Kind
+from perf_parsers.native import uncompiled as cython
 from perf_parsers.native import zeros
 from perf_parsers.native.rows import Numbers
 
@@ -123,8 +124,9 @@ class Rounds:
 def add_silences(batch: EventBatch, before: int) -> int:
     """Without rounds, any might be a pause. Takes and returns the last scheduling event's time."""
     for row in range(batch.count):
-        if batch.kind[row] in (Kind.SWITCH, Kind.SWITCH_IN, Kind.SWITCH_OUT, Kind.WAKE):
-            if before and batch.time[row] - before >= LEAST_PAUSE_NS:
-                batch.gaps.append(Gap(batch.time[row], before, ANY_CPU, Blindness.PAUSE))
-            before = batch.time[row]
+        event = cython.address(batch.events[row])
+        if event.kind in (Kind.SWITCH, Kind.SWITCH_IN, Kind.SWITCH_OUT, Kind.WAKE):
+            if before and event.time - before >= LEAST_PAUSE_NS:
+                batch.gaps.append(Gap(event.time, before, ANY_CPU, Blindness.PAUSE))
+            before = event.time
     return before

@@ -1,5 +1,4 @@
 cimport cython
-from perf_parsers.model.batch cimport EventBatch
 from perf_parsers.model.ordering cimport Reorderer
 from perf_parsers.model.stack_table cimport StackTable
 from perf_parsers.native.hash_table cimport HashTable
@@ -14,17 +13,16 @@ cdef class SampleDecoder:
     cdef public long base_address
     cdef Record _record
     cdef Reorderer _order
-    cdef EventBatch _ring
     cdef StackTable _stacks
     cdef HashTable _counters
     cdef Numbers _totals
     cdef long _tid, stack, _flags
-    cdef int decode(self, long time, bint is_timed, long row) except -1 nogil
-    cdef int _decode_special(self, long time, long row, long event, long period) except -1 nogil
+    cdef int decode(self, long time, bint is_timed, bint has_row) except -1 nogil
+    cdef int _decode_special(self, long time, bint has_row, long event, long period) except -1 nogil
     cdef int list_record(self, long time, bint is_timed) except -1 nogil
     cdef int add_deferred_chain(self) except -1 nogil
-    cdef inline int _add(self, long time, long row, long event, long period) except -1 nogil
-    cdef inline int _fill(self, long row, long event, long period) except -1 nogil
+    cdef inline int _add(self, long time, bint has_row, long event, long period) except -1 nogil
+    cdef inline int _fill(self, long event, long period) except -1 nogil
     cdef long _read_off_cpu_payload(self) except? -99999 nogil
     cdef int _read_counters(self, long time) except -1 nogil
     cdef inline long _own_stack(self) except -1 nogil

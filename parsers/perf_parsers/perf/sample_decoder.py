@@ -29,7 +29,7 @@ _ARM64_ADDRESS = (1 << 48) - 1  # the bits above can hold a pointer's signature
 
 
 class SampleDecoder:
-    """For the record that `record` is at. Unless `order` keeps samples, it only counts them."""
+    """For the record that `record` is at. Unless the plans keep samples, it only counts them."""
 
     def __init__(self, record: Record, order: Reorderer, stacks: StackTable, plans: Plans) -> None:
         self.plans = plans
@@ -38,14 +38,13 @@ class SampleDecoder:
         self.base_address = -1  # of the block among the raw records, if those are kept
         self._record = record
         self._order = order
-        self._ring = order.ring
         self._stacks = stacks
         self._counters = HashTable()
         self._totals = Numbers()  # by counter
         self._tid = self.stack = self._flags = 0
 
-    def decode(self, time: int, is_timed: bool, row: int) -> None:
-        """`row` is the one that the sample has got as a scheduling event, or -1."""
+    def decode(self, time: int, is_timed: bool, has_row: bool) -> None:
+        """If it has got a row as a scheduling event, that is the last."""
         event = self._record.event
         period = self.plans.fixed_period[event]
         if self._record.fields & PERF_SAMPLE_PERIOD:
@@ -53,16 +52,11 @@ class SampleDecoder:
         self._tid, self._flags = self._record.tid, 0 if is_timed else Flag.UNTIMED
         if self.plans.is_plain[event]:
             self.stack = self._own_stack()
-            self._add(time, row, event, period)
+            self._add(time, has_row, event, period)
         else:
-            self._decode_special(time, row, event, period)
-        if row >= 0 and self._ring.with_samples:
-            self._ring.stack[row], self._ring.has_callers[row] = (
-                self.stack,
-                self.plans.has_stacks[event],
-            )
+            self._decode_special(time, has_row, event, period)
 
-    def _decode_special(self, time: int, row: int, event: int, period: int) -> None:
+    def _decode_special(self, time: int, has_row: bool, event: int, period: int) -> None:
         # The off-CPU RFC uses the reserved half of the CPU field.
         if self.plans.is_off_cpu_time[event] or (
             self.plans.may_flag_off_cpu[event] and self._record.cpu_reserved
@@ -71,18 +65,21 @@ class SampleDecoder:
             self.off_cpu_counts[event] += 1
         if self.plans.is_bpf_off_cpu[event] and self._record.payload_size >= _OFF_CPU_PAYLOAD:
             period = self._read_off_cpu_payload()
-        elif self._ring.with_samples:
+        elif self.plans.with_samples:
             self.stack = self._own_stack()
         if self.plans.reads_counters[event]:
+            if has_row and self.plans.with_samples:
+                self._order.extra().stack = self.stack
             self._read_counters(time)
         else:
-            self._add(time, row, event, period)
+            self._add(time, has_row, event, period)
 
     def list_record(self, time: int, is_timed: bool) -> None:
         """One that is no sample gets a row too, which leads to it."""
         self._tid, self.stack = self._record.tid, NO_STACK
         self._flags = 0 if is_timed else Flag.UNTIMED
-        self._fill(self._order.add(time, Kind.NONE, NO_TASK, NO_TASK), -self._record.type, 0)
+        self._order.add(time, Kind.NONE, NO_TASK, NO_TASK)
+        self._fill(-self._record.type, 0)
 
     def add_deferred_chain(self) -> None:
         at = self._record.start + 8
@@ -90,27 +87,26 @@ class SampleDecoder:
             chain = self._user_chain(at + 8, self._record.end)
             self._stacks.add_deferred(self._deferred_key(self._record.word(at)), chain)
 
-    def _add(self, time: int, row: int, event: int, period: int) -> None:
+    def _add(self, time: int, has_row: bool, event: int, period: int) -> None:
         self.counts[event] += 1
-        if self._ring.with_samples:
-            if row < 0:
-                row = self._order.add(time, Kind.NONE, NO_TASK, NO_TASK)
-            self._fill(row, event, max(min(period, MAX_PERIOD), 0))
+        if self.plans.with_samples:
+            if not has_row:
+                self._order.add(time, Kind.NONE, NO_TASK, NO_TASK)
+            self._fill(event, max(min(period, MAX_PERIOD), 0))
 
-    def _fill(self, row: int, event: int, period: int) -> None:
-        address = self.base_address + self._record.start if self.base_address >= 0 else -1
-        self._ring.event[row], self._ring.value[row] = event, period
-        self._ring.sampled_tid[row] = self._tid
-        self._ring.sampled_cpu[row] = self._record.cpu
-        self._ring.stack[row], self._ring.flags[row] = self.stack, self._flags
-        self._ring.address[row] = address
+    def _fill(self, event: int, period: int) -> None:
+        sample = self._order.extra()
+        sample.event, sample.value = event, period
+        sample.sampled_tid, sample.sampled_cpu = self._tid, self._record.cpu
+        sample.stack, sample.flags = self.stack, self._flags
+        sample.address = self.base_address + self._record.start if self.base_address >= 0 else -1
 
     def _read_off_cpu_payload(self) -> int:
         """BPF has the real task, period and stack there. Returns the period."""
         at = self._record.payload_at
         tid = self._record.half(at + 4)
         self._tid = tid if 0 <= tid <= MAX_TID else -1
-        if self._ring.with_samples:
+        if self.plans.with_samples:
             self.stack = self._user_chain(at + 16, at + self._record.payload_size)
         return self._record.word(at + 8)
 
@@ -129,7 +125,7 @@ class SampleDecoder:
             before, self._totals.values[counter] = self._totals.values[counter], total
             member = self._record.event_of(counter_id)
             if total > before >= 0 and member >= 0:
-                self._add(time, -1, member, total - before)
+                self._add(time, False, member, total - before)
 
     def _own_stack(self) -> int:
         cpumode, mode = self._record.misc & PERF_RECORD_MISC_CPUMODE_MASK, Mode.OTHER

@@ -9,6 +9,8 @@ import sys
 from perf_parsers.limits import MAX_TID, MAX_TIME
 from perf_parsers.model.events import Kind
 from perf_parsers.native import LOW_HALF, zeros
+from perf_parsers.native import uncompiled as cython
+from perf_parsers.native.structs import structs
 from perf_parsers.perf import abi
 from perf_parsers.perf.description import Description
 from perf_parsers.perf.layout import FIXED_FIELDS, Record, offset_of
@@ -16,6 +18,7 @@ from perf_parsers.perf.plans import Plans
 from perf_parsers.perf.reading_decoder import ReadingDecoder
 from perf_parsers.perf.task_decoder import TaskDecoder
 from perf_parsers.perf.tracepoint_decoder import TracepointDecoder
+from perf_parsers.perf.usual import Usual
 
 _SLOTS = 1 << 12  # an event has an id for each CPU
 _MOST_FRAMES = 1 << 13
@@ -40,18 +43,16 @@ class Skimmer:
         self._longest = MAX_TIME
         self._is_usual = zeros("b")  # by event
         self._id_word = self._tid_word = self._time_word = self._cpu_word = self._fixed_words = 0
-        self._ids = self._events = self._counts = zeros("q")
+        self._usual, self._counts = structs(Usual), zeros("q")
 
-    def follow(
-        self, description: Description, plans: Plans, counts: memoryview, thins_samples: bool
-    ) -> None:
+    def follow(self, description: Description, plans: Plans, counts: memoryview) -> None:
         events = description.events
         self._plans, self._counts = plans, counts
-        self._longest = _KEPT_EVERY_NS if thins_samples else MAX_TIME
+        self._longest = _KEPT_EVERY_NS if self._plans.with_samples else MAX_TIME
         self._is_usual = zeros("b", len(events))
         # By an id's low bits. No id leads to the slot that it is in at first.
-        self._ids, self._events = zeros("q", _SLOTS), zeros("q", _SLOTS)
-        self._ids[0] = 1
+        self._usual = structs(Usual, _SLOTS)
+        self._usual[0].id = 1
         usual = description.tracepoint("sched:sched_switch")
         usual = usual or next((event for event in events if event.format), None)
         if not usual or description.order != "<" or sys.byteorder != "little":
@@ -73,11 +74,20 @@ class Skimmer:
 
     def learn(self) -> bool:
         """From the sample that `record` is at. Returns whether others like it can be skimmed."""
-        event, start = self._record.event, self._record.start
-        if not self._is_usual[event]:
+        event, fields = self._record.event, self._record.fields
+        kind, has_wishes = self._plans.kind[event], self._plans.wish_count[event] > 0
+        is_read = kind != Kind.NONE or has_wishes
+        if not self._is_usual[event] or (is_read and not fields & abi.PERF_SAMPLE_RAW):
             return False
-        event_id = self._record.word(start + 8 * self._id_word)
-        self._ids[event_id & _SLOTS - 1], self._events[event_id & _SLOTS - 1] = event_id, event
+        event_id = self._record.word(self._record.start + 8 * self._id_word)
+        usual = cython.address(self._usual[event_id & _SLOTS - 1])
+        usual.id, usual.event, usual.payload_size = event_id, event, self._plans.payload_size[event]
+        usual.kind, usual.has_wishes, usual.is_read = kind, has_wishes, is_read
+        usual.has_chain = fields & abi.PERF_SAMPLE_CALLCHAIN != 0
+        usual.has_cgroup = fields & abi.PERF_SAMPLE_CGROUP != 0
+        usual.registers_size = -1
+        if fields & abi.PERF_SAMPLE_REGS_USER:
+            usual.registers_size = self._record.layouts.user_registers_size[event]
         return True
 
     def skim(self, starts: memoryview, row: int, stop: int, time: int, switching_cpu: int) -> int:
@@ -92,22 +102,21 @@ class Skimmer:
                 break
             event_id = self._record.words[at + self._id_word]
             now = self._record.words[at + self._time_word]
-            if self._ids[event_id & _SLOTS - 1] != event_id or not time <= now < until:
+            usual = cython.address(self._usual[event_id & _SLOTS - 1])
+            if usual.id != event_id or not time <= now < until:
                 break
-            event = self._events[event_id & _SLOTS - 1]
-            kind = self._plans.kind[event]
-            if kind != Kind.NONE or self._plans.wish_count[event]:
+            if usual.is_read:
                 cpu = self._record.words[at + self._cpu_word] & LOW_HALF
-                payload = self._payload(at, end, event)
+                payload = self._payload(at, end, usual)
                 if cpu != switching_cpu or not payload:
                     break
-                if kind != Kind.NONE:
-                    self._tracepoints.decode(kind, now, 8 * at, payload, cpu)
-                if kind == Kind.SWITCH:
+                if usual.kind != Kind.NONE:
+                    self._tracepoints.decode(usual.kind, now, 8 * at, payload, cpu)
+                if usual.kind == Kind.SWITCH:
                     self.last_switch = now
-                if self._plans.wish_count[event]:
-                    self._read_wishes(event, at, end, payload, cpu)
-            self._counts[event] += 1
+                if usual.has_wishes:
+                    self._read_wishes(usual.event, at, end, payload, cpu)
+            self._counts[usual.event] += 1
             row, time, size = row + 1, now, size + (header >> 48 & 0xFFFF)
         self.last_time, self.size = time, size
         return row
@@ -121,27 +130,22 @@ class Skimmer:
         if not self._plans.has_switches:
             self.last_switch = time
 
-    def _payload(self, at: int, end: int, event: int) -> int:
+    def _payload(self, at: int, end: int, usual: Usual) -> int:
         """Where it begins; 0 if it is not whole, or if the sample has news of its task."""
-        fields, rest = self._record.layouts.fields[event], at + self._fixed_words
-        if fields & abi.PERF_SAMPLE_CALLCHAIN and rest < end:
+        rest = at + self._fixed_words
+        if usual.has_chain and rest < end:
             depth = self._record.words[rest]
             rest = rest + 1 + depth if 0 <= depth < _MOST_FRAMES else end
-        if rest >= end or not fields & abi.PERF_SAMPLE_RAW:
+        if rest >= end:
             return 0
         payload, size = 8 * rest + 4, self._record.words[rest] & LOW_HALF
-        if size < self._plans.payload_size[event] or payload + size > 8 * end:
+        if size < usual.payload_size or payload + size > 8 * end:
             return 0
-        if fields & abi.PERF_SAMPLE_CGROUP:
+        if usual.has_cgroup:
             tid = self._record.words[at + self._tid_word] >> 32
-            cgroup = self._record.words[end - 1]
-            registers = self._registers_size(payload + size, 8 * end, event)
-            if payload + size + registers != 8 * end - 8 or self._tasks.is_new_cgroup(tid, cgroup):
+            cgroup, after = self._record.words[end - 1], payload + size
+            if usual.registers_size >= 0 and after + 8 <= 8 * end:
+                after += 8 + usual.registers_size * (self._record.words[after >> 3] > 0)
+            if after != 8 * end - 8 or self._tasks.is_new_cgroup(tid, cgroup):
                 return 0
         return payload
-
-    def _registers_size(self, at: int, end: int, event: int) -> int:
-        if self._record.layouts.fields[event] & abi.PERF_SAMPLE_REGS_USER and at + 8 <= end:
-            has_values = self._record.words[at >> 3] > 0
-            return 8 + self._record.layouts.user_registers_size[event] * has_values
-        return 0

@@ -42,9 +42,9 @@ class TaskDecoder:
             self.has_comm[tid] = True
             name = self.name_at(at + 8, self._record.end - at - 8)
             row = self._order.add(time, Kind.COMM, tid, name)
-            self._order.ring.value[row] = self._task_at(at)
+            self._order.extra().value = self._task_at(at)
             if self._record.misc & PERF_RECORD_MISC_COMM_EXEC:
-                self._order.ring.remark[row] = Remark.EXEC
+                row.remark = Remark.EXEC
         return True
 
     def fork(self, time: int) -> bool:
@@ -54,11 +54,11 @@ class TaskDecoder:
         tid, parent = self._record.half(at + 8), self._task_at(at + 12)
         if 0 < tid <= MAX_TID:
             row = self._order.add(time, Kind.FORK, tid, parent)
-            self._order.ring.value[row] = self._task_at(at + 4) << 32 | max(self._task_at(at), 0)
+            self._order.extra().value = self._task_at(at + 4) << 32 | max(self._task_at(at), 0)
             if self._record.misc & PERF_RECORD_MISC_FORK_EXEC or (
                 self._record.time <= 0 and not self._record.word(at + 16)
             ):
-                self._order.ring.remark[row] = Remark.SYNTHESIZED
+                row.remark = Remark.SYNTHESIZED
             else:
                 self.has_comm[tid] = parent == 0 or (parent > 0 and self.has_comm[parent] > 0)
                 if self._cgroups[tid]:  # a write would cost a page

@@ -1,5 +1,5 @@
 cimport cython
-from perf_parsers.model.batch cimport EventBatch
+from perf_parsers.model.batch cimport event_row
 from perf_parsers.model.ordering cimport Reorderer
 from perf_parsers.perf.layout cimport Record
 from perf_parsers.perf.plans cimport NameLayout, Plans, SchedLayout
@@ -13,19 +13,20 @@ cdef class TracepointDecoder:
     cdef Record _record
     cdef Reorderer _order
     cdef TaskDecoder _tasks
-    cdef EventBatch _ring
     cdef long _start, _payload
-    cdef long decode(self, long kind, long time, long start, long payload, long cpu) except -1 nogil
+    cdef event_row* decode(
+        self, long kind, long time, long start, long payload, long cpu
+    ) except NULL nogil
     @cython.locals(is_direct=bint)
-    cdef inline long _switch(self, long time, long cpu, SchedLayout where) except -1 nogil
+    cdef inline event_row* _switch(self, long time, long cpu, SchedLayout where) except NULL nogil
     @cython.locals(is_direct=bint)
-    cdef inline long _wake(self, long kind, long time, SchedLayout where) except -1 nogil
-    cdef long _migrate(self, long time, SchedLayout where) except -1 nogil
+    cdef inline event_row* _wake(self, long kind, long time, SchedLayout where) except NULL nogil
+    cdef event_row* _migrate(self, long time, SchedLayout where) except NULL nogil
     cdef inline bint _is_direct(self, SchedLayout where) noexcept nogil
     cdef inline long _field(self, long offset, bint is_direct) except? -0x100000000L nogil
     cdef int _read_whole(self) except -1 nogil
     cdef int _note_traced_name(self, long time, long global_tid, NameLayout where) except -1 nogil
-    cdef inline long _on_cpu(self, long row, long cpu) except -1 nogil
+    cdef inline event_row* _on_cpu(self, event_row* row, long cpu) except NULL nogil
     cdef inline bint _has_comm_record(self, long global_tid) except -1 nogil
     cdef int _note_running(self, long time, long global_tid) except -1 nogil
     cdef int _note_name(self, long time, long global_tid, NameLayout where) except -1 nogil

@@ -7,6 +7,7 @@ from perf_parsers.model.events import (
     NO_PRIORITY,
     PRIORITY_BASE,
     TRACE_FLAG_SOFTIRQ,
+    EventRow,
     Kind,
     Remark,
 )
@@ -25,12 +26,11 @@ class TracepointDecoder:
         self.has_impossible_states = False
         self._record = record
         self._order = order
-        self._ring = order.ring
         self._tasks = tasks
         self._start = self._payload = 0
 
-    def decode(self, kind: int, time: int, start: int, payload: int, cpu: int) -> int:
-        """Of the record at `start`, whose payload is whole. Returns the event's row."""
+    def decode(self, kind: int, time: int, start: int, payload: int, cpu: int) -> EventRow:
+        """Of the record at `start`, whose payload is whole."""
         self._start, self._payload = start, payload
         if kind == Kind.SWITCH:
             return self._switch(time, cpu, self.plans.switch_layout)
@@ -40,7 +40,7 @@ class TracepointDecoder:
             return self._wake(kind, time, self.plans.wake_new_layout)
         return self._migrate(time, self.plans.migrate_layout)
 
-    def _switch(self, time: int, cpu: int, where: SchedLayout) -> int:
+    def _switch(self, time: int, cpu: int, where: SchedLayout) -> EventRow:
         is_direct = self._is_direct(where)
         leaving = _tid(self._field(where.task, is_direct))
         entering = _tid(self._field(where.other, is_direct))
@@ -55,11 +55,11 @@ class TracepointDecoder:
         if state & state - 1 & 0xFF or (not leaving and state & 0xFF):
             self.has_impossible_states = True
         row = self._order.add(time, Kind.SWITCH, leaving, entering)
-        self._ring.priority_in[row], self._ring.priority_out[row] = priority_in, priority_out
-        self._ring.remark[row] = _meaning(state, where)
+        row.priority_in, row.priority_out = priority_in, priority_out
+        row.remark = _meaning(state, where)
         return self._on_cpu(row, cpu)
 
-    def _wake(self, kind: int, time: int, where: SchedLayout) -> int:
+    def _wake(self, kind: int, time: int, where: SchedLayout) -> EventRow:
         is_direct = self._is_direct(where)
         woken = _tid(self._field(where.task, is_direct))
         waker = _tid(self._field(where.other, is_direct))
@@ -78,10 +78,10 @@ class TracepointDecoder:
         elif context or not waker:
             waker = where.bystander
         row = self._order.add(time, kind, woken, waker)
-        self._ring.remark[row] = remark
+        row.remark = remark
         return self._on_cpu(row, cpu)
 
-    def _migrate(self, time: int, where: SchedLayout) -> int:
+    def _migrate(self, time: int, where: SchedLayout) -> EventRow:
         moved, origin = _tid(self._field(where.task, False)), _cpu(self._field(where.other, False))
         row = self._order.add(time, Kind.MIGRATE, moved, origin)
         return self._on_cpu(row, _cpu(self._field(where.target_cpu, False)))
@@ -95,8 +95,8 @@ class TracepointDecoder:
             return self._record.halves[self._payload + offset >> 2]
         return self._record.half(self._payload + offset) if offset >= 0 else _ABSENT
 
-    def _on_cpu(self, row: int, cpu: int) -> int:
-        self._ring.cpu[row] = cpu
+    def _on_cpu(self, row: EventRow, cpu: int) -> EventRow:
+        row.cpu = cpu
         self.highest_cpu = max(self.highest_cpu, cpu)
         return row
 

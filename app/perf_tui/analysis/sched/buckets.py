@@ -1,14 +1,8 @@
 """A histogram for each of many groups. See `ranks.Runs` for `groups` and `sizes`."""
 
-from typing import TYPE_CHECKING
-
+from perf_parsers.native import uncompiled as cython
 from perf_parsers.native import zeros
 from perf_parsers.native.rows import Numbers
-
-if TYPE_CHECKING:
-    import cython
-else:
-    from perf_parsers.native import uncompiled as cython
 
 
 class Buckets:

@@ -1,16 +1,10 @@
 """Adds up a segment's intervals, one at a time."""
 
-from typing import TYPE_CHECKING
-
 from perf_parsers.limits import MAX_CPUS
+from perf_parsers.native import uncompiled as cython
 from perf_parsers.native import zeros
 from perf_tui.analysis.sched.sums import Sum
 from perf_tui.index.states import Edge, State
-
-if TYPE_CHECKING:
-    import cython
-else:
-    from perf_parsers.native import uncompiled as cython
 
 
 class Cut:
