@@ -30,6 +30,7 @@ DIRECTIVES = {
 FLAGS = [
     "-fwrapv",
     "-Wno-array-bounds",
+    "-fno-tree-slp-vectorize",  # it would assemble a row in registers, at twice the cost
     "-DCYTHON_INLINE=inline __attribute__((always_inline))",
     *([] if "-fsanitize" in os.environ.get("CFLAGS", "") else ["-g0"]),
 ]

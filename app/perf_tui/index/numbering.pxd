@@ -15,11 +15,12 @@ cdef class Numbering:
     cpdef number(self, EventBatch batch, can, bint in_pid_namespace)
     cdef inline int _switch(self, event_row* event) except -1 nogil
     cdef inline int _vote(self, long thread, long priority) except -1 nogil
-    cdef inline long _switching(self, long time, long global_tid) except -9 nogil
+    cdef inline long _switching(self, long time, long global_tid) except -0x100000000L nogil
     cdef inline int _wake(self, event_row* event) except -1 nogil
     cdef int _other(self, event_row* event, long value, long row) except -1 nogil
     cdef inline long _find(self, long tid, long is_global) except -9 nogil
-    cdef inline long _thread(self, long time, long tid, long is_global) except -9 nogil
+    @cython.locals(key=size_t, thread=long)
+    cdef inline long _thread(self, long time, long tid, long is_global) except -0x100000000L nogil
     cdef long _create(self, long time, long key) except -1 nogil
     cdef int _new_context(self, long time, long thread) except -1 nogil
     cdef int _change(self, long time, long thread, long name, long space) except -1 nogil

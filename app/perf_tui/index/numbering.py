@@ -101,9 +101,12 @@ class Numbering:
 
     def _vote(self, thread: int, priority: int) -> None:
         """Boyer and Moore's majority, as neither a boost nor a reset at exit is its priority."""
-        if not self.threads.votes[thread]:
-            self.threads.priority[thread] = priority
-        self.threads.votes[thread] += 1 if self.threads.priority[thread] == priority else -1
+        if self.threads.priority[thread] == priority:
+            self.threads.votes[thread] += 1
+        elif self.threads.votes[thread]:
+            self.threads.votes[thread] -= 1
+        else:
+            self.threads.priority[thread], self.threads.votes[thread] = priority, 1
 
     def _switching(self, time: int, global_tid: int) -> int:
         """A dead thread's tid that switches again has gone to a task that was born unseen."""
@@ -153,8 +156,11 @@ class Numbering:
 
     def _thread(self, time: int, tid: int, is_global: int) -> int:
         """It is made if there is none."""
-        thread = self._find(tid, is_global)
-        return self._create(time, 2 * tid + is_global) if thread == UNSEEN else thread
+        if tid <= 0:
+            return tid
+        key = 2 * tid + is_global
+        thread = self.by_key.values[key]
+        return thread if thread else self._create(time, key)
 
     def _create(self, time: int, key: int) -> int:
         if self.free_threads.count:

@@ -9,7 +9,11 @@ cdef class Framer:
     cdef readonly Numbers piece_starts, packed_starts, packed_sizes
     cdef readonly long piece_type, end
     cdef readonly object damage
+    cdef long _fetched
+    @cython.locals(at=long)
     cpdef frame(self, data, long length)
-    cdef long _other(self, long length) except -1 nogil
+    @cython.locals(count=size_t, stop=size_t, size=size_t, fetched=long)
+    cdef long _list_usual(self, const long[::1] words, size_t at) except -1 nogil
+    cdef long _list_any(self, long start, long length) except -1 nogil
     cdef int _add_piece(self, long kind, long start, long end) except -1 nogil
     cdef int _complain(self, long kind, long size) except -1 with gil

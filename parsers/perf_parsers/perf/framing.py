@@ -7,6 +7,7 @@ from perf_parsers.native.rows import Numbers
 from perf_parsers.perf.abi import (
     FIRST_SIMPLEPERF_RECORD,
     HIPERF_RECORD_CALL_STACK,
+    LAST_KERNEL_RECORD,
     LAST_SIMPLEPERF_RECORD,
     PERF_RECORD_AUXTRACE,
     PERF_RECORD_COMPRESSED,
@@ -17,6 +18,7 @@ from perf_parsers.perf.abi import (
 from perf_parsers.perf.layout import Record
 
 _LONGEST_TRACE = 1 << 60
+_WORDS_AHEAD = 256
 
 
 class Framer:
@@ -42,19 +44,35 @@ class Framer:
         self.piece_starts.count = self.packed_starts.count = self.packed_sizes.count = 0
         self.starts.reserve(length // 8)
         self.damage = ""
-        record = self._record
+        at = 0
         with cython.nogil:
-            at = record.skip_kernel_records(0, length, self.starts)
-            while at + 8 <= length:
-                following = self._other(length)
+            while True:
+                if not (at | self._record.misalignment) & 7 and not self._record.is_big_endian:
+                    at = 8 * self._list_usual(self._record.words[: length >> 3], at >> 3)
+                following = self._list_any(at, length) if at + 8 <= length else at
                 if following == at:
                     break
-                at = record.skip_kernel_records(following, length, self.starts)
+                at = following
         self.end = at
 
-    def _other(self, length: int) -> int:
+    def _list_usual(self, words: memoryview, at: int) -> int:
+        """The kernel's records of whole words, from this word on. Returns where they end."""
+        starts, count, fetched, stop = self.starts.values, self.starts.count, 0, len(words)
+        while at < stop:
+            # Each header waits for the one before, so without this each would wait for memory.
+            fetched ^= words[min(at + _WORDS_AHEAD, stop - 1)]
+            kind, size = words[at] & LOW_HALF, words[at] >> 48 & 0xFFFF
+            if not 0 < kind <= LAST_KERNEL_RECORD or size & 7 or not 0 < size >> 3 <= stop - at:
+                break
+            starts[count] = 8 * at
+            at, count = at + (size >> 3), count + 1
+        self.starts.count, self._fetched = count, fetched  # or the compiler would drop the read
+        return at
+
+    def _list_any(self, start: int, length: int) -> int:
         """Where the next record begins; or this one, if it is not whole."""
-        kind, start, end = self._record.type, self._record.start, self._record.end
+        self._record.move_to(start)
+        kind, end = self._record.type, self._record.end
         size, trace = end - start, 0
         if FIRST_SIMPLEPERF_RECORD <= kind <= LAST_SIMPLEPERF_RECORD:
             size |= self._record.misc << 16
@@ -70,7 +88,9 @@ class Framer:
             return start
         if start + size > length:
             return start
-        if kind == PERF_RECORD_FINISHED_ROUND:
+        if kind <= LAST_KERNEL_RECORD:
+            self.starts.append(start)
+        elif kind == PERF_RECORD_FINISHED_ROUND:
             self.rounds.append(start)
         elif kind in (PERF_RECORD_COMPRESSED, PERF_RECORD_COMPRESSED2):
             self._add_piece(kind, start, end)

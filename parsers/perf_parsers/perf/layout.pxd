@@ -15,7 +15,7 @@ cdef class Record:
     cdef const int[::1] halves
     cdef const long[::1] words
     cdef readonly bint is_big_endian
-    cdef long misalignment, _fetched
+    cdef long misalignment
     cdef long[::1] _recent_ids
     cdef short[::1] _recent_events
     cdef readonly Layouts layouts
@@ -39,10 +39,6 @@ cdef class Record:
     cdef inline long _second_of(self, long pair) noexcept nogil
     cdef inline long _size_in(self, long header) noexcept nogil
     cdef inline int move_to(self, long start) except -1 nogil
-    @cython.locals(places='long[::1]', count=size_t)
-    cdef long skip_kernel_records(self, long at, long length, Numbers starts) except -1 nogil
-    @cython.locals(mixed=long)
-    cdef inline int _fetch(self, size_t at, size_t stop) except -1 nogil
     cdef bint read(self, long start) except -1 nogil
     cdef inline int _read_sample(self, long at, long fields) except -1 nogil
     cdef int _read_trailer(self) except -1 nogil

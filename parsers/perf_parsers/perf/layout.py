@@ -8,7 +8,6 @@ from perf_parsers.native import uncompiled as cython
 from perf_parsers.native.hash_table import HashTable
 from perf_parsers.native.rows import Numbers, Rows
 from perf_parsers.perf.abi import (
-    LAST_KERNEL_RECORD,
     PERF_FORMAT_GROUP,
     PERF_FORMAT_ID,
     PERF_FORMAT_LOST,
@@ -45,7 +44,6 @@ from perf_parsers.perf.attr import Attr
 from perf_parsers.perf.description import Event
 
 _TOO_MANY = 1 << 16  # more than a record can hold, and too few to overflow
-_FETCHED_BYTES, _WORDS_PER_CACHE_LINE = 1 << 13, 8
 _IN_ORDER = (
     *(PERF_SAMPLE_IDENTIFIER, PERF_SAMPLE_IP, PERF_SAMPLE_TID, PERF_SAMPLE_TIME, PERF_SAMPLE_ADDR),
     *(PERF_SAMPLE_ID, PERF_SAMPLE_STREAM_ID, PERF_SAMPLE_CPU, PERF_SAMPLE_PERIOD),
@@ -231,30 +229,6 @@ class Record:
             self._first_of(header),
         )
         self.misc = header >> 16 & 0xFFFF if self.is_big_endian else header >> 32 & 0xFFFF
-
-    def skip_kernel_records(self, at: int, length: int, starts: Numbers) -> int:
-        """Lists those that are whole, from here on. Moves to the first other, and returns where."""
-        count, places, fetched = starts.count, starts.values, at
-        while at + 8 <= length:
-            if at >= fetched:
-                fetched = min(at + _FETCHED_BYTES, length)
-                self._fetch(at >> 3, fetched >> 3)
-            header = self.word(at)
-            size = self._size_in(header)
-            if not 0 < self._first_of(header) <= LAST_KERNEL_RECORD or not 8 <= size <= length - at:
-                self.move_to(at)
-                break
-            places[count] = at
-            at, count = at + size, count + 1
-        starts.count = count
-        return at
-
-    def _fetch(self, at: int, stop: int) -> None:
-        """Brings these words into the cache at once. Each header would wait for the one before."""
-        mixed = 0
-        while at < stop:
-            mixed, at = mixed ^ self.words[at], at + _WORDS_PER_CACHE_LINE
-        self._fetched = mixed  # or the compiler would drop the loop
 
     def read(self, start: int) -> bool:
         """A kernel record. False for a sample that is too short, or of no known event."""

@@ -17,12 +17,15 @@ cdef class TracepointDecoder:
     cdef event_row* decode(
         self, long kind, long time, long start, long payload, long cpu
     ) except NULL nogil
-    @cython.locals(is_direct=bint)
-    cdef inline event_row* _switch(self, long time, long cpu, SchedLayout where) except NULL nogil
-    @cython.locals(is_direct=bint)
-    cdef inline event_row* _wake(self, long kind, long time, SchedLayout where) except NULL nogil
+    cdef inline event_row* _switch(
+        self, long time, long cpu, SchedLayout where, bint is_direct
+    ) except NULL nogil
+    cdef inline event_row* _wake(
+        self, long kind, long time, SchedLayout where, bint is_direct
+    ) except NULL nogil
     cdef event_row* _migrate(self, long time, SchedLayout where) except NULL nogil
     cdef inline bint _is_direct(self, SchedLayout where) noexcept nogil
+    @cython.locals(place=size_t)
     cdef inline long _field(self, long offset, bint is_direct) except? -0x100000000L nogil
     cdef int _read_whole(self) except -1 nogil
     cdef int _note_traced_name(self, long time, long global_tid, NameLayout where) except -1 nogil

@@ -32,16 +32,20 @@ class TracepointDecoder:
     def decode(self, kind: int, time: int, start: int, payload: int, cpu: int) -> EventRow:
         """Of the record at `start`, whose payload is whole."""
         self._start, self._payload = start, payload
+        # With a constant for `is_direct`, the compiler makes a version that only reads words.
         if kind == Kind.SWITCH:
-            return self._switch(time, cpu, self.plans.switch_layout)
+            if self._is_direct(self.plans.switch_layout):
+                return self._switch(time, cpu, self.plans.switch_layout, True)
+            return self._switch(time, cpu, self.plans.switch_layout, False)
         if kind == Kind.WAKE:
-            return self._wake(kind, time, self.plans.wake_layout)
+            if self._is_direct(self.plans.wake_layout):
+                return self._wake(kind, time, self.plans.wake_layout, True)
+            return self._wake(kind, time, self.plans.wake_layout, False)
         if kind == Kind.WAKE_NEW:
-            return self._wake(kind, time, self.plans.wake_new_layout)
+            return self._wake(kind, time, self.plans.wake_new_layout, False)
         return self._migrate(time, self.plans.migrate_layout)
 
-    def _switch(self, time: int, cpu: int, where: SchedLayout) -> EventRow:
-        is_direct = self._is_direct(where)
+    def _switch(self, time: int, cpu: int, where: SchedLayout, is_direct: bool) -> EventRow:
         leaving = _tid(self._field(where.task, is_direct))
         entering = _tid(self._field(where.other, is_direct))
         state = self._field(where.state, is_direct)
@@ -59,8 +63,7 @@ class TracepointDecoder:
         row.remark = _meaning(state, where)
         return self._on_cpu(row, cpu)
 
-    def _wake(self, kind: int, time: int, where: SchedLayout) -> EventRow:
-        is_direct = self._is_direct(where)
+    def _wake(self, kind: int, time: int, where: SchedLayout, is_direct: bool) -> EventRow:
         woken = _tid(self._field(where.task, is_direct))
         waker = _tid(self._field(where.other, is_direct))
         cpu = _cpu(self._field(where.target_cpu, is_direct))
@@ -92,12 +95,14 @@ class TracepointDecoder:
 
     def _field(self, offset: int, is_direct: bool) -> int:
         if is_direct:
-            return self._record.halves[self._payload + offset >> 2]
+            place = self._payload + offset
+            return self._record.halves[place >> 2]
         return self._record.half(self._payload + offset) if offset >= 0 else _ABSENT
 
     def _on_cpu(self, row: EventRow, cpu: int) -> EventRow:
         row.cpu = cpu
-        self.highest_cpu = max(self.highest_cpu, cpu)
+        if cpu > self.highest_cpu:
+            self.highest_cpu = cpu
         return row
 
     def _has_comm_record(self, global_tid: int) -> bool:

@@ -14,11 +14,17 @@ ctypedef fused duration:
     long
     unsigned int
 
-@cython.locals(
-    length=long,     worst=long, worst_row=long, last_switch=long, delays=long, delay_total=long,
-    absences=long, was_off_cpu=bint, is_waiting=bint, goes_on=bint, is_there=bint,
-)
+@cython.locals(own='long[::1]')
 cpdef add_up(
     const long[::1] bounds, const unsigned char[::1] states, const unsigned char[::1] edges,
-    const duration[::1] lengths, bint is_open, Cut cut, long[:, ::1] sums
+    const duration[::1] lengths, bint is_open, Cut cut, long[::1] sums
 )
+
+@cython.locals(
+    row=size_t, length=long, worst=long, worst_row=long, last_switch=long, delays=long,
+    delay_total=long, absences=long, was_off_cpu=bint, is_waiting=bint, goes_on=bint, is_there=bint,
+)
+cdef inline int _add_up_thread(
+    size_t first, size_t stop, const unsigned char[::1] states, const unsigned char[::1] edges,
+    const duration[::1] lengths, bint is_open, Cut cut, bint is_cut, long[::1] sums
+) except -1 nogil

@@ -1,5 +1,7 @@
 """Adds up a segment's intervals, one at a time."""
 
+from typing import Any
+
 from perf_parsers.limits import MAX_CPUS
 from perf_parsers.native import uncompiled as cython
 from perf_parsers.native import zeros
@@ -51,36 +53,54 @@ def add_up(
     cut: Cut | None,
     sums: memoryview,
 ) -> None:
-    """`bounds` are those of each thread's rows. `sums` gets a row for each thread."""
+    """`bounds` are those of each thread's rows. `sums` gets those of one after another."""
     with cython.nogil:
         for place in range(len(bounds) - 1):
-            worst, worst_row, last_switch = -1, -1, -1
-            delays, delay_total, absences, was_off_cpu = 0, 0, 0, False
-            for row in range(bounds[place], bounds[place + 1]):
-                state, edge, length = states[row], edges[row], lengths[row]
-                is_waiting = state in (State.PREEMPTED, State.WOKEN)
-                goes_on = was_off_cpu and edge == Edge.WAKE  # one absence with the sleep before
-                was_off_cpu = state not in (State.RUNNING, State.UNKNOWN)
-                if cut is not None:
-                    cut.apply(row, length, is_waiting and not is_open)
-                if cut is None or cut.has_edge:
-                    sums[place, Sum.EDGES + edge] += 1
-                    last_switch = last_switch if edge in (Edge.WAKE, Edge.NONE) else row
-                if cut is None:
-                    sums[place, Sum.STATES + state] += length
-                    absences += was_off_cpu and not goes_on
-                elif cut.has_interval:
-                    sums[place, Sum.STATES + state] += max(cut.length, 0)
-                    is_there = cut.has_start or cut.length > 0
-                    absences += was_off_cpu and is_there and not (goes_on and cut.has_start)
-                else:
-                    continue
-                if is_waiting and (is_open or (cut is not None and not cut.has_end)):
-                    sums[place, Sum.OPEN_WAIT] = length if cut is None else cut.waited
-                elif is_waiting:
-                    delays, delay_total = delays + 1, delay_total + length
-                    if length > worst:
-                        worst, worst_row = length, row
-            sums[place, Sum.DELAYS], sums[place, Sum.DELAY_TOTAL] = delays, delay_total
-            sums[place, Sum.ABSENCES] = absences
-            sums[place, Sum.WORST_ROW], sums[place, Sum.LAST_SWITCH_ROW] = worst_row, last_switch
+            first, stop = bounds[place], bounds[place + 1]
+            own = sums[place * Sum.WIDTH : (place + 1) * Sum.WIDTH]
+            if cut is None:  # so that the compiler makes a loop without the cut
+                _add_up_thread(first, stop, states, edges, lengths, is_open, cut, False, own)
+            else:
+                _add_up_thread(first, stop, states, edges, lengths, is_open, cut, True, own)
+
+
+def _add_up_thread(
+    first: int,
+    stop: int,
+    states: memoryview,
+    edges: memoryview,
+    lengths: memoryview,
+    is_open: bool,
+    cut: Any,
+    is_cut: bool,
+    sums: memoryview,
+) -> None:
+    worst, worst_row, last_switch = -1, -1, -1
+    delays, delay_total, absences, was_off_cpu = 0, 0, 0, False
+    for row in range(first, stop):
+        state, edge, length = states[row], edges[row], lengths[row]
+        is_waiting = state in (State.PREEMPTED, State.WOKEN)
+        goes_on = was_off_cpu and edge == Edge.WAKE  # one absence with the sleep before
+        was_off_cpu = state not in (State.RUNNING, State.UNKNOWN)
+        if is_cut:
+            cut.apply(row, length, is_waiting and not is_open)
+        if not is_cut or cut.has_edge:
+            sums[Sum.EDGES + edge] += 1
+            last_switch = last_switch if edge in (Edge.WAKE, Edge.NONE) else row
+        if not is_cut:
+            sums[Sum.STATES + state] += length
+            absences += was_off_cpu and not goes_on
+        elif cut.has_interval:
+            sums[Sum.STATES + state] += max(cut.length, 0)
+            is_there = cut.has_start or cut.length > 0
+            absences += was_off_cpu and is_there and not (goes_on and cut.has_start)
+        else:
+            continue
+        if is_waiting and (is_open or (is_cut and not cut.has_end)):
+            sums[Sum.OPEN_WAIT] = cut.waited if is_cut else length
+        elif is_waiting:
+            delays, delay_total = delays + 1, delay_total + length
+            if length > worst:
+                worst, worst_row = length, row
+    sums[Sum.DELAYS], sums[Sum.DELAY_TOTAL], sums[Sum.ABSENCES] = delays, delay_total, absences
+    sums[Sum.WORST_ROW], sums[Sum.LAST_SWITCH_ROW] = worst_row, last_switch

@@ -16,3 +16,4 @@ class Sum:
     # These two follow the sums, and are rows of the segment, or -1.
     WORST_ROW = COUNT
     LAST_SWITCH_ROW = COUNT + 1
+    WIDTH = COUNT + 2

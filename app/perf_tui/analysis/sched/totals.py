@@ -152,10 +152,10 @@ def _summarize(
     if cpus or limits != (0, MAX_TIME):
         cut = Cut(-1 if limits == (0, MAX_TIME) else limits[0], limits[1], cpus)
         cut.use(spans.start.data, spans.cpu.data, spans.end_cpu.data)
-    sums = np.zeros((len(threads), Sum.LAST_SWITCH_ROW + 1), np.int64)
+    sums = np.zeros((len(threads), Sum.WIDTH), np.int64)
     if len(threads):
         columns = (bounds.data, spans.state.data, spans.edge.data, spans.unwidened("length").data)
-        add_up(*columns, segment.is_open, cut, sums.data)
+        add_up(*columns, segment.is_open, cut, sums.ravel().data)
     worst, switch = sums[:, Sum.WORST_ROW], sums[:, Sum.LAST_SWITCH_ROW]
     length, start = (spans.take(name, worst.clip(0)) for name in ("length", "start"))
     return Totals(
