@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Self
 from perf_parsers.limits import MAX_TIME
 from perf_parsers.perf.header import MAGICS, has_data_size
 from perf_tui.cutting.order import Cut, CutOrder
+from perf_tui.loading.indexer import import_ahead
 from perf_tui.loading.loader import Loader
 from perf_tui.loading.options import Detail, Follow, Listener, LoadOptions, Phase, Status
 from perf_tui.sources.files import File, rotated_pieces
@@ -381,6 +382,7 @@ class Opening:
     ) -> Trace:
         """These say where to look for names."""
         try:
+            import_ahead()
             self._thread.join()
         finally:
             self.cancel()  # as on Ctrl-C

@@ -7,22 +7,16 @@ from perf_tui.analysis.diagnosis.disk import DiskWait
 from perf_tui.analysis.diagnosis.findings import Finding
 from perf_tui.analysis.diagnosis.memory import MemoryWait
 from perf_tui.analysis.explain.code import Code
-from perf_tui.analysis.explain.explanation import Evidence, gather_evidence
+from perf_tui.analysis.explain.explanation import gather_evidence
+from perf_tui.cli.evidence import evidence_lines
 from perf_tui.cli.output import wrap
 from perf_tui.index.snapshot import Snapshot
-from perf_tui.present.evidence import evidence_notes, holder_sheet, path_sheet
+from perf_tui.present.evidence import evidence_notes
 from perf_tui.present.finding import advice, finding_verdict, stack_text, usual_text
 from perf_tui.present.locks import holders_sheet
 from perf_tui.present.sheet import sheet_lines
 from perf_tui.present.units import seconds
 from perf_tui.present.verdict import Clock
-
-
-def evidence_lines(snapshot: Snapshot, evidence: Evidence, indent: str) -> Iterator[str]:
-    for sheet in (path_sheet(snapshot, evidence), holder_sheet(snapshot, evidence)):
-        yield from (indent + line for line in sheet_lines(sheet) if sheet.rows)
-    for note in evidence_notes(snapshot, evidence):
-        yield from wrap(note, indent)
 
 
 def finding_lines(

@@ -26,8 +26,6 @@ RANGE_MARGIN_NS = 500_000_000  # so that a wait which crosses into the range can
 
 # The columns of each table of a segment, and those of the batch that they are taken from.
 _TABLES = {
-    "handovers": {"thread": "other"}
-    | {name: name for name in ("time", "cpu", "priority_in", "priority_out")},
     "moves": {"time": "time", "thread": "tid", "origin": "other", "cpu": "cpu"},
     "remarks": {"time": "time", "thread": "tid", "remark": "remark", "host": "other"},
     "samples": {"tid": "sampled_tid", "cpu": "sampled_cpu", "period": "value", "subject": "tid"}
@@ -195,6 +193,9 @@ class IndexBuilder:
         grouped = self._grouped.columns()
         names = _INTERVAL_COLUMNS + _CAUSE_COLUMNS * self._with_causes
         tables = {"intervals": {name: pack(grouped[name], self._allocate) for name in names}}
+        if batch and (handovers := self.machine.handovers).count:
+            every = handovers.columns().items()
+            tables["handovers"] = {name: pack(values, self._allocate) for name, values in every}
         for name, columns in _TABLES.items():
             if batch and (rows := getattr(self.machine, name)).count:
                 tables[name] = self._pack(batch, columns, rows)

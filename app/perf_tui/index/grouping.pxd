@@ -7,10 +7,10 @@ cdef class Grouped(Rows):
     cdef bint _with_causes
     cdef public long[::1] start, length
     cdef public int[::1] peer, stack
-    cdef public unsigned int[::1] origin
     cdef public short[::1] cpu, end_cpu
     cdef public signed char[::1] state, edge
     @cython.locals(places='unsigned int[::1]', total=long)
     cpdef fill(self, Lives lives, Numbers threads, Numbers bounds)
-    cdef int _find_origins(self, unsigned int[::1] owners, unsigned int[::1] places) except -1 nogil
-    cdef int _gather(self, interval_row[::1] rows, unsigned int[::1] origins) except -1 nogil
+    cdef int _scatter(
+        self, interval_row[::1] rows, unsigned int[::1] owners, unsigned int[::1] places
+    ) except -1 nogil

@@ -23,7 +23,6 @@ class Grouped(Rows):
         self.end_cpu = zeros("h")
         self.peer = zeros("i")
         self.stack = zeros("i")
-        self.origin = zeros("I")  # its row among the settled
 
     def fill(self, lives: Lives, threads: Numbers, bounds: Numbers) -> None:
         """`threads` gets those that have intervals, and `bounds` where each one's begin."""
@@ -36,21 +35,16 @@ class Grouped(Rows):
                     bounds.append(total)
                     places[thread], total = total, total + lives.rows[thread].settled
             bounds.append(total)
-            self._find_origins(lives.settled.thread[: self.count], places)
-            self._gather(lives.settled.rows, self.origin[: self.count])
+            self._scatter(lives.settled.rows, lives.settled.thread[: self.count], places)
 
-    def _find_origins(self, owners: memoryview, places: memoryview) -> None:
-        for row in range(len(owners)):
-            owner = owners[row]
-            place = places[owner]
-            self.origin[place], places[owner] = row, place + 1
-
-    def _gather(self, rows: "Array[IntervalRow]", origins: memoryview) -> None:
+    def _scatter(self, rows: Array[IntervalRow], owners: memoryview, places: memoryview) -> None:
         """In locals, the columns' bounds need not be read again after each byte that is written."""
         starts, lengths, states, edges = self.start, self.length, self.state, self.edge
         cpus, end_cpus, peers, stacks = self.cpu, self.end_cpu, self.peer, self.stack
-        for place in range(len(origins)):
-            row = cython.address(rows[origins[place]])
+        for number in range(len(owners)):
+            row, owner = cython.address(rows[number]), owners[number]
+            place = places[owner]
+            places[owner] = place + 1
             starts[place], lengths[place] = row.start, row.length
             states[place], edges[place] = row.state, row.edge
             cpus[place], end_cpus[place] = row.cpu, row.end_cpu

@@ -1,8 +1,15 @@
 cimport cython
 from perf_parsers.model.batch cimport EventBatch, event_row, extra_row
-from perf_parsers.native.rows cimport Numbers
+from perf_parsers.native.rows cimport Numbers, Rows
 from perf_tui.index.lives cimport Lives, life_row
 from perf_tui.index.task_tables cimport Threads
+
+@cython.final
+cdef class Handovers(Rows):
+    cdef public long[::1] time
+    cdef public int[::1] thread
+    cdef public short[::1] cpu
+    cdef public signed char[::1] priority_in, priority_out
 
 @cython.final
 cdef class Machine:
@@ -10,7 +17,8 @@ cdef class Machine:
     cdef readonly Lives lives
     cdef readonly int[::1] on_cpu
     cdef public long cpu_count
-    cdef readonly Numbers handovers, moves, remarks, readings, samples
+    cdef readonly Handovers handovers
+    cdef readonly Numbers moves, remarks, readings, samples
     cdef signed char[::1] _traced_edges
     cdef long _plain_edge, _flagged_edge
     cdef bint _with_causes, _has_switches, _has_wakeups, _has_migrations, _whole_cpus
@@ -21,12 +29,13 @@ cdef class Machine:
     cdef inline int _apply(self, event_row* event, long stack, long row) except -1 nogil
     cdef inline int _switch(self, event_row* event, long stack, long row) except -1 nogil
     cdef inline int _wake(self, event_row* event, long stack, long row) except -1 nogil
-    cdef int _switch_record(self, event_row* event, long row) except -1 nogil
+    cdef int _switch_record(self, event_row* event) except -1 nogil
     cdef inline life_row* _life(self, size_t thread) except NULL nogil
     cdef inline bint _is_living(self, long thread, long time) except -1 nogil
     cdef inline int _note_traced(self, long thread) except -1 nogil
     cdef long _reaped_task(self, long cpu) except -9 nogil
-    cdef inline int _hand_over(self, event_row* event, long row, long thread) except -1 nogil
+    @cython.locals(row=size_t)
+    cdef inline int _hand_over(self, event_row* event, long thread) except -1 nogil
     cdef int _bury_exited(self, long before) except -1 nogil
     cpdef close(self, long end, long blind_after, bint is_cut)
     cdef int _close(self, life_row* life, long end, long blind_after, bint is_cut) except -1 nogil

@@ -15,7 +15,7 @@ from perf_parsers.model.events import (
 )
 from perf_parsers.native import uncompiled as cython
 from perf_parsers.native import zeros
-from perf_parsers.native.rows import Numbers
+from perf_parsers.native.rows import Numbers, Rows
 from perf_tui.index.life_rows import Life
 from perf_tui.index.lives import Lives
 from perf_tui.index.states import IDLE, Closer, Edge
@@ -38,15 +38,27 @@ RECORD_EDGES = {
 }
 
 
+class Handovers(Rows):
+    """See `segment.Handovers`."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.time = zeros("q")
+        self.cpu = zeros("h")
+        self.thread = zeros("i")
+        self.priority_in = zeros("b")
+        self.priority_out = zeros("b")
+
+
 class Machine:
-    """Besides the intervals that it settles, it lists the batch's rows for each other table."""
+    """Besides intervals and handovers, it lists the batch's rows for each other table."""
 
     def __init__(self, threads: Threads, lives: Lives, with_causes: bool) -> None:
         self.threads = threads
         self.lives = lives
         self.on_cpu = zeros("i", MAX_CPUS + 1)  # by CPU plus one; the thread less UNSEEN
         self.cpu_count = 0
-        self.handovers = Numbers()  # `other` takes `cpu`
+        self.handovers = Handovers()
         self.moves = Numbers()
         self.remarks = Numbers()
         self.readings = Numbers()  # for `pairing`
@@ -65,8 +77,7 @@ class Machine:
             # If they do not tell, they are thinned, and give only their stacks.
             self._traced_edges[remark] = edge if can.tells_blocked else Edge.OUT
         self.lives.begin_segment(self.threads.count)
-        self.handovers.count = self.moves.count = 0
-        self.remarks.count = self.readings.count = self.samples.count = 0
+        self.moves.count = self.remarks.count = self.readings.count = self.samples.count = 0
 
     def holders(self) -> list[int]:
         """By CPU; UNSEEN for one that has had no switch."""
@@ -104,6 +115,7 @@ class Machine:
     def _make_room(self, events: int) -> None:
         """An event opens two intervals at most. What is open, or ends unseen, makes up to three."""
         self.lives.settled.start_over(2 * events + 3 * self.lives.count)
+        self.handovers.start_over(events)
 
     def _apply_with_extra(self, event: EventRow, extra: ExtraRow, row: int) -> None:
         is_sample = extra.event != NO_SAMPLE
@@ -124,7 +136,7 @@ class Machine:
         elif kind in (Kind.SWITCH_IN, Kind.SWITCH_OUT):
             self._note_traced(thread)
             if not self._from_tracepoint:
-                self._switch_record(event, row)
+                self._switch_record(event)
         elif kind == Kind.OUT_STACK and self._is_living(thread, event.time):
             if self._from_tracepoint:
                 self.lives.tell_of_last_switch_out(self._life(thread), stack)
@@ -148,7 +160,7 @@ class Machine:
                 self.lives.switch_out(self._life(leaving), time, edge, cpu, entering, stack)
             if self._is_living(entering, time):
                 self.lives.switch_in(self._life(entering), time, cpu)
-            self._hand_over(event, row, entering)
+            self._hand_over(event, entering)
         elif self._is_living(leaving, time):
             self.lives.tell_of_next_switch_out(self._life(leaving), edge, stack)
 
@@ -161,12 +173,12 @@ class Machine:
         if (self._has_wakeups or event.kind == Kind.WAKE_NEW) and self._is_living(thread, time):
             self.lives.wake(self._life(thread), time, event.cpu, waker, stack)
 
-    def _switch_record(self, event: EventRow, row: int) -> None:
+    def _switch_record(self, event: EventRow) -> None:
         time, cpu, thread = event.time, event.cpu, event.tid
         if event.kind == Kind.SWITCH_IN:
             if self._is_living(thread, time):
                 self.lives.switch_in(self._life(thread), time, cpu)
-            self._hand_over(event, row, thread)
+            self._hand_over(event, thread)
         else:
             if thread == NO_TASK and self._from_cpu_records:
                 thread = self._reaped_task(cpu)
@@ -174,7 +186,7 @@ class Machine:
                 edge = self._flagged_edge if event.remark == Remark.FLAGGED else self._plain_edge
                 self.lives.switch_out(self._life(thread), time, edge, cpu, NO_TASK, NO_STACK)
             if not self._whole_cpus:  # nobody that we know has the CPU now
-                self._hand_over(event, row, NO_TASK)
+                self._hand_over(event, NO_TASK)
 
     def _life(self, thread: int) -> Life:
         return cython.address(self.lives.rows[thread])
@@ -190,12 +202,16 @@ class Machine:
         """Its tid reads -1. It is whoever has the CPU."""
         return max(self.on_cpu[cpu + 1] + UNSEEN, NO_TASK) if cpu >= 0 else NO_TASK
 
-    def _hand_over(self, event: EventRow, row: int, thread: int) -> None:
-        cpu = event.cpu
-        event.other, self.on_cpu[cpu + 1] = thread, thread - UNSEEN
-        self.cpu_count = max(self.cpu_count, cpu + 1)
+    def _hand_over(self, event: EventRow, thread: int) -> None:
+        self.on_cpu[event.cpu + 1] = thread - UNSEEN
+        self.cpu_count = max(self.cpu_count, event.cpu + 1)
         if self._with_causes or thread == IDLE:  # blind spots are judged by when CPUs idled
-            self.handovers.append(row)
+            row = self.handovers.count
+            self.handovers.count += 1
+            self.handovers.time[row], self.handovers.cpu[row] = event.time, event.cpu
+            self.handovers.thread[row] = thread
+            self.handovers.priority_in[row] = event.priority_in
+            self.handovers.priority_out[row] = event.priority_out
 
     def _bury_exited(self, before: int) -> None:
         """Switch records do not say which switch-out after EXIT is the last. Only time does."""

@@ -1,7 +1,6 @@
 """debuginfod's cache, which gdb and perf share, and its servers."""
 
 import os
-import tempfile
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -82,6 +81,7 @@ class Debuginfod:
         self._tell(reason)
 
     def _save(self, url: str, target: Path, build_id: bytes, name: str) -> None:
+        import tempfile
         from urllib.request import urlopen
 
         with urlopen(url, timeout=_limit("DEBUGINFOD_TIMEOUT", _SILENCE_SECONDS)) as answer:

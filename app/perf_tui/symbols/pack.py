@@ -1,10 +1,8 @@
 """The side file that carries a recording's names to another machine. It is gzipped JSON."""
 
 import gzip
-import hashlib
 import json
 import os
-import tempfile
 import zlib
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -45,6 +43,8 @@ def is_pack(path: Path) -> bool:
 
 def save_pack(path: Path, packed: bytes, recording: os.stat_result) -> None:
     """Readable by those who can read the recording. A link at `path` is replaced, not followed."""
+    import tempfile
+
     descriptor, draft = tempfile.mkstemp(prefix=f".{path.name}.", dir=path.parent)
     try:
         with open(descriptor, "wb") as file:
@@ -62,6 +62,8 @@ def save_pack(path: Path, packed: bytes, recording: os.stat_result) -> None:
 
 
 def fingerprint(recording: TraceInfo) -> str:
+    import hashlib  # slow, and most recordings have no pack
+
     facts = [recording.hostname, recording.kernel, [event.ids for event in recording.events]]
     return hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:32]
 

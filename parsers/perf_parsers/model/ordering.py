@@ -8,6 +8,7 @@ from perf_parsers.native import uncompiled as cython
 from perf_parsers.native.rows import Rows
 
 _MOST_RUNS = 1 << 40
+_EVENTS_AHEAD = 4
 _LEAST_CAPACITY, _USUAL_CAPACITY = 1 << 10, 1 << 18
 
 
@@ -17,18 +18,39 @@ class Runs(Rows):
     def __init__(self, allocate: Allocate) -> None:
         super().__init__(allocate)
         self.first = zeros("q")  # of those that are still held
+        self.next = zeros("q")  # while they are merged
         self.stop = zeros("q")
         self.stream = zeros("q")
 
 
-class Heap(Rows):
-    """The runs, by their next events. Events of one time keep the order of the file."""
+class Matches(Rows):
+    """A tournament of the runs' next events, as a binary tree whose root is 1. Each has its loser.
+
+    Unlike a heap's, the way up does not depend on the results, so it costs no wrong guesses.
+    """
 
     def __init__(self, allocate: Allocate) -> None:
         super().__init__(allocate)
-        self.time = zeros("q")
-        self.rank = zeros("q")  # the stream, and below it the run
-        self.next = zeros("q")
+        self.time = zeros("q")  # row 0 has the winner
+        self.rank = zeros("q")  # the stream, and below it the run; ties keep the order of the file
+
+    def play(self, time: int, rank: int) -> None:
+        """The next event of the run that has won."""
+        match = self.count + (rank & _MOST_RUNS - 1) >> 1
+        while match:
+            its_time, its_rank = self.time[match], self.rank[match]
+            lost = -(its_time < time + (its_rank < rank))  # as a mask, to swap without a branch
+            times, ranks = (time ^ its_time) & lost, (rank ^ its_rank) & lost
+            self.time[match], self.rank[match] = its_time ^ times, its_rank ^ ranks
+            time, rank, match = time ^ times, rank ^ ranks, match >> 1
+        self.time[0], self.rank[0] = time, rank
+
+    def second_time(self) -> int:
+        """Only the winner can have beaten the runner-up."""
+        match, time = self.count + (self.rank[0] & _MOST_RUNS - 1) >> 1, MAX_TIME
+        while match:
+            time, match = min(time, self.time[match]), match >> 1
+        return time
 
 
 class Reorderer:
@@ -40,11 +62,11 @@ class Reorderer:
         self.stream = 0  # that events now come from
         self.released_before = 0
         self.added = 0
-        self._oldest = self._released = 0
+        self._oldest = self._released = self._fetched = 0
         self._has_open_run = False
         self._last_time = -1  # of the last run, if that can go on
         self._runs = Runs(allocate)
-        self._heap = Heap(allocate)
+        self._matches = Matches(allocate)
 
     @property
     def held(self) -> int:
@@ -102,8 +124,8 @@ class Reorderer:
     def release(self, batch: EventBatch, before: int, most: int) -> None:
         """Moves the events from before that time into the batch. One time is never split."""
         self._fill(batch, before, most, True)
-        if self._heap.count and self._heap.time[0] < before:
-            before = self._heap.time[0]
+        if self._matches.count:
+            before = min(before, self._matches.time[0])
         batch.complete_until = self.released_before = max(self.released_before, before)
 
     def peek(self, batch: EventBatch, before: int) -> None:
@@ -113,7 +135,7 @@ class Reorderer:
 
     def _fill(self, batch: EventBatch, before: int, most: int, releases: bool) -> None:
         self._end_run()
-        self._heap.resize(self._runs.count)
+        self._matches.resize(self._runs.count)
         batch.start_over(min(most, self.held))
         with cython.nogil:
             self._merge(batch, before, most)
@@ -122,63 +144,40 @@ class Reorderer:
                 self._released += batch.count
 
     def _merge(self, batch: EventBatch, before: int, most: int) -> None:
-        mask, last = self.ring.count - 1, -1
+        mask, last, last_rank = self.ring.count - 1, -1, -1
         for run in range(self._runs.count):
-            self._heap.next[run] = self._runs.first[run]
-            self._heap.time[run] = self.ring.events[self._runs.first[run] & mask].time
-            self._heap.rank[run] = self._runs.stream[run] * _MOST_RUNS + run
-        for place in range(self._heap.count // 2 - 1, -1, -1):
-            self._sink(place, self._heap.time[place], self._heap.rank[place])
-        while self._heap.count:
-            time, rank = self._heap.time[0], self._heap.rank[0]
+            self._matches.time[run] = self._matches.rank[run] = -1  # gives way to the first to come
+        for run in range(self._runs.count):
+            self._runs.next[run] = self._runs.first[run]
+            time = self.ring.events[self._runs.first[run] & mask].time
+            self._matches.play(time, self._runs.stream[run] * _MOST_RUNS + run)
+        while self._matches.count:
+            time, rank = self._matches.time[0], self._matches.rank[0]
             if time >= before or (batch.count >= most and time > last):
                 break
             if batch.count == batch.capacity:
                 batch._grow()
             run, row = rank & _MOST_RUNS - 1, batch.count
-            number, stop = self._heap.next[run], self._runs.stop[run]
-            # A run's next events mostly come before those of any other.
-            until, limit = min(self._second_time(), before), min(stop, number + most - row)
+            number, stop = self._runs.next[run], self._runs.stop[run]
+            # A run that wins twice mostly goes on to win many times.
+            until = min(self._matches.second_time(), before) if rank == last_rank else 0
+            limit = min(stop, number + most - row)
             while True:
                 _copy(self.ring, number & mask, batch, row)
                 row, number, last = row + 1, number + 1, time
                 time = self.ring.events[number & mask].time
                 if number >= limit or time >= until:
                     break
-            batch.count, self._heap.next[run] = row, number
-            if number < stop:
-                self._sink(0, time, rank)
-            else:
-                self._heap.count -= 1
-                self._sink(0, self._heap.time[self._heap.count], self._heap.rank[self._heap.count])
-
-    def _second_time(self) -> int:
-        if self._heap.count > 2:
-            return min(self._heap.time[1], self._heap.time[2])
-        return self._heap.time[1] if self._heap.count == 2 else MAX_TIME
-
-    def _sink(self, place: int, time: int, rank: int) -> None:
-        """Puts a run at this place of the heap, or as far below as it belongs."""
-        while 2 * place + 1 < self._heap.count:
-            child = 2 * place + 1
-            if child + 1 < self._heap.count:
-                child += self._precedes(child + 1, self._heap.time[child], self._heap.rank[child])
-            if not self._precedes(child, time, rank):
-                break
-            self._heap.time[place] = self._heap.time[child]
-            self._heap.rank[place] = self._heap.rank[child]
-            place = child
-        self._heap.time[place], self._heap.rank[place] = time, rank
-
-    def _precedes(self, place: int, time: int, rank: int) -> bool:
-        """With no branch, which could not be predicted."""
-        return self._heap.time[place] < time + (self._heap.rank[place] < rank)
+            # With hundreds of runs, this one's next events would not be in the cache in time.
+            self._fetched ^= self.ring.events[number + _EVENTS_AHEAD & mask].time
+            batch.count, self._runs.next[run], last_rank = row, number, rank
+            self._matches.play(time if number < stop else MAX_TIME, rank)
 
     def _drop_merged(self) -> None:
         kept = 0
         for run in range(self._runs.count):
-            if self._heap.next[run] < self._runs.stop[run]:
-                self._runs.first[kept] = self._heap.next[run]
+            if self._runs.next[run] < self._runs.stop[run]:
+                self._runs.first[kept] = self._runs.next[run]
                 self._runs.stop[kept] = self._runs.stop[run]
                 self._runs.stream[kept] = self._runs.stream[run]
                 kept += 1

@@ -19,6 +19,8 @@ _AT_ONCE_NS = 50_000
 def _handlers(snapshot: Snapshot, thread: int, first: int, last: int) -> Spans:
     """Softirqs are the own work of ksoftirqd, and of a thread that sends a local packet."""
     spans = spans_during(snapshot, (*irq.HARD, irq.SOFTIRQ), first, last, thread)
+    if not len(spans):
+        return spans
     is_soft = np.isin(spans.series, snapshot.series_numbers(irq.SOFTIRQ))
     # Those that an interrupt brings follow it, or one another, at once.
     begins_chain = ~is_soft | (spans.start - np.roll(spans.end, 1) > _AT_ONCE_NS)

@@ -26,6 +26,7 @@ from perf_tui.index.snapshot import Snapshot
 from perf_tui.index.states import IDLE, Edge
 
 UNKNOWN_PRIORITY = 127
+_SHARE_WORTH_KEEPING = 8  # one in so many of a segment's runs
 
 
 class Stretches(Table):
@@ -62,24 +63,36 @@ def covering(snapshot: Snapshot, first: int, last: int) -> Iterator[tuple[Segmen
 
 def _runs(segment: Segment, until: int) -> Stretches:
     """By CPU, then time."""
+    return segment.memo("runs", lambda: _between(segment, segment.handovers, until), until)
 
-    def compute() -> Stretches:
-        count = len(segment.holders)
-        held = Handovers.build(
-            count, time=segment.begin, cpu=np.arange(count), thread=segment.holders
-        )
-        rows = Handovers.concat([held, segment.handovers])
-        order = stable_order(rows.cpu + 1, int(rows.cpu.max(initial=0)) + 2)
-        rows = rows[order[np.count_nonzero(rows.cpu < 0) :]]
-        is_last = np.roll(run_starts(rows.cpu), -1)
-        ends = np.where(is_last, until, np.roll(rows.time, -1))
-        # A thread can change its priority while it runs, which shows when it leaves.
-        both = [rows.priority_in, np.where(is_last, NO_PRIORITY, np.roll(rows.priority_out, -1))]
-        known = [np.where(each == NO_PRIORITY, UNKNOWN_PRIORITY, each) for each in both]
-        priority = np.minimum(known[0], known[1]).astype(np.int8)
-        return Stretches(rows.cpu, rows.thread, rows.time, ends - rows.time, priority)
 
-    return segment.memo("runs", compute, until)
+def _runs_near(segment: Segment, until: int, first: int, last: int) -> Stretches:
+    """The same, but true only within this time. A brief one is spared the work for all the rest."""
+    every = segment.handovers
+    begin, stop = every.time.searchsorted([first, last], "right").tolist()
+    if (stop - begin) * _SHARE_WORTH_KEEPING >= len(every):
+        return _runs(segment, until)
+    # Each CPU's last before that time, and its first after. The last place is for no CPU.
+    before, after = np.full((2, every.cpu.max() + 2), -1)
+    before[every.cpu[:begin]] = np.arange(begin)
+    after[every.cpu[stop:][::-1]] = np.arange(stop, len(every))[::-1]
+    rows = np.concatenate([before, np.arange(begin, stop), after])
+    return _between(segment, every[rows[rows >= 0]], until)
+
+
+def _between(segment: Segment, handovers: Handovers, until: int) -> Stretches:
+    count = len(segment.holders)
+    held = Handovers.build(count, time=segment.begin, cpu=np.arange(count), thread=segment.holders)
+    rows = Handovers.concat([held, handovers])
+    order = stable_order(rows.cpu + 1, int(rows.cpu.max(initial=0)) + 2)
+    rows = rows[order[np.count_nonzero(rows.cpu < 0) :]]
+    is_last = np.roll(run_starts(rows.cpu), -1)
+    ends = np.where(is_last, until, np.roll(rows.time, -1))
+    # A thread can change its priority while it runs, which shows when it leaves.
+    both = [rows.priority_in, np.where(is_last, NO_PRIORITY, np.roll(rows.priority_out, -1))]
+    known = [np.where(each == NO_PRIORITY, UNKNOWN_PRIORITY, each) for each in both]
+    priority = np.minimum(known[0], known[1]).astype(np.int8)
+    return Stretches(rows.cpu, rows.thread, rows.time, ends - rows.time, priority)
 
 
 def _truthful(snapshot: Snapshot, runs: Stretches) -> Stretches:
@@ -119,7 +132,8 @@ def time_held(snapshot: Snapshot, first: int, last: int) -> Stretches:
             key = until, len(snapshot.gaps)
             parts.append(segment.memo("held", partial(whole, segment, until), key))
         else:
-            parts.append(_truthful(snapshot, _runs(segment, until).clipped(first, last)).summed())
+            runs = _runs_near(segment, until, first, last).clipped(first, last)
+            parts.append(_truthful(snapshot, runs).summed())
     return Stretches.concat(parts).summed()
 
 
@@ -129,7 +143,7 @@ def runs_within(snapshot: Snapshot, queues: Stretches) -> Stretches:
     by_cpu = [(cpu, queues[rows]) for cpu, rows in split_by(queues.cpu, np.arange(len(queues)))]
     parts = []
     for segment, until in covering(snapshot, first, last):
-        every = _runs(segment, until)
+        every = _runs_near(segment, until, first, last)
         for cpu, windows in by_cpu:
             runs = every[slice(*every.cpu.searchsorted(np.array([cpu, cpu + 1], np.int16)))]
             begin, stop = runs.start.searchsorted([first, last], "right").tolist()

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from perf_parsers.columns import Column, bounds_of, stable_order
+from perf_tui.analysis.accumulate import on_both_cores
 from perf_tui.analysis.sched.buckets import Buckets
 
 _MOST_BUCKET_BITS = 11
@@ -48,7 +49,7 @@ def exact_percentiles(parts: Sequence[Runs], groups: int, percents: Sequence[int
 
     is_home = np.zeros(len(counts), np.uint8)
     is_home[homes] = True
-    hits = [buckets.find(*_keyed(part), is_home.data) for part in parts]
+    hits = on_both_cores(lambda part: buckets.find(*_keyed(part), is_home.data), parts, True)
     values = np.concatenate(
         [p.values[np.asarray(rows)] for p, (rows, _) in zip(parts, hits, strict=True)]
     )

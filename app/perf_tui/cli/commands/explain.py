@@ -11,7 +11,7 @@ from perf_tui.analysis.hints import schedule_hints
 from perf_tui.analysis.sched.history import Interval
 from perf_tui.analysis.selection import listed_threads
 from perf_tui.api import Opening
-from perf_tui.cli.findings import evidence_lines
+from perf_tui.cli.evidence import evidence_lines
 from perf_tui.cli.inputs import Input
 from perf_tui.cli.output import emit
 from perf_tui.errors import UserError
