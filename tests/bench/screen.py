@@ -12,6 +12,7 @@ import subprocess
 import sys
 import termios
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -86,6 +87,9 @@ class Terminal:
 
     def close(self):
         os.write(self.descriptor, b"q")
+        with suppress(OSError):  # it cannot end while its last frames are unread
+            while os.read(self.descriptor, 1 << 20):
+                pass
         self.process.wait()
 
 

@@ -55,7 +55,7 @@ def browse(loader: Loader, start: Start, arguments: Namespace) -> int:
     take_keyboard()
     leave_a_core.set()
     gc.freeze()  # a screen does make garbage, and a collection must be too short to notice
-    gc.set_threshold(10_000)
+    gc.set_threshold(2000, 5, 100)
     app = BrowserApp(loader, start, looks_of(arguments))
     show(app)
     if app.failure:

@@ -24,12 +24,10 @@ BATCH_EVENTS = 100_000
 EVENTS_PER_OPEN_THREAD = 24
 RANGE_MARGIN_NS = 500_000_000  # so that a wait which crosses into the range can be explained
 
-# The columns of each table of a segment, and those of the batch that they are taken from.
+# The columns of each small table of a segment, and those of the batch that they are taken from.
 _TABLES = {
     "moves": {"time": "time", "thread": "tid", "origin": "other", "cpu": "cpu"},
     "remarks": {"time": "time", "thread": "tid", "remark": "remark", "host": "other"},
-    "samples": {"tid": "sampled_tid", "cpu": "sampled_cpu", "period": "value", "subject": "tid"}
-    | {name: name for name in ("time", "event", "stack", "flags", "address")},
 }
 _POINT_COLUMNS = {"thread": "tid", "series": "remark", "key": "value", "amount": "other"} | {
     name: name for name in ("time", "cpu", "label", "stack")
@@ -193,9 +191,10 @@ class IndexBuilder:
         grouped = self._grouped.columns()
         names = _INTERVAL_COLUMNS + _CAUSE_COLUMNS * self._with_causes
         tables = {"intervals": {name: pack(grouped[name], self._allocate) for name in names}}
-        if batch and (handovers := self.machine.handovers).count:
-            every = handovers.columns().items()
-            tables["handovers"] = {name: pack(values, self._allocate) for name, values in every}
+        for name in ("handovers", "samples"):
+            if batch and (table := getattr(self.machine, name)).count:
+                every = table.columns().items()
+                tables[name] = {own: pack(values, self._allocate) for own, values in every}
         for name, columns in _TABLES.items():
             if batch and (rows := getattr(self.machine, name)).count:
                 tables[name] = self._pack(batch, columns, rows)

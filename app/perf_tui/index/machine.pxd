@@ -1,15 +1,9 @@
 cimport cython
 from perf_parsers.model.batch cimport EventBatch, event_row, extra_row
-from perf_parsers.native.rows cimport Numbers, Rows
+from perf_parsers.native.rows cimport Numbers
 from perf_tui.index.lives cimport Lives, life_row
 from perf_tui.index.task_tables cimport Threads
-
-@cython.final
-cdef class Handovers(Rows):
-    cdef public long[::1] time
-    cdef public int[::1] thread
-    cdef public short[::1] cpu
-    cdef public signed char[::1] priority_in, priority_out
+from perf_tui.index.unsealed cimport NewHandovers, NewSamples
 
 @cython.final
 cdef class Machine:
@@ -17,8 +11,9 @@ cdef class Machine:
     cdef readonly Lives lives
     cdef readonly int[::1] on_cpu
     cdef public long cpu_count
-    cdef readonly Handovers handovers
-    cdef readonly Numbers moves, remarks, readings, samples
+    cdef readonly NewHandovers handovers
+    cdef readonly NewSamples samples
+    cdef readonly Numbers moves, remarks, readings
     cdef signed char[::1] _traced_edges
     cdef long _plain_edge, _flagged_edge
     cdef bint _with_causes, _has_switches, _has_wakeups, _has_migrations, _whole_cpus
@@ -26,6 +21,8 @@ cdef class Machine:
     cpdef fold(self, EventBatch batch, Numbers silent_ends)
     @cython.locals(is_sample=bint)
     cdef int _apply_with_extra(self, event_row* event, extra_row* extra, long row) except -1 nogil
+    @cython.locals(row=size_t)
+    cdef inline int _add_sample(self, event_row* event, extra_row* extra) except -1 nogil
     cdef inline int _apply(self, event_row* event, long stack, long row) except -1 nogil
     cdef inline int _switch(self, event_row* event, long stack, long row) except -1 nogil
     cdef inline int _wake(self, event_row* event, long stack, long row) except -1 nogil

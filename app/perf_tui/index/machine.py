@@ -15,11 +15,12 @@ from perf_parsers.model.events import (
 )
 from perf_parsers.native import uncompiled as cython
 from perf_parsers.native import zeros
-from perf_parsers.native.rows import Numbers, Rows
+from perf_parsers.native.rows import Numbers
 from perf_tui.index.life_rows import Life
 from perf_tui.index.lives import Lives
 from perf_tui.index.states import IDLE, Closer, Edge
 from perf_tui.index.task_tables import NO_PID, Threads
+from perf_tui.index.unsealed import NewHandovers, NewSamples
 
 UNSEEN = -3
 _SURELY_DEAD_NS = 60_000_000_000
@@ -38,31 +39,18 @@ RECORD_EDGES = {
 }
 
 
-class Handovers(Rows):
-    """See `segment.Handovers`."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.time = zeros("q")
-        self.cpu = zeros("h")
-        self.thread = zeros("i")
-        self.priority_in = zeros("b")
-        self.priority_out = zeros("b")
-
-
 class Machine:
-    """Besides intervals and handovers, it lists the batch's rows for each other table."""
+    """It writes the large tables, and lists the batch's rows for each other table."""
 
     def __init__(self, threads: Threads, lives: Lives, with_causes: bool) -> None:
         self.threads = threads
         self.lives = lives
         self.on_cpu = zeros("i", MAX_CPUS + 1)  # by CPU plus one; the thread less UNSEEN
         self.cpu_count = 0
-        self.handovers = Handovers()
+        self.handovers, self.samples = NewHandovers(lives.allocate), NewSamples(lives.allocate)
         self.moves = Numbers()
         self.remarks = Numbers()
         self.readings = Numbers()  # for `pairing`
-        self.samples = Numbers()
         self._with_causes = with_causes
         self._traced_edges = zeros("b", Remark.COUNT)
 
@@ -77,7 +65,7 @@ class Machine:
             # If they do not tell, they are thinned, and give only their stacks.
             self._traced_edges[remark] = edge if can.tells_blocked else Edge.OUT
         self.lives.begin_segment(self.threads.count)
-        self.moves.count = self.remarks.count = self.readings.count = self.samples.count = 0
+        self.moves.count = self.remarks.count = self.readings.count = 0
 
     def holders(self) -> list[int]:
         """By CPU; UNSEEN for one that has had no switch."""
@@ -116,6 +104,7 @@ class Machine:
         """An event opens two intervals at most. What is open, or ends unseen, makes up to three."""
         self.lives.settled.start_over(2 * events + 3 * self.lives.count)
         self.handovers.start_over(events)
+        self.samples.start_over(events)
 
     def _apply_with_extra(self, event: EventRow, extra: ExtraRow, row: int) -> None:
         is_sample = extra.event != NO_SAMPLE
@@ -125,7 +114,16 @@ class Machine:
         if is_sample:
             if extra.sampled_cpu < 0 and extra.sampled_tid > IDLE:
                 extra.sampled_cpu = self._life(extra.sampled_tid).cpu
-            self.samples.append(row)
+            self._add_sample(event, extra)
+
+    def _add_sample(self, event: EventRow, extra: ExtraRow) -> None:
+        row = self.samples.count
+        self.samples.count += 1
+        self.samples.time[row], self.samples.subject[row] = event.time, event.tid
+        self.samples.event[row], self.samples.period[row] = extra.event, extra.value
+        self.samples.tid[row], self.samples.cpu[row] = extra.sampled_tid, extra.sampled_cpu
+        self.samples.stack[row], self.samples.flags[row] = extra.stack, extra.flags
+        self.samples.address[row] = extra.address
 
     def _apply(self, event: EventRow, stack: int, row: int) -> None:
         kind, thread = event.kind, event.tid

@@ -3,6 +3,7 @@
 import os
 import stat
 import threading
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Generic, Protocol, TypeVar
@@ -22,6 +23,8 @@ from perf_tui.sources.streams import Pipe, unpacked
 if TYPE_CHECKING:
     from perf_tui.index.snapshot import Snapshot
 
+_THREADS = 2  # one decodes, and one folds
+
 
 class Consumer(Sink, Protocol):
     def wants_more(self) -> bool: ...
@@ -37,6 +40,7 @@ class Reading(Generic[_Consumer]):
         """Raises `OSError` or `FormatError` at once for what is no recording."""
         self.feed = feed
         self.cancelled = threading.Event()
+        self.one_core_until = 0.0
         self._new_consumer = new_consumer
         self._current: tuple[Pipeline, _Consumer] | None = None
         self._steps = feed.steps()
@@ -75,6 +79,8 @@ class Reading(Generic[_Consumer]):
         while self._step and not self.cancelled.is_set():
             if self._step is Step.READ and feed.pipeline and (consumer := self.consumer):
                 feed.pipeline.pass_on(consumer, feed.phase is Phase.LIVE)
+                if time.monotonic() < self.one_core_until:
+                    feed.pipeline.await_sink()
                 if not consumer.wants_more():
                     return False
             after_step(self._step)
@@ -112,6 +118,12 @@ class Loader:
     def cancel(self) -> None:
         """Safe from any thread. `run` then returns what it has."""
         self._reading.cancelled.set()
+
+    def leave_a_core(self, seconds: float) -> None:
+        """For so long, its two threads take turns, unless there are cores to spare."""
+        if len(os.sched_getaffinity(0)) > _THREADS:
+            return
+        self._reading.one_core_until = time.monotonic() + seconds
 
     def run(self, listener: Listener | None = None) -> "Snapshot | None":
         """Returns None only if it was cancelled before there was a recording."""

@@ -24,6 +24,7 @@ _DOZE_FACTOR = 2
 _PROGRESS_SECONDS = 1.0
 _RATE_SECONDS = 3.0
 _SMALL_PROGRESS = 0.02
+_NEARLY_ALL = 0.7  # a look after so much would only delay the last
 
 TakeSnapshot = Callable[[int], "Snapshot | None"]
 
@@ -65,7 +66,9 @@ class Pacer:
 
     def _tell(self, now: float, listener: Listener, take_snapshot: TakeSnapshot) -> None:
         feed, snapshot, horizon = self._feed, None, self.complete_until
-        is_put_off = feed.is_rereading or (feed.phase is Phase.LOADING and now < self._next_look)
+        is_nearly_done = self._told_at > 0 and (feed.progress or 0) > _NEARLY_ALL
+        is_needless = now < self._next_look or is_nearly_done
+        is_put_off = feed.is_rereading or (feed.phase is Phase.LOADING and is_needless)
         if self._told_phase is not feed.phase:
             self._phase_began = now - _UPDATE_SECONDS
         if (self._is_stale or horizon) and not is_put_off:

@@ -27,6 +27,7 @@ from perf_tui.ui.session import Session, Start
 from perf_tui.ui.shell import Shell
 
 _VERY_MANY_SWITCHES = 50_000
+_NEXT_KEY_SECONDS = 0.3  # for so long after a key, another is likely
 
 
 class News(Message):
@@ -178,6 +179,7 @@ class BrowserApp(Shell):
         return [key for keys in self._commands.groups().values() for key in keys]
 
     def before_key(self) -> None:
+        self._loader.leave_a_core(_NEXT_KEY_SECONDS)
         self._reopening = None  # the user has taken over
         if self.navigator:
             self.navigator.session.message = ""

@@ -35,4 +35,5 @@ cdef _pack(signed_number[::1] values, allocate)
 cdef _pack_wide(long[::1] values, long low, long high, allocate)
 cdef _bounds(signed_number[::1] values)
 cdef _subtract(signed_number[::1] values, long base, offset_type[::1] offsets)
+@cython.locals(most=long)
 cdef bint _list_outliers(long[::1] values, long base, Numbers apart) except -1

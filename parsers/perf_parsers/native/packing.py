@@ -111,8 +111,9 @@ def _pack_wide(values: memoryview, low: int, high: int, allocate: Allocate) -> P
 
 def _bounds(values: memoryview) -> tuple[int, int]:
     low = high = values[0]
-    for row in range(len(values)):
-        low, high = min(low, values[row]), max(high, values[row])
+    with cython.nogil:
+        for row in range(len(values)):
+            low, high = min(low, values[row]), max(high, values[row])
     return low, high
 
 
@@ -125,9 +126,11 @@ def _subtract(values: memoryview, base: int, offsets: memoryview) -> None:
 
 def _list_outliers(values: memoryview, base: int, apart: Numbers) -> bool:
     """False if there are too many."""
-    for row in range(len(values)):
-        if not 0 <= values[row] - base < LOW_HALF:
-            apart.append(row)
-            if apart.count * _MOST_OUTLIERS > len(values):
-                return False
-    return True
+    most = len(values) // _MOST_OUTLIERS
+    with cython.nogil:
+        for row in range(len(values)):
+            if not 0 <= values[row] - base < LOW_HALF:
+                apart.append(row)
+                if apart.count > most:
+                    break
+    return apart.count <= most

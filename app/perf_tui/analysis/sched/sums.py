@@ -1,4 +1,4 @@
-"""The columns of each thread's sums."""
+"""The columns of each thread's sums, and of those of its lane."""
 
 from perf_tui.index.states import Edge, State
 
@@ -17,3 +17,11 @@ class Sum:
     WORST_ROW = COUNT
     LAST_SWITCH_ROW = COUNT + 1
     WIDTH = COUNT + 2
+
+
+class Figure:
+    STATES = 0  # the time in each
+    YIELDS = STATES + State.COUNT
+    PREEMPTS = YIELDS + 1
+    OTHER_OUTS = YIELDS + 2
+    COUNT = YIELDS + 3
