@@ -100,6 +100,14 @@ def summary(times):
     )
 
 
+def time_load(path):
+    began, terminal = time.perf_counter(), Terminal(path)
+    while not terminal.title or b"loading" in terminal.title:
+        _, shown = terminal.frame(5)
+    print(f"  left alone    {shown - began:.2f} s")
+    terminal.close()
+
+
 def time_screen(path):
     began, terminal = time.perf_counter(), Terminal(path)
     while not terminal.title:
@@ -143,5 +151,6 @@ def time_explanations(path):
 if __name__ == "__main__":
     for name in sys.argv[2:] or ("pipe", "wide-5000000-10000"):
         print(name)
-        time_screen(path := recording(Path(sys.argv[1]), name))
+        time_load(path := recording(Path(sys.argv[1]), name))
+        time_screen(path)
         time_explanations(path)

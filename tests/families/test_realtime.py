@@ -139,6 +139,16 @@ def test_a_thread_that_wakes_at_any_time_has_no_period(tmp_path):
     assert scene.result("realtime")["threads"] == []
 
 
+@pytest.mark.parametrize(("ms", "periodic"), [(0.02, ["ticker"]), (0.5, ["ticker", "relay"])])
+def test_a_thread_that_another_answers_at_once_has_no_period(tmp_path, ms, periodic):
+    scene = Scene(tmp_path)
+    ticker, relay = scene.thread("ticker"), scene.thread("relay")
+    for _ in range(50):
+        ticker.runs(ms / 2).waits(ms / 2, f"{NAP} loop")
+        relay.runs(ms / 2).waits(ms / 2, f"{NAP} loop", ticker)
+    assert sorted(row["comm"] for row in scene.result("realtime")["threads"]) == sorted(periodic)
+
+
 def test_the_samples_audio_thread_has_its_period():
     (row,) = result("realtime", SHOP, "--comm", "audio")["threads"]
     assert row["delay_max_ns"] // MS == 120 and row["missed"] >= 120 * MS // row["period_ns"] - 1

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from perf_parsers.interning import group_rows
 from perf_parsers.limits import MAX_TIME
 from perf_parsers.perf import abi
-from perf_tui.analysis.explain.stalls import stalls
-from perf_tui.analysis.sched import timeline
+from perf_tui.analysis.explain.stalls import _usual_sleeps, stalls
+from perf_tui.analysis.sched import occupancy, timeline
 from perf_tui.analysis.sched.cpus import cpu_load, holder_at
 from perf_tui.analysis.sched.history import intervals_in, pieces
 from perf_tui.analysis.sched.latency import LatencyTable
@@ -173,13 +173,13 @@ def test_what_rows_work_out_together_equals_what_each_does_alone(tmp_path):
         )
 
 
-def test_a_long_track_is_summed_in_parts_alike(tmp_path, monkeypatch):
+def test_a_long_track_is_summed_alike_in_blocks_of_any_size(tmp_path, monkeypatch):
     data = write(simulate(2, steps=9000, threads=2)).file()
     whole, in_parts = (loaded(tmp_path, data, 1 << 14) for _ in range(2))
     edges = np.linspace(whole.start, whole.end, 200).astype(int)
     busiest = int((table := LatencyTable(whole, Selection())).thread[table.switches.argmax()])
     expected = track_of(whole, busiest).lane(edges)
-    monkeypatch.setattr(timeline, "_BLOCKS_AT_ONCE", 7)
+    monkeypatch.setattr(timeline, "_LONG_BLOCK", 7)
     monkeypatch.setattr(timeline, "_LONG_TRACK", 100)
     np.testing.assert_equal(tuple(track_of(in_parts, busiest).lane(edges)), tuple(expected))
     assert expected.yields.sum() > 100
@@ -236,3 +236,32 @@ def test_interning_gives_each_key_one_number(batches):
     groups, firsts = group_rows(np.array(keys, np.uint64))
     assert groups.tolist() == [known[key] for key in keys]
     assert firsts.tolist() == [keys.index(key) for key in known]
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_brief_time_has_the_holders_that_its_whole_segment_shows(tmp_path, monkeypatch, seed):
+    use_small_batches(monkeypatch, 400)
+    events = simulate(seed, steps=1500)
+    snapshot = loaded(tmp_path, write(events, [(1, events[600].time, events[680].time)]).file())
+    rng = np.random.default_rng(seed)
+    firsts = rng.integers(0, len(events) - 30, 40).tolist()
+    ranges = [(events[n].time + n % 2, events[n + 1 + n % 29].time + n % 3) for n in firsts]
+
+    def holders(share):
+        monkeypatch.setattr(occupancy, "_SHARE_WORTH_KEEPING", share)
+        found = (occupancy.time_held(snapshot, *each).columns().values() for each in ranges)
+        return [sorted(zip(*(own.tolist() for own in each), strict=True)) for each in found]
+
+    assert holders(1) == holders(1 << 20) != [[]] * len(ranges)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_usual_sleep_is_the_longest_of_nine_in_ten(tmp_path, seed):
+    snapshot = loaded(tmp_path, write(simulate(seed, steps=1500)).file())
+    listed = np.ones(snapshot.tasks.count, bool)
+    usual = _usual_sleeps(snapshot, Selection(threads=(1,)), listed).tolist()
+    for thread, found in enumerate(usual):
+        life = (intervals_in(s, thread, s.rows_of(thread)) for s in snapshot.segments[:-1])
+        sleeps = sorted(i.length for part in life for i in part if i.state == State.SLEEPING)
+        assert found == (sleeps[-(-len(sleeps) * 9 // 10) - 1] if len(sleeps) >= 10 else 0)
+    assert any(usual)

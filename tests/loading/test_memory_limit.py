@@ -2,6 +2,7 @@
 
 import errno
 import itertools
+import math
 import os
 import tempfile
 from pathlib import Path
@@ -11,13 +12,16 @@ import pytest
 
 from families.test_locks import take_turns
 from index.test_index_properties import shown_delays
+from perf_tui import api
 from perf_tui.analysis.diagnosis import portions, rhythms
 from perf_tui.analysis.hints import warnings
+from perf_tui.analysis.realtime import periods
+from perf_tui.analysis.sched.thread_detail import waits_for_cpu
 from perf_tui.index import store
 from perf_tui.index.memos import Budget, Memos
 from perf_tui.loading.loader import load
 from perf_tui.loading.options import LoadOptions
-from scenes import Scene
+from scenes import NAP, Scene
 from schedules import simulate, write
 from snapshots import lives_of, rows_of
 from support import SHOP, result, use_small_batches
@@ -67,10 +71,12 @@ def test_a_recording_of_ten_times_the_limit_opens_whole(path, scratch):
 
 
 def test_only_what_comes_after_the_limit_is_reached_goes_to_files(path, scratch, monkeypatch):
-    plain, weighings = load(path, IN_CHUNKS), itertools.count()
+    weighings = itertools.count()
     monkeypatch.setattr(store, "_WEIGHING_BYTES", 0)
     monkeypatch.setattr(store, "used_memory", lambda: next(weighings) << 20)
-    limited = load(path, IN_CHUNKS._replace(max_memory=1 << 30))
+    plain = load(path, IN_CHUNKS._replace(max_memory=1 << 50))
+    limit, weighings = next(weighings) << 20, itertools.count()  # the index gets half of it
+    limited = load(path, IN_CHUNKS._replace(max_memory=limit))
     places = are_in_files(limited, scratch)
     assert not any(places[:10]) and all(places[-10:])
     assert rows_of(limited) == rows_of(plain)
@@ -105,16 +111,54 @@ def test_a_diagnosis_in_portions_finds_the_same(tmp_path, monkeypatch, most):
     assert [each["count"] for each in whole[0]["findings"] if "game" in each["verdict"]] == [7]
 
 
+def test_periods_in_portions_are_the_same(tmp_path, monkeypatch):
+    use_small_batches(monkeypatch, 200)
+    scene = Scene(tmp_path)
+    for name, until in (("audio", 8000), ("blinker", 200), ("beeper", 300)):
+        scene.thread(name).ticks_until(until)
+    web = scene.thread("web")
+    for request in range(1500):
+        web.runs(0.3).waits(1 + request * 7 % 11, f"{NAP} loop")
+    arguments, lives, find = scene.save(), [], periods.every_wait
+    whole = result("realtime", *arguments)
+
+    def spy(snapshot, portion):
+        if len(waits := find(snapshot, portion)) > 500:
+            lives.append(snapshot.threads[waits.thread[0]].name)
+        return waits
+
+    monkeypatch.setattr(portions, "_LEAST_INTERVALS", 600)
+    monkeypatch.setattr(periods, "every_wait", spy)
+    assert result("realtime", *arguments, "--max-memory", "100K") == whole
+    assert (len(whole["threads"]), lives) == (3, ["audio"])
+
+
+def test_a_threads_detail_in_portions_is_the_same(path, monkeypatch):
+    def details(limit):
+        trace = api.open(path, IN_CHUNKS._replace(max_memory=limit))
+        for thread in np.argsort(trace.totals().delays)[-3:].tolist():
+            detail = trace.thread_detail(thread)
+            parts = len(list(waits_for_cpu(trace.snapshot, trace.selection, thread)))
+            counts = detail.preempted.tolist(), detail.woken.tolist()
+            yield parts, (counts, detail.takers, trace.wakers_of(thread))
+
+    monkeypatch.setattr(portions, "_LEAST_INTERVALS", 1)
+    for (few, whole), (many, limited) in zip(details(None), details(1 << 10), strict=True):
+        assert many > few and limited == whole and all(whole)
+
+
 def test_a_full_disk_leaves_a_partial_result_that_invents_nothing(path, monkeypatch):
-    whole, reserve, files = load(path, IN_CHUNKS), os.posix_fallocate, itertools.count()
+    reserve, files, most = os.posix_fallocate, itertools.count(), math.inf
 
     def reserve_or_fail(*arguments):
-        if next(files) >= 20:
+        if next(files) >= most:
             raise OSError(errno.ENOSPC, "No space left on device")
         reserve(*arguments)
 
     monkeypatch.setattr(store, "_LEAST_EXTENT", 1 << 14)
     monkeypatch.setattr(os, "posix_fallocate", reserve_or_fail)
+    whole = load(path, IN_CHUNKS._replace(max_memory=LIMIT))
+    most, files = next(files) * 2 // 3, itertools.count()
     part = load(path, IN_CHUNKS._replace(max_memory=LIMIT))
     assert "No space left" in warnings(part)[0] and "set TMPDIR" in warnings(part)[0]
     assert whole.start == part.start < part.end < whole.end

@@ -1,9 +1,11 @@
 """Indexing on a second thread, a batch at a time, changes no result and hides no error."""
 
 import itertools
+import os
 import signal
 import subprocess
 import threading
+import time
 
 import pytest
 
@@ -104,6 +106,25 @@ def test_a_loss_reaches_back_into_sealed_segments(tmp_path, monkeypatch):
         command_load, "load_options", lambda *given: options_for(*given)._replace(chunk_bytes=4099)
     )
     assert result("latency", path) == expected
+
+
+def test_a_load_that_leaves_a_core_decodes_nothing_while_it_folds(tmp_path, monkeypatch):
+    path = saved(tmp_path, write(simulate(1, steps=3000)).file())
+    expected, add, progress = rows_of(at_once(path)), Indexer.add, []
+    use_small_batches(monkeypatch, 200)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 1})
+
+    def slowly(indexer, batch, info):
+        before = indexer._pipeline.bytes_read
+        time.sleep(0.005)
+        add(indexer, batch, info)
+        progress.append(indexer._pipeline.bytes_read - before)
+
+    monkeypatch.setattr(Indexer, "add", slowly)
+    loader = Loader(path, SCHEDULE)
+    loader.leave_a_core(600)
+    assert rows_of(loader.run()) == expected
+    assert len(progress) > 3 and not any(progress)
 
 
 def test_an_empty_file_is_refused(tmp_path):

@@ -6,6 +6,7 @@ import shlex
 import shutil
 import signal
 import subprocess
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -189,3 +190,12 @@ def test_a_flight_recorder_names_the_dump_that_was_looked_at(terminal, perf):
     terminal.press("q")
     screen = terminal.see("Open it with")
     assert re.search(r"Dumped (\S+)", screen)[1] == re.search(r"with: perf-tui (\S+)", screen)[1]
+
+
+@pytest.mark.parametrize(("given", "rate"), [({}, "240"), ({"TEXTUAL_FPS": "10"}, "10")])
+def test_frames_follow_keys_closely_unless_the_user_sets_a_rate(given, rate):
+    code = "import perf_tui.cli.terminal, textual.screen as s; print(round(1 / s.UPDATE_PERIOD))"
+    own = {name: value for name, value in os.environ.items() if name != "TEXTUAL_FPS"}
+    assert subprocess.check_output([sys.executable, "-c", code], env=own | given).split() == [
+        rate.encode()
+    ]

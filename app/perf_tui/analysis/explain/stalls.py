@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from perf_parsers.columns import Column, Table, bounds_of, column, run_starts
+from perf_parsers.columns import Column, Table, column, run_starts
 from perf_tui.analysis.sched.history import History, TimeAway
+from perf_tui.analysis.sched.ranks import Runs, exact_percentiles
 from perf_tui.analysis.sched.totals import continues_absence, on_cpus
 from perf_tui.analysis.selection import Selection, kernel_threads, listed_threads
 from perf_tui.index.segment import Segment
@@ -144,17 +145,13 @@ def _longest(found: _Found, limit: int, per_thread: int | None) -> _Found:
 
 def _usual_sleeps(snapshot: Snapshot, selection: Selection, listed: Column) -> Column:
     """By thread; 0 for one with too few sleeps to have a habit, and for the kernel's daemons."""
-    parts = [
-        _at(s, np.flatnonzero(s.intervals.state == State.SLEEPING)) for s in snapshot.segments[:-1]
-    ]
-    threads = np.concatenate([np.zeros(0, np.int64), *(part.thread for part in parts)])
-    lengths = np.concatenate([np.zeros(0, np.int64), *(part.length for part in parts)])
-    counts, bits = np.bincount(threads, minlength=len(listed)), 62 - len(listed).bit_length()
-    ordered = np.sort(threads << bits | lengths.clip(0, (1 << bits) - 1))
-    judged = np.flatnonzero(counts >= _LEAST_SLEEPS)
-    usual = np.zeros(len(listed), np.int64)
-    usual[judged] = ordered[(bounds_of(counts)[:-1] + (counts * 9 + 9) // 10 - 1)[judged]]
-    usual &= (1 << bits) - 1
+    parts, counts = [], np.zeros(len(listed), np.int64)
+    for segment in snapshot.segments[:-1]:
+        rows = np.flatnonzero(segment.intervals.state == State.SLEEPING)
+        lengths = segment.intervals.unwidened("length").take(rows)
+        parts.append(Runs(lengths, segment.threads, np.diff(rows.searchsorted(segment.bounds))))
+        counts[segment.threads] += parts[-1].sizes
+    usual: Column = exact_percentiles(parts, len(listed), [90])[0] * (counts >= _LEAST_SLEEPS)
     if not selection.has_threads:
         usual[kernel_threads(snapshot)] = 0
     return usual

@@ -1,5 +1,6 @@
 """Who woke whom, with a local packet laid to its sender as it is in a verdict."""
 
+from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
@@ -51,16 +52,15 @@ def wakeup_of(code: Code, woken: Interval) -> WakeUp:
 
 def wakers_of(code: Code, selection: Selection, thread: int) -> list[tuple[int, Source, int]]:
     """Each with its count, the most first. Only interrupts are told apart by their source."""
-    waits = waits_for_cpu(code.snapshot, selection, thread)[0]
-    waits = waits[waits.state == State.WOKEN]
-    found = read_wakeups(code, np.full(len(waits), thread), waits)
-    sources = found.source * (found.waker == INTERRUPT)
-    groups, firsts = group_rows(found.waker.astype(np.int64), sources.astype(np.int64))
-    counts = np.bincount(groups)
-    return [
-        (int(found.waker[firsts[n]]), Source(int(sources[firsts[n]])), int(counts[n]))
-        for n in np.argsort(-counts, kind="stable").tolist()
-    ]
+    counts = Counter[tuple[int, Source]]()
+    for waits, _ in waits_for_cpu(code.snapshot, selection, thread):
+        waits = waits[waits.state == State.WOKEN]
+        found = read_wakeups(code, np.full(len(waits), thread), waits)
+        sources = found.source * (found.waker == INTERRUPT)
+        groups, firsts = group_rows(found.waker.astype(np.int64), sources.astype(np.int64))
+        for row, count in zip(firsts.tolist(), np.bincount(groups).tolist(), strict=True):
+            counts[int(found.waker[row]), Source(int(sources[row]))] += count
+    return [(waker, source, count) for (waker, source), count in counts.most_common()]
 
 
 def read_wakeups(code: Code, threads: Column, woken: Intervals) -> ReadWaits:

@@ -9,7 +9,7 @@ from perf_parsers.columns import Column, Table, column
 from perf_parsers.interning import group_rows
 from perf_parsers.limits import MAX_TIME
 from perf_parsers.model.events import IN_INTERRUPT, INTERRUPT, NO_TASK
-from perf_tui.analysis.diagnosis.portions import Portion
+from perf_tui.analysis.diagnosis.portions import Portion, portions
 from perf_tui.analysis.diagnosis.waits import Waits, every_wait, rows_of
 from perf_tui.analysis.realtime.resumption import resumed
 from perf_tui.analysis.sched.ranks import nearest_rank
@@ -21,6 +21,7 @@ from perf_tui.index.states import State
 
 _LEAST_PERIODS = 10
 _LEAST_REGULAR = 0.75  # of its wake-ups come within a quarter of the period of their due
+_LEAST_RELAYED_NS = 100_000  # threads that answer each other at once are regular, but keep no time
 _SAME_CLOCK_NS = 1_000_000_000
 
 
@@ -76,9 +77,26 @@ def periodic_threads(snapshot: Snapshot, selection: Selection) -> list[Periodic]
     if not snapshot.can.states:
         return []
     listed = listed_threads(snapshot, selection) & (selection.has_threads | ~recorders(snapshot))
-    waits, (first, last) = every_wait(snapshot, Portion(listed)), selection.limits(snapshot)
+    timers, found, judged = _fired_timers(snapshot), [], set()
+    for portion in portions(snapshot, listed):
+        if portion.segments == slice(None):
+            found += _periodic_among(snapshot, selection, portion, timers)
+        elif (thread := int(portion.threads.argmax())) not in judged and _periodic_among(
+            snapshot, selection, portion, timers
+        ):
+            # It is periodic in this stretch. Its percentiles take its whole life, at any cost.
+            found += _periodic_among(snapshot, selection, Portion(portion.threads), timers)
+            judged.add(thread)
+    return sorted(
+        found, key=lambda each: (snapshot.priorities[each.thread], each.period, each.thread)
+    )
+
+
+def _periodic_among(
+    snapshot: Snapshot, selection: Selection, portion: Portion, timers: _Timers
+) -> list[Periodic]:
+    waits, (first, last), found = every_wait(snapshot, portion), selection.limits(snapshot), []
     waits = waits[(waits.end > first) & (waits.start <= last)]
-    timers, found = _fired_timers(snapshot), []
     for thread in np.flatnonzero(np.bincount(waits.thread) > _LEAST_PERIODS).tolist():
         own = waits[rows_of(waits.thread, thread)]
         is_sleep = (own.state == State.SLEEPING) & (own.length > 0)
@@ -89,7 +107,7 @@ def periodic_threads(snapshot: Snapshot, selection: Selection) -> list[Periodic]
             ):
                 found.append(each)
                 break
-    return sorted(found, key=lambda each: (snapshot.priorities[each.thread], each.period))
+    return found
 
 
 def _fired_timers(snapshot: Snapshot) -> _Timers:
@@ -129,7 +147,8 @@ def _periodic(snapshot: Snapshot, waits: Waits, rows: Column, timers: _Timers) -
     due = np.where(is_timed & (expiry <= rests.end), expiry, rests.end)
     gaps = np.diff(due)[is_whole]
     period = Spread.of(gaps).p50
-    if period <= 0 or (4 * abs(gaps - period) <= period).mean() < _LEAST_REGULAR:
+    least = 1 if (rests.waker == INTERRUPT).all() else _LEAST_RELAYED_NS
+    if period < least or (4 * abs(gaps - period) <= period).mean() < _LEAST_REGULAR:
         return None
     began, latency, worst = rests.end + rests.delay, None, None
     if len(timed := np.flatnonzero(is_timed)):

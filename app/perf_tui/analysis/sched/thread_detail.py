@@ -1,5 +1,6 @@
 """One thread's delays by size, and the threads that took its CPU."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from perf_parsers.columns import Column, bounds_of
 from perf_parsers.limits import MAX_CPUS
+from perf_tui.analysis.diagnosis.portions import most_intervals
 from perf_tui.analysis.sched.history import pieces
 from perf_tui.analysis.sched.occupancy import Stretches, queued, runs_during
 from perf_tui.analysis.sched.totals import on_cpus
@@ -18,6 +20,7 @@ from perf_tui.index.states import State
 # Two to a power of ten, from 1 µs to 1 s.
 BUCKET_FLOORS = [0, *(step * 10**power for power in range(3, 9) for step in (1, 3)), 10**9]
 _NEGATIVE_THREADS = 2
+_INTERVALS_PER_WAIT = 4  # that take as much memory in a portion
 
 
 class Taker(NamedTuple):
@@ -35,35 +38,39 @@ class ThreadDetail:
 
 def waits_for_cpu(
     snapshot: Snapshot, selection: Selection, thread: int
-) -> tuple[Intervals, Column]:
-    """Those in the selection, and which of them are still open."""
+) -> Iterator[tuple[Intervals, bool]]:
+    """Those in the selection, as many at a time as fit in memory, and whether they are open."""
     first, last = selection.limits(snapshot)
-    parts, open_count = [], 0
+    parts, still_open = list[Intervals](), Intervals.build()
     for segment, rows in pieces(snapshot, thread, first, last):
         own = segment.intervals[rows]
         wanted = State.is_runnable(own.state) & (own.end > first) & (own.start <= last)
         if selection.cpus:
             wanted &= on_cpus(own, segment.is_open, selection.cpus)
-        parts.append(own[wanted])
-        open_count += segment.is_open * len(parts[-1])
-    waits = Intervals.concat(parts)
-    return waits, np.arange(len(waits)) >= len(waits) - open_count
+        if segment.is_open:
+            still_open = own[wanted]
+        else:
+            parts.append(own[wanted])
+        if sum(map(len, parts)) * _INTERVALS_PER_WAIT >= most_intervals(snapshot):
+            yield Intervals.concat(parts), False
+            parts.clear()
+    yield Intervals.concat(parts), False
+    yield still_open, True
 
 
 def thread_detail(snapshot: Snapshot, selection: Selection, thread: int) -> ThreadDetail:
-    first, last = selection.limits(snapshot)
-    waits, is_open = waits_for_cpu(snapshot, selection, thread)
-    is_preempted, is_delay = waits.state == State.PREEMPTED, ~is_open & (waits.end <= last)
-    buckets = np.searchsorted(BUCKET_FLOORS, waits.length, "right") - 1
-    preempted, woken = (
-        np.bincount(buckets[is_delay & kind], minlength=len(BUCKET_FLOORS))
-        for kind in (is_preempted, ~is_preempted)
-    )
-
-    size = len(snapshot.threads) + _NEGATIVE_THREADS
-    preemptions = np.bincount(waits.peer[is_preempted] + _NEGATIVE_THREADS, minlength=size)
-    queues = queued(snapshot, np.full(len(waits), thread), waits, is_open).clipped(first, last)
-    taken = _time_taken(snapshot, queues[queues.cpu >= 0], size)
+    (first, last), size = selection.limits(snapshot), snapshot.tasks.count + _NEGATIVE_THREADS
+    preempted, woken = np.zeros((2, len(BUCKET_FLOORS)), np.int64)
+    taken, preemptions = np.zeros((2, size), np.int64)
+    for waits, is_open in waits_for_cpu(snapshot, selection, thread):
+        is_preempted, is_delay = waits.state == State.PREEMPTED, (waits.end <= last) & (not is_open)
+        buckets = np.searchsorted(BUCKET_FLOORS, waits.length, "right") - 1
+        for counts, kind in ((preempted, is_preempted), (woken, ~is_preempted)):
+            counts += np.bincount(buckets[is_delay & kind], minlength=len(counts))
+        preemptions += np.bincount(waits.peer[is_preempted] + _NEGATIVE_THREADS, minlength=size)
+        owners, are_open = np.full(len(waits), thread), np.full(len(waits), is_open)
+        queues = queued(snapshot, owners, waits, are_open).clipped(first, last)
+        taken += _time_taken(snapshot, queues[queues.cpu >= 0], size)
     taken[thread + _NEGATIVE_THREADS] = 0
     takers = [
         Taker(n - _NEGATIVE_THREADS, int(taken[n]), int(preemptions[n])) for n in _greatest(taken)
