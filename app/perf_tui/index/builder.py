@@ -36,7 +36,6 @@ _SPAN_COLUMNS = (
     *("start", "length", "queued", "series", "key", "label"),
     *("amount", "result", "thread", "cpu", "stack"),
 )
-_INTERVAL_COLUMNS = ("start", "length", "state", "edge", "cpu", "end_cpu")
 _CAUSE_COLUMNS = ("peer", "stack")
 
 
@@ -180,21 +179,16 @@ class IndexBuilder:
             self.machine.attach(info.attached_tids, info.first_time or first)
 
     def _seal(self, begin: int, end: int, holders: list[int], batch: EventBatch | None) -> None:
-        lives, threads, bounds = (
-            self.machine.lives,
-            Numbers(self._allocate),
-            Numbers(self._allocate),
-        )
+        lives = self.machine.lives
+        threads, bounds = Numbers(self._allocate), Numbers(self._allocate)
         threads.reserve(min(lives.count, lives.settled.count))
         bounds.reserve(threads.capacity + 1)
         self._grouped.fill(lives, threads, bounds)
-        grouped = self._grouped.columns()
-        names = _INTERVAL_COLUMNS + _CAUSE_COLUMNS * self._with_causes
-        tables = {"intervals": {name: pack(grouped[name], self._allocate) for name in names}}
+        unwanted = () if self._with_causes else _CAUSE_COLUMNS
+        tables = {"intervals": self._pack_whole(self._grouped, unwanted)}
         for name in ("handovers", "samples"):
             if batch and (table := getattr(self.machine, name)).count:
-                every = table.columns().items()
-                tables[name] = {own: pack(values, self._allocate) for own, values in every}
+                tables[name] = self._pack_whole(table)
         for name, columns in _TABLES.items():
             if batch and (rows := getattr(self.machine, name)).count:
                 tables[name] = self._pack(batch, columns, rows)
@@ -204,6 +198,10 @@ class IndexBuilder:
         if batch and pairer.ended.count:
             tables["spans"] = self._pack(pairer.begun, {n: n for n in _SPAN_COLUMNS}, pairer.ended)
         self.sealed.append(Sealed(begin, end, threads.view(), bounds.view(), holders, tables))
+
+    def _pack_whole(self, table: Rows, unwanted: tuple[str, ...] = ()) -> dict[str, Packed]:
+        every = table.columns()
+        return {name: pack(every[name], self._allocate) for name in every if name not in unwanted}
 
     def _pack(self, source: Rows, columns: dict[str, str], rows: Numbers) -> dict[str, Packed]:
         every = source.columns()

@@ -121,9 +121,8 @@ class Loader:
 
     def leave_a_core(self, seconds: float) -> None:
         """For so long, its two threads take turns, unless there are cores to spare."""
-        if len(os.sched_getaffinity(0)) > _THREADS:
-            return
-        self._reading.one_core_until = time.monotonic() + seconds
+        if len(os.sched_getaffinity(0)) <= _THREADS:
+            self._reading.one_core_until = time.monotonic() + seconds
 
     def run(self, listener: Listener | None = None) -> "Snapshot | None":
         """Returns None only if it was cancelled before there was a recording."""

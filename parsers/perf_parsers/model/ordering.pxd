@@ -9,9 +9,9 @@ cdef class Runs(Rows):
 @cython.final
 cdef class Matches(Rows):
     cdef public long[::1] time, rank
-    @cython.locals(match=size_t, lost=long)
+    @cython.locals(node=size_t, lost=long)
     cdef inline int play(self, long time, long rank) except -1 nogil
-    @cython.locals(match=size_t)
+    @cython.locals(node=size_t)
     cdef inline long second_time(self) except? -1 nogil
 
 @cython.final

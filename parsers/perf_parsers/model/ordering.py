@@ -35,21 +35,21 @@ class Matches(Rows):
         self.rank = zeros("q")  # the stream, and below it the run; ties keep the order of the file
 
     def play(self, time: int, rank: int) -> None:
-        """The next event of the run that has won."""
-        match = self.count + (rank & _MOST_RUNS - 1) >> 1
-        while match:
-            its_time, its_rank = self.time[match], self.rank[match]
+        """Enters the next event of the run that has won."""
+        node = self.count + (rank & _MOST_RUNS - 1) >> 1
+        while node:
+            its_time, its_rank = self.time[node], self.rank[node]
             lost = -(its_time < time + (its_rank < rank))  # as a mask, to swap without a branch
             times, ranks = (time ^ its_time) & lost, (rank ^ its_rank) & lost
-            self.time[match], self.rank[match] = its_time ^ times, its_rank ^ ranks
-            time, rank, match = time ^ times, rank ^ ranks, match >> 1
+            self.time[node], self.rank[node] = its_time ^ times, its_rank ^ ranks
+            time, rank, node = time ^ times, rank ^ ranks, node >> 1
         self.time[0], self.rank[0] = time, rank
 
     def second_time(self) -> int:
         """Only the winner can have beaten the runner-up."""
-        match, time = self.count + (self.rank[0] & _MOST_RUNS - 1) >> 1, MAX_TIME
-        while match:
-            time, match = min(time, self.time[match]), match >> 1
+        node, time = self.count + (self.rank[0] & _MOST_RUNS - 1) >> 1, MAX_TIME
+        while node:
+            time, node = min(time, self.time[node]), node >> 1
         return time
 
 

@@ -36,4 +36,6 @@ cdef _pack_wide(long[::1] values, long low, long high, allocate)
 cdef _bounds(signed_number[::1] values)
 cdef _subtract(signed_number[::1] values, long base, offset_type[::1] offsets)
 @cython.locals(most=long)
-cdef bint _list_outliers(long[::1] values, long base, Numbers apart) except -1
+cdef bint _subtract_or_list(
+    long[::1] values, long base, unsigned int[::1] offsets, Numbers apart
+) except -1

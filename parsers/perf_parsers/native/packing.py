@@ -93,16 +93,14 @@ def _pack(values: memoryview, allocate: Allocate) -> Packed:
 
 def _pack_wide(values: memoryview, low: int, high: int, allocate: Allocate) -> Packed:
     count, apart = len(values), Numbers()
-    base = max(values[count // 2] - (LOW_HALF >> 1), low) if -_SAFE < low < high < _SAFE else 0
-    if -_SAFE < low < high < _SAFE and _list_outliers(values, base, apart):
+    if low > -_SAFE and high < _SAFE:
+        base = max(values[count // 2] - (LOW_HALF >> 1), low)
         offsets = zeros("I", count, allocate)
-        _subtract(values, base, offsets)
-        packed = Packed(count, base, memoryview(offsets))
-        for place in range(apart.count):
-            offsets[apart.values[place]] = LOW_HALF
-        packed.outlier_rows = Numbers.of(apart.tolist()).view()
-        packed.outliers = Numbers.of([values[row] for row in apart.tolist()]).view()
-        return packed
+        if _subtract_or_list(values, base, offsets, apart):
+            packed = Packed(count, base, memoryview(offsets))
+            packed.outlier_rows = Numbers.of(apart.tolist()).view()
+            packed.outliers = Numbers.of([values[row] for row in apart.tolist()]).view()
+            return packed
     plain = zeros("q", count, allocate)
     base = 0
     _subtract(values, base, plain)
@@ -124,13 +122,16 @@ def _subtract(values: memoryview, base: int, offsets: memoryview) -> None:
                 offsets[row] = values[row] - base
 
 
-def _list_outliers(values: memoryview, base: int, apart: Numbers) -> bool:
-    """False if there are too many."""
+def _subtract_or_list(values: memoryview, base: int, offsets: memoryview, apart: Numbers) -> bool:
+    """False if too many do not fit."""
     most = len(values) // _MOST_OUTLIERS
     with cython.nogil:
         for row in range(len(values)):
-            if not 0 <= values[row] - base < LOW_HALF:
+            offset = values[row] - base
+            if not 0 <= offset < LOW_HALF:
+                offset = LOW_HALF
                 apart.append(row)
                 if apart.count > most:
                     break
+            offsets[row] = offset
     return apart.count <= most

@@ -32,9 +32,8 @@ def structs(kind: type[_Row], count: int = 0, allocate: Allocate = in_memory) ->
 
 def fields_of(kind: type[Struct], rows: memoryview) -> dict[str, memoryview]:
     """A column for each, which steps over the others."""
-    octets, step = rows.cast("B"), ctypes.sizeof(kind)
-    return {
-        name: octets.cast(_CODES[field.size])[field.offset // field.size :: step // field.size]
-        for name in kind.__annotations__
-        for field in [getattr(kind, name)]
-    }
+    octets, columns = rows.cast("B"), {}
+    for name in kind.__annotations__:
+        offset, size = getattr(kind, name).offset, getattr(kind, name).size
+        columns[name] = octets.cast(_CODES[size])[offset // size :: ctypes.sizeof(kind) // size]
+    return columns

@@ -1,6 +1,7 @@
 """Threads that wake at regular times: how regular, and how late."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -78,14 +79,13 @@ def periodic_threads(snapshot: Snapshot, selection: Selection) -> list[Periodic]
         return []
     listed = listed_threads(snapshot, selection) & (selection.has_threads | ~recorders(snapshot))
     timers, found, judged = _fired_timers(snapshot), [], set()
+    among = partial(_periodic_among, snapshot, selection, timers)
     for portion in portions(snapshot, listed):
         if portion.segments == slice(None):
-            found += _periodic_among(snapshot, selection, portion, timers)
-        elif (thread := int(portion.threads.argmax())) not in judged and _periodic_among(
-            snapshot, selection, portion, timers
-        ):
+            found += among(portion)
+        elif (thread := int(portion.threads.argmax())) not in judged and among(portion):
             # It is periodic in this stretch. Its percentiles take its whole life, at any cost.
-            found += _periodic_among(snapshot, selection, Portion(portion.threads), timers)
+            found += among(Portion(portion.threads))
             judged.add(thread)
     return sorted(
         found, key=lambda each: (snapshot.priorities[each.thread], each.period, each.thread)
@@ -93,7 +93,7 @@ def periodic_threads(snapshot: Snapshot, selection: Selection) -> list[Periodic]
 
 
 def _periodic_among(
-    snapshot: Snapshot, selection: Selection, portion: Portion, timers: _Timers
+    snapshot: Snapshot, selection: Selection, timers: _Timers, portion: Portion
 ) -> list[Periodic]:
     waits, (first, last), found = every_wait(snapshot, portion), selection.limits(snapshot), []
     waits = waits[(waits.end > first) & (waits.start <= last)]
