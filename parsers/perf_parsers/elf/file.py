@@ -277,7 +277,8 @@ class Elf:
         stubs = list(self._x86_64_stubs() if self.machine == X86_64 else self._stubs_in_order())
         entries, strings = self._entries(".dynsym")
         starts, sizes, targets = np.array(stubs, np.uint64).reshape(-1, 3).T
-        names = np.append(entries["name"], 0).take(targets.astype(np.int64), mode="clip")
+        names = np.append(entries["name"].astype(np.int64), 0)
+        names = names.take(targets.astype(np.int64), mode="clip")
         return SymbolTable(
             starts,
             sizes,
