@@ -10,7 +10,6 @@ from perf_parsers.columns import Column, bounds_of, spans
 from perf_parsers.limits import MAX_TIME
 from perf_tui.analysis.accumulate import accumulate, on_both_cores
 from perf_tui.analysis.sched.ranks import Runs, exact_percentiles, nearest_rank
-from perf_tui.analysis.sched.summing import pick_delays
 from perf_tui.analysis.selection import Selection
 from perf_tui.index.segment import Segment
 from perf_tui.index.snapshot import Snapshot
@@ -28,14 +27,11 @@ class Delays(NamedTuple):
 
 def _all_in(segment: Segment) -> Delays:
     def find() -> Delays:
-        states, lengths = segment.intervals.state, segment.intervals.unwidened("length")
-        bounds, room = np.zeros_like(segment.bounds), np.count_nonzero(State.is_runnable(states))
-        found = np.empty(room + 1, lengths.dtype)
-        if not segment.is_open:
-            pick_delays(segment.bounds.data, states.data, lengths.data, found.data, bounds[1:].data)
-        found = found[: bounds[-1]]
-        is_small = found.max(initial=0) < 1 << 31  # nearly always, and it halves what is kept
-        return Delays(found.astype(np.int32 if is_small else np.int64), bounds)
+        rows = _rows(segment)
+        lengths = segment.intervals.unwidened("length").take(rows)
+        is_small = lengths.max(initial=0) < 1 << 31  # nearly always, and it halves what is kept
+        lengths = lengths.astype(np.int32 if is_small else np.int64)
+        return Delays(lengths, rows.searchsorted(segment.bounds))
 
     return segment.memo("delays", find)
 

@@ -28,9 +28,3 @@ cdef inline int _add_up_thread(
     size_t first, size_t stop, const unsigned char[::1] states, const unsigned char[::1] edges,
     const duration[::1] lengths, bint is_open, Cut cut, bint is_cut, long[::1] sums
 ) except -1 nogil
-
-@cython.locals(count=size_t)
-cpdef pick_delays(
-    const long[::1] bounds, const unsigned char[::1] states, const duration[::1] lengths,
-    duration[::1] delays, long[::1] ends
-)

@@ -1,4 +1,4 @@
-"""Adds up a segment's intervals, and picks out its delays, one at a time."""
+"""Adds up a segment's intervals, one at a time."""
 
 from typing import Any
 
@@ -104,20 +104,3 @@ def _add_up_thread(
                 worst, worst_row = length, row
     sums[Sum.DELAYS], sums[Sum.DELAY_TOTAL], sums[Sum.ABSENCES] = delays, delay_total, absences
     sums[Sum.WORST_ROW], sums[Sum.LAST_SWITCH_ROW] = worst_row, last_switch
-
-
-def pick_delays(
-    bounds: memoryview,
-    states: memoryview,
-    lengths: memoryview,
-    delays: memoryview,
-    ends: memoryview,
-) -> None:
-    """`delays` has room for one more than there are. `ends` gets where each thread's end."""
-    count = 0
-    with cython.nogil:
-        for place in range(len(ends)):
-            for row in range(bounds[place], bounds[place + 1]):
-                delays[count] = lengths[row]  # a branch could not be predicted
-                count += states[row] in (State.PREEMPTED, State.WOKEN)
-            ends[place] = count
