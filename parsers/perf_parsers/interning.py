@@ -20,11 +20,8 @@ def scramble(keys: Column) -> Column:
 
 def group_rows(*columns: Column) -> tuple[Column, Column]:
     """Groups rows that agree in every column: each row's group, and each group's first row."""
-    groups, table, firsts = (
-        np.empty(len(columns[0]), np.int32),
-        HashTable(),
-        [np.zeros(0, np.int64)],
-    )
+    table = HashTable(lambda size: np.zeros(size, np.uint8).data)  # from pages that are used again
+    groups, firsts = np.empty(len(columns[0]), np.int32), [np.zeros(0, np.int64)]
     for start in range(0, len(groups), _ROWS_AT_ONCE):
         rows, new = slice(start, start + _ROWS_AT_ONCE), Numbers()
         key = columns[0][rows].astype(np.uint64)

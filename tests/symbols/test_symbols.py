@@ -295,3 +295,22 @@ def test_a_name_that_doubles_at_each_step_stays_mangled():
 )
 def test_short_names(name, cells, short):
     assert short_symbol(name, cells) == short
+
+
+def test_forked_workers_share_only_the_names_that_files_give(tmp_path):
+    program = put(tmp_path / "app", elf_file([("serve", TEXT, 0x100)]))
+    writer, generated = sampler(program), 0x7000_0000
+    for pid in (PID + 1, PID + 2):
+        writer.fork(10, PID, pid)
+    writer.mmap(PID, generated, 0x1000, 0, "//anon", time=20)
+    for pid in (PID + 3, PID + 4):
+        writer.fork(30, PID, pid)
+        writer.sample(0, 1000, pid, ip=generated, misc=2)
+    for pid in range(PID + 1, PID + 5):
+        writer.sample(0, 2000, pid, ip=BASE + TEXT, misc=2)
+    rows = result("report", writer.save(tmp_path / "perf.data"))["rows"]
+    assert sorted((row["dso"], row["samples"]) for row in rows) == [
+        (f"[JIT] tid {PID + 3}", 1),
+        (f"[JIT] tid {PID + 4}", 1),
+        ("app", 4),
+    ]

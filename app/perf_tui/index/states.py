@@ -10,7 +10,7 @@ IDLE = 0  # the thread number of every CPU's idle task
 
 def is_any(codes: "Column", wanted: list[int]) -> "Column":
     """For a few values this is many times as fast as `np.isin`."""
-    found: Column = codes == wanted[0]
+    found: Column = codes == wanted[0] if wanted else codes != codes
     for code in wanted[1:]:
         found |= codes == code
     return found

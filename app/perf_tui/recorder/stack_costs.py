@@ -67,7 +67,7 @@ def _libc_of(process: int) -> Iterator[Path]:
 
 def keeps_frame_pointers(path: Path) -> bool:
     """False for what cannot be judged, such as a script."""
-    from perf_parsers.elf.cfi import FrameTable  # slow to import
+    from perf_parsers.elf.cfi import FrameTable
 
     with suppress(FormatError):
         if file := open_regular(path):

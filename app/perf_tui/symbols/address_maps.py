@@ -4,11 +4,12 @@ import re
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 
 from perf_parsers.columns import Column, split_by
+from perf_parsers.interning import group_rows
 from perf_parsers.limits import MAX_TIME
 from perf_parsers.model.events import Mmap
 from perf_parsers.native import ALL_BITS
@@ -59,25 +60,34 @@ class Layout:
         # Code that was moved before perf attached shows as a hole in its file's map.
         for place in range(1, len(self.maps) - 1):
             before, own, after = self.maps[place - 1 : place + 2]
-            is_hole = (before.end, after.start) == (own.start, own.end)
+            is_hole = before.end == own.start and after.start == own.end
             if is_hole and _is_in_huge_pages(own) and _meaning(before) == _meaning(after):
                 self.maps[place] = before
 
     def _lay(self, new: Mmap) -> None:
         first, stop = bisect_right(self.ends, new.start), bisect_left(self.starts, new.end)
+        if first == stop:
+            self.starts.insert(first, new.start)
+            self.ends.insert(first, new.end)
+            self.maps.insert(first, new)
+            return
+        if first + 1 == stop and _is_copy(new, self.maps[first]):
+            return
+        if any(_meaning(old) != _meaning(new) for old in self.maps[first:stop]):
+            self.replaced_at.append(new.time)
         pieces = [(new.start, new.end, new)]
-        if first < stop:
-            if first + 1 == stop and _is_copy(new, self.maps[first]):
-                return
-            if any(_meaning(old) != _meaning(new) for old in self.maps[first:stop]):
-                self.replaced_at.append(new.time)
-            if self.starts[first] < new.start:
-                pieces.insert(0, (self.starts[first], new.start, self.maps[first]))
-            if self.ends[stop - 1] > new.end:
-                pieces.append((new.end, self.ends[stop - 1], self.maps[stop - 1]))
+        if self.starts[first] < new.start:
+            pieces.insert(0, (self.starts[first], new.start, self.maps[first]))
+        if self.ends[stop - 1] > new.end:
+            pieces.append((new.end, self.ends[stop - 1], self.maps[stop - 1]))
         self.starts[first:stop], self.ends[first:stop], self.maps[first:stop] = zip(
             *pieces, strict=True
         )
+
+    @cached_property
+    def is_of_files(self) -> bool:
+        """Else it may have code that only its own process's runtime can name."""
+        return not any(is_anonymous(each) or each.path.endswith(".dll") for each in self.maps)
 
     def find(self, addresses: Column) -> Column:
         """Places in `maps`, or -1."""
@@ -162,6 +172,17 @@ class AddressMaps:
             views[rows] += ticks[ticks.searchsorted(own, "right") - 1] - own
         return views
 
+    def alike(self, views: Column) -> Column:
+        """One view for all whose addresses lie in the same files, as forked workers' do."""
+        places, firsts = group_rows(views)
+        examples, chosen = dict[Layout, int](), views[firsts].tolist()
+        for place, view in enumerate(chosen):
+            if 0 <= view < _TIMED:
+                layout = self.layout(view)
+                if (example := examples.setdefault(layout, view)) != view and layout.is_of_files:
+                    chosen[place] = example
+        return views if len(set(chosen)) == len(chosen) else np.array(chosen)[places]
+
     def _timed(self, views: Column) -> list[tuple[int, Column]]:
         """The rows of timed views, by space."""
         rows = np.flatnonzero(views >= _TIMED) if self._dumps else views[:0]
@@ -205,8 +226,9 @@ class AddressMaps:
 
     def _epochs_of(self, space: int) -> list[int]:
         if space not in self._epochs:
-            times = _layout_of(self._maps_until(space, MAX_TIME)).replaced_at
-            self._epochs[space] = sorted(set(times) - {0})
+            last = _layout_of(self._maps_until(space, MAX_TIME))
+            epochs = self._epochs[space] = sorted(set(last.replaced_at) - {0})
+            self._layouts[space << _EPOCH_BITS | len(epochs)] = last
         return self._epochs[space]
 
     def _maps_until(self, space: int, time: int) -> tuple[Mmap, ...]:

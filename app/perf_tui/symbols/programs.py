@@ -178,7 +178,7 @@ class Program(Binary):
 
     @cached_property
     def _frame_tables(self) -> list["FrameTable"]:
-        from perf_parsers.elf.cfi import FrameTable  # slow to import, and few recordings need it
+        from perf_parsers.elf.cfi import FrameTable  # few recordings need it
 
         places = ((self.elf, ".eh_frame"), (self.elf, ".debug_frame"), (self.debug, ".debug_frame"))
         tables = []

@@ -17,7 +17,7 @@ from perf_tui.analysis.selection import Selection, listed_threads
 from perf_tui.errors import UserError
 from perf_tui.index.segment import Segment
 from perf_tui.index.snapshot import Snapshot
-from perf_tui.index.states import IDLE, State
+from perf_tui.index.states import IDLE, State, is_any
 
 
 class OffCpu(Enum):
@@ -38,7 +38,7 @@ class Measure:
     events: tuple[int, ...] = ()  # the event on every PMU that counts
 
     def has(self, samples: Samples) -> Column:
-        return np.asarray(np.isin(samples.event, self.events, kind="sort"))
+        return is_any(samples.event, list(self.events))
 
     def weighs_time(self, snapshot: Snapshot) -> bool:
         """Else the weights are the periods of some other event."""

@@ -134,7 +134,9 @@ def _time_sampled(
 
 
 def _merge(parts: Sequence[Weights]) -> Weights:
-    return Weights.concat(parts).merged()
+    """Each has been merged in itself."""
+    whole = Weights.concat(parts)
+    return whole if any(whole is part for part in parts) else whole.merged()
 
 
 def _segment_weights(
@@ -153,7 +155,7 @@ def _segment_weights(
             rows, columns = _absences(segment, selection.limits(snapshot), selection.cpus)
             threads, times = segment.owners()[rows], segment.intervals.start[rows]
             parts.append(located(snapshot, threads, times, **columns))
-        return _merge(parts)
+        return Weights.concat(parts).merged()
 
     first, last = selection.limits(snapshot)
     if segment.end < first:
@@ -207,16 +209,20 @@ def symbolize(snapshot: Snapshot, weights: Weights, total: int, symbolizer: Symb
     ) is not weights.stack:
         weights = weights.merged(identities)
     names, comms = comm_names(snapshot, weights.context)
-    sites, depths = symbolizer.stacks(snapshot, weights.view, weights.stack)
+    is_unsampled = (weights.state == State.RUNNING) & (weights.samples == 0)
+    # Threads and forked workers share most stacks, so each is named only once.
+    views = address_maps(snapshot).alike(weights.view)
+    shared, examples = group_rows(views, weights.stack, is_unsampled)
+    sites, depths = symbolizer.stacks(snapshot, views[examples], weights.stack[examples])
 
     empty = np.flatnonzero(depths == 0)
     fillers = [symbolizer.placeholder(name) for name in (NO_STACK_RECORDED, NO_SAMPLES)]
-    is_unsampled = (weights.state[empty] == State.RUNNING) & (weights.samples[empty] == 0)
-    functions = np.insert(sites.function, bounds_of(depths)[empty], np.take(fillers, is_unsampled))
+    filling = np.take(fillers, is_unsampled[examples[empty]])
+    functions = np.insert(sites.function, bounds_of(depths)[empty], filling)
     depths[empty] = 1
 
-    starts = bounds_of(depths)[:-1]
-    groups, firsts = group_rows(stack_hashes(functions, depths), comms, weights.state)
+    groups, firsts = group_rows(stack_hashes(functions, depths)[shared], comms, weights.state)
+    starts, depths = bounds_of(depths)[shared[firsts]], depths[shared[firsts]]
     sums = _sums(groups, weights.weight, weights.samples)
     return Profile(
         total=total,
@@ -226,8 +232,8 @@ def symbolize(snapshot: Snapshot, weights: Weights, total: int, symbolizer: Symb
         state=weights.state[firsts],
         weight=sums["weight"],
         samples=sums["samples"],
-        depths=depths[firsts],
-        functions=functions[spans(starts[firsts], depths[firsts])],
+        depths=depths,
+        functions=functions[spans(starts, depths)],
     )
 
 
