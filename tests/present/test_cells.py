@@ -36,7 +36,7 @@ def test_the_lines_of_events_have_what_their_rows_have():
     trace = api.open(str(SHOP))
     events = trace.events()
     page = events.page(events.samples(2000, 4000))
-    lines = EventTable(trace.code(), None).text(page).split("\n")
+    lines = EventTable(trace.code(), None).lines(page).decode().splitlines()
     for line, row, text in zip(lines, page.rows(), field_texts(trace.code(), page), strict=True):
         assert line.split()[:3] == [seconds(row.time), str(row.cpu), row.comm.split()[0]]
         assert line.endswith(text) and line == line.rstrip()

@@ -7,7 +7,7 @@ from argparse import Namespace
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from perf_tui.api import is_recording
 from perf_tui.errors import UserError
@@ -19,13 +19,7 @@ _WIDTH = 100
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
 
-class Lines(NamedTuple):
-    """Several, which are safe already."""
-
-    text: str
-
-
-Part = str | Sheet | Lines
+Part = str | Sheet | bytearray  # the last has whole lines of safe text, in UTF-8
 
 
 def emit(
@@ -126,7 +120,13 @@ def say(*lines: str) -> None:
 
 
 def write_table(parts: Iterable[Part]) -> None:
-    write_lines(_table_lines(parts))
+    _escape_what_cannot_be_encoded()
+    for place, part in enumerate(parts):
+        if isinstance(part, bytearray):
+            _write_encoded(part)
+        else:
+            lines = _sheet_lines(part, not place) if isinstance(part, Sheet) else [safe(part)]
+            sys.stdout.writelines(line + "\n" for line in lines)
 
 
 def write_lines(lines: Iterable[str]) -> None:
@@ -134,26 +134,26 @@ def write_lines(lines: Iterable[str]) -> None:
     sys.stdout.writelines(line + "\n" for line in lines)
 
 
+def _write_encoded(lines: bytearray) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.encoding == "utf-8":
+        sys.stdout.flush()
+        sys.stdout.buffer.write(lines)
+    else:
+        sys.stdout.write(lines.decode())
+
+
 def _escape_what_cannot_be_encoded() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
 
 
-def _table_lines(parts: Iterable[Part]) -> Iterator[str]:
+def _sheet_lines(sheet: Sheet, is_first: bool) -> Iterator[str]:
     """Several come as one, which is much quicker to write."""
-    is_first = True
-    for part in parts:
-        if isinstance(part, Sheet):
-            if part.title:
-                yield from [part.title] if is_first else ["", part.title]
-            if lines := list(sheet_lines(part)):
-                indent = "  " * bool(part.title)
-                yield indent + f"\n{indent}".join(lines)
-        elif isinstance(part, Lines):
-            yield part.text
-        else:
-            yield safe(part)
-        is_first = False
+    if sheet.title:
+        yield from [sheet.title] if is_first else ["", sheet.title]
+    if lines := list(sheet_lines(sheet)):
+        indent = "  " * bool(sheet.title)
+        yield indent + f"\n{indent}".join(lines)
 
 
 def _json_lines(values: Mapping[str, Any]) -> Iterator[str]:

@@ -1,13 +1,14 @@
 """Whole columns as text. Each value is worded once, however many rows have it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 
-from perf_parsers.columns import Column
+from perf_parsers.columns import Column, bounds_of
 from perf_parsers.interning import group_rows
 from perf_parsers.model.details import Label
+from perf_tui.present.copying import append_pieces
 from perf_tui.present.units import DASH, duration, time_of_day
 
 # A duration's digits change only at multiples of these, from each of the lengths on.
@@ -26,6 +27,24 @@ def worded(label: Label, word: Callable[[Any], str]) -> Label:
 
 def texts(label: Label) -> Column:
     return np.array(label.values, object).take(label.places)
+
+
+def joined(count: int, parts: Iterable[tuple[Column | slice, Iterable[Label]]]) -> bytearray:
+    """So many lines as UTF-8. Each part has some of their rows, and labels to add to those."""
+    sizes, encoded = np.zeros(count, np.int64), []
+    for rows, labels in parts:
+        for label in labels:
+            pieces = [text.encode(errors="backslashreplace") for text in label.values]
+            lengths = np.fromiter(map(len, pieces), np.int64)
+            places = label.places.astype(np.int64, copy=False)
+            sizes[rows] += lengths.take(places)
+            encoded.append((rows, b"".join(pieces), bounds_of(lengths), places))
+    text, ends = bytearray(int(sizes.sum())), bounds_of(sizes)[:-1]
+    for rows, whole, bounds, places in encoded:
+        own = ends[rows]
+        append_pieces(memoryview(whole), bounds.data, places.data, memoryview(text), own.data)
+        ends[rows] = own
+    return text
 
 
 def numbers(values: Column) -> list[str]:
@@ -67,5 +86,5 @@ def moment_parts(times: Column, wall_clock_offset: int | None, width: int) -> li
             return f"{second}.".rjust(width - 6)
         return f"{time_of_day(second * 10**9 - shift, wall_clock_offset, 0)}.".rjust(width - 6)
 
-    digits = (np.where(is_missing, -1, each) for each in np.divmod(rest // 1000, 1000))
+    digits = (np.where(is_missing, 1000, each) for each in np.divmod(rest // 1000, 1000))
     return [worded(labelled(whole), word), *(Label(_THREE_DIGITS, each) for each in digits)]

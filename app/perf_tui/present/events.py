@@ -1,17 +1,14 @@
 """Many events as lines of a table."""
 
-from collections.abc import Iterator
 from functools import lru_cache, partial
-from itertools import groupby
 
 import numpy as np
 
-from perf_parsers.interning import group_rows
-from perf_parsers.model.details import FieldGroup, Label
+from perf_parsers.model.details import Label
 from perf_parsers.model.events import Flag
 from perf_tui.analysis.events.listing import EventPage
 from perf_tui.analysis.explain.code import Code
-from perf_tui.present.cells import labelled, moment_parts, moments, rounded, texts, worded
+from perf_tui.present.cells import joined, labelled, moment_parts, moments, rounded, worded
 from perf_tui.present.event_fields import field_pieces
 from perf_tui.present.text import fit, safe, shown_name, width
 from perf_tui.present.units import DASH, duration
@@ -23,7 +20,6 @@ _COLUMNS = (
 )
 _LEAST_TIME_WIDTH = 15
 _NO_SWITCH = -2
-_FEW = 32
 
 
 class EventTable:
@@ -46,27 +42,22 @@ class EventTable:
             ["Time".rjust(self._time_width), *(fit(*each) for each in self._columns), "Fields"]
         )
 
-    def text(self, page: EventPage) -> str:
-        """A line for each event. It is put together from pieces, of which many rows share each."""
+    def lines(self, page: EventPage) -> bytearray:
+        """One for each event, in UTF-8. They are made of pieces, of which many rows share each."""
         samples = page.samples
         times = np.where(samples.flags & Flag.UNTIMED, -1, samples.time)
-        *most, last = moment_parts(times, self._offset, self._time_width)
-        columns = [_joined(most), last, *self._cells(page)]
-        fields = [_field_pieces(self._code, group) for group in page.groups]
-        pieces = np.empty((len(samples), len(columns) + max(map(len, fields)) + 1), object)
-        for place, label in enumerate(columns):
-            pieces[:, place] = texts(label)
-        pieces[:, len(columns) : -1], pieces[:, -1] = "", "\n"
-        for group, labels in zip(page.groups, fields, strict=True):
-            for place, label in enumerate(labels, len(columns)):
-                pieces[group.rows, place] = texts(label)
-        pieces[-1, -1] = ""
-        text = "".join(pieces.ravel().tolist())
-        endings = (labels[-1].values if labels else [" "] for labels in fields)
-        is_ragged = any(" \n" in "\n".join([*values, ""]) for values in endings)
-        return "\n".join(map(str.rstrip, text.split("\n"))) if is_ragged else text
+        cells = [*moment_parts(times, self._offset, self._time_width), *self._cells(page)]
+        pieces = [field_pieces(self._code, group) for group in page.groups]
+        fields = zip((group.rows for group in page.groups), pieces, strict=True)
+        every, newline = slice(None), Label(["\n"], np.zeros(len(samples), np.int64))
+        text = joined(len(samples), [(every, cells), *fields, (every, [newline])])
+        endings = (labels[-1].values if labels else [""] for labels in pieces)
+        is_ragged = any(not last or last.endswith(" ") for values in endings for last in values)
+        return (
+            bytearray(b"\n").join(map(bytearray.rstrip, text.split(b"\n"))) if is_ragged else text
+        )
 
-    def _cells(self, page: EventPage) -> Iterator[Label]:
+    def _cells(self, page: EventPage) -> list[Label]:
         cpus, tids = labelled(page.samples.cpu), labelled(self._tids[page.samples.tid])
         lengths = (
             np.where(page.run < 0, _NO_SWITCH, each) for each in (page.wait, page.delay, page.run)
@@ -81,9 +72,7 @@ class EventTable:
             worded(label, partial(_cell, room, is_right))
             for label, (_, room, is_right) in zip(cells, self._columns, strict=True)
         ]
-        yield _joined(fitted[:-3])
-        yield from fitted[-3:-1]
-        yield worded(fitted[-1], "{}  ".format)
+        return [*fitted[:-1], worded(fitted[-1], "{}  ".format)]
 
 
 def _length(nanoseconds: int) -> str:
@@ -93,15 +82,3 @@ def _length(nanoseconds: int) -> str:
 @lru_cache(maxsize=1 << 15)
 def _cell(cells: int, is_right: bool, text: str) -> str:
     return f"  {fit(text, cells, is_right)}"
-
-
-def _joined(labels: list[Label]) -> Label:
-    places, firsts = group_rows(*(label.places for label in labels))
-    parts = (texts(Label(label.values, label.places[firsts])).tolist() for label in labels)
-    return Label(list(map("".join, zip(*parts, strict=True))), places)
-
-
-def _field_pieces(code: Code, group: FieldGroup) -> list[Label]:
-    """Fields that have few values become one piece with their neighbours."""
-    runs = groupby(field_pieces(code, group), key=lambda label: len(label.values) <= _FEW)
-    return [each for is_few, run in runs for each in ([_joined(list(run))] if is_few else run)]

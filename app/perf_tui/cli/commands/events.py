@@ -1,17 +1,20 @@
 from argparse import Namespace
 from collections.abc import Iterator
 from functools import partial
+from itertools import islice
 from typing import Any
 
-from perf_tui.analysis.events.listing import EventPage, EventRow
+from perf_parsers.model.details import Samples
+from perf_tui.analysis.accumulate import on_both_cores
+from perf_tui.analysis.events.listing import EventList, EventRow
 from perf_tui.analysis.events.search import matching, no_event_text
 from perf_tui.api import Opening
 from perf_tui.cli.inputs import Input
-from perf_tui.cli.output import Lines, emit, say
+from perf_tui.cli.output import Part, emit, say
 from perf_tui.present.event_fields import field_pieces, field_texts
 from perf_tui.present.events import EventTable
 
-_FIRST_PAGE, _LARGEST_PAGE = 1 << 10, 1 << 13  # the first is small, for `| head`
+_FIRST_PAGE, _LARGEST_PAGE = 1 << 10, 1 << 14  # the first is small, for `| head`
 _CSV_COLUMNS = (
     *("time_ns", "cpu", "tid", "comm", "event", "switch"),
     *("wait_ns", "delay_ns", "run_ns", "fields", "text"),
@@ -20,17 +23,20 @@ _CSV_COLUMNS = (
 
 def run(arguments: Namespace, opening: Opening) -> None:
     given = Input(opening, arguments)
-    pages = _pages(given, arguments.grep, arguments.limit)
+    events = given.events()
+    pages = _pages(given, events, arguments.grep, arguments.limit)
     rows = (
         _values(given, *pair)
-        for page in pages
+        for page in map(events.page, pages)
         for pair in zip(page.rows(), field_texts(given.code(), page), strict=True)
     )
 
-    def table() -> Iterator[str | Lines]:
+    def table() -> Iterator[Part]:
         layout = EventTable(given.code(), given.wall_clock_offset)
         yield layout.heading()
-        yield from (Lines(layout.text(page)) for page in pages)
+        at_once = 1 if arguments.grep else 2  # the next match may be long in coming
+        while pair := list(islice(pages, at_once)):
+            yield from on_both_cores(lambda each: layout.lines(events.page(each)), pair, True, 2)
 
     emit(
         arguments,
@@ -45,15 +51,17 @@ def run(arguments: Namespace, opening: Opening) -> None:
     )
 
 
-def _pages(given: Input, query: str | None, limit: int | None) -> Iterator[EventPage]:
-    events, word = given.events(), partial(field_pieces, given.code())
+def _pages(
+    given: Input, events: EventList, query: str | None, limit: int | None
+) -> Iterator[Samples]:
+    word = partial(field_pieces, given.code())
     first, size, left = 0, _FIRST_PAGE, len(events) if limit is None else limit
     wanted = left
     while first < len(events) and left > 0:
         samples = events.samples(first, first + size)
         samples = (samples[matching(events, samples, query, word)] if query else samples)[:left]
         if len(samples):
-            yield events.page(samples)
+            yield samples
         first, size, left = first + size, min(4 * size, _LARGEST_PAGE), left - len(samples)
     if query and left == wanted:
         say(f"Note: {no_event_text(given.snapshot, query)}")
