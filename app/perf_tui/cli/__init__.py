@@ -13,7 +13,6 @@ from typing import Any, NoReturn
 from perf_tui.cli.arguments import parse_arguments
 from perf_tui.errors import UserError
 
-_BLAS_THREADS = "OPENBLAS_NUM_THREADS"
 # Loading takes the interpreter lock between chunks, and a frame after each of its numpy calls.
 # Python's default would have each wait 5 ms for it.
 _SWITCH_SECONDS = 0.0002
@@ -55,20 +54,13 @@ def run_and_exit() -> NoReturn:
 
 
 def _run(arguments: Namespace) -> Any:
-    from perf_tui.cli.load import DETAILS, load_options, loading
+    from perf_tui.cli.load import DETAILS, load_options, loading, without_blas_threads
+
+    def command() -> ModuleType:
+        with without_blas_threads():
+            return import_module(f"perf_tui.cli.commands.{arguments.command}")
 
     if (detail := DETAILS.get(arguments.command)) is None:
-        return _import_command(arguments.command).run(arguments)
+        return command().run(arguments)
     with loading(arguments.file, load_options(arguments, detail)) as opening:
-        return _import_command(arguments.command).run(arguments, opening)
-
-
-def _import_command(name: str) -> ModuleType:
-    """Starting its threads is all that numpy's OpenBLAS would do. A recorded program may use it."""
-    was_set = _BLAS_THREADS in os.environ
-    os.environ.setdefault(_BLAS_THREADS, "1")
-    try:
-        return import_module(f"perf_tui.cli.commands.{name}")
-    finally:
-        if not was_set:
-            del os.environ[_BLAS_THREADS]
+        return command().run(arguments, opening)

@@ -1,5 +1,6 @@
 """Begins to load a recording as the arguments say. It imports little, so decoding starts soon."""
 
+import os
 import sys
 import time
 from argparse import Namespace
@@ -23,6 +24,7 @@ DETAILS = {
 # Their counts are of the whole file, and later records can still describe the selected code.
 _READ_TO_THE_END = ("info", "pack")
 _QUIET_SECONDS = 0.5
+_BLAS_THREADS = "OPENBLAS_NUM_THREADS"
 
 
 def load_options(arguments: Namespace, detail: Detail) -> LoadOptions:
@@ -82,3 +84,15 @@ def loading(path: str, options: LoadOptions) -> Iterator[Opening]:
     finally:
         opening.cancel()
         progress.erase()
+
+
+@contextmanager
+def without_blas_threads() -> Iterator[None]:
+    """For numpy's import. We never use those threads, but a recorded program may want its own."""
+    was_set = _BLAS_THREADS in os.environ
+    os.environ.setdefault(_BLAS_THREADS, "1")
+    try:
+        yield
+    finally:
+        if not was_set:
+            del os.environ[_BLAS_THREADS]

@@ -1,14 +1,17 @@
 """The one loop that drives source, parser and sink."""
 
+import math
 import os
 import stat
 import threading
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Generic, Protocol, TypeVar
 
 from perf_parsers.errors import FormatError
+from perf_parsers.native.hash_table import IS_COMPILED
 from perf_tui.errors import UserError
 from perf_tui.loading.feed import Feed, Step
 from perf_tui.loading.file_feed import FileFeed
@@ -43,6 +46,7 @@ class Reading(Generic[_Consumer]):
         self.one_core_until = 0.0
         self._new_consumer = new_consumer
         self._current: tuple[Pipeline, _Consumer] | None = None
+        self._early_error: Exception | None = None
         self._steps = feed.steps()
         self._step = next(self._steps, None)
 
@@ -73,19 +77,33 @@ class Reading(Generic[_Consumer]):
         finally:
             self._close()
 
+    def read_while(self, goes_on: Callable[[], bool]) -> None:
+        """A start on what is there already. `run` does the rest, and raises this one's errors."""
+        try:
+            while self._step is Step.READ and goes_on() and self._pass_on():
+                self._step = next(self._steps, None)
+        except Exception as error:
+            self._early_error = error
+
     def _loop(self, after_step: Callable[[Step], object]) -> bool:
         """False if the consumer has had enough."""
-        feed = self.feed
+        if self._early_error:
+            raise self._early_error
         while self._step and not self.cancelled.is_set():
-            if self._step is Step.READ and feed.pipeline and (consumer := self.consumer):
-                feed.pipeline.pass_on(consumer, feed.phase is Phase.LIVE)
-                if time.monotonic() < self.one_core_until:
-                    feed.pipeline.await_sink()
-                if not consumer.wants_more():
-                    return False
+            if self._step is Step.READ and not self._pass_on():
+                return False
             after_step(self._step)
             self._step = next(self._steps, None)
         return True
+
+    def _pass_on(self) -> bool:
+        feed = self.feed
+        if not (feed.pipeline and (consumer := self.consumer)):
+            return True
+        feed.pipeline.pass_on(consumer, feed.phase is Phase.LIVE)
+        if time.monotonic() < self.one_core_until:
+            feed.pipeline.await_sink()
+        return consumer.wants_more()
 
     def _close(self) -> None:
         if self._current:
@@ -109,6 +127,8 @@ class Loader:
         except (OSError, FormatError) as error:
             raise self._explain(error) from error
         self._pacer = Pacer(self._feed, self._reading.cancelled)
+        self._head_start: threading.Thread | None = None
+        self._is_running = False
 
     @property
     def complete_until(self) -> int:
@@ -124,6 +144,14 @@ class Loader:
         if len(os.sched_getaffinity(0)) <= _THREADS:
             self._reading.one_core_until = time.monotonic() + seconds
 
+    def read_ahead(self) -> None:
+        """On another thread, until `run` takes over. Uncompiled, it would only slow the caller."""
+        if IS_COMPILED:
+            self.leave_a_core(math.inf)
+            go_on = partial(self._reading.read_while, lambda: not self._is_running)
+            self._head_start = threading.Thread(target=go_on, daemon=True)
+            self._head_start.start()
+
     def run(self, listener: Listener | None = None) -> "Snapshot | None":
         """Returns None only if it was cancelled before there was a recording."""
         self.read(listener, with_snapshots=True)
@@ -134,6 +162,9 @@ class Loader:
 
     def read(self, listener: Listener | None, with_snapshots: bool = False) -> None:
         """All but the last snapshot. Without the others, it does not wait for numpy."""
+        self._is_running, self._reading.one_core_until = True, 0
+        if self._head_start:
+            self._head_start.join()
         snapshot = self.snapshot if with_snapshots else lambda _: None
         try:
             self._reading.run(lambda step: self._pacer.after(step, listener, snapshot))

@@ -7,8 +7,12 @@ from perf_parsers.native import Allocate, zeros
 from perf_parsers.native import uncompiled as cython
 from perf_parsers.native.rows import Rows
 
-_MOST_RUNS = 1 << 40
-_EVENTS_AHEAD = 4
+if not cython.compiled:
+    from perf_parsers.native.uncompiled import prefetch
+
+_KEY_BITS = 62
+_NO_KEY = 1 << _KEY_BITS
+_EVENTS_AHEAD = 3
 _LEAST_CAPACITY, _USUAL_CAPACITY = 1 << 10, 1 << 18
 
 
@@ -31,26 +35,23 @@ class Matches(Rows):
 
     def __init__(self, allocate: Allocate) -> None:
         super().__init__(allocate)
-        self.time = zeros("q")  # row 0 has the winner
-        self.rank = zeros("q")  # the stream, and below it the run; ties keep the order of the file
+        self.keys = zeros("q")  # row 0 has the winner
 
-    def play(self, time: int, rank: int) -> None:
+    def play(self, run: int, key: int) -> None:
         """Enters the next event of the run that has won."""
-        node = self.count + (rank & _MOST_RUNS - 1) >> 1
+        node = self.count + run >> 1
         while node:
-            its_time, its_rank = self.time[node], self.rank[node]
-            lost = -(its_time < time + (its_rank < rank))  # as a mask, to swap without a branch
-            times, ranks = (time ^ its_time) & lost, (rank ^ its_rank) & lost
-            self.time[node], self.rank[node] = its_time ^ times, its_rank ^ ranks
-            time, rank, node = time ^ times, rank ^ ranks, node >> 1
-        self.time[0], self.rank[0] = time, rank
+            other = self.keys[node]
+            self.keys[node] = max(key, other)
+            key, node = min(key, other), node >> 1
+        self.keys[0] = key
 
-    def second_time(self) -> int:
+    def second_key(self, run: int) -> int:
         """Only the winner can have beaten the runner-up."""
-        node, time = self.count + (self.rank[0] & _MOST_RUNS - 1) >> 1, MAX_TIME
+        node, key = self.count + run >> 1, _NO_KEY
         while node:
-            time, node = min(time, self.time[node]), node >> 1
-        return time
+            key, node = min(key, self.keys[node]), node >> 1
+        return key
 
 
 class Reorderer:
@@ -62,7 +63,7 @@ class Reorderer:
         self.stream = 0  # that events now come from
         self.released_before = 0
         self.added = 0
-        self._oldest = self._released = self._fetched = 0
+        self._oldest = self._released = self._highest_stream = 0
         self._has_open_run = False
         self._last_time = -1  # of the last run, if that can go on
         self._runs = Runs(allocate)
@@ -75,6 +76,7 @@ class Reorderer:
     def begin(self, stream: int) -> None:
         if stream != self.stream:
             self.stream, self._last_time = stream, -1
+            self._highest_stream = max(self._highest_stream, stream)
 
     def add(self, time: int, kind: int, tid: int, other: int) -> EventRow:
         """The row holds until the next is added. Its time is not before any released."""
@@ -123,55 +125,80 @@ class Reorderer:
 
     def release(self, batch: EventBatch, before: int, most: int) -> None:
         """Moves the events from before that time into the batch. One time is never split."""
-        self._fill(batch, before, most, True)
-        if self._matches.count:
-            before = min(before, self._matches.time[0])
+        before = min(before, self._fill(batch, before, most))
+        self._drop_merged()
+        self._released += batch.count
         batch.complete_until = self.released_before = max(self.released_before, before)
 
     def peek(self, batch: EventBatch, before: int) -> None:
         """The same, but they stay held, as earlier events may still come."""
-        self._fill(batch, before, self.held, False)
+        self._fill(batch, before, self.held)
         batch.complete_until = self.released_before
 
-    def _fill(self, batch: EventBatch, before: int, most: int, releases: bool) -> None:
+    def _fill(self, batch: EventBatch, before: int, most: int) -> int:
+        """Returns the time of the first event that it leaves."""
         self._end_run()
         self._matches.resize(self._runs.count)
         batch.start_over(min(most, self.held))
+        # A key is a time, and below it the stream and the run, so ties keep the order of the file.
+        self._run_bits = int(self._runs.count).bit_length()
+        self._rank_bits = self._run_bits + int(self._highest_stream).bit_length()
+        reach = _NO_KEY >> self._rank_bits
         with cython.nogil:
-            self._merge(batch, before, most)
-            if releases:
-                self._drop_merged()
-                self._released += batch.count
+            for run in range(self._runs.count):
+                self._runs.next[run] = self._runs.first[run]
+            start = self._earliest()
+            while start < before and batch.count < most:
+                self._merge(batch, start, start + min(before - start, reach), most)
+                start = self._earliest()
+        return start
 
-    def _merge(self, batch: EventBatch, before: int, most: int) -> None:
-        mask, last, last_rank = self.ring.count - 1, -1, -1
+    def _earliest(self) -> int:
+        time = MAX_TIME
         for run in range(self._runs.count):
-            self._matches.time[run] = self._matches.rank[run] = -1  # gives way to the first to come
+            time = min(time, self._next_time(run))
+        return time
+
+    def _next_time(self, run: int) -> int:
+        number = self._runs.next[run]
+        if number == self._runs.stop[run]:
+            return MAX_TIME
+        return self.ring.events[number & self.ring.count - 1].time
+
+    def _key(self, run: int, start: int, end: int) -> int:
+        time = self._next_time(run)
+        if time >= end:
+            return _NO_KEY
+        return time - start << self._rank_bits | self._runs.stream[run] << self._run_bits | run
+
+    def _merge(self, batch: EventBatch, start: int, end: int, most: int) -> None:
+        mask, last_time, last_run = self.ring.count - 1, -1, -1
         for run in range(self._runs.count):
-            self._runs.next[run] = self._runs.first[run]
-            time = self.ring.events[self._runs.first[run] & mask].time
-            self._matches.play(time, self._runs.stream[run] * _MOST_RUNS + run)
-        while self._matches.count:
-            time, rank = self._matches.time[0], self._matches.rank[0]
-            if time >= before or (batch.count >= most and time > last):
+            self._matches.keys[run] = -1  # gives way to the first to come
+        for run in range(self._runs.count):
+            self._matches.play(run, self._key(run, start, end))
+        while (key := self._matches.keys[0]) != _NO_KEY:
+            time, run = start + (key >> self._rank_bits), key & (1 << self._run_bits) - 1
+            if batch.count >= most and time > last_time:
                 break
             if batch.count == batch.capacity:
                 batch._grow()
-            run, row = rank & _MOST_RUNS - 1, batch.count
-            number, stop = self._runs.next[run], self._runs.stop[run]
-            # A run that wins twice mostly goes on to win many times.
-            until = min(self._matches.second_time(), before) if rank == last_rank else 0
-            limit = min(stop, number + most - row)
+            row, number, until = batch.count, self._runs.next[run], 0
+            if run == last_run:  # one that wins twice mostly goes on to win many times
+                until = start + min(self._matches.second_key(run) >> self._rank_bits, end - start)
+            limit = min(self._runs.stop[run], number + most - row)
             while True:
                 _copy(self.ring, number & mask, batch, row)
-                row, number, last = row + 1, number + 1, time
+                row, number, last_time = row + 1, number + 1, time
                 time = self.ring.events[number & mask].time
                 if number >= limit or time >= until:
                     break
             # With hundreds of runs, this one's next events would not be in the cache in time.
-            self._fetched ^= self.ring.events[number + _EVENTS_AHEAD & mask].time
-            batch.count, self._runs.next[run], last_rank = row, number, rank
-            self._matches.play(time if number < stop else MAX_TIME, rank)
+            prefetch(cython.address(self.ring.events[number + _EVENTS_AHEAD & mask]))
+            if batch.events[row - 1].has_extra:
+                prefetch(cython.address(self.ring.extras[number + 1 & mask]))
+            batch.count, self._runs.next[run], last_run = row, number, run
+            self._matches.play(run, self._key(run, start, end))
 
     def _drop_merged(self) -> None:
         kept = 0

@@ -11,3 +11,6 @@ cdef class Rows:
 cdef class Numbers(Rows):
     cdef public long[::1] values
     cdef int append(self, long value) except -1 nogil
+
+cdef extern from *:
+    void prefetch "__builtin_prefetch"(const void* place) nogil

@@ -12,3 +12,7 @@ nogil = nullcontext()
 def address(row: _Row) -> _Row:
     """A `Struct` that is taken from its array already refers to its place there."""
     return row
+
+
+def prefetch(_: object) -> None:
+    """Compiled, it has the processor fetch what is at an address, and does not wait for that."""

@@ -1,5 +1,5 @@
 cimport cython
-from perf_parsers.native.rows cimport Numbers
+from perf_parsers.native.rows cimport Numbers, prefetch
 from perf_parsers.perf.layout cimport Record
 
 @cython.final
@@ -9,10 +9,9 @@ cdef class Framer:
     cdef readonly Numbers piece_starts, packed_starts, packed_sizes
     cdef readonly long piece_type, end
     cdef readonly object damage
-    cdef long _fetched
     @cython.locals(at=long)
     cpdef frame(self, data, long length)
-    @cython.locals(count=size_t, stop=size_t, size=size_t, fetched=long)
+    @cython.locals(count=size_t, stop=size_t, size=size_t)
     cdef long _list_usual(self, const long[::1] words, size_t at) except -1 nogil
     cdef long _list_any(self, long start, long length) except -1 nogil
     cdef int _add_piece(self, long kind, long start, long end) except -1 nogil

@@ -17,6 +17,9 @@ from perf_parsers.perf.abi import (
 )
 from perf_parsers.perf.layout import Record
 
+if not cython.compiled:
+    from perf_parsers.native.uncompiled import prefetch
+
 _LONGEST_TRACE = 1 << 60
 _WORDS_AHEAD = 256
 
@@ -57,16 +60,16 @@ class Framer:
 
     def _list_usual(self, words: memoryview, at: int) -> int:
         """The kernel's records of whole words, from this word on. Returns where they end."""
-        starts, count, fetched, stop = self.starts.values, self.starts.count, 0, len(words)
+        starts, count, stop = self.starts.values, self.starts.count, len(words)
         while at < stop:
             # Each header waits for the one before, so without this each would wait for memory.
-            fetched ^= words[min(at + _WORDS_AHEAD, stop - 1)]
+            prefetch(cython.address(words[min(at + _WORDS_AHEAD, stop - 1)]))
             kind, size = words[at] & LOW_HALF, words[at] >> 48 & 0xFFFF
             if not 0 < kind <= LAST_KERNEL_RECORD or size & 7 or not 0 < size >> 3 <= stop - at:
                 break
             starts[count] = 8 * at
             at, count = at + (size >> 3), count + 1
-        self.starts.count, self._fetched = count, fetched  # or the compiler would drop the read
+        self.starts.count = count
         return at
 
     def _list_any(self, start: int, length: int) -> int:

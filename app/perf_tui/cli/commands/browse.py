@@ -6,8 +6,7 @@ from functools import partial
 
 from perf_tui.api import Detail, Follow, Loader, make_symbolizer
 from perf_tui.cli.arguments import COMMANDS
-from perf_tui.cli.inputs import name_sources, open_input, selection_of
-from perf_tui.cli.load import load_options
+from perf_tui.cli.load import load_options, without_blas_threads
 from perf_tui.errors import UserError
 from perf_tui.present.units import seconds
 
@@ -22,15 +21,20 @@ def run(arguments: Namespace) -> int:
         and not arguments.follow
     ):
         raise UserError(f"There is no file or command {path!r}. Did you mean: perf-tui {meant[0]}")
-    if not sys.stdout.isatty():
+    loader = None
+    if sys.stdout.isatty():
+        follow = Follow.ALWAYS if arguments.follow else Follow.IF_UNFINISHED
+        loader = Loader(path, load_options(arguments, Detail.RECORDS)._replace(follow=follow))
+        loader.read_ahead()  # beside the imports, which take half a second
+    with without_blas_threads():
+        from perf_tui.cli.inputs import name_sources, open_input, selection_of
+    if loader is None:
         from perf_tui.cli.summary import print_summary
 
         print_summary(
             open_input(arguments, Detail.SAMPLES), arguments.event, not arguments.no_offcpu
         )
         return 0
-    follow = Follow.ALWAYS if arguments.follow else Follow.IF_UNFINISHED
-    loader = Loader(path, load_options(arguments, Detail.RECORDS)._replace(follow=follow))
 
     from perf_tui.cli.terminal import browse
     from perf_tui.ui.session import Progress, Start
