@@ -1,5 +1,6 @@
 """Indexing on a second thread, a batch at a time, changes no result and hides no error."""
 
+import errno
 import itertools
 import os
 import signal
@@ -18,6 +19,7 @@ from perf_tui.loading import pacing
 from perf_tui.loading.indexer import Indexer
 from perf_tui.loading.loader import Loader, load
 from perf_tui.loading.options import Detail, LoadOptions
+from perf_tui.sources.files import File
 from schedules import simulate, write
 from snapshots import lives_of, rows_of
 from support import DATA, PERF_TUI, SHOP, result, run, use_small_batches
@@ -191,3 +193,23 @@ def test_ctrl_c_ends_a_load_quietly():
         command.send_signal(signal.SIGINT)
         assert command.wait(30) == 128 + signal.SIGINT
         assert command.stdout.read() == command.stderr.read() == b""
+
+
+@pytest.mark.parametrize("chunks_ahead", [0, 3, 1000])
+def test_a_head_start_changes_no_result(monkeypatch, chunks_ahead):
+    use_small_batches(monkeypatch, 500)
+    options = LoadOptions(chunk_bytes=1 << 16)
+    loader, turns = Loader(str(SHOP), options), itertools.count()
+    loader._reading.read_while(lambda: next(turns) < chunks_ahead)
+    loader.read_ahead()
+    assert rows_of(loader.run()) == rows_of(load(str(SHOP), options))
+
+
+def test_a_failure_during_the_head_start_is_told_as_any_other(monkeypatch):
+    def fail(*_):
+        raise OSError(errno.EIO, "Input/output error")
+
+    loader = Loader(str(SHOP), LoadOptions(chunk_bytes=1 << 16))
+    monkeypatch.setattr(File, "read_into", fail)
+    loader._reading.read_while(lambda: True)
+    assert "Input/output error" in loader.run().recording.diagnostics.damage

@@ -72,3 +72,12 @@ def test_ties_between_the_streams_of_a_directory_go_to_the_first(
             add_round(own, rng, (1 + turn) * MS, runs, times)
         (tmp_path / f"data.{stream}").write_bytes(b"".join(own.records))
     assert periods(load(str(tmp_path), LoadOptions(chunk_bytes=499))) == in_order(times)
+
+
+def test_times_too_far_apart_for_one_key_are_merged_in_turns(tmp_path):
+    rng, writer = random.Random(1), sampler()
+    times = [1 + rng.randrange(60) * (1 << 56) + rng.randrange(3) for _ in range(3000)]
+    for number, time in enumerate(times, 1):
+        writer.sample(0, time, 5, period=number)
+    snapshot = load(str(writer.save(tmp_path / "perf.data")), LoadOptions())
+    assert periods(snapshot) == in_order(times)

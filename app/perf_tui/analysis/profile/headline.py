@@ -113,7 +113,7 @@ def sample_weights(
     )
     if measure.off_cpu is not OffCpu.SAMPLES and not is_its_own:
         rows = selection.sample_rows(snapshot, segment, wanted)
-        return rows, is_off[rows], samples.period[rows]
+        return rows, is_off.take(rows), samples.take("period", rows)
     rows = selection.sample_rows(snapshot, segment, wanted | is_off)
     periods = samples.period[rows]
     first, last = selection.limits(snapshot)
@@ -134,9 +134,8 @@ def _sample_totals(
 
     def compute() -> Column:
         rows, is_off, periods = sample_weights(snapshot, segment, selection, measure)
-        keys = (segment.samples.tid[rows].clip(-1) + 1) * 4 + is_off
-        sums = np.zeros((int(keys.max(initial=0)) | 3) + 1, np.int64)
-        np.add.at(sums, keys, 1)
+        keys = (segment.samples.take("tid", rows).clip(-1) + 1) * 4 + is_off
+        sums = np.bincount(keys, minlength=(int(keys.max(initial=0)) | 3) + 1)
         np.add.at(sums, keys + 2, periods)
         return sums.reshape(-1, 4)
 

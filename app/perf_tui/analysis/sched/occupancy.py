@@ -11,6 +11,7 @@ from perf_parsers.columns import (
     Table,
     bounds_of,
     column,
+    distinct,
     overlaps,
     run_starts,
     spans,
@@ -72,12 +73,19 @@ def _runs_near(segment: Segment, until: int, first: int, last: int) -> Stretches
     begin, stop = every.time.searchsorted([first, last], "right").tolist()
     if (stop - begin) * _SHARE_WORTH_KEEPING >= len(every):
         return _runs(segment, until)
-    # Each CPU's last before that time, and its first after. The last place is for no CPU.
-    before, after = np.full((2, every.cpu.max() + 2), -1)
-    before[every.cpu[:begin]] = np.arange(begin)
-    after[every.cpu[stop:][::-1]] = np.arange(stop, len(every))[::-1]
-    rows = np.concatenate([before, np.arange(begin, stop), after])
-    return _between(segment, every[rows[rows >= 0]], until)
+    ranks = segment.memo("handovers by CPU", lambda: _ranks_by_cpu(every.cpu))
+    # Each CPU's last before that time, and its first after. Another CPU's row does no harm.
+    firsts = np.arange(ranks[-1] // len(every) + 1) * len(every)
+    before = ranks[ranks.searchsorted(firsts + begin) - 1] % len(every)
+    after = ranks[ranks.searchsorted(firsts + stop) % len(every)] % len(every)
+    rows = distinct(np.concatenate([before, np.arange(begin, stop), after]))
+    return _between(segment, every[rows], until)
+
+
+def _ranks_by_cpu(cpus: Column) -> Column:
+    """Ascending. Each is a row, plus the count of rows for each CPU below its own."""
+    order = stable_order(cpus + 1, int(cpus.max()) + 2)
+    return np.asarray((cpus.take(order) + np.int64(1)) * len(cpus) + order)
 
 
 def _between(segment: Segment, handovers: Handovers, until: int) -> Stretches:
