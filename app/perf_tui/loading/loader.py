@@ -162,9 +162,10 @@ class Loader:
 
     def read(self, listener: Listener | None, with_snapshots: bool = False) -> None:
         """All but the last snapshot. Without the others, it does not wait for numpy."""
-        self._is_running, self._reading.one_core_until = True, 0
+        self._is_running = True
         if self._head_start:
             self._head_start.join()
+            self.leave_a_core(0)
         snapshot = self.snapshot if with_snapshots else lambda _: None
         try:
             self._reading.run(lambda step: self._pacer.after(step, listener, snapshot))

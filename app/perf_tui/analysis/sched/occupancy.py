@@ -152,7 +152,9 @@ def runs_within(snapshot: Snapshot, queues: Stretches) -> Stretches:
     parts = []
     for segment, until in covering(snapshot, first, last):
         every = _runs_near(segment, until, first, last)
-        for cpu, windows in by_cpu:
+        for cpu, own in by_cpu:
+            begin, stop = own.start.searchsorted([segment.begin, until], "right").tolist()
+            windows = own[max(begin - 1, 0) : stop]
             runs = every[slice(*every.cpu.searchsorted(np.array([cpu, cpu + 1], np.int16)))]
             begin, stop = runs.start.searchsorted([first, last], "right").tolist()
             runs = runs[max(begin - 1, 0) : stop]
