@@ -6,6 +6,7 @@ import sys
 from argparse import Namespace
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from perf_tui.present.text import safe
 
 Row = Mapping[str, Any]
 _WIDTH = 100
+_LINES_AT_ONCE = 500
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
 
@@ -151,8 +153,8 @@ def _sheet_lines(sheet: Sheet, is_first: bool) -> Iterator[str]:
     """Several come as one, which is much quicker to write."""
     if sheet.title:
         yield from [sheet.title] if is_first else ["", sheet.title]
-    if lines := list(sheet_lines(sheet)):
-        indent = "  " * bool(sheet.title)
+    every, indent = sheet_lines(sheet), "  " * bool(sheet.title)
+    while lines := list(islice(every, _LINES_AT_ONCE)):
         yield indent + f"\n{indent}".join(lines)
 
 
