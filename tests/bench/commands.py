@@ -22,6 +22,7 @@ OURS = str(Path(sys.executable).with_name("perf-tui"))
 LATENCY, REPORT = f"{OURS} latency {{}}", f"{OURS} report {{}}"
 DIAGNOSE, EXPLAIN = f"{OURS} diagnose {{}}", f"{OURS} explain {{}}"
 PERF_LATENCY = "perf sched latency -i {}"
+WITHOUT = f"{sys.executable} {Path(__file__).with_name('without.py')}"
 SUMS = "SELECT comm, state, sum(duration_ns) FROM intervals GROUP BY ALL"
 # Each row has our command and its input, and then what it is set against.
 ROWS = {
@@ -34,6 +35,7 @@ ROWS = {
         (f"{OURS} events {{}}", "pipe-short"),
         ("perf sched script -G -i {}", "pipe-short"),
     ],
+    "print-rules": [(f"{OURS} events {{}}", "tracepoints"), ("perf script -i {}", "tracepoints")],
     "dwarf": [(REPORT, "dwarf-forks"), ("perf report --stdio --no-inline -i {}", "dwarf-forks")],
     "spans": [
         (f"{OURS} spans {{}}", "syscalls"),
@@ -63,6 +65,12 @@ ROWS = {
     "threads": [(LATENCY, "wide-5000000-10000"), (LATENCY, "wide-5000000-1000")],
     "stacks": [(REPORT, "deep-1000000-200000"), (REPORT, "deep-1000000-20000")],
 }
+for row in ("pipe", "explain", "chains"):
+    (ours, source), perfs, *_ = ROWS[row]
+    ROWS[f"{row}-bounds"] = [
+        perfs,
+        *((ours.replace(OURS, f"{WITHOUT} {stage}"), source) for stage in ("index", "decoding")),
+    ]
 
 
 def start(command):

@@ -25,6 +25,8 @@ RECORDED = {
     f"-- {PIPE}",
     "syscalls": "trace record -m 64M -- perf bench syscall basic -l 2500000",
     "forks": f"sched record -- {LOOP.format(20_000, '/bin/true')}",
+    "tracepoints": "record -a -m 32M -e sched:*,kmem:*,irq:*,timer:*,block:*,ext4:*,filemap:* -- "
+    + LOOP.format(12, "f=$(mktemp); ls -l /usr/bin >$f; sync $f; rm $f"),
     "dwarf-forks": "record -e cpu-clock -F 4000 -m 64M --call-graph dwarf -- "
     + LOOP.format(1500, "sort /etc/services >/dev/null"),
     # By size, as the kernel may drop most samples at this rate. One takes about 175 bytes.

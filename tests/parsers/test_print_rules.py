@@ -45,7 +45,8 @@ def shown(rule):
     payload = Payload(FORMAT.fields, RAW, "<")
     try:
         texts = [
-            each.before + (each.show(*map(payload.value, each.arguments)) if each.arguments else "")
+            each.before
+            + (each.shown([[*map(payload.value, each.arguments)]])[0] if each.arguments else "")
             for each in pieces_of(rule) or ()
         ]
     except FormatError:

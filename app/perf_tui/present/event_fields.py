@@ -28,7 +28,7 @@ def field_pieces(code: Code, group: FieldGroup, with_names: bool = True) -> list
         worded(each.label, partial(_address, code, each.is_code) if with_names else hex)
         if isinstance(each, KernelAddresses)
         else each
-        for each in (group.printed and has_own_rule(group) and group.printed() or ())
+        for each in (group.printed and has_own_rule(group.tracepoint) and group.printed() or ())
     ]
     pieces = pieces or [_plain(text, group.fields[name]) for text, name in _layout(group.fields)]
     return [worded(piece, safe) for piece in pieces]

@@ -53,9 +53,9 @@ class EventTable:
         text = joined(len(samples), [(every, cells), *fields, (every, [newline])])
         endings = (labels[-1].values if labels else [""] for labels in pieces)
         is_ragged = any(not last or last.endswith(" ") for values in endings for last in values)
-        return (
-            bytearray(b"\n").join(map(bytearray.rstrip, text.split(b"\n"))) if is_ragged else text
-        )
+        if is_ragged:
+            text[:] = b"\n".join(map(bytes.rstrip, bytes(text).split(b"\n")))
+        return text
 
     def _cells(self, page: EventPage) -> list[Label]:
         cpus, tids = labelled(page.samples.cpu), labelled(self._tids[page.samples.tid])

@@ -166,7 +166,8 @@ def _printed(
         field = layout.fields.get(str(name)) if kind == "field" and not more else None
         if field and field.dtype:  # as most are, which spares them the evaluation
             numbers = _numbers(records, at, sizes, field)
-            values = Label.by_example(numbers, lambda row: [numbers.item(row)])
+            places, firsts = group_rows(numbers)
+            values = Label(numbers[firsts, None].tolist(), places)
         else:
             read = [layout.fields[name] for name in piece.field_names() if name in layout.fields]
             keys = group_rows(same, *(_hashes(records, at, sizes, each) for each in read))[0]
@@ -174,7 +175,7 @@ def _printed(
         if piece.is_address and all(isinstance(each[-1], int) for each in values.values):
             addresses = [each[-1] & ALL_BITS for each in values.values]
             return KernelAddresses(Label(addresses, values.places), piece.is_code)
-        return Label([piece.show(*each) for each in values.values], values.places)
+        return Label(piece.shown(values.values), values.places)
 
     same, found = np.zeros(len(at), np.int64), list[Label | KernelAddresses]()
     with suppress(FormatError):

@@ -2,9 +2,9 @@
 
 import re
 import socket
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 from perf_parsers.cursor import text
@@ -60,31 +60,43 @@ class Piece(NamedTuple):
     def is_code(self) -> bool:
         return self.conversion[4] in _CODE_POINTERS
 
-    def show(self, *values: Value) -> str:
-        """Given the values of its arguments."""
+    def shown(self, rows: list[list[Value]]) -> list[str]:
+        """Each row has the values of its arguments."""
         flags, width, precision, length, letter = self.conversion
-        *sizes, value = values
-        if sizes:
-            width, precision = (str(sizes.pop(0)) if n == "*" else n for n in (width, precision))
-        if letter == "s":
-            shown = _text(value)[: int(precision) if precision.isdecimal() else None]
-        elif letter.startswith("p"):
-            return _pointer(letter, value)
-        elif letter == "c":
-            shown = chr(_number(value) & 0x7F).strip("\0")
-        else:
-            number = _wrapped(_number(value), _BITS.get(length, 64), letter in "di")
-            shown = format(number, "#" * ("#" in flags and letter in "xX") + letter.strip("iu"))
-            shown = shown.zfill(int(precision[:2]) if precision.isdecimal() else 0)
-        cells = min(int(width), 64) if width.isdecimal() else 0
-        if "-" in flags:
-            return shown.ljust(cells)
-        return shown.zfill(cells) if "0" in flags and letter != "s" else shown.rjust(cells)
+        if len(self.arguments) == 1:
+            return list(map(_converter(*self.conversion), (value for (value,) in rows)))
+        found = []
+        for *sizes, value in rows:
+            cells, most = (str(sizes.pop(0)) if n == "*" else n for n in (width, precision))
+            found.append(_converter(flags, cells, most, length, letter)(value))
+        return found
 
     def field_names(self) -> set[str]:
         """Helpers such as `__get_str` take a field by its bare name."""
         nodes = (node for argument in self.arguments for node in argument.walk())
         return {str(node.value) for node in nodes if node.kind in ("field", "name")}
+
+
+def _converter(
+    flags: str, width: str, precision: str, length: str, letter: str
+) -> Callable[[Value], str]:
+    if letter.startswith("p"):
+        return partial(_pointer, letter)
+    most = int(precision) if precision.isdecimal() else None
+    digits = int(precision[:2]) if precision.isdecimal() else 0
+    cells = min(int(width), 64) if width.isdecimal() else 0
+    pad = str.ljust if "-" in flags else str.zfill if "0" in flags and letter != "s" else str.rjust
+    bits, is_signed = _BITS.get(length, 64), letter in "di"
+    style = "#" * ("#" in flags and letter in "xX") + letter.strip("iu")
+
+    def number(value: Value) -> str:
+        return pad(format(_wrapped(_number(value), bits, is_signed), style).zfill(digits), cells)
+
+    if letter == "s":
+        return lambda value: pad(_text(value)[:most], cells)
+    if letter == "c":
+        return lambda value: pad(chr(_number(value) & 0x7F).strip("\0"), cells)
+    return number
 
 
 @lru_cache(maxsize=1024)

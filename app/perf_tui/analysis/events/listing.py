@@ -65,9 +65,9 @@ class EventPage(NamedTuple):
         return map(EventRow._make, zip(*columns, strict=True))
 
 
-def has_own_rule(group: FieldGroup) -> bool:
+def has_own_rule(tracepoint: str) -> bool:
     """Whether to show it by its print rule. The scheduler's say no more than their fields do."""
-    return bool(group.tracepoint) and not group.tracepoint.startswith("sched:")
+    return bool(tracepoint) and not tracepoint.startswith("sched:")
 
 
 def _or_none(times: Column) -> list[int | None]:

@@ -96,7 +96,7 @@ def _with_text(page: EventPage, text: str, word: Wording) -> Column:
                 found[group.rows] |= _holding(values, text)
             elif is_number:
                 found[group.rows] |= values == int(text)
-        if has_own_rule(group) and not text.isdecimal():
+        if has_own_rule(group.tracepoint) and not text.isdecimal():
             texts = zip(*(piece.tolist() for piece in word(group)), strict=True)
             found[group.rows] |= np.array(
                 [text in "".join(each).casefold() for each in texts] or False

@@ -6,7 +6,7 @@ from typing import Any
 
 from perf_parsers.model.details import Samples
 from perf_tui.analysis.accumulate import on_both_cores
-from perf_tui.analysis.events.listing import EventList, EventRow
+from perf_tui.analysis.events.listing import EventList, EventRow, has_own_rule
 from perf_tui.analysis.events.search import matching, no_event_text
 from perf_tui.api import Opening
 from perf_tui.cli.inputs import Input
@@ -34,7 +34,9 @@ def run(arguments: Namespace, opening: Opening) -> None:
     def table() -> Iterator[Part]:
         layout = EventTable(given.code(), given.wall_clock_offset)
         yield layout.heading()
-        at_once = 1 if arguments.grep else 2  # the next match may be long in coming
+        # The next match may be long in coming, and print rules keep the interpreter to themselves.
+        recorded = (event.tracepoint for event in given.snapshot.recording.events if event.samples)
+        at_once = 1 if arguments.grep or any(map(has_own_rule, recorded)) else 2
         while pair := list(islice(pages, at_once)):
             yield from on_both_cores(lambda each: layout.lines(events.page(each)), pair, True, 2)
 

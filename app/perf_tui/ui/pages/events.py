@@ -134,7 +134,7 @@ class EventsPage(Page):
         if page is None:
             return []
         session, named = self.session, None
-        if any(map(has_own_rule, page.groups)):
+        if any(has_own_rule(group.tracepoint) for group in page.groups):
             shown = page.samples.address.tobytes()
             named = session.later("event texts", shown, lambda t: field_texts(t.code(), page))
         return named or field_texts(session.trace.code(), page, with_names=False)
