@@ -101,6 +101,10 @@ def summary(times):
 
 
 def time_load(path):
+    for _ in range(2):  # the first warms the page cache
+        began = time.perf_counter()
+        subprocess.run([*PERF_TUI, "explain", path], capture_output=True, check=True)
+    print(f"  `explain`     {time.perf_counter() - began:.2f} s")
     began, terminal = time.perf_counter(), Terminal(path)
     while not terminal.title or b"loading" in terminal.title:
         _, shown = terminal.frame(5)
