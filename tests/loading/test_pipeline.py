@@ -1,12 +1,14 @@
 """Indexing on a second thread, a batch at a time, changes no result and hides no error."""
 
 import errno
+import io
 import itertools
 import os
 import signal
 import subprocess
 import threading
 import time
+from types import SimpleNamespace
 
 import pytest
 
@@ -15,10 +17,10 @@ from perf_parsers.perf import abi
 from perf_tui.analysis.hints import warnings
 from perf_tui.cli import load as command_load
 from perf_tui.errors import UserError
-from perf_tui.loading import pacing
+from perf_tui.loading import pacing, stream_feed
 from perf_tui.loading.indexer import Indexer
 from perf_tui.loading.loader import Loader, load
-from perf_tui.loading.options import Detail, LoadOptions
+from perf_tui.loading.options import Detail, LoadOptions, Phase
 from perf_tui.sources.files import File
 from schedules import simulate, write
 from snapshots import lives_of, rows_of
@@ -213,3 +215,20 @@ def test_a_failure_during_the_head_start_is_told_as_any_other(monkeypatch):
     monkeypatch.setattr(File, "read_into", fail)
     loader._reading.read_while(lambda: True)
     assert "Input/output error" in loader.run().recording.diagnostics.damage
+
+
+@pytest.mark.parametrize(("short_every", "ending"), [(5, Phase.LOADED), (1, Phase.ENDED)])
+def test_a_pipe_is_live_only_if_it_keeps_running_dry(monkeypatch, short_every, ending):
+    writer = Writer(())
+    writer.event()
+    for second in range(1, 2000):  # far ahead of the clock, as a stored recording is
+        writer.sample(0, second * 10**9, 5)
+    data, reads = io.BytesIO(writer.pipe()), itertools.count()
+
+    def read_into(buffer, _):
+        return data.readinto(buffer[: len(buffer) - (next(reads) % short_every == 0)])
+
+    monkeypatch.setattr(stream_feed, "_SETTLING_SECONDS", 0)
+    stream = SimpleNamespace(read_into=read_into, progress=lambda: None)
+    feed = stream_feed.StreamFeed(SCHEDULE, stream)
+    assert len(list(feed.steps())) > 20 and feed.phase is ending

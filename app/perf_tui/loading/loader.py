@@ -145,8 +145,11 @@ class Loader:
             self._reading.one_core_until = time.monotonic() + seconds
 
     def read_ahead(self) -> None:
-        """On another thread, until `run` takes over. Uncompiled, it would only slow the caller."""
-        if IS_COMPILED:
+        """On another thread, until `run` takes over.
+
+        Uncompiled, that would only slow the caller. A pipe that is read slowly would pass for live.
+        """
+        if IS_COMPILED and isinstance(self._feed, FileFeed):
             self.leave_a_core(math.inf)
             go_on = partial(self._reading.read_while, lambda: not self._is_running)
             self._head_start = threading.Thread(target=go_on, daemon=True)

@@ -14,6 +14,7 @@ from perf_tui.sources.streams import Stream
 
 _COPY_BYTES = 1 << 18  # less than a pipe holds, so that its writer can go on meanwhile
 _SETTLING_SECONDS = 0.5
+_SHORT_READS = 8  # in a row; on a busy machine, even `cat` falls behind now and then
 _HEAD_START_SECONDS = 2  # what perf may have buffered before we began to read
 
 
@@ -47,7 +48,7 @@ class StreamFeed(Feed):
         try:
             records.space(len(first))[:] = first
             pipeline.wrote(0, len(first))
-            size, began = self.options.chunk_bytes, time.monotonic()
+            size, began, short_reads = self.options.chunk_bytes, time.monotonic(), 0
             while (count := self._stream.read_into(records.space(size), POLL_SECONDS)) != 0:
                 if count is None:
                     self.phase = Phase.LIVE
@@ -56,7 +57,8 @@ class StreamFeed(Feed):
                     pipeline.wrote(0, count)
                     self.progress = self._stream.progress()
                     seconds = time.monotonic() - began
-                    is_drained = count < size and seconds > _SETTLING_SECONDS
+                    short_reads = short_reads + 1 if count < size else 0
+                    is_drained = short_reads >= _SHORT_READS and seconds > _SETTLING_SECONDS
                     if self.progress is None and (is_drained or _keeps_pace(pipeline, seconds)):
                         self.phase = Phase.LIVE
                     yield Step.READ
