@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias, cast, dataclas
 
 import numpy as np
 
-from perf_parsers.native import LOW_HALF
+from perf_parsers.native import LOW_HALF, Allocate
 from perf_parsers.native.packing import Packed
 from perf_parsers.native.rows import Rows
 
@@ -121,6 +121,16 @@ class Table:
         """Always a copy."""
         by_column = zip(*(part.columns().values() for part in parts), strict=True)
         return cls(*map(np.concatenate, by_column))
+
+    @classmethod
+    def joined_in(cls, allocate: Allocate, parts: Sequence[Self]) -> Self:
+        """The same, in buffers that may lie in a file."""
+        count, columns = sum(map(len, parts)), []
+        for own in zip(*(part.columns().values() for part in parts), strict=True):
+            dtype = np.result_type(*own)
+            room = np.frombuffer(allocate(count * dtype.itemsize), dtype)
+            columns.append(np.concatenate(own, out=room))
+        return cls(*columns)
 
 
 def _unpacked(packed: Packed, dtype: np.dtype[Any], rows: range | Column) -> Column:

@@ -15,6 +15,8 @@ from index.test_index_properties import shown_delays
 from perf_tui import api
 from perf_tui.analysis.diagnosis import portions, rhythms
 from perf_tui.analysis.hints import warnings
+from perf_tui.analysis.locks import holders
+from perf_tui.analysis.locks import waits as lock_waits
 from perf_tui.analysis.realtime import periods
 from perf_tui.analysis.sched.thread_detail import waits_for_cpu
 from perf_tui.index import store
@@ -109,6 +111,31 @@ def test_a_diagnosis_in_portions_finds_the_same(tmp_path, monkeypatch, most):
     limited = [result(c, *arguments, "--max-memory", "100K") for c in ("diagnose", "locks")]
     assert limited == whole and len(sizes) > 4 and max(sizes) < most
     assert [each["count"] for each in whole[0]["findings"] if "game" in each["verdict"]] == [7]
+
+
+def test_a_locks_waits_go_to_files_and_are_judged_in_stretches(tmp_path, monkeypatch):
+    use_small_batches(monkeypatch, 200)
+    path, *sources = take_turns(Scene(tmp_path)).save()
+    whole = result("locks", path, *sources)
+    monkeypatch.setattr(portions, "_LEAST_INTERVALS", 100)
+    monkeypatch.setattr(lock_waits, "_MANY_WAITS", 1)
+    assert result("locks", path, *sources, "--max-memory", "10K") == whole
+    opening = api.Opening(str(path), IN_CHUNKS._replace(max_memory=10 << 10))
+    kallsyms = Path(sources[sources.index("--kallsyms") + 1])
+    lock = opening.wait(kallsyms=kallsyms).locks()[0]
+    assert len(list(lock.parts())) > 2
+    assert any(lock.waits.start.ctypes.data in span for span in mapped_from(tmp_path))
+
+
+@pytest.mark.parametrize("most", [1, 7, 50])
+def test_stretches_give_each_release_the_same_weight(most):
+    rng = np.random.default_rng(most)
+    waits = lock_waits.LockWaits.build(
+        200, thread=np.arange(200), start=rng.integers(1, 300, 200), length=rng.integers(0, 40, 200)
+    )
+    (whole,), parts = holders._stretches(waits, 200), list(holders._stretches(waits, most))
+    assert len(parts) > 2 and whole.weights.sum() == waits.length.sum()
+    assert np.concatenate([part.weights for part in parts]).tolist() == whole.weights.tolist()
 
 
 def test_periods_in_portions_are_the_same(tmp_path, monkeypatch):

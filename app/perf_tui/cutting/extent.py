@@ -42,8 +42,8 @@ def whole_processes(snapshot: Snapshot, threads: Iterable[int]) -> Column:
 def windows(snapshot: Snapshot, finding: Finding) -> Iterator[tuple[int, int]]:
     """Ever longer ones. The first has the stall, and enough steps before it to tell the usual."""
     hops, path = finding.blame.hop.chain(), finding.lead.path
-    start = min(path.start, *(begin for begin, _ in finding.moments))
-    end = max(path.end, *(until for _, until in finding.moments))
+    start = min(path.start, min(begin for begin, _ in finding.moments))
+    end = max(path.end, max(until for _, until in finding.moments))
     before = start - min(_steps_before(snapshot, hops[0].thread, start), hops[0].interval.start)
     margin, last = max(before, _LEAST_MARGIN_NS), None
     for _ in range(_TRIES):

@@ -25,7 +25,7 @@ from perf_tui.analysis.diagnosis.suspects import MAY_BE_IDLE, Kind, Suspects, su
 from perf_tui.analysis.diagnosis.work import Place, place_of
 from perf_tui.analysis.explain.code import Code
 from perf_tui.analysis.explain.critical_path import Hop, Path, critical_path
-from perf_tui.analysis.locks.table import USUAL_SHARE, Lock, contended_locks, may_be_steady
+from perf_tui.analysis.locks.table import USUAL_SHARE, Lock, Moments, contended_locks, may_be_steady
 from perf_tui.analysis.sched.history import History
 from perf_tui.analysis.selection import (
     Selection,
@@ -80,7 +80,7 @@ class Finding:
     lead: Stall  # the one that tells the story best
     longest: Suspect
     victims: list[int]  # the lead's first
-    moments: list[tuple[int, int]]
+    moments: list[tuple[int, int]] | Moments
     is_open: bool = False
     is_counted_in_full: bool = True
     deadlocked: list[Stall] = field(default_factory=list)  # that nothing has woken from their locks
@@ -232,9 +232,8 @@ class _Examiner:
                 Suspect(*lock.wait_at(share), Kind.ANY_STEP) for share in (USUAL_SHARE, 1)
             )
             if lead := self.examine(usual):
-                moments = list(zip(lock.waits.start.tolist(), lock.waits.end.tolist(), strict=True))
                 victims = list(dict.fromkeys([usual.thread, *lock.waiters]))
-                yield Finding(lead, longest, victims, moments, contention=lock)
+                yield Finding(lead, longest, victims, Moments(lock), contention=lock)
 
     def examine_all(self, found: Suspects) -> tuple[list[Stall], int]:
         """Also returns how many likely stalls were left unexamined."""

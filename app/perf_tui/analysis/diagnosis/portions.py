@@ -33,6 +33,11 @@ def most_intervals(snapshot: Snapshot) -> int:
     return max(snapshot.store.limit // _LIMIT_PER_INTERVAL, _LEAST_INTERVALS)
 
 
+def most_waits(snapshot: Snapshot) -> int:
+    """Of one lock. Working out who held it takes four times as much for each as an interval."""
+    return most_intervals(snapshot) // 4 + 1
+
+
 def portions(snapshot: Snapshot, threads: Column) -> Iterator[Portion]:
     """Of the threads in this mask."""
     most, counts = most_intervals(snapshot), interval_counts(snapshot) * threads

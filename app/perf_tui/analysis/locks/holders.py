@@ -6,14 +6,18 @@ there are waiters.
 
 import re
 from collections import defaultdict
+from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from perf_parsers.columns import Column, Table, column
+from perf_parsers.limits import MAX_TIME
 from perf_parsers.model.details import Samples
 from perf_parsers.model.events import NO_STACK, NO_TASK
 from perf_tui.analysis.diagnosis.meanings import Stack
+from perf_tui.analysis.diagnosis.portions import most_waits
 from perf_tui.analysis.diagnosis.waits import Waits
 from perf_tui.analysis.diagnosis.work import MERE_WAIT, is_own_code, is_telling, place_of
 from perf_tui.analysis.explain.code import Code, named_stacks
@@ -26,6 +30,7 @@ from perf_tui.symbols.symbolizer import Function
 
 _MOST_STACKS = 64  # each may have to be unwound
 _HOLDERS_WITH_CODE = 3
+_ENDS_SAMPLED = 256  # for each stretch, to find where it should end
 _LEAST_SEEN = 0.25  # of a holder's time, for its samples and sleeps to tell what it did
 _LOCKING = re.compile(
     r"mutex|futex|rwsem|rwlock|spin_?(un)?lock|_contended|lock_?slow|monitor::|^_raw_|^osq_"
@@ -80,27 +85,50 @@ class Activity(NamedTuple):
     """What all threads did, in order of time."""
 
     samples: Samples
-    sleeps: Waits
+    sleeps: list[Waits]  # by portion
+
+
+class _Stretch(NamedTuple):
+    releases: LockWaits  # in order of their ends
+    waiting: Coverage
+    weights: Column  # the time waited since the release before
+
+
+def _stretches(waits: LockWaits, most: int) -> Iterator[_Stretch]:
+    """Each has about so many releases, and begins at the last one of the stretch before."""
+    step = most // _ENDS_SAMPLED + 1
+    cuts = np.sort(waits[::step].end)[:: most // step + 1][1:].tolist()
+    for since, until in pairwise([-1, *cuts, MAX_TIME]):
+        near = (
+            waits[(waits.start <= until) & (waits.start > since - waits.length)] if cuts else waits
+        )
+        waiting, order = Coverage(near.start, near.length), np.argsort(near.end, kind="stable")
+        releases = near[order[: np.count_nonzero(near.end <= until)]]
+        yield _Stretch(releases, waiting, np.diff(waiting.until(np.append(since, releases.end))))
 
 
 def holders_of(
     code: Code, waits: LockWaits, is_kernels: bool, activity: Activity | None
 ) -> list[Holder]:
-    """The greatest first. Without `activity` they have no functions."""
-    releases, waiting = (
-        waits[np.argsort(waits.end, kind="stable")],
-        Coverage(waits.start, waits.length),
-    )
-    weights = np.diff(waiting.until(releases.end), prepend=0)
-    is_known = releases.releaser > IDLE
-    by_thread = np.bincount(releases.releaser[is_known], weights[is_known])
+    """The greatest first. Without `activity` they have no functions.
+
+    Of more waits than fit in memory, the functions are those of the stretch with the most waiting.
+    """
+    by_thread, busiest = np.zeros(code.snapshot.tasks.count), None
+    for stretch in _stretches(waits, most_waits(code.snapshot)):
+        releasers = stretch.releases.releaser
+        is_known = releasers > IDLE
+        by_thread += np.bincount(releasers[is_known], stretch.weights[is_known], len(by_thread))
+        if busiest is None or stretch.weights.sum() > busiest.weights.sum():
+            busiest = stretch
     pools = defaultdict(list)
     for thread in np.argsort(-by_thread, kind="stable")[: np.count_nonzero(by_thread)].tolist():
         pools[code.snapshot.threads[thread].pool].append(thread)
     total = max(int(waits.length.sum()), 1)
     found = [Holder(own, 100 * by_thread[own].sum() / total) for own in pools.values()]
     found.sort(key=lambda holder: -holder.percent)
-    if activity and found:
+    if activity and found and busiest:
+        releases, waiting, weights = busiest
         ran, slept = _while_holding(activity, releases, waiting)
         unlocks = Glimpses(releases.releaser, releases.end, releases.releaser_stack, weights * 1.0)
         for place, holder in enumerate(found[:_HOLDERS_WITH_CODE]):
@@ -130,10 +158,13 @@ def _while_holding(
     weights = samples.period * 1.0 * waiting.depth_at(samples.time)
     ran = Glimpses(samples.tid, samples.time, samples.stack, weights)
 
-    sleeps = activity.sleeps[slice(*activity.sleeps.end.searchsorted(reach))]
-    rows = next_release(sleeps.end + 1)
-    is_holder = sleeps.thread == picked(releases.releaser, rows, NO_TASK)
-    sleeps, rows = sleeps[is_holder], rows[is_holder]
-    since = np.maximum(sleeps.start, picked(releases.end, rows - 1, 0))
-    weights = (waiting.until(sleeps.end) - waiting.until(since)) * 1.0
-    return ran, Glimpses(sleeps.thread, sleeps.start, sleeps.stack, weights)
+    slept = []
+    for every in activity.sleeps:
+        sleeps = every[slice(*every.end.searchsorted(reach))]
+        rows = next_release(sleeps.end + 1)
+        is_holder = sleeps.thread == picked(releases.releaser, rows, NO_TASK)
+        sleeps, rows = sleeps[is_holder], rows[is_holder]
+        since = np.maximum(sleeps.start, picked(releases.end, rows - 1, 0))
+        weights = (waiting.until(sleeps.end) - waiting.until(since)) * 1.0
+        slept.append(Glimpses(sleeps.thread, sleeps.start, sleeps.stack, weights)[weights > 0])
+    return ran, Glimpses.concat(slept)

@@ -18,12 +18,19 @@ from perf_tui.index.task_tables import KERNEL_SPACE
 _JUST_BEFORE_NS = 200_000  # a reading that a sleep brings is made this close to its switch-out
 
 
+def _mask(snapshot: Snapshot, threads: Column) -> Column:
+    """The last two places are for the numbers of no thread."""
+    mask = np.zeros(snapshot.tasks.count + 2, bool)
+    mask[threads] = True
+    return mask
+
+
 def readings_at(
     snapshot: Snapshot, series: Series, threads: Column, starts: Column, ends: Column
 ) -> tuple[Readings, Column]:
     """Some readings, and the row of the one with which each of these sleeps began, or -1."""
     reach = int(starts.min(initial=snapshot.end)) - _JUST_BEFORE_NS, int(ends.max(initial=0))
-    readings = readings_during(snapshot, series, *reach)
+    readings = readings_during(snapshot, series, *reach, _mask(snapshot, threads))
     rows = latest(readings.time, readings.thread, threads, ends)
     return readings, np.where(picked(readings.time, rows, 0) >= starts - _JUST_BEFORE_NS, rows, -1)
 
@@ -32,7 +39,8 @@ def spans_around(
     snapshot: Snapshot, series: tuple[Series, ...], threads: Column, starts: Column
 ) -> tuple[Spans, Column]:
     """Some spans, and the row of the one in which each of these sleeps began, or -1."""
-    spans = spans_during(snapshot, series, starts.min(initial=snapshot.end), starts.max(initial=0))
+    first, last = starts.min(initial=snapshot.end), starts.max(initial=0)
+    spans = spans_during(snapshot, series, first, last, among=_mask(snapshot, threads))
     rows = latest(spans.start, spans.thread, threads, starts)
     return spans, np.where(picked(spans.end, rows, 0) > starts, rows, -1)
 

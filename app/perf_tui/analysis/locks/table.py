@@ -1,21 +1,22 @@
 """Each contended lock, with its waits and its holders."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache, cached_property
 
 import numpy as np
 
 from perf_parsers.columns import Column, distinct
+from perf_parsers.limits import MAX_TIME
 from perf_parsers.native import ALL_BITS
 from perf_tui.analysis.diagnosis.meanings import BUILT_LOCKS, FILE, FUTEX, Meanings, meanings_of
-from perf_tui.analysis.diagnosis.portions import Portion, portions
+from perf_tui.analysis.diagnosis.portions import Portion, most_waits, portions
 from perf_tui.analysis.diagnosis.retries import with_retries
-from perf_tui.analysis.diagnosis.waits import ReadWaits, every_wait, read_waits
+from perf_tui.analysis.diagnosis.waits import ReadWaits, Waits, every_wait, read_waits
 from perf_tui.analysis.explain.code import Code
 from perf_tui.analysis.locks.holders import Activity, Glimpses, Holder, function_of, holders_of
 from perf_tui.analysis.locks.identity import variable_name
-from perf_tui.analysis.locks.waits import LockId, LockWaits, may_be_for_locks, waits_by_lock
+from perf_tui.analysis.locks.waits import LockId, LockWaits, stored, waits_by_lock
 from perf_tui.analysis.profile.sampling import samples_of
 from perf_tui.analysis.sched.coverage import Coverage
 from perf_tui.analysis.sched.totals import totals
@@ -60,9 +61,16 @@ class Lock:
     @cached_property
     def waiters(self) -> list[int]:
         """The one that waited longest comes first."""
-        waits = self.waits[self.waits.thread >= IDLE]
-        times = np.bincount(waits.thread, waits.length + 1)
+        times = np.zeros(self.code.snapshot.tasks.count)
+        for part in self.parts():
+            waits = part[part.thread >= IDLE]
+            times += np.bincount(waits.thread, waits.length + 1, len(times))
         return list(np.argsort(-times, kind="stable")[: np.count_nonzero(times)].tolist())
+
+    def parts(self) -> Iterator[LockWaits]:
+        """Its waits, as many at a time as fit in memory."""
+        most = most_waits(self.code.snapshot)
+        return (self.waits[first : first + most] for first in range(0, len(self.waits), most))
 
     def wait_at(self, share: float) -> tuple[int, int, int]:
         """The thread, start and end of the wait that this share of all stay within."""
@@ -95,7 +103,7 @@ class Lock:
 
     @cached_property
     def waits_in(self) -> Function | None:
-        waits = self.waits
+        waits = self.waits[:: len(self.waits) // most_waits(self.code.snapshot) + 1]
         seen = Glimpses(waits.thread, waits.start, waits.stack, waits.length + 1.0)
         return function_of(self.code, seen, self.is_kernels, depth=1)
 
@@ -123,11 +131,26 @@ class Lock:
         """Whether it costs its waiters much, and does so throughout."""
         if len(self.waits) < _LEAST_STEADY_WAITS or (self.share or 0) < _LEAST_STEADY_SHARE:
             return False
-        waits, reach = self.waits, (self.waits.start.min(), self.waits.end.max() + 1)
-        begun = np.histogram(
-            waits.start - reach[0], _SLOTS, (0, reach[1] - reach[0]), weights=waits.length
-        )[0]
+        first = self.waits.start.min()
+        reach = 0, max(part.end.max() for part in self.parts()) + 1 - first
+        begun = np.zeros(_SLOTS, np.int64)
+        for part in self.parts():
+            begun += np.histogram(part.start - first, _SLOTS, reach, weights=part.length)[0]
         return int((4 * _SLOTS * begun >= self.total).sum()) >= _LEAST_CROWDED_SLOTS
+
+
+class Moments:
+    """The start and end of each wait for a lock. As a list, millions would take gigabytes."""
+
+    def __init__(self, lock: Lock) -> None:
+        self._lock = lock
+
+    def __len__(self) -> int:
+        return len(self._lock.waits)
+
+    def __iter__(self) -> Iterator[tuple[int, int]]:
+        for part in self._lock.parts():
+            yield from zip(part.start.data, part.end.data, strict=True)
 
 
 def locks(code: Code, selection: Selection) -> list[Lock]:
@@ -149,23 +172,27 @@ def contended_locks(
     listed: Column,
 ) -> list[Lock]:
     """Waits are cut to the selected range."""
-    snapshot, found, kept = code.snapshot, [], []
+    snapshot, found = code.snapshot, []
     (first, last), listed = (
         selection.limits(snapshot),
         np.append(listed, [not selection.has_threads] * 2),
     )
     slept, stacked = asleep = np.zeros((2, snapshot.tasks.count))
-    for portion, waits in parts:
-        waits = waits if (is_own := portion.has(waits.start)).all() else waits[is_own]
-        asleep += _time_asleep(snapshot, waits, first, last)
-        kept.append(waits[may_be_for_locks(snapshot, meanings.sites, waits)])
-    waits = ReadWaits.concat(kept)
-    for identity, every in waits_by_lock(code, meanings, waits):
-        wanted = listed[every.thread] & (every.end > first) & (every.start <= last)
+
+    def own_waits() -> Iterator[ReadWaits]:
+        for portion, waits in parts:
+            waits = waits if (is_own := portion.has(waits.start)).all() else waits[is_own]
+            asleep[:] += _time_asleep(snapshot, waits, first, last)
+            yield waits
+
+    for identity, every in waits_by_lock(code, meanings, own_waits()):
+        wanted = listed[every.thread] & (every.start > first - every.length) & (every.start <= last)
         if wanted.any():
-            own = every[wanted]
-            own.length[:] = own.end.clip(max=last) - own.start.clip(first)
-            own.start[:] = own.start.clip(first)
+            own = every if wanted.all() and (first, last) == (0, MAX_TIME) else every[wanted]
+            if own is not every:
+                own.length[:] = own.end.clip(max=last) - own.start.clip(first)
+                own.start[:] = own.start.clip(first)
+                own = stored(snapshot, [own])
             waiters, seen = distinct(own.thread.clip(IDLE)), 1.0
             if identity.needs_stacks and slept[waiters].any():
                 seen = float(stacked[waiters].sum() / slept[waiters].sum())
@@ -177,13 +204,18 @@ def contended_locks(
         releasers = np.zeros(snapshot.tasks.count, bool)
         for lock in found[:_LOCKS_WITH_CODE]:
             releasers[lock.every.releaser.clip(IDLE)] = True
-        sleeps = every_wait(snapshot, Portion(releasers))
-        samples = samples_of(snapshot, None, snapshot.start, snapshot.end + 1)
-        return Activity(samples, sleeps[np.argsort(sleeps.end, kind="stable")])
+        sleeps = [_in_order_of_ends(snapshot, each) for each in portions(snapshot, releasers)]
+        return Activity(samples_of(snapshot, None, snapshot.start, snapshot.end + 1), sleeps)
 
     for lock in found[:_LOCKS_WITH_CODE]:
         lock.activity = activity
     return found
+
+
+def _in_order_of_ends(snapshot: Snapshot, portion: Portion) -> Waits:
+    waits = every_wait(snapshot, portion)
+    order = np.argsort(waits.end, kind="stable")
+    return Waits.joined_in(snapshot.store.allocate, [waits[order[portion.has(waits.start)[order]]]])
 
 
 def _time_asleep(snapshot: Snapshot, waits: ReadWaits, first: int, last: int) -> list[Column]:

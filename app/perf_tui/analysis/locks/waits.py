@@ -1,6 +1,6 @@
 """Every wait for a lock, with what tells its lock from the others."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -34,6 +34,7 @@ from perf_tui.index.snapshot import Snapshot
 from perf_tui.index.states import IDLE, State
 
 _NEARLY_ALL = 0.95
+_MANY_WAITS = 4096
 _WORD_PAIR = ~7  # a pthread_rwlock_t's readers and writers wait on two words side by side
 
 
@@ -57,34 +58,48 @@ class LockId(NamedTuple):
     address: int | None = None
     name: str = ""  # if it goes by something else than its address
     needs_stacks: bool = True  # no events of its own tell of its waits
+    caller: int = 0  # tells apart those that have neither an address nor a name
 
 
 _Found = Iterator[tuple[LockId, LockWaits]]
 
 
-def may_be_for_locks(snapshot: Snapshot, sites: list[Site], waits: ReadWaits) -> Column:
-    """A mask of all that `waits_by_lock` has a use for."""
-    if snapshot.series_numbers(*lock.KERNEL_SERIES):
-        return np.ones(len(waits), bool)
-    is_telling = np.array([bool(site.lock) or site.reason == FUTEX for site in sites])[waits.site]
-    return np.asarray(is_telling | (~waits.has_stack & (lock.FUTEX_CALL in snapshot.series)))
-
-
-def waits_by_lock(code: Code, meanings: Meanings, waits: ReadWaits) -> _Found:
+def waits_by_lock(code: Code, meanings: Meanings, parts: Iterable[ReadWaits]) -> _Found:
     """Locks that nothing tells apart are one for each function that waits."""
-    kinds = {site.lock for site in meanings.sites} - {"", FUTEX, FILE}
-    if code.snapshot.series_numbers(*lock.KERNEL_SERIES):
-        kinds &= set(BUILT_LOCKS)
+    snapshot, for_later = code.snapshot, []
+    is_traced = bool(snapshot.series_numbers(*lock.KERNEL_SERIES))
+    found: dict[LockId, list[tuple[LockId, LockWaits]]] = {}
+    for waits in parts:
+        for identity, own in _slept_on(snapshot, meanings.sites, waits, is_traced):
+            pair = identity._replace(address=identity.address and identity.address & _WORD_PAIR)
+            found.setdefault(pair, []).append((identity, stored(snapshot, [own])))
+        for_later.append(waits if is_traced else _of_kind(meanings.sites, waits, FILE))
+    waits = ReadWaits.concat(for_later)
+    if is_traced:
         yield from _traced_kernel_locks(code, waits)
+    yield from _file_locks(code, meanings.sites, _of_kind(meanings.sites, waits, FILE))
+    for pieces in found.values():
+        identities, tables = zip(*pieces, strict=True)
+        yield min(identities), stored(snapshot, tables) if tables[1:] else tables[0]
 
-    def of_kind(kind: str) -> ReadWaits:
-        is_there = np.array([site.lock == kind for site in meanings.sites])[waits.site]
-        return waits[is_there & waits.ends_series]
 
-    yield from _futexes(code.snapshot, meanings.sites, waits)
-    yield from _file_locks(code, meanings.sites, of_kind(FILE))
-    for kind in sorted(kinds):
-        yield from _by_site(code.snapshot, meanings.sites, of_kind(kind), kind)
+def stored(snapshot: Snapshot, parts: Sequence[LockWaits]) -> LockWaits:
+    """Many are kept as the index is, so within its limit."""
+    if sum(map(len, parts)) < _MANY_WAITS:
+        return LockWaits.concat(parts)
+    return LockWaits.joined_in(snapshot.store.allocate, parts)
+
+
+def _slept_on(snapshot: Snapshot, sites: list[Site], waits: ReadWaits, is_traced: bool) -> _Found:
+    yield from _futexes(snapshot, sites, waits)
+    for kind in sorted({site.lock for site in sites} - {"", FUTEX, FILE}):
+        if kind in BUILT_LOCKS or not is_traced:
+            yield from _by_site(snapshot, sites, _of_kind(sites, waits, kind), kind)
+
+
+def _of_kind(sites: list[Site], waits: ReadWaits, kind: str) -> ReadWaits:
+    is_there = np.array([site.lock == kind for site in sites])[waits.site]
+    return waits[is_there & waits.ends_series]
 
 
 def _table(waits: ReadWaits) -> LockWaits:
@@ -112,11 +127,10 @@ def _callers(sites: list[Site], waits: ReadWaits) -> Column:
 def _by_site(snapshot: Snapshot, sites: list[Site], waits: ReadWaits, kind: str) -> _Found:
     """A process has one GIL, and PostgreSQL's processes share their locks."""
     pids = snapshot.pids[waits.thread] * (kind != LWLOCK)
-    for rows in _grouped(pids, _callers(sites, waits) * (kind != GIL)):
-        yield (
-            LockId(kind, int(pids[rows[0]]) or None, name=kind * (kind == GIL)),
-            _table(waits[rows]),
-        )
+    callers = _callers(sites, waits) * (kind != GIL)
+    for rows in _grouped(pids, callers):
+        pid, caller = int(pids[rows[0]]) or None, int(callers[rows[0]])
+        yield LockId(kind, pid, name=kind * (kind == GIL), caller=caller), _table(waits[rows])
 
 
 def _futexes(snapshot: Snapshot, sites: list[Site], waits: ReadWaits) -> _Found:
@@ -143,7 +157,7 @@ def _futexes(snapshot: Snapshot, sites: list[Site], waits: ReadWaits) -> _Found:
             word = int(words[rows].min())
             rows = rows if word else rows[is_lock[rows]]
             found = LockId(FUTEX, int(pids[rows[0]]), word or None, "", not (word and has_calls))
-            yield found, _table(waits[rows])
+            yield found._replace(caller=0 if word else int(callers[rows[0]])), _table(waits[rows])
 
 
 def _fill_in_words(words: Column, rows: Column) -> None:

@@ -70,13 +70,16 @@ def spans_during(
     first: int = 0,
     last: int = MAX_TIME,
     thread: int | None = None,
+    among: Column | None = None,
 ) -> Spans:
-    """Those that overlap this time, in the order in which they ended."""
+    """Those that overlap this time, in the order in which they ended. `among` masks threads."""
     parts, series = [], snapshot.series_numbers(*wanted)
     for segment in reaching(snapshot, first, last) if series else ():
         spans = segment.spans
         if thread is not None:
             spans = spans[spans.thread == thread]
+        elif among is not None:
+            spans = spans[among[spans.thread]]
         is_near = (spans.start <= last) & (spans.end >= first)
         parts.append(spans[is_near & sound_rows(snapshot, spans, series)])
     return Spans.concat(parts)
@@ -88,12 +91,16 @@ def span_at(snapshot: Snapshot, thread: int, start: int, end: int) -> Span | Non
 
 
 def readings_during(
-    snapshot: Snapshot, wanted: Series, first: int = 0, last: int = MAX_TIME
+    snapshot: Snapshot,
+    wanted: Series,
+    first: int = 0,
+    last: int = MAX_TIME,
+    among: Column | None = None,
 ) -> Readings:
     parts, series = [], snapshot.series_numbers(wanted)
     for segment in snapshot.segments_during(first, last) if series else ():
         near = segment.readings[slice(*segment.readings.time.searchsorted([first, last + 1]))]
-        parts.append(near[near.series == series[0]])
+        parts.append(near[(near.series == series[0]) & (among is None or among[near.thread])])
     return Readings.concat(parts)
 
 
