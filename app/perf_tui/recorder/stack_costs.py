@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from perf_parsers.elf.cfi import FrameTable
 from perf_parsers.elf.file import AARCH64, X86_64, Elf
 from perf_parsers.errors import FormatError
 from perf_tui.symbols.binary import open_regular
@@ -67,8 +68,6 @@ def _libc_of(process: int) -> Iterator[Path]:
 
 def keeps_frame_pointers(path: Path) -> bool:
     """False for what cannot be judged, such as a script."""
-    from perf_parsers.elf.cfi import FrameTable
-
     with suppress(FormatError):
         if file := open_regular(path):
             elf = Elf(file)

@@ -188,8 +188,9 @@ def contended_locks(
     for identity, every in waits_by_lock(code, meanings, own_waits()):
         wanted = listed[every.thread] & (every.start > first - every.length) & (every.start <= last)
         if wanted.any():
-            own = every if wanted.all() and (first, last) == (0, MAX_TIME) else every[wanted]
-            if own is not every:
+            own = every
+            if not wanted.all() or (first, last) != (0, MAX_TIME):
+                own = every[wanted]
                 own.length[:] = own.end.clip(max=last) - own.start.clip(first)
                 own.start[:] = own.start.clip(first)
                 own = stored(snapshot, [own])

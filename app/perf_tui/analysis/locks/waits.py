@@ -156,8 +156,9 @@ def _futexes(snapshot: Snapshot, sites: list[Site], waits: ReadWaits) -> _Found:
         if is_lock[rows].any():
             word = int(words[rows].min())
             rows = rows if word else rows[is_lock[rows]]
-            found = LockId(FUTEX, int(pids[rows[0]]), word or None, "", not (word and has_calls))
-            yield found._replace(caller=0 if word else int(callers[rows[0]])), _table(waits[rows])
+            pid, caller = int(pids[rows[0]]), 0 if word else int(callers[rows[0]])
+            found = LockId(FUTEX, pid, word or None, "", not (word and has_calls), caller)
+            yield found, _table(waits[rows])
 
 
 def _fill_in_words(words: Column, rows: Column) -> None:
