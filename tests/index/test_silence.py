@@ -1,6 +1,5 @@
 """Silence is no evidence: cut files, pauses, attaches, and threads that end without a switch."""
 
-import errno
 import os
 import random
 import re
@@ -22,6 +21,7 @@ from perf_tui.loading.feed import Step
 from perf_tui.loading.file_feed import FileFeed
 from perf_tui.loading.loader import load
 from perf_tui.loading.options import Detail, Follow, LoadOptions, Phase
+from perf_tui.loading.piece_reader import PieceReader
 from perf_tui.sources.files import File
 from schedules import simulate, write
 from snapshots import lives_of, rows_of
@@ -74,14 +74,15 @@ def test_a_cut_keeps_earlier_delays_and_invents_none(tmp_path, seed):
 
 @pytest.mark.parametrize("chunks", [1, 3, 6, 9])
 def test_no_stopped_load_shows_a_longer_wait_than_the_whole(monkeypatch, chunks):
-    whole, read_into = longest_waits(load(str(SHOP), LoadOptions())), File.read_into
+    whole, read_chunk = longest_waits(load(str(SHOP), LoadOptions())), PieceReader._read_chunk
 
-    def failing(file, buffer, offset):
-        if offset > chunks * 100_000:
-            raise OSError(errno.EIO, "Input/output error")
-        return read_into(file, buffer, offset)
+    def failing(reader, stream, track):
+        if track.offset > chunks * 100_000:
+            os.dup2(folder := os.open("/", os.O_RDONLY), track.file.descriptor)  # reads now fail
+            os.close(folder)
+        return read_chunk(reader, stream, track)
 
-    monkeypatch.setattr(File, "read_into", failing)
+    monkeypatch.setattr(PieceReader, "_read_chunk", failing)
     part = load(str(SHOP), LoadOptions(chunk_bytes=100_000))
     assert part.recording.diagnostics.is_abandoned and not part.recording.complete
     assert_no_longer(part, whole)

@@ -21,7 +21,7 @@ from perf_tui.loading import pacing, stream_feed
 from perf_tui.loading.indexer import Indexer
 from perf_tui.loading.loader import Loader, load
 from perf_tui.loading.options import Detail, LoadOptions, Phase
-from perf_tui.sources.files import File
+from perf_tui.loading.pipeline import Pipeline
 from schedules import simulate, write
 from snapshots import lives_of, rows_of
 from support import DATA, PERF_TUI, SHOP, result, run, use_small_batches
@@ -118,10 +118,10 @@ def test_a_load_that_leaves_a_core_decodes_nothing_while_it_folds(tmp_path, monk
     use_small_batches(monkeypatch, 200)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 1})
 
-    def slowly(indexer, batch, info):
+    def slowly(indexer, batch):
         before = indexer._pipeline.bytes_read
         time.sleep(0.005)
-        add(indexer, batch, info)
+        add(indexer, batch)
         progress.append(indexer._pipeline.bytes_read - before)
 
     monkeypatch.setattr(Indexer, "add", slowly)
@@ -212,7 +212,7 @@ def test_a_failure_during_the_head_start_is_told_as_any_other(monkeypatch):
         raise OSError(errno.EIO, "Input/output error")
 
     loader = Loader(str(SHOP), LoadOptions(chunk_bytes=1 << 16))
-    monkeypatch.setattr(File, "read_into", fail)
+    monkeypatch.setattr(Pipeline, "pull", fail)
     loader._reading.read_while(lambda: True)
     assert "Input/output error" in loader.run().recording.diagnostics.damage
 

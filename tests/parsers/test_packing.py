@@ -38,7 +38,11 @@ def random_values(rng, dtype):
 
 def packed(values, rows=None):
     view = memoryview(bytearray(values.tobytes())).cast(CODES[values.dtype.str[1:]])
-    return pack(view if rows is None else picked(view, Numbers.of(rows), Numbers()), in_memory)
+    own = view if rows is None else picked(view, Numbers.of(rows), Numbers())
+    odd = memoryview(bytearray(n % 3 for n in range(len(own)))).cast(
+        "b"
+    )  # it takes room before ours
+    return pack({"odd": odd, "own": own}, in_memory)["own"]
 
 
 @pytest.mark.parametrize("dtype", CODES)

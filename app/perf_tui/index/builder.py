@@ -8,8 +8,8 @@ from typing import NamedTuple, Self
 
 from perf_parsers.limits import MAX_TIME
 from perf_parsers.model.batch import EventBatch
+from perf_parsers.model.capabilities import Capabilities
 from perf_parsers.model.events import AuxData, CgroupPath, Ending, Gap, Ksymbol, Mmap
-from perf_parsers.model.info import TraceInfo
 from perf_parsers.native import Allocate, in_memory
 from perf_parsers.native.packing import Packed, pack, picked
 from perf_parsers.native.rows import Numbers, Rows
@@ -108,7 +108,7 @@ class IndexBuilder:
         self._with_causes = with_causes
         self._allocate = allocate
         self._grouped = Grouped(allocate, with_causes)
-        self._scratch = Numbers(allocate)
+        self._scratches = [Numbers(allocate) for _ in _SPAN_COLUMNS]
         self._has_attached = False
 
     def fork(self) -> Self:
@@ -126,7 +126,7 @@ class IndexBuilder:
     def rewind(self) -> None:
         self.numbering.rewind()
 
-    def add(self, batch: EventBatch, info: TraceInfo) -> None:
+    def add(self, batch: EventBatch) -> None:
         """It overwrites the batch."""
         self.gaps += batch.gaps
         self.names = batch.names
@@ -134,11 +134,12 @@ class IndexBuilder:
             return
         begin = max(batch.time_at(0), self.latest or 0)
         self.latest = max(batch.time_at(batch.count - 1), begin)
-        self.numbering.number(batch, info.can, info.in_pid_namespace)
+        can, _, in_pid_namespace, first_time = batch.outline
+        self.numbering.number(batch, can, in_pid_namespace)
         if self.numbering.note_rows.count:
             self.notes.add(batch, self.numbering.note_rows)
-        holders, is_past_range = self._begin_segment(begin, info)
-        self._attach(batch, info)
+        holders, is_past_range = self._begin_segment(begin, can)
+        self._attach(batch)
         self.machine.fold(batch, self.numbering.silent_ends)
         if self.machine.readings.count:
             self.pairer.learn(self.series)
@@ -151,32 +152,33 @@ class IndexBuilder:
         lives = self.machine.lives
         # Each segment lists its threads, and each snapshot copies the open ones.
         self.batch_size = max(BATCH_EVENTS, EVENTS_PER_OPEN_THREAD * lives.open_count())
-        if self.latest > max(last, info.first_time or MAX_TIME) + RANGE_MARGIN_NS:
-            self.has_settled_range = last >= (info.first_time or 0) and lives.is_settled_until(last)
+        if self.latest > max(last, first_time or MAX_TIME) + RANGE_MARGIN_NS:
+            self.has_settled_range = last >= (first_time or 0) and lives.is_settled_until(last)
         if self.window:
             self._drop_before(self.latest - self.window)
 
-    def close(self, end: int, ending: Ending, info: TraceInfo) -> None:
+    def close(self, end: int, ending: Ending, can: Capabilities) -> None:
         """Adds a last stretch, with the intervals that are still open."""
-        holders, _ = self._begin_segment(end, info)
+        holders, _ = self._begin_segment(end, can)
         self.machine.close(
             end, end if ending.blind_after is None else ending.blind_after, ending.is_cut
         )
         self._seal(end, end, holders, None)
         self.sealed[-1] = self.sealed[-1]._replace(is_open=True)
 
-    def _begin_segment(self, begin: int, info: TraceInfo) -> tuple[list[int], bool]:
+    def _begin_segment(self, begin: int, can: Capabilities) -> tuple[list[int], bool]:
         """Who holds each CPU, and whether only intervals that began in the range are wanted."""
-        self.machine.learn(info.can)
+        self.machine.learn(can)
         is_past_range = begin > self.range[1] + RANGE_MARGIN_NS
         self.machine.lives.latest_start = self.range[1] if is_past_range else MAX_TIME
         return [] if is_past_range else self.machine.holders(), is_past_range
 
-    def _attach(self, batch: EventBatch, info: TraceInfo) -> None:
-        is_due = info.can.states and not info.can.whole_cpus and not self._has_attached
+    def _attach(self, batch: EventBatch) -> None:
+        can, attached_tids, _, first_time = batch.outline
+        is_due = can.states and not can.whole_cpus and not self._has_attached
         if is_due and (first := first_switch_time(batch)) is not None:
             self._has_attached = True
-            self.machine.attach(info.attached_tids, info.first_time or first)
+            self.machine.attach(attached_tids, first_time or first)
 
     def _seal(self, begin: int, end: int, holders: list[int], batch: EventBatch | None) -> None:
         lives = self.machine.lives
@@ -201,14 +203,12 @@ class IndexBuilder:
 
     def _pack_whole(self, table: Rows, unwanted: tuple[str, ...] = ()) -> dict[str, Packed]:
         every = table.columns()
-        return {name: pack(every[name], self._allocate) for name in every if name not in unwanted}
+        return pack({name: every[name] for name in every if name not in unwanted}, self._allocate)
 
     def _pack(self, source: Rows, columns: dict[str, str], rows: Numbers) -> dict[str, Packed]:
-        every = source.columns()
-        return {
-            name: pack(picked(every[own], rows, self._scratch), self._allocate)
-            for name, own in columns.items()
-        }
+        every, scratches = source.columns(), zip(columns.items(), self._scratches, strict=False)
+        own = {name: picked(every[field], rows, scratch) for (name, field), scratch in scratches}
+        return pack(own, self._allocate)
 
     def _drop_before(self, time: int) -> None:
         del self.sealed[: bisect_left(self.sealed, time, key=attrgetter("end"))]

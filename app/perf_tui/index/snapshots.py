@@ -93,14 +93,14 @@ class Snapshots:
         """Returns the time at which it ends."""
         end = twin.latest or 0
         if tail is not None:
-            twin.add(tail, info)
+            twin.add(tail)
             end = max(twin.latest or 0, info.last_time or 0, now)
             if info.diagnostics.has_undated_loss:
                 twin.gaps.append(Gap(end, end - 1, ANY_CPU))
         blind_after = end if ending.blind_after is None else max(ending.blind_after, now)
         if blind_after < end:
             twin.gaps.append(Gap(MAX_TIME, blind_after, ANY_CPU, Blindness.CUT))
-        twin.close(end, ending._replace(blind_after=blind_after), info)
+        twin.close(end, ending._replace(blind_after=blind_after), info.can)
         return end
 
     def _segments(

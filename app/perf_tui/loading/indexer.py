@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING
 
 from perf_parsers.model.batch import EventBatch
 from perf_parsers.model.events import Ending
-from perf_parsers.model.info import TraceInfo
 from perf_tui.index.builder import IndexBuilder
 from perf_tui.loading.options import LoadOptions, Phase
 from perf_tui.loading.pipeline import Pipeline
@@ -43,8 +42,8 @@ class Indexer:
     def batch_size(self) -> int:
         return self._builder.batch_size
 
-    def add(self, batch: EventBatch, info: TraceInfo) -> None:
-        self._builder.add(batch, info)
+    def add(self, batch: EventBatch) -> None:
+        self._builder.add(batch)
 
     def wants_more(self) -> bool:
         """Asked between chunks, on the thread that decodes."""

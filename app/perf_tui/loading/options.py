@@ -17,6 +17,7 @@ UNCOMPILED = (
     "headers (apt install gcc python3-dev), and then perf-tui again."
 )
 _LARGE_BYTES = 8 << 20
+_MOST_PUSHED_BYTES = 4 << 20
 
 
 class Detail(Enum):
@@ -63,8 +64,13 @@ class LoadOptions(NamedTuple):
     time_range: tuple[int, int] | None = None
     max_memory: int | None = None
     spans: tuple[SpanRule, ...] = ()  # the user's own
-    chunk_bytes: int = 4 << 20
+    chunk_bytes: int = 32 << 20  # the most that one step reads
     stops_after_range: bool = True  # once nothing later can change the figures of `time_range`
+
+    @property
+    def push_bytes(self) -> int:
+        """The same for a step that holds all that it reads."""
+        return min(self.chunk_bytes, _MOST_PUSHED_BYTES)
 
 
 class Phase(Enum):

@@ -12,7 +12,6 @@ from perf_parsers.columns import Column, arrays_of
 from perf_parsers.errors import FormatError
 from perf_parsers.model.batch import EventBatch
 from perf_parsers.model.events import Flag, Kind, Remark
-from perf_parsers.model.info import TraceInfo
 from perf_tui.index.builder import BATCH_EVENTS
 from perf_tui.loading.feed import Step
 from perf_tui.loading.file_feed import FileFeed
@@ -58,7 +57,7 @@ class _Collector:
     def wants_more(self) -> bool:
         return True
 
-    def add(self, batch: EventBatch, info: TraceInfo) -> None:
+    def add(self, batch: EventBatch) -> None:
         every = arrays_of(batch)
         if len(rows := np.flatnonzero(every["has_extra"] & (every["event"] >= 0))):
             times = np.where(every["flags"] & Flag.UNTIMED, -1, every["time"])

@@ -65,7 +65,7 @@ class PieceReader:
             feed.phase = Phase.LIVE if self._is_recorder_there() else Phase.ENDED
             if feed.phase is Phase.ENDED and feed.options.follow is Follow.UNTIL_FINISHED:
                 self._is_growing = False
-            if pipeline.bytes_read - read_before < feed.options.chunk_bytes:
+            if pipeline.bytes_read - read_before < feed.options.push_bytes:
                 yield Step.IDLE
         for stream, track in self._tracks.items():
             pipeline.reader.end(stream, track.error)
@@ -109,11 +109,13 @@ class PieceReader:
         if track.is_ruined:
             return False
         pipeline = self._pipeline
-        size = min(track.goal - track.offset, self._feed.options.chunk_bytes)
+        size = min(track.goal - track.offset, self._feed.options.push_bytes)
         if track.error or not pipeline.bytes_read:
             size = min(size, PROBE_BYTES)
         records = pipeline.reader.streams[stream]
         position = records.position
+        if size > 0 and not track.error and self._pull(stream, track):
+            return True
         count = track.file.read_into(records.space(size), track.offset) if size > 0 else 0
         track.offset += count
         track.error = None
@@ -124,6 +126,17 @@ class PieceReader:
             track.error, track.is_ruined = error, error.offset != records.position
             pipeline.bytes_read -= max(track.offset - records.position, 0)
         return bool(count) and (not track.error or records.position > position)
+
+    def _pull(self, stream: int, track: _Track) -> bool:
+        """The stretches grow, so that a screen has its first look early."""
+        pipeline, options = self._pipeline, self._feed.options
+        size = min(pipeline.bytes_read, options.chunk_bytes // len(self._tracks))
+        stop = min(track.goal, track.offset + max(size, options.push_bytes))
+        if has_read := pipeline.pull(stream, stop):
+            position = pipeline.reader.streams[stream].position
+            pipeline.bytes_read += position - track.offset
+            track.offset = position
+        return has_read
 
     def _has_finished(self) -> bool:
         piece, track = self._piece, self._tracks[0]

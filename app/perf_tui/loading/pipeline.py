@@ -6,7 +6,6 @@ from typing import Protocol
 
 from perf_parsers.limits import MAX_TIME
 from perf_parsers.model.batch import EventBatch
-from perf_parsers.model.info import TraceInfo
 from perf_parsers.perf.header import Header
 from perf_parsers.perf.reader import Reader, ReadOptions
 from perf_parsers.perf.stream import Block
@@ -25,7 +24,7 @@ class Sink(Protocol):
     @property
     def batch_size(self) -> int: ...
 
-    def add(self, batch: EventBatch, info: TraceInfo) -> None:
+    def add(self, batch: EventBatch) -> None:
         """The batch is used again afterwards."""
 
 
@@ -50,9 +49,10 @@ class Pipeline:
         self.bytes_read = 0
         self._detail = options.detail
         self._held_after_release = 0
+        self._lacking = 1  # events, for the next batch
         self._spare = [self.new_batch() for _ in range(_BATCHES)]
         self._done: SimpleQueue[tuple[EventBatch, BaseException | None]] = SimpleQueue()
-        self._waiting: SimpleQueue[tuple[Sink, EventBatch, TraceInfo] | None] | None = None
+        self._waiting: SimpleQueue[tuple[Sink, EventBatch] | None] | None = None
 
     def new_batch(self) -> EventBatch:
         return EventBatch(self.store.allocate)
@@ -60,6 +60,10 @@ class Pipeline:
     def wrote(self, stream: int, size: int) -> None:
         self.bytes_read += size
         self.reader.wrote(stream, size)
+
+    def pull(self, stream: int, stop: int) -> bool:
+        """See `Reader.pull`. It reads no more than the next batch needs."""
+        return self.reader.pull(stream, self.homes[stream].descriptor, stop, self._lacking)
 
     def pass_on(self, sink: Sink, is_live: bool) -> None:
         """The events whose order is final, once there are enough of them."""
@@ -71,6 +75,8 @@ class Pipeline:
         if is_due and final_before > order.released_before:
             self._release(sink, final_before)
             self._held_after_release = order.held
+        lacking = enough - (order.held - self._held_after_release)
+        self._lacking = lacking if lacking > 0 else enough
 
     def finish(self, sink: Sink) -> None:
         """Passes on all that is left, and waits for the sink."""
@@ -97,7 +103,7 @@ class Pipeline:
             if self._waiting is None:
                 self._waiting = SimpleQueue()
                 threading.Thread(target=self._feed, args=[self._waiting], daemon=True).start()
-            self._waiting.put((sink, batch, self.reader.info()))
+            self._waiting.put((sink, batch))
 
     def _take_back(self) -> None:
         batch, error = self._done.get()
@@ -105,11 +111,11 @@ class Pipeline:
         if error:
             raise error
 
-    def _feed(self, waiting: "SimpleQueue[tuple[Sink, EventBatch, TraceInfo] | None]") -> None:
+    def _feed(self, waiting: "SimpleQueue[tuple[Sink, EventBatch] | None]") -> None:
         while job := waiting.get():
-            sink, batch, info = job
+            sink, batch = job
             try:
-                sink.add(batch, info)
+                sink.add(batch)
             except Exception as error:
                 self._done.put((batch, error))
             else:

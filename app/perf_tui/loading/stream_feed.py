@@ -48,7 +48,7 @@ class StreamFeed(Feed):
         try:
             records.space(len(first))[:] = first
             pipeline.wrote(0, len(first))
-            size, began, short_reads = self.options.chunk_bytes, time.monotonic(), 0
+            size, began, short_reads = self.options.push_bytes, time.monotonic(), 0
             while (count := self._stream.read_into(records.space(size), POLL_SECONDS)) != 0:
                 if count is None:
                     self.phase = Phase.LIVE

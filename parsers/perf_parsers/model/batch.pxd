@@ -14,7 +14,7 @@ ctypedef struct extra_row:
 
 @cython.final
 cdef class EventBatch(Rows):
-    cdef public object gaps, notes, names
+    cdef public object gaps, notes, names, outline
     cdef public long complete_until
     cdef public event_row[::1] events
     cdef public extra_row[::1] extras

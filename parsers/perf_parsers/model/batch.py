@@ -14,6 +14,7 @@ class EventBatch(Rows):
         self.gaps: list[Any] = []  # the `Gap`s found since the batch before
         self.notes: dict[int, Any] = {}  # the `Note`s that rows refer to
         self.names: list[str] = []  # of threads; it is only ever appended to
+        self.outline: Any = None  # the `Outline` of what had been read by then
         self.complete_until = 0  # no later batch has an event from before this
         self.events = structs(EventRow)
         self.extras = structs(ExtraRow)

@@ -77,6 +77,15 @@ class Diagnostics(NamedTuple):
     warnings: tuple[str, ...]
 
 
+class Outline(NamedTuple):
+    """As much of a `TraceInfo` as it takes to make sense of a batch."""
+
+    can: Capabilities
+    attached_tids: frozenset[int]
+    in_pid_namespace: bool
+    first_time: int | None
+
+
 class TraceInfo(NamedTuple):
     events: tuple[EventInfo, ...]
     can: Capabilities

@@ -18,11 +18,14 @@ cdef class Matches(Rows):
 cdef class Reorderer:
     cdef readonly EventBatch ring
     cdef readonly long stream, released_before, added
-    cdef long _oldest, _released, _last_time, _highest_stream, _run_bits, _rank_bits
+    cdef long _oldest, _full_at, _released, _last_time, _highest_stream, _run_bits, _rank_bits
     cdef bint _has_open_run
     cdef Runs _runs
     cdef Matches _matches
     cdef event_row* add(self, long time, long kind, long tid, long other) except NULL nogil
+    cdef event_row* _add_after_room(self, long time, long kind, long tid, long other) except NULL nogil
+    @cython.locals(row=size_t)
+    cdef inline event_row* _put(self, long time, long kind, long tid, long other) except NULL nogil
     cdef extra_row* extra(self) except NULL nogil
     cdef int _begin_run(self) except -1 nogil
     cdef int _end_run(self) except -1 nogil

@@ -63,7 +63,7 @@ class Reorderer:
         self.stream = 0  # that events now come from
         self.released_before = 0
         self.added = 0
-        self._oldest = self._released = self._highest_stream = 0
+        self._oldest = self._full_at = self._released = self._highest_stream = 0
         self._has_open_run = False
         self._last_time = -1  # of the last run, if that can go on
         self._runs = Runs(allocate)
@@ -80,11 +80,22 @@ class Reorderer:
 
     def add(self, time: int, kind: int, tid: int, other: int) -> EventRow:
         """The row holds until the next is added. Its time is not before any released."""
+        if self.added == self._full_at or not 0 <= self._last_time <= time:
+            return self._add_after_room(time, kind, tid, other)
+        return self._put(time, kind, tid, other)
+
+    def _add_after_room(self, time: int, kind: int, tid: int, other: int) -> EventRow:
+        """Apart, so that the usual way makes no call, and saves no registers."""
         if self.added - self._oldest == self.ring.count:
             self._grow()
+        self._full_at = self._oldest + self.ring.count
         if not 0 <= self._last_time <= time:
             self._begin_run()
-        event = cython.address(self.ring.events[self.added & self.ring.count - 1])
+        return self._put(time, kind, tid, other)
+
+    def _put(self, time: int, kind: int, tid: int, other: int) -> EventRow:
+        row = self.added & self.ring.count - 1
+        event = cython.address(self.ring.events[row])
         self.added += 1
         self._last_time = time
         event.time, event.kind, event.tid, event.other = time, kind, tid, other

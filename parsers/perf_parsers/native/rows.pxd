@@ -1,3 +1,5 @@
+from posix.unistd cimport pread
+
 cimport cython
 
 cdef class Rows:
@@ -14,3 +16,6 @@ cdef class Numbers(Rows):
 
 cdef extern from *:
     void prefetch "__builtin_prefetch"(const void* place) nogil
+
+cdef inline long read_into(int descriptor, unsigned char[::1] buffer, long offset) except -2 nogil:
+    return pread(descriptor, &buffer[0], len(buffer), offset) if len(buffer) else 0

@@ -1,5 +1,6 @@
 """Stands in for the `cython` module, which is needed only to build."""
 
+import os
 from contextlib import nullcontext
 from typing import TypeVar
 
@@ -16,3 +17,8 @@ def address(row: _Row) -> _Row:
 
 def prefetch(_: object) -> None:
     """Compiled, it has the processor fetch what is at an address, and does not wait for that."""
+
+
+def read_into(descriptor: int, buffer: memoryview, offset: int) -> int:
+    """Compiled, it returns -1 for an error."""
+    return os.preadv(descriptor, [buffer], offset)

@@ -31,12 +31,13 @@ cdef class Decoder:
     cdef Plans _plans
     cdef long _rare_count
     cdef bint _is_timed, _has_times, _has_switch_tracepoint
+    cpdef decode(self, const long[::1] starts, const long[::1] round_ends)
     @cython.locals(row=long)
-    cpdef decode(self, const long[::1] starts, const long[::1] round_ends, Rounds rounds)
+    cdef int decode_records(self, const long[::1] starts, const long[::1] round_ends) except -1 nogil
     cdef long _decode_before(self, long stop, const long[::1] starts, long row) except -1 nogil
     @cython.locals(is_sample=bint)
     cdef inline bint _decode_record(self, long start) except -1 nogil
-    cdef long _skim(self, const long[::1] starts, long first, long stop) except -1 nogil
+    cdef long _skim(self, long start, long stop) except -1 nogil
     cdef inline int _extend_run(self, long time, long size) except -1 nogil
     cdef inline long _place_in_time(self) noexcept nogil
     cdef inline int _note_activity(self, long time, bint shows_start) except -1 nogil

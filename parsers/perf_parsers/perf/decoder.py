@@ -89,20 +89,28 @@ class Decoder:
         self._has_times = description.has_times
         self._has_switch_tracepoint = description.tracepoint("sched:sched_switch") is not None
 
-    def decode(self, starts: memoryview, round_ends: memoryview, rounds: Rounds) -> None:
-        """The records that begin at these places of the buffer that `record` uses."""
-        self._rounds, self.rare.count, row = rounds, 0, 0
+    def begin(self, data: memoryview, address: int, rounds: Rounds) -> None:
+        """With another buffer. `address` is its own among the raw records, or -1."""
+        self._record.use(data)
+        self.samples.base_address, self._rounds, self.rare.count = address, rounds, 0
+
+    def decode(self, starts: memoryview, round_ends: memoryview) -> None:
+        """The records that begin at these places of the buffer."""
         with cython.nogil:
-            for ended in range(len(round_ends)):
-                row = self._decode_before(round_ends[ended], starts, row)
-                rounds.end_round()
-            self._decode_before(_NO_END, starts, row)
+            self.decode_records(starts, round_ends)
+
+    def decode_records(self, starts: memoryview, round_ends: memoryview) -> None:
+        row = 0
+        for ended in range(len(round_ends)):
+            row = self._decode_before(round_ends[ended], starts, row)
+            self._rounds.end_round()
+        self._decode_before(_NO_END, starts, row)
 
     def _decode_before(self, stop: int, starts: memoryview, row: int) -> int:
         while row < len(starts) and starts[row] < stop:
             row += 1
-            if self._decode_record(starts[row - 1]) and self._skimmer.learn():
-                row = self._skim(starts, row, stop)
+            if self._decode_record(starts[row - 1]) and row < len(starts) and self._skimmer.learn():
+                row += self._skim(starts[row], min(stop, starts[len(starts) - 1] + 1))
         return row
 
     def _decode_record(self, start: int) -> bool:
@@ -125,17 +133,17 @@ class Decoder:
             return False
         return is_sample and self._is_timed
 
-    def _skim(self, starts: memoryview, first: int, stop: int) -> int:
+    def _skim(self, start: int, stop: int) -> int:
         cpu = self._rounds.last_cpu
-        row = self._skimmer.skim(starts, first, stop, self._rounds.last_time, cpu)
+        count = self._skimmer.skim(start, stop, self._rounds.last_time, cpu)
         if self._skimmer.last_switch:
             self._rounds.note_switch(self._skimmer.last_switch, cpu)
         time = self._skimmer.last_time
         self.last_time = max(self.last_time, time)
         self._note_activity(time, True)
         self._extend_run(time, self._skimmer.size)
-        self.counts[PERF_RECORD_SAMPLE] += row - first
-        return row
+        self.counts[PERF_RECORD_SAMPLE] += count
+        return count
 
     def _extend_run(self, time: int, size: int) -> None:
         """Where time goes back, another CPU's records begin."""

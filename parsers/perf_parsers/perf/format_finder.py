@@ -30,16 +30,9 @@ class FormatFinder:
 
     def inspect(self, first_payloads: Callable[[], dict[int, bytes]]) -> bool:
         """Learns from a block. False if it has payloads that only a later block can explain."""
-        description, known = self._description, len(self._payloads)
-        if description.formats_from not in ("", GUESSED_FORMATS):
+        lacking, known = self.lacking(), len(self._payloads)
+        if self._is_told:
             return True
-        lacking = {
-            number: attr.config
-            for number, attr in enumerate(event.attr for event in description.events)
-            if attr.is_tracepoint
-            and attr.has(abi.PERF_SAMPLE_RAW)
-            and attr.config not in self._payloads
-        }
         for number, payload in first_payloads().items() if lacking else ():
             if number in lacking:
                 self._payloads.setdefault(lacking[number], payload)
@@ -49,6 +42,20 @@ class FormatFinder:
             if self._direction or not self._patient or self._payloads.keys() == self._ids:
                 self._choose()
         return not (self._patient and self._payloads)
+
+    def lacking(self) -> dict[int, int]:
+        """By event, the ids of the tracepoints of which it still looks for a payload."""
+        return {
+            number: event.attr.config
+            for number, event in enumerate(() if self._is_told else self._description.events)
+            if event.attr.is_tracepoint
+            and event.attr.has(abi.PERF_SAMPLE_RAW)
+            and event.attr.config not in self._payloads
+        }
+
+    @property
+    def _is_told(self) -> bool:
+        return self._description.formats_from not in ("", GUESSED_FORMATS)
 
     def settle(self) -> None:
         """Decides with the payloads seen so far."""

@@ -17,11 +17,9 @@ from perf_parsers.perf.abi import (
 )
 from perf_parsers.perf.layout import Record
 
-if not cython.compiled:
-    from perf_parsers.native.uncompiled import prefetch
-
 _LONGEST_TRACE = 1 << 60
-_WORDS_AHEAD = 256
+# Of a little-endian header: what is left is the type, if the record consists of whole words.
+TYPE_AND_ODD_BYTES = LOW_HALF | 7 << 48
 
 
 class Framer:
@@ -38,37 +36,53 @@ class Framer:
         self.packed_sizes = Numbers()
         self.piece_type = 0
         self.end = 0  # of the last whole record; past the buffer, if that is a hardware trace
-        self.damage = ""  # why there is no record at `end`
+        self._is_damaged, self._bad_kind, self._bad_size = False, 0, 0
 
-    def frame(self, data: memoryview, length: int) -> None:
-        """Of the first `length` bytes, which begin with a record."""
+    def use(self, data: memoryview) -> None:
         self._record.use(data)
+        self.starts.start_over(len(data) // 8)
+
+    def frame_all(self, length: int) -> None:
+        with cython.nogil:
+            self.frame(0, length)
+
+    def frame(self, at: int, length: int) -> None:
+        """From a record's start, up to the buffer's first `length` bytes."""
         self.starts.count = self.rounds.count = self.own_starts.count = self.own_sizes.count = 0
         self.piece_starts.count = self.packed_starts.count = self.packed_sizes.count = 0
-        self.starts.reserve(length // 8)
-        self.damage = ""
-        at = 0
-        with cython.nogil:
-            while True:
-                if not (at | self._record.misalignment) & 7 and not self._record.is_big_endian:
-                    at = 8 * self._list_usual(self._record.words[: length >> 3], at >> 3)
-                following = self._list_any(at, length) if at + 8 <= length else at
-                if following == at:
-                    break
-                at = following
+        self._is_damaged = False
+        while True:
+            if not (at | self._record.misalignment) & 7 and not self._record.is_big_endian:
+                at = 8 * self._list_usual(self._record.words[: length >> 3], at >> 3)
+            following = self._list_any(at, length) if at + 8 <= length else at
+            if following == at:
+                break
+            at = following
         self.end = at
+
+    def is_plain(self, length: int) -> bool:
+        """Whether it found only the kernel's records, and ends of rounds."""
+        has_others = self.own_starts.count > 0 or self.piece_starts.count > 0
+        return not has_others and not self._is_damaged and self.end <= length
+
+    @property
+    def damage(self) -> str:
+        """Why there is no record at `end`."""
+        if not self._is_damaged:
+            return ""
+        if 8 <= self._bad_size <= MAX_SECTION_BYTES:
+            return f"a record has the impossible type {self._bad_kind:#x}"
+        return f"a record has the impossible size {self._bad_size}"
 
     def _list_usual(self, words: memoryview, at: int) -> int:
         """The kernel's records of whole words, from this word on. Returns where they end."""
         starts, count, stop = self.starts.values, self.starts.count, len(words)
         while at < stop:
-            # Each header waits for the one before, so without this each would wait for memory.
-            prefetch(cython.address(words[min(at + _WORDS_AHEAD, stop - 1)]))
-            kind, size = words[at] & LOW_HALF, words[at] >> 48 & 0xFFFF
-            if not 0 < kind <= LAST_KERNEL_RECORD or size & 7 or not 0 < size >> 3 <= stop - at:
+            kind, size = words[at] & TYPE_AND_ODD_BYTES, words[at] >> 51 & 0x1FFF
+            if not 0 < kind <= LAST_KERNEL_RECORD or not 0 < size <= stop - at:
                 break
             starts[count] = 8 * at
-            at, count = at + (size >> 3), count + 1
+            at, count = at + size, count + 1
         self.starts.count = count
         return at
 
@@ -87,7 +101,7 @@ class Framer:
         if not 8 <= size <= MAX_SECTION_BYTES or not (
             0 < kind <= 0xFFFF or kind == HIPERF_RECORD_CALL_STACK
         ):
-            self._complain(kind, size)
+            self._is_damaged, self._bad_kind, self._bad_size = True, kind, size
             return start
         if start + size > length:
             return start
@@ -111,9 +125,3 @@ class Framer:
         self.piece_starts.append(start)
         self.packed_starts.append(at)
         self.packed_sizes.append(size)
-
-    def _complain(self, kind: int, size: int) -> None:
-        if 8 <= size <= MAX_SECTION_BYTES:
-            self.damage = f"a record has the impossible type {kind:#x}"
-        else:
-            self.damage = f"a record has the impossible size {size}"

@@ -12,13 +12,13 @@ from perf_parsers.limits import MAX_CPUS, MAX_TIME
 from perf_parsers.model.batch import EventBatch
 from perf_parsers.model.capabilities import Capabilities
 from perf_parsers.model.events import Blindness, Ending, Gap, Sampling
-from perf_parsers.model.info import Diagnostics, TraceInfo
+from perf_parsers.model.info import Diagnostics, Outline, TraceInfo
 from perf_parsers.model.ordering import Reorderer
 from perf_parsers.model.stack_table import StackTable
 from perf_parsers.model.wishes import Wishing
 from perf_parsers.native import Allocate, in_memory, zeros
 from perf_parsers.perf import abi
-from perf_parsers.perf.capabilities import Seen, capabilities_of
+from perf_parsers.perf.capabilities import Seen, attached_tids, capabilities_of
 from perf_parsers.perf.decoder import Decoder
 from perf_parsers.perf.describe import trace_info
 from perf_parsers.perf.features import apply_description
@@ -26,6 +26,7 @@ from perf_parsers.perf.format_finder import FormatFinder
 from perf_parsers.perf.header import Header
 from perf_parsers.perf.layout import Record
 from perf_parsers.perf.plans import Plans
+from perf_parsers.perf.puller import Puller
 from perf_parsers.perf.rare_records import RareRecordParser
 from perf_parsers.perf.rounds import Rounds, add_silences
 from perf_parsers.perf.stream import Block, RecordStream
@@ -66,7 +67,9 @@ class Reader:
         self._record = Record(description.order)
         self._surveyor = Record(description.order)  # it looks ahead, and reads every sample whole
         self._decoder = Decoder(self._record, self.order, self.stacks, self._plans())
+        self._puller = Puller(description.order, self.order, self._decoder)
         self._planned_for: object = None
+        self._outlined_for: object = None
         self._formats = FormatFinder(description, options.formats)
         self._rare = RareRecordParser(description.order)
         self._waiting: list[tuple[int, Block, int | None]] = []
@@ -113,7 +116,26 @@ class Reader:
             if is_explained or sum(w[1].length for w in self._waiting) > _MOST_UNEXPLAINED_BYTES:
                 self.settle()
 
+    def pull(self, stream: int, descriptor: int, stop: int, events: int) -> bool:
+        """Reads on in the stream's file by itself, up to `stop` or about so many events.
+
+        False if what comes next has to be written to the stream.
+        """
+        records, buffer = self.streams[stream], self._puller.buffer
+        has_questions = self._waiting or self._formats.lacking() or self._may_be_injected()
+        if has_questions or not (self._planned_for and records.is_plain):
+            return False
+        block = Block(buffer, 0, records.position, False, zeros("q"), zeros("q"), [])
+        self._begin(stream, buffer, self._options.keep_block(stream, block))
+        size = self._puller.pull(descriptor, block.position, stop, events) - block.position
+        if size:
+            self._finish(stream, buffer)
+            self._options.keep_block(stream, block._replace(length=size))
+            records.pass_over(size)
+        return size > 0
+
     def _apply(self, raw: bytes) -> None:
+        self._outlined_for = None
         (kind,) = unpack_from(self._description.order + "I", raw)
         self._description.records[kind] += 1
         if kind not in abi.DESCRIBING_RECORDS:
@@ -130,20 +152,26 @@ class Reader:
         self._formats.settle()
         for stream, block, address in self._waiting if self._description.events else ():
             self._notice_injection(block)
-            self._plan()
-            rounds = self._rounds[stream]
-            rounds.seeks_pauses = self._description.may_be_paused
-            self._record.use(block.data)
-            self.order.begin(stream)
-            self._decoder.samples.base_address = -1 if address is None else address
-            self._decoder.decode(block.starts, block.rounds, rounds)
-            if self._decoder.rare.count:
-                self._rare.parse(block.data, self._decoder.rare)
-            self._rare.gaps += rounds.pauses
-            rounds.pauses.clear()
-            if stream in self._buffers:
-                rounds.promise_own_order()
+            self._begin(stream, block.data, address)
+            self._decoder.decode(block.starts, block.rounds)
+            self._finish(stream, block.data)
         self._waiting.clear()
+
+    def _begin(self, stream: int, data: memoryview, address: int | None) -> None:
+        self._plan()
+        rounds = self._rounds[stream]
+        rounds.seeks_pauses = self._description.may_be_paused
+        self.order.begin(stream)
+        self._decoder.begin(data, -1 if address is None else address, rounds)
+
+    def _finish(self, stream: int, data: memoryview) -> None:
+        if self._decoder.rare.count:
+            self._rare.parse(data, self._decoder.rare)
+        rounds = self._rounds[stream]
+        self._rare.gaps += rounds.pauses
+        rounds.pauses.clear()
+        if stream in self._buffers:
+            rounds.promise_own_order()
 
     def _plans(self) -> Plans:
         return Plans(self._description, self._options.sampling, self._options.wishing)
@@ -153,7 +181,7 @@ class Reader:
         description = self._description
         known = [(e.given_name, id(e.format), e.is_injected) for e in description.events]
         if known != self._planned_for:
-            self._planned_for = known
+            self._planned_for, self._outlined_for = known, None
             self._decoder.follow(description, self._plans())
 
     def _survey(self, block: Block) -> dict[int, tuple[int, int]]:
@@ -169,22 +197,32 @@ class Reader:
             n: self._surveyor.payload_of(start) for n, (start, _) in self._survey(block).items()
         }
 
-    def _notice_injection(self, block: Block) -> None:
-        """`perf inject -s` leaves the header as it was, so only the periods give it away."""
+    def _may_be_injected(self) -> list[int]:
+        """The events of which that is not known until they have a sample."""
         events = self._description.events
         if not any(event.tracepoint in _SLEEP_TIMES for event in events):
-            return
-        for number, event in enumerate(events):
-            is_switch = event.tracepoint == "sched:sched_switch" and not event.attr.is_thinned
-            if is_switch and not self._decoder.samples.counts[number]:
-                _, least_period = self._survey(block).get(number, (0, 0))
-                event.is_injected = least_period > event.attr.sample_period
+            return []
+        return [
+            number
+            for number, event in enumerate(events)
+            if event.tracepoint == "sched:sched_switch"
+            and not (event.attr.is_thinned or self._decoder.samples.counts[number])
+        ]
+
+    def _notice_injection(self, block: Block) -> None:
+        """`perf inject -s` leaves the header as it was, so only the periods give it away."""
+        for number in self._may_be_injected():
+            event, (_, least) = (
+                self._description.events[number],
+                self._survey(block).get(number, (0, 0)),
+            )
+            event.is_injected = least > event.attr.sample_period
 
     def adopt(self, header: Header) -> bool:
         """Takes in a header that perf has now completed. False if it proves a guess wrong."""
         before = self._capabilities(seen := self._seen())
         formats_held = self._description.adopt(header.description, seen.samples)
-        self.damage = self.damage or header.description.truncation
+        self.damage, self._outlined_for = self.damage or header.description.truncation, None
         return formats_held and before == self._capabilities(seen)
 
     def warn(self, warning: str) -> None:
@@ -238,6 +276,7 @@ class Reader:
 
     def _complete(self, batch: EventBatch) -> int:
         batch.names, batch.gaps = self._decoder.tasks.names, list(self._rare.gaps)
+        batch.outline = self._outline()
         for rounds in self._rounds.values() if self._description.written_backward else ():
             firsts = enumerate(memoryview(rounds.first_switch).tolist(), -1)
             batch.gaps += [Gap(time, 0, cpu, Blindness.OVERWRITTEN) for cpu, time in firsts if time]
@@ -331,6 +370,18 @@ class Reader:
     def _capabilities(self, seen: Seen) -> Capabilities:
         options = self._options
         return capabilities_of(self._description, seen, options.switch_bit, options.wishing)
+
+    def _outline(self) -> Outline:
+        """Capabilities are slow to work out, and only ask which counts are zero."""
+        seen = self._seen()
+        known = seen._replace(
+            samples=[n > 0 for n in seen.samples],
+            off_cpu_samples=[n > 0 for n in seen.off_cpu_samples],
+        )
+        if known != self._outlined_for:
+            self._outlined_for = known
+            self._lasting = self._capabilities(seen), attached_tids(self._description)
+        return Outline(*self._lasting, self._decoder.tasks.in_pid_namespace, self.times[0])
 
     def info(self) -> TraceInfo:
         description, decoder, seen = self._description, self._decoder, self._seen()

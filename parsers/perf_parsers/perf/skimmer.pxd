@@ -27,12 +27,15 @@ cdef class Skimmer:
     cdef size_t _id_word, _tid_word, _time_word, _cpu_word, _fixed_words
     @cython.locals(has_wishes=bint, is_read=bint)
     cdef bint learn(self) except -1 nogil
-    @cython.locals(at=size_t, end=size_t)
-    cdef long skim(
-        self, const long[::1] starts, long row, long stop, long time, long switching_cpu
+    cdef long skim(self, long start, long stop, long time, long switching_cpu) except -1 nogil
+    @cython.locals(end=size_t, event=size_t, count=long)
+    cdef inline long _skim(
+        self, const long[::1] words, size_t at, size_t stop, long time, long switching_cpu
     ) except -1 nogil
     cdef int _read_wishes(
         self, long event, size_t at, size_t end, long payload, long cpu
     ) except -1 nogil
     @cython.locals(rest=size_t, payload=size_t, after=size_t)
-    cdef inline long _payload(self, size_t at, size_t end, usual_row* usual) except -1 nogil
+    cdef inline long _payload(
+        self, const long[::1] words, size_t at, size_t end, usual_row* usual
+    ) except -1 nogil

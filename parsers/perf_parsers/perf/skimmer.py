@@ -13,6 +13,7 @@ from perf_parsers.native import uncompiled as cython
 from perf_parsers.native.structs import structs
 from perf_parsers.perf import abi
 from perf_parsers.perf.description import Description
+from perf_parsers.perf.framing import TYPE_AND_ODD_BYTES
 from perf_parsers.perf.layout import FIXED_FIELDS, Record, offset_of
 from perf_parsers.perf.plans import Plans
 from perf_parsers.perf.reading_decoder import ReadingDecoder
@@ -22,7 +23,7 @@ from perf_parsers.perf.usual import Usual
 
 _SLOTS = 1 << 12  # an event has an id for each CPU
 _MOST_FRAMES = 1 << 13
-_KEPT_EVERY_NS = 100_000  # where samples are thinned, enough stay to show that the machine ran
+_KEPT_EVERY_NS = 1_000_000  # where samples are thinned, enough stay to show that the machine ran
 _NEEDED = abi.PERF_SAMPLE_TID | abi.PERF_SAMPLE_TIME | abi.PERF_SAMPLE_CPU
 _KNOWN = FIXED_FIELDS | abi.PERF_SAMPLE_CALLCHAIN | abi.PERF_SAMPLE_RAW
 _KNOWN |= abi.PERF_SAMPLE_REGS_USER | abi.PERF_SAMPLE_CGROUP
@@ -90,36 +91,41 @@ class Skimmer:
             usual.registers_size = self._record.layouts.user_registers_size[event]
         return True
 
-    def skim(self, starts: memoryview, row: int, stop: int, time: int, switching_cpu: int) -> int:
-        """Those before `stop` that go on from a sample at `time`. Returns the next row."""
-        until, size = time + min(self._longest, MAX_TIME - time), 0
-        self.last_switch = 0
-        while row < len(starts) and starts[row] < stop and not starts[row] & 7:
-            at = starts[row] >> 3
-            header = self._record.words[at]
-            end = at + (header >> 51 & 0x1FFF)
-            if header & LOW_HALF != abi.PERF_RECORD_SAMPLE or at + self._fixed_words > end:
+    def skim(self, start: int, stop: int, time: int, switching_cpu: int) -> int:
+        """Those from `start` and before `stop` that go on from one at `time`. Returns how many."""
+        self.last_time, self.last_switch, self.size = time, 0, 0
+        if start & 7:
+            return 0
+        return self._skim(self._record.words, start >> 3, stop + 7 >> 3, time, switching_cpu)
+
+    def _skim(self, words: memoryview, at: int, stop: int, time: int, switching_cpu: int) -> int:
+        first, count, until = at, 0, time + min(self._longest, MAX_TIME - time)
+        while at < stop:
+            end = at + (words[at] >> 51 & 0x1FFF)
+            if (
+                words[at] & TYPE_AND_ODD_BYTES != abi.PERF_RECORD_SAMPLE
+                or at + self._fixed_words > end
+            ):
                 break
-            event_id = self._record.words[at + self._id_word]
-            now = self._record.words[at + self._time_word]
+            event_id, now = words[at + self._id_word], words[at + self._time_word]
             usual = cython.address(self._usual[event_id & _SLOTS - 1])
             if usual.id != event_id or not time <= now < until:
                 break
             if usual.is_read:
-                cpu = self._record.words[at + self._cpu_word] & LOW_HALF
-                payload = self._payload(at, end, usual)
-                if cpu != switching_cpu or not payload:
+                payload = self._payload(words, at, end, usual)
+                if not payload or words[at + self._cpu_word] & LOW_HALF != switching_cpu:
                     break
-                if usual.kind != Kind.NONE:
-                    self._tracepoints.decode(usual.kind, now, 8 * at, payload, cpu)
                 if usual.kind == Kind.SWITCH:
                     self.last_switch = now
+                if usual.kind != Kind.NONE:
+                    self._tracepoints.decode(usual.kind, now, 8 * at, payload, switching_cpu)
                 if usual.has_wishes:
-                    self._read_wishes(usual.event, at, end, payload, cpu)
-            self._counts[usual.event] += 1
-            row, time, size = row + 1, now, size + (header >> 48 & 0xFFFF)
-        self.last_time, self.size = time, size
-        return row
+                    self._read_wishes(usual.event, at, end, payload, switching_cpu)
+            event = usual.event
+            self._counts[event] += 1
+            at, time, count = end, now, count + 1
+        self.last_time, self.size = time, 8 * (at - first)
+        return count
 
     def _read_wishes(self, event: int, at: int, end: int, payload: int, cpu: int) -> None:
         tid = self._record.words[at + self._tid_word] >> 32
@@ -130,22 +136,22 @@ class Skimmer:
         if not self._plans.has_switches:
             self.last_switch = time
 
-    def _payload(self, at: int, end: int, usual: Usual) -> int:
+    def _payload(self, words: memoryview, at: int, end: int, usual: Usual) -> int:
         """Where it begins; 0 if it is not whole, or if the sample has news of its task."""
         rest = at + self._fixed_words
         if usual.has_chain and rest < end:
-            depth = self._record.words[rest]
+            depth = words[rest]
             rest = rest + 1 + depth if 0 <= depth < _MOST_FRAMES else end
         if rest >= end:
             return 0
-        payload, size = 8 * rest + 4, self._record.words[rest] & LOW_HALF
+        payload, size = 8 * rest + 4, words[rest] & LOW_HALF
         if size < usual.payload_size or payload + size > 8 * end:
             return 0
         if usual.has_cgroup:
-            tid = self._record.words[at + self._tid_word] >> 32
-            cgroup, after = self._record.words[end - 1], payload + size
+            tid = words[at + self._tid_word] >> 32
+            cgroup, after = words[end - 1], payload + size
             if usual.registers_size >= 0 and after + 8 <= 8 * end:
-                after += 8 + usual.registers_size * (self._record.words[after >> 3] > 0)
+                after += 8 + usual.registers_size * (words[after >> 3] > 0)
             if after != 8 * end - 8 or self._tasks.is_new_cgroup(tid, cgroup):
                 return 0
         return payload

@@ -77,7 +77,8 @@ class _Buffer:
     def take_block(self) -> Block:
         self.space(0)
         data, framer = self._data, self.framer
-        framer.frame(data, self.filled)
+        framer.use(data)
+        framer.frame_all(self.filled)
         length = min(framer.end, self.filled)
         own = zip(framer.own_starts.tolist(), framer.own_sizes.tolist(), strict=True)
         block = Block(
@@ -129,6 +130,15 @@ class RecordStream:
         """Drops the bytes after the last whole record, and returns where to read on."""
         self._outer.filled = 0
         return self.position
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether the records from `position` on are just the bytes that the file has there."""
+        return not self._zstd and not self._outer.to_skip
+
+    def pass_over(self, size: int) -> None:
+        """So many bytes from `position` on have been decoded without it."""
+        self._outer.position = self.forget_unread() + size
 
     def space(self, size: int) -> memoryview:
         return self._outer.space(size)

@@ -46,11 +46,17 @@ def machine_pauses(snapshot: Snapshot, least: int) -> list[Pause]:
     is_witness &= ~is_from_softirq(snapshot, sleeps)  # that is a packet, and no timer
     found = []
     for place, threads in split_by(silence[is_witness], sleeps.thread[is_witness]):
-        span = starts[place], ends[place]
+        span = _last_switch(snapshot, starts[place], ends[place]), ends[place]
         is_lost = any(gap.since < span[1] and gap.until > span[0] for gap in snapshot.gaps)
         if len(set(snapshot.pids[threads].tolist())) >= _LEAST_PROCESSES and not is_lost:
             found.append(Pause(*span, threads.tolist()))
     return found
+
+
+def _last_switch(snapshot: Snapshot, start: int, end: int) -> int:
+    """Or `start`. Of the scheduler's samples only some are kept, but all of its switches are."""
+    times = (each.handovers.time for each in snapshot.segments_during(start, end))
+    return max([start, *(int(each[each < end].max(initial=start)) for each in times)])
 
 
 def _overslept(portion: Portion, waits: Waits, least: int) -> tuple[Waits, Column]:
