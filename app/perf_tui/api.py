@@ -77,6 +77,8 @@ __all__ = [
     "rotated_pieces",
 ]
 
+_LOOK_SECONDS = 0.01
+
 
 class Trace:
     """A recording as far as it has been read, a selection of it, and the names of its code."""
@@ -371,6 +373,16 @@ class Opening:
         self._is_cancelled = True
         if self._loader:
             self._loader.cancel()
+
+    def prepare_latency(self) -> None:
+        """Sums up each segment as it is sealed, until the load ends."""
+        from perf_tui.analysis.sched.latency import prepare
+
+        import_ahead()
+        while self._thread.is_alive():
+            for segment in self._loader.unseen_segments() if self._loader else ():
+                prepare(segment)
+            self._thread.join(_LOOK_SECONDS)
 
     def wait(
         self,

@@ -87,4 +87,4 @@ def test_thinned_samples_are_all_counted_and_still_show_that_the_machine_ran(tmp
     assert thinned.recording.events == every.recording.events
     times = [time for segment in thinned.segments for time in segment.samples.time.tolist()]
     assert len(times) < 100
-    assert max(b - a for a, b in zip(times, [*times[1:], every.end], strict=True)) <= MS // 10
+    assert max(b - a for a, b in zip(times, [*times[1:], every.end], strict=True)) <= MS

@@ -31,8 +31,15 @@ class Snapshots:
         self._carried: dict[object, object] = {}
         # By the id of what the builder has sealed: that as it is, and as it is shown.
         self._known: dict[int, tuple[Segment, Segment]] = {}
+        self._early: dict[int, Segment] = {}  # likewise, those that `unseen` has handed out
         self._gaps: set[Gap] = set()  # that those have been shown with
         self._can: Capabilities | None = None
+
+    def unseen(self) -> list[Segment]:
+        """What has been sealed since the last call. Snapshots will have these, with their memos."""
+        new = [Segment(each, self._budget) for each in self._builder.sealed[len(self._early) :]]
+        self._early.update({id(segment.sealed): segment for segment in new})
+        return new
 
     def forget_memos(self) -> None:
         self._known.clear()
@@ -108,8 +115,9 @@ class Snapshots:
     ) -> list[Segment]:
         """A segment is shown anew only if a gap that it has not been shown with reaches it."""
         final_gaps, known = sorted(self._builder.gaps), self._known
+        made = self._early | {key: pair[0] for key, pair in known.items()}
         plain = {
-            id(each): known[id(each)][0] if id(each) in known else Segment(each, self._budget)
+            id(each): made.get(id(each)) or Segment(each, self._budget)
             for each in (*self._builder.sealed, *every)
         }
         history = list(plain.values())

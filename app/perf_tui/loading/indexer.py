@@ -10,6 +10,7 @@ from perf_tui.loading.options import LoadOptions, Phase
 from perf_tui.loading.pipeline import Pipeline
 
 if TYPE_CHECKING:
+    from perf_tui.index.segment import Segment
     from perf_tui.index.snapshot import Snapshot
     from perf_tui.index.snapshots import Snapshots
 
@@ -57,6 +58,11 @@ class Indexer:
         is_in_order = not self._pipeline.reader.has_late_events
         self._has_stopped = self._stops_after_range and builder.has_settled_range and is_in_order
         return not self._has_stopped
+
+    def unseen_segments(self) -> "list[Segment]":
+        """For one other thread. None where what it derives from them might not last."""
+        is_lasting = not (self._builder.window or self._pipeline.store.spilled)
+        return self._snapshots.unseen() if is_lasting else []
 
     def snapshot(self, phase: Phase, now: int = 0) -> "Snapshot":
         """Until it has caught up with its input, only what is in its final order is shown."""

@@ -24,6 +24,7 @@ from perf_tui.sources.files import File, ScratchError, cannot_open
 from perf_tui.sources.streams import Pipe, unpacked
 
 if TYPE_CHECKING:
+    from perf_tui.index.segment import Segment
     from perf_tui.index.snapshot import Snapshot
 
 _THREADS = 2  # one decodes, and one folds
@@ -58,6 +59,11 @@ class Reading(Generic[_Consumer]):
             self._close()
             self._current = pipeline, self._new_consumer(pipeline)
         return self._current[1] if self._current else None
+
+    @property
+    def last_consumer(self) -> _Consumer | None:
+        """For other threads, as it starts none."""
+        return current[1] if (current := self._current) else None
 
     def run(self, after_step: Callable[[Step], object] = lambda _: None) -> None:
         """Damage ends it, and is noted in the recording's diagnostics."""
@@ -178,6 +184,11 @@ class Loader:
         if pipeline and not pipeline.reader.has_events and not self._reading.cancelled.is_set():
             problem = pipeline.reader.damage or "it ends before its first event"
             raise UserError(f"Cannot read {self.name}: {problem}.")
+
+    def unseen_segments(self) -> "list[Segment]":
+        """Safe from one other thread, while `read` takes no snapshots."""
+        indexer = self._reading.last_consumer
+        return indexer.unseen_segments() if indexer else []
 
     def snapshot(self, now: int = 0) -> "Snapshot | None":
         indexer = self._reading.consumer

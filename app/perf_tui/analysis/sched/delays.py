@@ -25,7 +25,7 @@ class Delays(NamedTuple):
     bounds: Column  # of each thread's rows
 
 
-def _all_in(segment: Segment) -> Delays:
+def delays_in(segment: Segment) -> Delays:
     def find() -> Delays:
         rows = _rows(segment)
         lengths = segment.intervals.unwidened("length").take(rows)
@@ -39,7 +39,7 @@ def _all_in(segment: Segment) -> Delays:
 def prepare_delays(snapshot: Snapshot) -> None:
     """Finds them now, so that no frame has to."""
     for segment in snapshot.segments:
-        _all_in(segment)
+        delays_in(segment)
 
 
 def _rows(segment: Segment) -> Column:
@@ -51,7 +51,7 @@ def _pick(
     segment: Segment, threads: Column, limits: tuple[int, int], cpus: tuple[int, ...]
 ) -> Delays:
     """The delays that end in this time, on these CPUs, of threads in ascending order."""
-    lengths, bounds = _all_in(segment)
+    lengths, bounds = delays_in(segment)
     chosen: slice | Column
     if len(threads) == 1:
         place = segment.place_of(int(threads[0]))

@@ -7,9 +7,10 @@ import numpy as np
 
 from perf_parsers.columns import Column, bounds_of
 from perf_parsers.model.events import NO_PRIORITY
-from perf_tui.analysis.sched.delays import p99, percentiles
-from perf_tui.analysis.sched.totals import totals
+from perf_tui.analysis.sched.delays import delays_in, p99, percentiles
+from perf_tui.analysis.sched.totals import totals, whole_segment
 from perf_tui.analysis.selection import Selection, listed_threads
+from perf_tui.index.segment import Segment
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.index.states import Edge, State
 
@@ -21,6 +22,12 @@ SORT_KEYS = (
 _FEW_DELAYS = 5000
 _UNKNOWN = 1000  # sorts after every priority
 _ASCENDING = ("comm", "tid", "pid", "cpu", "at", "prio")
+
+
+def prepare(segment: Segment) -> None:
+    """The segment's part in a table of all time and all CPUs."""
+    whole_segment(segment)
+    delays_in(segment)
 
 
 class LatencyTable:

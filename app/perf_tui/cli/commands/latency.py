@@ -23,6 +23,8 @@ _CSV_COLUMNS = (
 
 def run(arguments: Namespace, opening: Opening) -> None:
     keys = sort_keys(arguments.sort, SORT_KEYS, _ALIASES, "sort")
+    if not (arguments.cpu or arguments.time):
+        opening.prepare_latency()
     given = Input(opening, arguments)
     snapshot, table = given.snapshot, given.latency(arguments.group)
     order, hints = table.order(keys), schedule_hints(snapshot, given.selection)
