@@ -1,7 +1,8 @@
 """Tables of parallel numpy columns, and the array idioms that they share."""
 
+from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import Field, dataclass, field
+from dataclasses import Field, field
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias, cast, dataclass_transform
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from perf_parsers.native import LOW_HALF, Allocate
 from perf_parsers.native.packing import Packed
 from perf_parsers.native.rows import Rows
+from perf_parsers.quick_start import frozen_record
 
 Column: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 
@@ -31,9 +33,7 @@ class Table:
     __dataclass_fields__: ClassVar[dict[str, Field[Any]]]
 
     def __init_subclass__(cls) -> None:
-        # Frozen for the type checker alone: each method that is generated slows every start.
-        cls.__doc__ = cls.__doc__ or Table.__doc__
-        dataclass(eq=False, repr=False)(cls)
+        frozen_record(cls)
 
     @classmethod
     def stored(cls, packed: Mapping[str, Packed], rows: range | None = None) -> Self:
@@ -76,6 +76,20 @@ class Table:
         return self._unpack(
             name, rows + own["_stored"][1].start if own["_stored"][1].start else rows
         )
+
+    def search(self, name: str, values: Sequence[int]) -> list[int]:
+        """For each value, how many of an ascending column's are less. Few rows are unpacked."""
+        packed, rows = vars(self).get("_stored", ({}, None))
+        own = packed.get(name)
+        if not own or not own.offsets or own.outliers:
+            return list(getattr(self, name).searchsorted(values).tolist())
+        offsets = own.offsets[rows.start : rows.stop]
+        return [bisect_left(offsets, int(value) - own.base) for value in values]
+
+    def between(self, name: str, low: int, stop: int) -> Self:
+        """The rows in which an ascending column is from `low` up to, but without, `stop`."""
+        first, after = self.search(name, [low, stop])
+        return self[first : max(first, after)]
 
     def __len__(self) -> int:
         first = next(iter(vars(self).values()))

@@ -100,7 +100,7 @@ class Contents:
         calls = [n for n, each in enumerate(events) if "syscalls:" in each.tracepoint]
         for segment in self._snapshot.segments_during(self.start, self.end):
             every = segment.samples
-            own = every[slice(*every.time.searchsorted([self.start, self.end + 1]))]
+            own = every.between("time", self.start, self.end + 1)
             wanted = self._kept[own.tid] | ~np.isin(own.event, calls)
             rows = np.flatnonzero(wanted & (own.address >= 0))
             for first in range(0, len(rows), _ROWS_AT_ONCE):

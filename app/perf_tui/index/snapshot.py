@@ -2,7 +2,7 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cached_property
 from operator import attrgetter
 from typing import TypeVar, cast
@@ -15,6 +15,7 @@ from perf_parsers.model.details import Details
 from perf_parsers.model.events import Gap
 from perf_parsers.model.info import TraceInfo
 from perf_parsers.model.stacks import Stacks
+from perf_parsers.quick_start import frozen_record
 from perf_tui.index.memos import Memos
 from perf_tui.index.segment import Segment
 from perf_tui.index.series import Series
@@ -25,7 +26,7 @@ from perf_tui.index.timed_lookup import TimedLookup
 _Value = TypeVar("_Value")
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@frozen_record
 class Snapshot:
     recording: TraceInfo
     tasks: Tasks

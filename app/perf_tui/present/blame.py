@@ -1,10 +1,10 @@
 """A cause and its culprit as a clause: "it waited for store, which was busy in compact"."""
 
-from dataclasses import dataclass
 from enum import Enum
 from itertools import takewhile
 
 from perf_parsers.model.events import INTERRUPT
+from perf_parsers.quick_start import frozen_record
 from perf_tui.analysis.diagnosis.blame import Blame, Cause
 from perf_tui.analysis.diagnosis.meanings import LOCKS, Role, Source
 from perf_tui.analysis.diagnosis.queueing import Delay, Holder, Obstacle
@@ -48,7 +48,7 @@ class Brevity(Enum):
     TERSE = 2  # without the threads between the victim and the culprit
 
 
-@dataclass(frozen=True)
+@frozen_record
 class Wording:
     snapshot: Snapshot
     path: Path

@@ -1,6 +1,5 @@
 """What each process had mapped at each time."""
 
-import re
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
@@ -13,6 +12,7 @@ from perf_parsers.interning import group_rows
 from perf_parsers.limits import MAX_TIME
 from perf_parsers.model.events import Mmap
 from perf_parsers.native import ALL_BITS
+from perf_parsers.quick_start import regex
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.index.task_tables import NO_SPACE
 
@@ -21,8 +21,8 @@ _TIMED, _TICK_BITS = 1 << 62, 40  # a view with that bit has a space, and below 
 _TICK_NS = 1 << 16
 _HUGE_PAGE = 2 << 20
 _ANONYMOUS = ("//anon", "/dev/zero", "/anon_hugepage", "[heap]", "[stack", "/SYSV", "[anon")
-_SHARED_MEMORY = re.compile(r"/memfd:|/dev/ashmem|anon_inode:|/dev/(shm|hugepages)/.* \(deleted\)$")
-_JITDUMP = re.compile(r".*/jit-\d+\.dump")
+_SHARED_MEMORY = regex(r"/memfd:|/dev/ashmem|anon_inode:|/dev/(shm|hugepages)/.* \(deleted\)$")
+_JITDUMP = regex(r".*/jit-\d+\.dump")
 # In a cut, the only map of a process whose code was left out. Its samples lie in it.
 LEFT_OUT = Mmap(0, 0, 0x1000, 0x2000, 0, "[left out]", b"")
 

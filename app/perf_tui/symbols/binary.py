@@ -5,7 +5,6 @@ import os
 import stat
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
 from enum import Enum
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
@@ -20,11 +19,12 @@ from perf_parsers.elf.symbol_table import SymbolTable
 from perf_parsers.limits import MAX_SECTION_BYTES
 from perf_parsers.model.info import TraceInfo
 from perf_parsers.native import ALL_BITS
+from perf_parsers.quick_start import frozen_record
 from perf_tui.symbols.debuginfod import Debuginfod
 from perf_tui.symbols.sightings import Sightings
 
 
-@dataclass(frozen=True)
+@frozen_record
 class SymbolOptions:
     symfs: Path | None = None
     kallsyms: Path | None = None

@@ -4,6 +4,7 @@ import re
 from enum import StrEnum
 from pathlib import PurePosixPath
 
+from perf_parsers.quick_start import regex
 from perf_tui.symbols.binary import Binary
 from perf_tui.symbols.jit_code import JitCode
 from perf_tui.symbols.runtimes import CPYTHON, NODE, runtime_of
@@ -16,21 +17,21 @@ class Layer(StrEnum):
     INTERPRETER = "carries out the next function of the language on the stack"
 
 
-_JAVASCRIPT = re.compile(
+_JAVASCRIPT = regex(
     r"(?:JS|LazyCompile|Function|InterpretedFunction|Script|Eval):[*~^+]?'?"
     r"(?P<name>.*?) (?P<path>(?:/|[\w-]+:|\[).*?|\S*?):(?P<line>\d+)(?::\d+)?"
 )
-_PYTHON = re.compile(r"py::(?P<name>[^:]*):(?P<path>.*)")
-_STANDARD_PATH = re.compile(r"^node:|^<frozen |/lib(64)?/python3[\d.t]*/(?!(site|dist)-packages/)")
-_METHOD = re.compile(r"(?:^| )(?:\[[\w.]+\] )?([\w.$/`+<>]+)(?:\.|::)[\w$<>.|]+\(")  # Java, .NET
-_DOTNET_EXTRAS = re.compile(r"^.*? \[[\w.]+\] (\S+::.*\))(?:\[\w+\])?$")  # result, assembly, tier
-_STANDARD_CLASS = re.compile(r"(java|javax|jdk|sun|com\.sun|System)\.")
-_V8_BUILTIN = re.compile(r"Builtins_|Builtin:|BytecodeHandler:")
+_PYTHON = regex(r"py::(?P<name>[^:]*):(?P<path>.*)")
+_STANDARD_PATH = regex(r"^node:|^<frozen |/lib(64)?/python3[\d.t]*/(?!(site|dist)-packages/)")
+_METHOD = regex(r"(?:^| )(?:\[[\w.]+\] )?([\w.$/`+<>]+)(?:\.|::)[\w$<>.|]+\(")  # Java, .NET
+_DOTNET_EXTRAS = regex(r"^.*? \[[\w.]+\] (\S+::.*\))(?:\[\w+\])?$")  # result, assembly, tier
+_STANDARD_CLASS = regex(r"(java|javax|jdk|sun|com\.sun|System)\.")
+_V8_BUILTIN = regex(r"Builtins_|Builtin:|BytecodeHandler:")
 # These stand for a function that has no frame of its own, which need not be the next one.
-_STUB = re.compile(r"Interpreter|^(Stub|Handler):|^StubRoutines|[ _]stub\b|_blob$|Blob$|^stub<")
-_GO_RUNTIME = re.compile(r"(runtime|sync|syscall)[./]|internal/|time\.Sleep$|\w+$")
-_REGULAR_EXPRESSION = re.compile(r"RegExp(:(?!:)|\.[<>] )")
-_ANY_FOLDER = re.compile(r"(?<![^ :(='])(?:file://)?/[^/ ].*/")
+_STUB = regex(r"Interpreter|^(Stub|Handler):|^StubRoutines|[ _]stub\b|_blob$|Blob$|^stub<")
+_GO_RUNTIME = regex(r"(runtime|sync|syscall)[./]|internal/|time\.Sleep$|\w+$")
+_REGULAR_EXPRESSION = regex(r"RegExp(:(?!:)|\.[<>] )")
+_ANY_FOLDER = regex(r"(?<![^ :(='])(?:file://)?/[^/ ].*/")
 _ALIKE_FILES = ("index", "__init__", "__main__")
 
 

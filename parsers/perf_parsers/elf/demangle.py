@@ -4,16 +4,18 @@ import re
 import string
 from bisect import bisect_left
 
+from perf_parsers.quick_start import regex
+
 _LONGEST = 4096  # the demangler recurses, and a far longer name can overflow the C stack
 _MOST_GROWTH = 1 << 26
 _BACK_REFERENCES = {
-    "_Z": re.compile(r"S[0-9A-Z]{0,2}_|T\d{0,2}_"),
-    "_R": re.compile(r"B([0-9a-zA-Z]{0,2})_"),
+    "_Z": regex(r"S[0-9A-Z]{0,2}_|T\d{0,2}_"),
+    "_R": regex(r"B([0-9a-zA-Z]{0,2})_"),
 }
 _BASE_62 = string.digits + string.ascii_lowercase + string.ascii_uppercase
-_LINKER_SUFFIX = re.compile(r"\.llvm\.\d+$")  # tells apart nothing that a reader cares for
-_RUST_HASH = re.compile(r"::h[0-9a-f]{16}(?= \(|$)")
-_RUST_ESCAPE = re.compile(r"(?:(?<=::)_|^_)?\$(\w{1,7})\$")
+_LINKER_SUFFIX = regex(r"\.llvm\.\d+$")  # tells apart nothing that a reader cares for
+_RUST_HASH = regex(r"::h[0-9a-f]{16}(?= \(|$)")
+_RUST_ESCAPE = regex(r"(?:(?<=::)_|^_)?\$(\w{1,7})\$")
 _RUST_LETTERS = dict(zip(("SP", "BP", "RF", "LT", "GT", "LP", "RP", "C"), "@*&<>(),", strict=True))
 
 

@@ -8,9 +8,10 @@ import numpy as np
 
 from perf_parsers.columns import Column
 from perf_parsers.elf.symbol_table import GLOBAL, LOCAL, WEAK, SymbolTable
+from perf_parsers.quick_start import regex
 
 _HEX = r"(?:0[xX])?([0-9a-fA-F]{1,16})"
-_JIT_LINE = re.compile(rf"^[ \t]*{_HEX}[ \t]+{_HEX}[ \t]+(.*\S)", re.MULTILINE)
+_JIT_LINE = regex(rf"^[ \t]*{_HEX}[ \t]+{_HEX}[ \t]+(.*\S)", re.MULTILINE)
 _NOT_CODE, _NOT_A_DIGIT = 255, 255
 _BINDINGS = np.full(256, _NOT_CODE, np.uint8)
 _BINDINGS[list(b"TtWw")] = GLOBAL, LOCAL, WEAK, WEAK

@@ -2,13 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from enum import Enum
 
 import numpy as np
 
 from perf_parsers.columns import Column
 from perf_parsers.model.events import INTERRUPT, NO_STACK
+from perf_parsers.quick_start import record
 from perf_tui.analysis.diagnosis.disk import DiskWait
 from perf_tui.analysis.diagnosis.meanings import LOCKS, STOPS, Role, Source
 from perf_tui.analysis.diagnosis.memory import MemoryWait
@@ -52,7 +53,7 @@ _BY_OBSTACLE = {
 }
 
 
-@dataclass(eq=False)
+@record
 class Blame:
     """A share of a path's time, and its evidence."""
 

@@ -2,12 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from perf_parsers.columns import Column
+from perf_parsers.quick_start import record
 from perf_tui.analysis.diagnosis.blame import Blame, Cause, blame
 from perf_tui.analysis.diagnosis.idleness import (
     idle_holder,
@@ -59,7 +60,7 @@ class Suspect(NamedTuple):
         return self.end - self.start
 
 
-@dataclass(eq=False)
+@record
 class Stall:
     """A suspect with its cause. Those that wait in one line share one path."""
 
@@ -75,7 +76,7 @@ class Stall:
 _Passed = dict[int, list[tuple[Hop, Stall]]]  # by thread: its waits on the paths followed so far
 
 
-@dataclass(eq=False)
+@record
 class Finding:
     lead: Stall  # the one that tells the story best
     longest: Suspect
@@ -111,7 +112,7 @@ class Finding:
         )
 
 
-@dataclass(eq=False)
+@record
 class Diagnosis:
     findings: list[Finding] = field(default_factory=list)  # the worst first
     least: int = LEAST_STALL_NS

@@ -11,6 +11,7 @@ import numpy as np
 from perf_parsers.columns import Column
 from perf_parsers.interning import group_rows
 from perf_parsers.model.events import FIRST_COPY
+from perf_parsers.quick_start import regex
 from perf_tui.analysis.explain.code import named_stacks
 from perf_tui.analysis.profile.stacks import located
 from perf_tui.analysis.profile.wait_reasons import traits_of, wait_reason
@@ -93,11 +94,11 @@ _CALLERS_COMPARED = 6
 _CALLERS_OF_KIN = _LOCK_CALLERS = 3
 _FUNCTION_BYTES = 512
 RECLAIM = r"try_to_free_|shrink_node|reclaim_throttle|handle_over_high|compact_zone|try_to_compact"
-AT_MEMORY_LIMIT = re.compile(r"try_to_free_mem_cgroup_pages|handle_over_high|mem_cgroup_oom")
+AT_MEMORY_LIMIT = regex(r"try_to_free_mem_cgroup_pages|handle_over_high|mem_cgroup_oom")
 PAGE_FAULT = r"do_user_addr_fault|do_page_fault|do_mem_abort"
 # The first that any kernel frame matches wins: a page fault that waits for a lock is a lock wait.
 _KERNEL_ROLES = [
-    (role, re.compile(pattern))
+    (role, regex(pattern))
     for role, pattern in (
         (Role.QUOTA, r"throttle_cfs_rq_work"),
         (Role.SCHED_YIELD, r"sched_yield"),
@@ -119,16 +120,16 @@ _KERNEL_ROLES = [
     )
 ]
 # A futex is a lock only if its caller says so: idle threads wait on them too.
-_LIBC_LOCK = re.compile(r"pthread_(mutex|rwlock)_\w*lock|lll_lock_wait")
-_RUNTIME_LOCK = re.compile(r"_contended\b|lock_?slow|monitor::enter", re.IGNORECASE)
+_LIBC_LOCK = regex(r"pthread_(mutex|rwlock)_\w*lock|lll_lock_wait")
+_RUNTIME_LOCK = regex(r"_contended\b|lock_?slow|monitor::enter", re.IGNORECASE)
 FUTEX, FILE = "futex", "file"
 GIL, LWLOCK = BUILT_LOCKS = (
     "GIL",
     "LWLock",
 )  # on a condition or a semaphore, which is not the lock
-_CPYTHON = re.compile(r"(lib)?python\d")
+_CPYTHON = regex(r"(lib)?python\d")
 _LOCK_KINDS = [
-    (kind, re.compile(pattern))
+    (kind, regex(pattern))
     for kind, pattern in (
         (FUTEX, r"futex_(wait|lock_pi)"),
         (FILE, r"locks_lock_inode_wait|do_lock_file_wait|fcntl_setlk|sys_flock"),
@@ -140,18 +141,18 @@ _LOCK_KINDS = [
         ("vma", r"vma_start_write"),
     )
 ]
-_ON_THE_WAY_OUT = re.compile(r"cond_resched|preempt_schedule|^_*schedule|_raw_spin_unlock")
-_SYSTEM_CALL = re.compile(r"(?:__(?:x64|ia32|arm64|se|do)_sys|ksys|sys)_(\w+)")
-_LIBC_PREFIX = re.compile(r"^(?:__GI_)?_*(?:libc_)?")
+_ON_THE_WAY_OUT = regex(r"cond_resched|preempt_schedule|^_*schedule|_raw_spin_unlock")
+_SYSTEM_CALL = regex(r"(?:__(?:x64|ia32|arm64|se|do)_sys|ksys|sys)_(\w+)")
+_LIBC_PREFIX = regex(r"^(?:__GI_)?_*(?:libc_)?")
 
-IRQ_ENTRY = re.compile(
+IRQ_ENTRY = regex(
     r"irq_exit|^(asm_)?(sysvec_|common_interrupt)|apic_timer_interrupt|^do_IRQ|^el\w+_(irq|interrupt)"
     r"|handle_irq_event|hrtimer_interrupt"
 )
-_OWN_SOFTIRQ = re.compile(r"local_bh_enable|^do_softirq|netif_rx_ni")
-_LOCAL_DELIVERY = re.compile(r"process_backlog|veth_poll|dev_queue_xmit")
+_OWN_SOFTIRQ = regex(r"local_bh_enable|^do_softirq|netif_rx_ni")
+_LOCAL_DELIVERY = regex(r"process_backlog|veth_poll|dev_queue_xmit")
 _SOURCES = [
-    (source, re.compile(pattern))
+    (source, regex(pattern))
     for source, pattern in (
         (Source.THAW, r"__thaw_task"),
         (Source.PROCESS_EXIT, r"zap_other_threads"),

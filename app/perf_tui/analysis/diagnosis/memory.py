@@ -1,11 +1,11 @@
 """What a wait for memory went to: reading pages in, or making room, and under whose limit."""
 
-import re
 from typing import NamedTuple
 
 import numpy as np
 
 from perf_parsers.columns import overlaps
+from perf_parsers.quick_start import regex
 from perf_tui.analysis.diagnosis.meanings import (
     AT_MEMORY_LIMIT,
     RECLAIM,
@@ -23,7 +23,7 @@ from perf_tui.index.segment import Spans
 from perf_tui.index.states import State
 from perf_tui.symbols.sightings import MEMORY_CGROUP
 
-_RECLAIM = re.compile(RECLAIM)
+_RECLAIM = regex(RECLAIM)
 
 
 class MemoryWait(NamedTuple):

@@ -1,12 +1,13 @@
 """Why a runnable thread had no CPU: who held it, or which limit kept the thread off it."""
 
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import field
 from enum import Enum, auto
 from typing import NamedTuple
 
 import numpy as np
 
+from perf_parsers.quick_start import record
 from perf_tui.analysis.diagnosis.meanings import IRQ_ENTRY, Role, has_frame, kernel_names
 from perf_tui.analysis.diagnosis.work import Work, kernel_function_of, work_of
 from perf_tui.analysis.explain.code import Code
@@ -46,7 +47,7 @@ class Holder(NamedTuple):
     priority: int | None
 
 
-@dataclass
+@record
 class Delay:
     """One wait for a CPU, or several of one thread."""
 

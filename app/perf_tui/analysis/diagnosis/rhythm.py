@@ -1,7 +1,6 @@
 """Each thread's habits: where it rests, and how long the steps between its rests take."""
 
 from collections import defaultdict
-from dataclasses import dataclass
 from enum import IntEnum
 from itertools import groupby
 from typing import NamedTuple
@@ -11,6 +10,7 @@ import numpy as np
 from perf_parsers.columns import Column, Table, bounds_of, column, run_lasts, run_starts
 from perf_parsers.interning import group_rows
 from perf_parsers.model.events import INTERRUPT
+from perf_parsers.quick_start import frozen_record
 from perf_tui.analysis.accumulate import at_once
 from perf_tui.analysis.diagnosis.meanings import Capture, Meanings, Role, Site
 from perf_tui.analysis.diagnosis.retries import with_retries
@@ -65,7 +65,7 @@ class Steps(Table):
     is_slow: Column = column("?")
 
 
-@dataclass(frozen=True, eq=False)
+@frozen_record
 class Rhythm:
     """Of some threads."""
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from perf_parsers.columns import Column
 from perf_parsers.model.details import Samples
+from perf_parsers.quick_start import regex
 from perf_tui.analysis.diagnosis.handlers import time_handling
 from perf_tui.analysis.diagnosis.meanings import (
     AT_MEMORY_LIMIT,
@@ -29,19 +30,19 @@ from perf_tui.symbols.symbolizer import TRUNCATED_FRAME, Function
 _MOST_SAMPLES = 128  # each may have to be unwound, and this many settle what most of the time was
 _LONGEST_NAME = 120  # a longer one is a template's, and its caller says more
 _LEAST_SHARE = 0.2
-_NO_HELP = re.compile(
+_NO_HELP = regex(
     r"^(main|_start|start_thread|clone3?|kthread|ret_from_fork\w*)$|^\[|@plt$"
     r"|nanosleep|usleep|clock_gettime|futex|syscall|__libc"
 )
 # Such a function says that the thread waited, and only its caller says what for.
-MERE_WAIT = re.compile(r"sleep|pause|(^|_)nap|wait|park|delay", re.IGNORECASE)
-_PAGING = re.compile(rf"{RECLAIM}|do_swap_page|filemap_fault")
-_RECLAIM = re.compile(RECLAIM)
-_ENTRY = re.compile(
+MERE_WAIT = regex(r"sleep|pause|(^|_)nap|wait|park|delay", re.IGNORECASE)
+_PAGING = regex(rf"{RECLAIM}|do_swap_page|filemap_fault")
+_RECLAIM = regex(RECLAIM)
+_ENTRY = regex(
     r"resched|^_raw_|exit_to_user|irqentry_|^(asm_|entry_|el\d|ret_from|x64_sys_call)|sysvec_"
 )
-_FAULT = re.compile(PAGE_FAULT)
-_SPIN = re.compile(r"spin_lock|spin_on_owner|optimistic_spin|osq_lock|sched_yield")
+_FAULT = regex(PAGE_FAULT)
+_SPIN = regex(r"spin_lock|spin_on_owner|optimistic_spin|osq_lock|sched_yield")
 
 
 @dataclass(frozen=True)

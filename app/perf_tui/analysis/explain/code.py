@@ -54,6 +54,8 @@ class Code:
     def functions_run(self, thread: int, start: int, end: int) -> list[tuple[str, float]]:
         """The thread's functions in this time, by percent of its samples, greatest first."""
         snapshot, samples = self.snapshot, samples_of(self.snapshot, thread, start, end)
+        if not len(samples):
+            return []
         samples = samples[:: len(samples) // _MOST_SAMPLES + 1]
         weights = located(
             snapshot,

@@ -2,7 +2,7 @@
 
 import heapq
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import cached_property
 from itertools import count
 
@@ -10,6 +10,7 @@ import numpy as np
 
 from perf_parsers.columns import Column, distinct, overlaps, split_by
 from perf_parsers.model.events import NO_STACK, NO_TASK
+from perf_parsers.quick_start import record
 from perf_tui.analysis.diagnosis.meanings import (
     STOPS,
     UNSTACKED_SLEEP,
@@ -34,7 +35,7 @@ UNKNOWN_TIME = "the recording does not tell what happened in some of it, or even
 NO_WAKER = "the wake-up, or who made it, was not recorded"
 
 
-@dataclass(eq=False)
+@record
 class Hop:
     """One thread's time in one state, at one site, during one sleep of the thread before it."""
 
@@ -81,7 +82,7 @@ class Hop:
         return hops[::-1]
 
 
-@dataclass(eq=False)
+@record
 class Path:
     thread: int
     start: int

@@ -153,7 +153,7 @@ def _while_holding(
         rows = releases.end.searchsorted(times)
         return np.where(rows < len(releases), rows, -1)
 
-    samples = activity.samples[slice(*activity.samples.time.searchsorted(reach))]
+    samples = activity.samples.between("time", *reach)
     samples = samples[samples.tid == picked(releases.releaser, next_release(samples.time), NO_TASK)]
     weights = samples.period * 1.0 * waiting.depth_at(samples.time)
     ran = Glimpses(samples.tid, samples.time, samples.stack, weights)

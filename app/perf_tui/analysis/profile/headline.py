@@ -11,6 +11,7 @@ from perf_parsers.columns import Column
 from perf_parsers.limits import MAX_TIME
 from perf_parsers.model.details import Samples
 from perf_parsers.model.events import Flag
+from perf_parsers.quick_start import frozen_record
 from perf_tui.analysis.accumulate import accumulate
 from perf_tui.analysis.sched.totals import totals
 from perf_tui.analysis.selection import Selection, listed_threads
@@ -156,7 +157,7 @@ def _add_up(parts: Sequence[Column]) -> Column:
     return total
 
 
-@dataclass(frozen=True, eq=False)
+@frozen_record
 class Headline:
     measure: Measure
     event_name: str | None

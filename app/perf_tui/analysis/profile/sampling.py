@@ -21,7 +21,7 @@ def samples_of(snapshot: Snapshot, thread: int | None, start: int, end: int) -> 
         return Samples.build()
     parts = []
     for segment in snapshot.segments_during(start, end):
-        near = segment.samples[slice(*segment.samples.time.searchsorted([start, end]))]
+        near = segment.samples.between("time", start, end)
         wanted = measure.has(near) & (near.flags == 0)
         parts.append(near[wanted if thread is None else wanted & (near.tid == thread)])
     return Samples.concat(parts)

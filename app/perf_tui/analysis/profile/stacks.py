@@ -1,7 +1,7 @@
 """Where time went, as weighted stacks of functions."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -10,6 +10,7 @@ from perf_parsers.columns import Column, Table, bounds_of, column, spans
 from perf_parsers.interning import group_rows, scramble
 from perf_parsers.limits import MAX_TIME
 from perf_parsers.model.events import NO_STACK
+from perf_parsers.quick_start import frozen_record
 from perf_tui.analysis.accumulate import accumulate
 from perf_tui.analysis.profile.headline import Headline, Measure, OffCpu, sample_weights
 from perf_tui.analysis.sched.totals import continues_absence, on_cpus, totals
@@ -45,7 +46,7 @@ def _sums(groups: Column, weight: Column, samples: Column) -> dict[str, Column]:
     return {"weight": np.bincount(groups, weight).astype(np.float64), "samples": counts}
 
 
-@dataclass(frozen=True, eq=False)
+@frozen_record
 class Profile:
     """Distinct stacks, innermost frame first. Each has at least one frame."""
 

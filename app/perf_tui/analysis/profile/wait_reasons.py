@@ -1,6 +1,5 @@
 """Reads from a stack why a thread left the CPU, and which of the program's functions asked."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
@@ -9,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from perf_parsers.columns import Column
+from perf_parsers.quick_start import regex
 from perf_tui.analysis.profile.stacks import NO_STACK_RECORDED, Profile
 from perf_tui.index.states import State
 from perf_tui.symbols.languages import Layer, is_generated
@@ -32,7 +32,7 @@ _REASONS = {
     "signal": r"sigtimedwait|sigsuspend|sys_pause|do_signal_stop|ptrace_stop",
     "migration": r"affine_move_task|stop_one_cpu",
 }
-_PATTERNS = [re.compile(pattern) for pattern in _REASONS.values()]
+_PATTERNS = [regex(pattern) for pattern in _REASONS.values()]
 _BY_STATE = {
     State.RUNNING: "",
     State.PREEMPTED: "preempted",
@@ -41,8 +41,8 @@ _BY_STATE = {
     State.BLOCKED: "blocked",
     State.UNKNOWN: "off-CPU",
 }
-_LIBC = re.compile(r"(libc|libpthread|librt|ld-musl|ld-linux|libc\.musl)[-.]|\[vdso\]")
-_PLUMBING = re.compile(
+_LIBC = regex(r"(libc|libpthread|librt|ld-musl|ld-linux|libc\.musl)[-.]|\[vdso\]")
+_PLUMBING = regex(
     r"perf_trace_|__traceiter_|trace_event_|perf_tp_event|_*perf_sw_event|__bpf_trace|bpf_trace_run"
     r"|(__)?schedule(\.|$)|preempt_schedule|finish_task_switch|__switch_to|context_switch"
     r"|try_to_wake_up|ttwu_|default_wake_function"

@@ -135,7 +135,7 @@ class History:
         if found := self._among_near(thread, time):
             return found
         for segment, rows in pieces(self.snapshot, thread, time, time):
-            place = rows.start + int(segment.intervals[rows].start.searchsorted(time, "right"))
+            place = rows.start + segment.intervals[rows].search("start", [time + 1])[0]
             near = slice(
                 max(place - self._around, rows.start), min(place + self._around, rows.stop)
             )

@@ -11,7 +11,6 @@ from perf_parsers.columns import (
     Table,
     bounds_of,
     column,
-    distinct,
     overlaps,
     run_starts,
     spans,
@@ -22,6 +21,7 @@ from perf_parsers.interning import group_rows
 from perf_parsers.limits import MAX_CPUS
 from perf_parsers.model.events import NO_PRIORITY, NO_TASK
 from perf_tui.analysis.sched.history import History
+from perf_tui.analysis.sched.scanning import nearest_of_each
 from perf_tui.index.segment import Handovers, Intervals, Moves, Segment
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.index.states import IDLE, Edge
@@ -70,22 +70,13 @@ def _runs(segment: Segment, until: int) -> Stretches:
 def _runs_near(segment: Segment, until: int, first: int, last: int) -> Stretches:
     """The same, but true only within this time. A brief one is spared the work for all the rest."""
     every = segment.handovers
-    begin, stop = every.time.searchsorted([first, last], "right").tolist()
+    begin, stop = every.search("time", [first + 1, last + 1])
     if (stop - begin) * _SHARE_WORTH_KEEPING >= len(every):
         return _runs(segment, until)
-    ranks = segment.memo("handovers by CPU", lambda: _ranks_by_cpu(every.cpu))
-    # Each CPU's last before that time, and its first after. Another CPU's row does no harm.
-    firsts = np.arange(ranks[-1] // len(every) + 1) * len(every)
-    before = ranks[ranks.searchsorted(firsts + begin) - 1] % len(every)
-    after = ranks[ranks.searchsorted(firsts + stop) % len(every)] % len(every)
-    rows = distinct(np.concatenate([before, np.arange(begin, stop), after]))
+    cpus = every.cpu.data
+    before, after = nearest_of_each(cpus, begin - 1, -1), nearest_of_each(cpus, stop, 1)
+    rows = np.concatenate([before, np.arange(begin, stop), after])
     return _between(segment, every[rows], until)
-
-
-def _ranks_by_cpu(cpus: Column) -> Column:
-    """Ascending. Each is a row, plus the count of rows for each CPU below its own."""
-    order = stable_order(cpus + 1, int(cpus.max()) + 2)
-    return np.asarray((cpus.take(order) + np.int64(1)) * len(cpus) + order)
 
 
 def _between(segment: Segment, handovers: Handovers, until: int) -> Stretches:
@@ -174,8 +165,7 @@ def priority_at(snapshot: Snapshot, thread: int, time: int) -> int | None:
     if last is None:
         return None
     for segment in snapshot.segments_during(last.start, last.start):
-        rows = segment.handovers
-        rows = rows[slice(*rows.time.searchsorted([last.start, last.start + 1]))]
+        rows = segment.handovers.between("time", last.start, last.start + 1)
         if last.edge in Edge.OUTS:
             priorities = rows.priority_out[(rows.cpu == last.cpu) & (rows.thread != thread)]
         else:
@@ -188,9 +178,7 @@ def priority_at(snapshot: Snapshot, thread: int, time: int) -> int | None:
 def went_idle(snapshot: Snapshot, cpu: int, first: int, last: int) -> bool:
     """Whether the CPU switched to its idle task in this time."""
     for segment in snapshot.segments_during(first, last):
-        rows = segment.handovers[
-            slice(*segment.handovers.time.searchsorted([first, max(first, last)]))
-        ]
+        rows = segment.handovers.between("time", first, last)
         if ((rows.cpu == cpu) & (rows.thread == IDLE)).any():
             return True
     return False
@@ -206,10 +194,7 @@ def queued(snapshot: Snapshot, threads: Column, waits: Intervals, is_open: Colum
     final = np.where(is_open, waits.cpu, waits.end_cpu)
     reach = start.min(initial=snapshot.end), end.max(initial=0)
     moves = Moves.concat(
-        [
-            each.moves[slice(*each.moves.time.searchsorted(reach))]
-            for each in snapshot.segments_during(*reach)
-        ]
+        [each.moves.between("time", *reach) for each in snapshot.segments_during(*reach)]
     )
     if not len(moves):
         return Stretches.build(

@@ -1,13 +1,14 @@
 """Each thread's time by state and its counts of switches and delays, for any selection."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from perf_parsers.columns import Column, run_starts, shifted
 from perf_parsers.limits import MAX_TIME
+from perf_parsers.quick_start import frozen_record
 from perf_tui.analysis.accumulate import accumulate
 from perf_tui.analysis.sched.summing import Cut, add_up
 from perf_tui.analysis.sched.sums import NO_SWITCH, Sum
@@ -17,7 +18,7 @@ from perf_tui.index.snapshot import Snapshot
 from perf_tui.index.states import Edge, State
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@frozen_record
 class Totals:
     """A row for each of `threads`. After a merge, for each thread of the snapshot."""
 

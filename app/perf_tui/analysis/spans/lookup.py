@@ -99,7 +99,7 @@ def readings_during(
 ) -> Readings:
     parts, series = [], snapshot.series_numbers(wanted)
     for segment in snapshot.segments_during(first, last) if series else ():
-        near = segment.readings[slice(*segment.readings.time.searchsorted([first, last + 1]))]
+        near = segment.readings.between("time", first, last + 1)
         parts.append(near[(near.series == series[0]) & (among is None or among[near.thread])])
     return Readings.concat(parts)
 
