@@ -10,7 +10,6 @@ from importlib import import_module
 from types import ModuleType
 from typing import Any, NoReturn
 
-from perf_tui.cli.arguments import parse_arguments
 from perf_tui.errors import UserError
 
 # Loading takes the interpreter lock between chunks, and a frame after each of its numpy calls.
@@ -19,10 +18,12 @@ _SWITCH_SECONDS = 0.0002
 
 
 def main(argv: list[str] | None = None) -> int:
-    arguments = parse_arguments(sys.argv[1:] if argv is None else argv)
-    sys.setswitchinterval(_SWITCH_SECONDS)
     # Imports and loading make many objects and no garbage, so early collections find nothing.
     gc.set_threshold(500_000)
+    from perf_tui.cli.arguments import parse_arguments
+
+    arguments = parse_arguments(sys.argv[1:] if argv is None else argv)
+    sys.setswitchinterval(_SWITCH_SECONDS)
     try:
         status = _run(arguments)
         sys.stdout.flush()

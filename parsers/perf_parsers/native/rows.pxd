@@ -1,3 +1,4 @@
+from libc.string cimport memcpy
 from posix.unistd cimport pread
 
 cimport cython
@@ -19,3 +20,9 @@ cdef extern from *:
 
 cdef inline long read_into(int descriptor, unsigned char[::1] buffer, long offset) except -2 nogil:
     return pread(descriptor, &buffer[0], len(buffer), offset) if len(buffer) else 0
+
+cdef inline long float_bits(long value) noexcept nogil:
+    cdef float rounded = value
+    cdef int bits
+    memcpy(&bits, &rounded, 4)
+    return bits

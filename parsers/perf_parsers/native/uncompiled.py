@@ -1,6 +1,7 @@
 """Stands in for the `cython` module, which is needed only to build."""
 
 import os
+import struct
 from contextlib import nullcontext
 from typing import TypeVar
 
@@ -22,3 +23,8 @@ def prefetch(_: object) -> None:
 def read_into(descriptor: int, buffer: memoryview, offset: int) -> int:
     """Compiled, it returns -1 for an error."""
     return os.preadv(descriptor, [buffer], offset)
+
+
+def float_bits(value: int) -> int:
+    """Those of the nearest 32-bit float."""
+    return int.from_bytes(struct.pack("<f", value), "little")

@@ -10,6 +10,7 @@ from perf_parsers.columns import Column, bounds_of, spans
 from perf_parsers.limits import MAX_TIME
 from perf_tui.analysis.accumulate import accumulate, on_both_cores
 from perf_tui.analysis.sched.ranks import Runs, exact_percentiles, nearest_rank
+from perf_tui.analysis.sched.scanning import pick_waits
 from perf_tui.analysis.selection import Selection
 from perf_tui.index.segment import Segment
 from perf_tui.index.snapshot import Snapshot
@@ -27,11 +28,15 @@ class Delays(NamedTuple):
 
 def delays_in(segment: Segment) -> Delays:
     def find() -> Delays:
-        rows = _rows(segment)
-        lengths = segment.intervals.unwidened("length").take(rows)
+        spans, bounds = segment.intervals, segment.bounds * (not segment.is_open)
+        every = spans.unwidened("length")
+        lengths = np.empty(np.count_nonzero(State.is_runnable(spans.state)) + 1, every.dtype)
+        bounds = np.asarray(pick_waits(bounds.data, spans.state.data, every.data, lengths.data))
+        lengths = lengths[: bounds[-1]]
         is_small = lengths.max(initial=0) < 1 << 31  # nearly always, and it halves what is kept
-        lengths = lengths.astype(np.int32 if is_small else np.int64)
-        return Delays(lengths, rows.searchsorted(segment.bounds))
+        if is_small and lengths.itemsize == 4:
+            return Delays(lengths.view(np.int32), bounds)
+        return Delays(lengths.astype(np.int32 if is_small else np.int64), bounds)
 
     return segment.memo("delays", find)
 

@@ -34,12 +34,12 @@ def exact_percentiles(parts: Sequence[Runs], groups: int, percents: Sequence[int
     if not (parts := [part for part in parts if len(part.values)]):
         return found
     ends = np.array([(part.values.min(), part.values.max()) for part in parts])
-    low, high = _logarithms(np.array([max(ends.min(), 1), ends.max()])).tolist()
+    low, high = max(int(ends.min()), 1), int(ends.max())
     mean_size = sum(len(part.values) for part in parts) // groups
     bits = min((mean_size // 4).bit_length(), _MOST_BUCKET_BITS)
     buckets = Buckets(groups, bits, low, max(high, low))
     for part in parts:
-        buckets.count(*_keyed(part))
+        buckets.count(*_buffers(part))
     counts = np.asarray(buckets.counts)
     before = bounds_of(counts)
     starts = before[:: 1 << bits]
@@ -49,23 +49,18 @@ def exact_percentiles(parts: Sequence[Runs], groups: int, percents: Sequence[int
 
     is_home = np.zeros(len(counts), np.uint8)
     is_home[homes] = True
-    hits = on_both_cores(lambda part: buckets.find(*_keyed(part), is_home.data), parts, True)
+    hits = on_both_cores(lambda part: buckets.find(*_buffers(part), is_home.data), parts, True)
     values = np.concatenate(
         [p.values[np.asarray(rows)] for p, (rows, _) in zip(parts, hits, strict=True)]
     )
     owners = np.concatenate([own for _, own in hits])
-    order = stable_order(values, int(ends.max()) + 1)
+    order = stable_order(values, high + 1)
     order = order.take(stable_order(owners.take(order) >> bits, groups))
     firsts = owners.take(order).searchsorted(homes)
     found[:, sizes > 0] = values[order[firsts + places - before[homes]]]
     return found
 
 
-def _keyed(part: Runs) -> tuple[memoryview, memoryview, memoryview]:
+def _buffers(part: Runs) -> tuple[memoryview, memoryview, memoryview]:
     groups, sizes = (np.ascontiguousarray(each, np.int64) for each in (part.groups, part.sizes))
-    return _logarithms(part.values).data, groups.data, sizes.data
-
-
-def _logarithms(values: Column) -> Column:
-    """A float's bits rise with its logarithm."""
-    return np.asarray(values.astype(np.float32).view(np.int32))
+    return np.ascontiguousarray(part.values).data, groups.data, sizes.data
