@@ -8,12 +8,12 @@ import pytest
 from perf_parsers.model.batch import EventBatch
 from perf_parsers.model.events import EventRow, ExtraRow
 from perf_parsers.perf.usual import Usual
-from perf_tui.index.life_rows import IntervalRow, Life
+from perf_tui.index.life_rows import Life
 from support import ROOT
 
 STRUCTS = {
     **{"event_row": EventRow, "extra_row": ExtraRow, "usual_row": Usual},
-    **{"life_row": Life, "interval_row": IntervalRow},
+    "life_row": Life,
 }
 SIZES = {"long": 8, "int": 4, "short": 2, "signed char": 1}
 

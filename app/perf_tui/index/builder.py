@@ -13,12 +13,12 @@ from perf_parsers.model.events import AuxData, CgroupPath, Ending, Gap, Ksymbol,
 from perf_parsers.native import Allocate, in_memory
 from perf_parsers.native.packing import Packed, pack, picked
 from perf_parsers.native.rows import Numbers, Rows
-from perf_tui.index.grouping import Grouped
-from perf_tui.index.lives import Lives, Settled
+from perf_tui.index.lives import Lives
 from perf_tui.index.machine import Machine, first_switch_time
 from perf_tui.index.numbering import Numbering
 from perf_tui.index.pairing import Pairer
 from perf_tui.index.series import Series
+from perf_tui.index.unsealed import NewIntervals
 
 BATCH_EVENTS = 100_000
 EVENTS_PER_OPEN_THREAD = 24
@@ -101,13 +101,11 @@ class IndexBuilder:
         self.has_settled_range = False
         self.numbering = Numbering(allocate)
         self.numbering.begin()
-        self.machine = Machine(
-            self.numbering.threads, Lives(allocate, Settled(allocate)), with_causes
-        )
+        lives = Lives(allocate, NewIntervals(allocate, with_causes))
+        self.machine = Machine(self.numbering.threads, lives, with_causes)
         self.pairer = Pairer(allocate)
         self._with_causes = with_causes
         self._allocate = allocate
-        self._grouped = Grouped(allocate, with_causes)
         self._scratches = [Numbers(allocate) for _ in _SPAN_COLUMNS]
         self._has_attached = False
 
@@ -183,11 +181,9 @@ class IndexBuilder:
     def _seal(self, begin: int, end: int, holders: list[int], batch: EventBatch | None) -> None:
         lives = self.machine.lives
         threads, bounds = Numbers(self._allocate), Numbers(self._allocate)
-        threads.reserve(min(lives.count, lives.settled.count))
-        bounds.reserve(threads.capacity + 1)
-        self._grouped.fill(lives, threads, bounds)
+        lives.close_up(threads, bounds)
         unwanted = () if self._with_causes else _CAUSE_COLUMNS
-        tables = {"intervals": self._pack_whole(self._grouped, unwanted)}
+        tables = {"intervals": self._pack_whole(lives.settled, unwanted)}
         for name in ("handovers", "samples"):
             if batch and (table := getattr(self.machine, name)).count:
                 tables[name] = self._pack_whole(table)

@@ -1,4 +1,4 @@
-"""What `lives` keeps of a thread, and of an interval."""
+"""What `lives` keeps of a thread."""
 
 from perf_parsers.native.structs import Int8, Int16, Int32, Int64, Struct, laid_out
 
@@ -9,7 +9,8 @@ class Life(Struct):
 
     since: Int64
     woken_at: Int64
-    settled: Int64  # so many of its intervals have not been sealed yet
+    room: Int32  # for its intervals in this segment
+    next_row: Int32
     thread: Int32
     peer: Int32
     stack: Int32
@@ -22,17 +23,3 @@ class Life(Struct):
     told_edge: Int8
     was_woken_early: Int8  # a wake-up came before that yield
     wakeups: Int8  # since then: 0, 1, or 2 for more
-
-
-@laid_out
-class IntervalRow(Struct):
-    """See `segment.Intervals`."""
-
-    start: Int64
-    length: Int64
-    peer: Int32
-    stack: Int32
-    cpu: Int16
-    end_cpu: Int16
-    state: Int16
-    edge: Int16

@@ -6,42 +6,58 @@ thread's last switch, and a wake-up after that, stay open until its next switch 
 
 from perf_parsers.limits import MAX_TIME
 from perf_parsers.model.events import NO_STACK, NO_TASK
-from perf_parsers.native import Allocate, zeros
+from perf_parsers.native import Allocate
 from perf_parsers.native import uncompiled as cython
-from perf_parsers.native.rows import Rows
+from perf_parsers.native.rows import Numbers, Rows
 from perf_parsers.native.structs import structs
-from perf_tui.index.life_rows import IntervalRow, Life
+from perf_tui.index.life_rows import Life
 from perf_tui.index.states import Closer, Edge, State
+from perf_tui.index.unsealed import NewIntervals
 
 NO_EDGE = -1  # of a thread that has nothing open
 _TWINS_APART_NS = 100_000
-
-
-class Settled(Rows):
-    """Intervals, in the order in which they were settled."""
-
-    def __init__(self, allocate: Allocate) -> None:
-        super().__init__(allocate, rows=IntervalRow)
-        self.rows = structs(IntervalRow)
-        self.thread = zeros("I")
+_MOST_CARRIED = 3  # two intervals can be open, and the recording's end can split one
 
 
 class Lives(Rows):
     """A row for each thread."""
 
-    def __init__(self, allocate: Allocate, settled: Settled) -> None:
+    def __init__(self, allocate: Allocate, settled: NewIntervals) -> None:
         super().__init__(allocate, rows=Life)
         self.rows = structs(Life)
         self.settled = settled
         self.latest_start = MAX_TIME  # intervals that begin after it are not wanted
 
     def begin_segment(self, thread_count: int) -> None:
-        known, self.settled.count = self.count, 0
+        known = self.count
         self.resize(thread_count)
         for thread in range(thread_count):
-            self.rows[thread].settled = 0
+            self.rows[thread].room = 0
             if thread >= known:
                 self.clear(thread)
+
+    def make_room(self) -> None:
+        """Gives each thread rows of its own, for what is open and the `room` that it has asked."""
+        total = 0
+        for thread in range(self.count):
+            life = cython.address(self.rows[thread])
+            if life.room or self.is_open(life):
+                life.room += _MOST_CARRIED
+            life.next_row, total = total, total + life.room
+        self.settled.start_over(total)
+
+    def close_up(self, threads: Numbers, bounds: Numbers) -> None:
+        """Of the rows that were used. Lists the threads that have some, and where those begin."""
+        first = 0
+        for thread in range(self.count):
+            life = cython.address(self.rows[thread])
+            assert life.next_row - first <= life.room
+            if life.next_row > first:
+                threads.append(thread)
+                bounds.append(self.settled.count)
+                self.settled.keep(first, life.next_row - first)
+            first += life.room
+        bounds.append(self.settled.count)
 
     def clear(self, thread: int) -> None:
         life = cython.address(self.rows[thread])
@@ -157,20 +173,22 @@ class Lives(Rows):
     def _add_switched(self, life: Life, end: int, state: int, end_cpu: int) -> None:
         if life.since <= self.latest_start:
             row = self._add(life, life.since, end, state, end_cpu)
-            row.edge, row.cpu, row.peer, row.stack = life.edge, life.cpu, life.peer, life.stack
+            self.settled.edge[row], self.settled.cpu[row] = life.edge, life.cpu
+            if self.settled.with_causes:
+                self.settled.peer[row], self.settled.stack[row] = life.peer, life.stack
 
     def _add_woken(self, life: Life, end: int, state: int, end_cpu: int) -> None:
         if life.woken_at <= self.latest_start:
             row = self._add(life, life.woken_at, end, state, end_cpu)
-            row.edge, row.cpu = Edge.WAKE, life.wake_cpu
-            row.peer, row.stack = life.waker, life.waker_stack
+            self.settled.edge[row], self.settled.cpu[row] = Edge.WAKE, life.wake_cpu
+            if self.settled.with_causes:
+                self.settled.peer[row], self.settled.stack[row] = life.waker, life.waker_stack
 
-    def _add(self, life: Life, start: int, end: int, state: int, end_cpu: int) -> IntervalRow:
-        place = self.settled.count  # the caller has reserved the room
-        row = cython.address(self.settled.rows[place])
-        self.settled.thread[place], self.settled.count = life.thread, place + 1
-        life.settled += 1
-        row.start, row.length, row.state, row.end_cpu = start, max(end - start, 0), state, end_cpu
+    def _add(self, life: Life, start: int, end: int, state: int, end_cpu: int) -> int:
+        row = life.next_row
+        life.next_row += 1
+        self.settled.start[row], self.settled.length[row] = start, max(end - start, 0)
+        self.settled.state[row], self.settled.end_cpu[row] = state, end_cpu
         return row
 
     def open_count(self) -> int:

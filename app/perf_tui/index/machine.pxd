@@ -19,6 +19,7 @@ cdef class Machine:
     cdef bint _with_causes, _has_switches, _has_wakeups, _has_migrations, _whole_cpus
     cdef bint _from_tracepoint, _from_cpu_records, _misses_switch_ins
     cpdef fold(self, EventBatch batch, Numbers silent_ends)
+    cdef _make_room(self, EventBatch batch)
     @cython.locals(is_sample=bint)
     cdef int _apply_with_extra(self, event_row* event, extra_row* extra, long row) except -1 nogil
     @cython.locals(row=size_t)

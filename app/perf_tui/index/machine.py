@@ -84,7 +84,7 @@ class Machine:
 
     def fold(self, batch: EventBatch, silent_ends: Numbers) -> None:
         """Its tids have been numbered."""
-        self._make_room(batch.count)
+        self._make_room(batch)
         events = batch.events
         with cython.nogil:
             self._bury_exited(batch.events[0].time - _SURELY_DEAD_NS)
@@ -100,11 +100,26 @@ class Machine:
                 self.lives.settle(self._life(thread), ended, Closer.SWITCH_OUT, -1)
                 self.lives.clear(thread)
 
-    def _make_room(self, events: int) -> None:
-        """An event opens two intervals at most. What is open, or ends unseen, makes up to three."""
-        self.lives.settled.start_over(2 * events + 3 * self.lives.count)
-        self.handovers.start_over(events)
-        self.samples.start_over(events)
+    def _make_room(self, batch: EventBatch) -> None:
+        """An event opens one interval at most for its thread, and a switch one for the next too."""
+        events, lives = batch.events, self.lives.rows
+        with cython.nogil:
+            for row in range(batch.count):
+                event = cython.address(events[row])
+                if event.kind == Kind.SWITCH and event.other > IDLE:
+                    lives[event.other].room += 1
+                if event.tid > IDLE and event.kind in (
+                    Kind.SWITCH,
+                    Kind.WAKE,
+                    Kind.SWITCH_IN,
+                    Kind.SWITCH_OUT,
+                    Kind.WAKE_NEW,
+                    Kind.TAKE_OVER,
+                ):
+                    lives[event.tid].room += 1
+        self.lives.make_room()
+        self.handovers.start_over(batch.count)
+        self.samples.start_over(batch.count)
 
     def _apply_with_extra(self, event: EventRow, extra: ExtraRow, row: int) -> None:
         is_sample = extra.event != NO_SAMPLE
@@ -220,7 +235,7 @@ class Machine:
 
     def close(self, end: int, blind_after: int, is_cut: bool) -> None:
         """Settles all that is open."""
-        self._make_room(0)
+        self._make_room(EventBatch())
         with cython.nogil:
             self._bury_exited(end + 1)
             for thread in range(self.lives.count):

@@ -28,3 +28,7 @@ def read_into(descriptor: int, buffer: memoryview, offset: int) -> int:
 def float_bits(value: int) -> int:
     """Those of the nearest 32-bit float."""
     return int.from_bytes(struct.pack("<f", value), "little")
+
+
+def move_down(values: memoryview, row: int, to: int, count: int) -> None:
+    values[to : to + count] = values[row : row + count]
