@@ -1,13 +1,10 @@
 """What a recording cannot show, and the command that would."""
 
-from collections import Counter
-
 import numpy as np
 
 from perf_parsers.model.capabilities import Source
 from perf_parsers.model.events import Blindness
 from perf_parsers.model.info import GUESSED_FORMATS
-from perf_tui.analysis.profile.headline import Measure, OffCpu
 from perf_tui.analysis.sched.totals import totals
 from perf_tui.analysis.selection import Selection, left_out
 from perf_tui.index.snapshot import Snapshot
@@ -240,14 +237,3 @@ def _silent_threads(snapshot: Snapshot, selection: Selection) -> list[str]:
         f"{names} never switched: a thread that slept or ran throughout leaves no trace of it. "
         "See where one waits with: sudo cat /proc/TID/stack"
     ]
-
-
-def other_events(snapshot: Snapshot, measure: Measure) -> list[str]:
-    """Names the samples that a profile leaves out."""
-    counts: Counter[str] = Counter()
-    for number, event in enumerate(snapshot.recording.events):
-        is_shown = event.is_off_cpu_time and measure.off_cpu is OffCpu.SAMPLES
-        if event.samples and number not in measure.events and not is_shown:
-            counts[event.name] += event.samples
-    names = ", ".join(f"{name} ({count:,})" for name, count in counts.items())
-    return [f"Other events have samples too: {names}. See one with --event NAME."] * bool(counts)

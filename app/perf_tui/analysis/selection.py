@@ -10,13 +10,12 @@ import numpy as np
 from perf_parsers.columns import Column
 from perf_parsers.limits import MAX_TIME
 from perf_parsers.model.details import Samples
-from perf_parsers.model.events import PRIORITY_BASE, Flag
+from perf_parsers.model.events import LEFT_OUT, PRIORITY_BASE, Flag
 from perf_tui.index.priorities import policy_of
 from perf_tui.index.segment import Segment
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.index.states import IDLE
 from perf_tui.index.task_tables import NO_SPACE
-from perf_tui.symbols.address_maps import LEFT_OUT
 
 RECORDERS = ("perf", "perf-tui", "perf-guardian")
 

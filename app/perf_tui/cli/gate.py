@@ -9,8 +9,8 @@ from perf_tui.analysis.sched.diff import TIME_FIGURES
 from perf_tui.cli.inputs import Input
 from perf_tui.errors import UserError
 from perf_tui.index.states import State
+from perf_tui.present.selection import selection_problems
 from perf_tui.present.text import listed, plural, shown_name
-from perf_tui.present.title import selection_problems
 from perf_tui.present.units import parse_duration
 
 _PLENTY = 5  # times the least number of steps

@@ -13,7 +13,7 @@ from perf_tui.cli.output import say
 from perf_tui.errors import UserError
 from perf_tui.families.custom import span_rule_problem
 from perf_tui.index.snapshot import Snapshot
-from perf_tui.present.title import selection_problems
+from perf_tui.present.selection import selection_problems
 from perf_tui.present.units import seconds, time_of_day
 
 if TYPE_CHECKING:

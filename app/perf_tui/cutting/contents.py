@@ -12,7 +12,7 @@ import numpy as np
 
 from perf_parsers.columns import Column, distinct, split_by
 from perf_parsers.model.details import Samples
-from perf_parsers.model.events import Blindness, CgroupPath, Ksymbol, Mmap, Mode
+from perf_parsers.model.events import LEFT_OUT, Blindness, CgroupPath, Ksymbol, Mmap, Mode
 from perf_parsers.model.excerpt import Excerpt, Rows, Task
 from perf_tui.analysis.explain.code import Code
 from perf_tui.analysis.profile.stacks import located
@@ -21,7 +21,7 @@ from perf_tui.cutting.disguise import HOST, Disguise
 from perf_tui.cutting.stacks import kept_stacks
 from perf_tui.index.states import IDLE
 from perf_tui.index.task_tables import KERNEL_SPACE
-from perf_tui.symbols.address_maps import LEFT_OUT, address_maps
+from perf_tui.symbols.address_maps import address_maps
 
 _ROWS_AT_ONCE = 4096  # their records are read back, and each can have 64 KiB
 _Note = Mmap | Ksymbol | CgroupPath

@@ -9,12 +9,12 @@ import numpy as np
 from perf_parsers.columns import Column, bounds_of, split_by
 from perf_parsers.interning import group_rows
 from perf_parsers.model.details import Label, Samples
-from perf_parsers.model.events import NO_STACK, Flag, Mode
+from perf_parsers.model.events import LEFT_OUT, NO_STACK, Flag, Mode
 from perf_tui.analysis.explain.code import Code
 from perf_tui.analysis.profile.stacks import located
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.index.task_tables import NO_SPACE
-from perf_tui.symbols.address_maps import LEFT_OUT, address_maps
+from perf_tui.symbols.address_maps import address_maps
 from perf_tui.symbols.catalogue import Frames
 
 _JUNK = 0xBAD

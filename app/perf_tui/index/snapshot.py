@@ -41,7 +41,7 @@ class Snapshot:
     series: tuple[Series, ...]  # of its readings and spans
     unpaired: list[int]  # by series: the readings that found no other end
     stacks: Stacks
-    details: Details
+    make_details: Callable[[], Details]
     store: Store
     large_memos: Memos  # for values that can be worked out again, if room is short
     # Shared by all snapshots of one load, so that analyses can build on their last result.
@@ -55,6 +55,10 @@ class Snapshot:
     @property
     def threads(self) -> Sequence[Thread]:
         return self.tasks.threads
+
+    @cached_property
+    def details(self) -> Details:
+        return self.make_details()
 
     @cached_property
     def tids(self) -> Column:

@@ -55,7 +55,7 @@ class Snapshots:
         ending: Ending,
         now: int,
         stacks: Stacks,
-        details: Details,
+        make_details: Callable[[], Details],
     ) -> Snapshot:
         """`tail` is all that was read but not added, and is shown without being kept.
 
@@ -87,7 +87,7 @@ class Snapshots:
             series=tuple(builder.series),
             unpaired=memoryview(twin.pairer.unpaired).tolist(),
             stacks=stacks,
-            details=details,
+            make_details=make_details,
             store=self._store,
             large_memos=Memos(self._budget),
             carried=self._carried,

@@ -5,6 +5,7 @@ import os
 import re
 import threading
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from perf_parsers.native import in_memory
@@ -16,10 +17,16 @@ _LEAST_EXTENT, _MOST_EXTENT = 4 << 20, 1 << 30
 _WEIGHING_BYTES = 1 << 20
 
 
+@cache
+def _figures(_pid: int) -> File:
+    """It stays open, as each system call hands the interpreter lock over."""
+    return File.open(Path("/proc/self/statm"))
+
+
 def used_memory() -> int:
     """Without the pages of mapped files, which the kernel takes back when it needs them."""
-    with suppress(OSError), open("/proc/self/statm", "rb", 0) as figures:
-        _, resident, of_files = map(int, figures.read(256).split()[:3])
+    with suppress(OSError):
+        _, resident, of_files = map(int, _figures(os.getpid()).read_at(0, 256).split()[:3])
         return (resident - of_files) * mmap.PAGESIZE
     return 0
 

@@ -19,7 +19,6 @@ _RAW_MARGIN_BYTES = 64 << 20  # records lie out of order by a round, and sleeper
 
 def import_ahead() -> None:
     """What the first snapshot will need, for a thread that would otherwise only wait for it."""
-    import perf_parsers.perf.details  # noqa: F401
     import perf_tui.index.snapshots  # noqa: F401
 
 

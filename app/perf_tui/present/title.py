@@ -1,14 +1,12 @@
-"""The title line, the parts of the off-CPU share, and the selection in words."""
+"""The title line, the parts of the off-CPU share, and the samples that it leaves out."""
 
 import re
+from collections import Counter
 
-from perf_tui.analysis import hints
-from perf_tui.analysis.profile.headline import Headline, OffCpu
-from perf_tui.analysis.selection import Selection
+from perf_tui.analysis.profile.headline import Headline, Measure, OffCpu
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.index.states import State
-from perf_tui.present.text import listed, shown_name
-from perf_tui.present.units import duration, perf_count, seconds
+from perf_tui.present.units import duration, perf_count
 
 # Of a profile's stacks, where the last is an off-CPU sample.
 STATE_WORDS = ("on CPU", "preempted", "woken", "sleeping", "blocked", "off CPU")
@@ -57,40 +55,12 @@ def parts_text(parts: dict[str, float] | None) -> str:
     return ", ".join(f"{'<1' if 0 < n < 1 else round(n)}% {name}" for name, n in shares)
 
 
-def selection_text(selection: Selection, snapshot: Snapshot) -> str:
-    names = [shown_name(t.name) for n in selection.threads[:9] for t in snapshot.threads[n : n + 1]]
-    parts = [listed(names) if len(selection.threads) <= 3 else f"{len(selection.threads)} threads"]
-    for word, values in (
-        ("pid", selection.pids),
-        ("tid", selection.tids),
-        ("comm", selection.comms),
-        ("cgroup", selection.cgroups),
-        ("policy", selection.policies),
-        ("prio", selection.priorities),
-        ("CPU", selection.cpus),
-    ):
-        parts.append(f"{word} {listed([shown_name(str(v)) for v in values], 4)}" if values else "")
-    if selection.trees:
-        parts.append(f"pid {listed(list(map(str, selection.trees)), 4)} and descendants")
-    if selection.has_range:
-        start, end = selection.span(snapshot)
-        parts.append(f"{seconds(start)} to {seconds(end)} ({duration(end - start)})")
-    return ", ".join(filter(None, parts))
-
-
-def selection_problems(snapshot: Snapshot, selection: Selection) -> list[str]:
-    found = []
-    if selection.has_threads and not selection.thread_mask(snapshot).any():
-        found.append(hints.NO_MATCH)
-    if (selection.policies or selection.priorities) and not snapshot.can.tells_blocked:
-        found.append(hints.NO_PRIORITIES)
-    first, last = selection.limits(snapshot)
-    recording = snapshot.recording
-    if selection.has_range and (
-        first > (recording.last_time or 0) or last < (recording.first_time or 0)
-    ):
-        span = f"{seconds(recording.first_time)} to {seconds(recording.last_time)}"
-        found.append(f"The selected time is outside the recording, which runs from {span}.")
-    if selection.cpus and snapshot.can.switches and not len(snapshot.cpus):
-        found.append("The recording has no CPU numbers. Record them with: perf record --sample-cpu")
-    return found
+def other_events(snapshot: Snapshot, measure: Measure) -> list[str]:
+    """Names the samples that a profile leaves out."""
+    counts: Counter[str] = Counter()
+    for number, event in enumerate(snapshot.recording.events):
+        is_shown = event.is_off_cpu_time and measure.off_cpu is OffCpu.SAMPLES
+        if event.samples and number not in measure.events and not is_shown:
+            counts[event.name] += event.samples
+    names = ", ".join(f"{name} ({count:,})" for name, count in counts.items())
+    return [f"Other events have samples too: {names}. See one with --event NAME."] * bool(counts)

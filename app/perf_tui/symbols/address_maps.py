@@ -23,8 +23,6 @@ _HUGE_PAGE = 2 << 20
 _ANONYMOUS = ("//anon", "/dev/zero", "/anon_hugepage", "[heap]", "[stack", "/SYSV", "[anon")
 _SHARED_MEMORY = regex(r"/memfd:|/dev/ashmem|anon_inode:|/dev/(shm|hugepages)/.* \(deleted\)$")
 _JITDUMP = regex(r".*/jit-\d+\.dump")
-# In a cut, the only map of a process whose code was left out. Its samples lie in it.
-LEFT_OUT = Mmap(0, 0, 0x1000, 0x2000, 0, "[left out]", b"")
 
 
 def is_anonymous(mapping: Mmap) -> bool:

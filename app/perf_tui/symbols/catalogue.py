@@ -9,12 +9,12 @@ import numpy as np
 from perf_parsers.columns import Column, Table, column, split_by
 from perf_parsers.elf.rules import Rule
 from perf_parsers.elf.symbol_table import SymbolTable
-from perf_parsers.model.events import Mmap, Mode
+from perf_parsers.model.events import LEFT_OUT, Mmap, Mode
 from perf_parsers.model.info import TraceInfo
 from perf_parsers.native import ALL_BITS
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.index.task_tables import KERNEL_SPACE
-from perf_tui.symbols.address_maps import LEFT_OUT, address_maps, is_anonymous
+from perf_tui.symbols.address_maps import address_maps, is_anonymous
 from perf_tui.symbols.binary import Binary, Standing, SymbolOptions
 from perf_tui.symbols.jit_code import JitCode
 from perf_tui.symbols.kernel import KERNEL, Kernel

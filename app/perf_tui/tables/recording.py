@@ -14,7 +14,7 @@ from perf_tui.analysis import hints
 from perf_tui.api import LoadOptions, Opening, Trace
 from perf_tui.errors import UserError
 from perf_tui.index.priorities import POLICIES
-from perf_tui.present.title import selection_problems
+from perf_tui.present.selection import selection_problems
 from perf_tui.tables.catalogue import table_hints, tables_of
 from perf_tui.tables.schema import Type
 

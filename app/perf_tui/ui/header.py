@@ -15,8 +15,9 @@ from perf_tui.api import Phase
 from perf_tui.index.states import State
 from perf_tui.present.blame import Brevity
 from perf_tui.present.finding import finding_verdict, nothing_found
+from perf_tui.present.selection import selection_text
 from perf_tui.present.text import cut, fit, safe, short_symbol, width
-from perf_tui.present.title import off_cpu_parts, parts_text, selection_text, titles
+from perf_tui.present.title import off_cpu_parts, parts_text, titles
 from perf_tui.present.units import duration, mean_count, perf_count, size
 from perf_tui.ui.cpu_lanes import queue_states
 from perf_tui.ui.line import Line, wrapped

@@ -123,6 +123,10 @@ class Mmap(NamedTuple):
     is_generated: bool = False  # simpleperf's stand-in for a JIT's code
 
 
+# In a cut, the only map of a process whose code was left out. Its samples lie in it.
+LEFT_OUT = Mmap(0, 0, 0x1000, 0x2000, 0, "[left out]", b"")
+
+
 class Ksymbol(NamedTuple):
     time: int
     start: int

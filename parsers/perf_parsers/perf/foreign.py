@@ -2,7 +2,7 @@
 
 import re
 
-_SCRIPT_LINE = re.compile(rb"^.{0,32}\s\d+(/\d+)?\s+(\[\d+\]\s+)?\d+\.\d{6,9}:\s", re.MULTILINE)
+_SCRIPT_LINE = rb"(?m)^.{0,32}\s\d+(/\d+)?\s+(\[\d+\]\s+)?\d+\.\d{6,9}:\s"
 _WANTED = "open the perf.data that it was made from"
 
 
@@ -21,7 +21,7 @@ def name_foreign_file(start: bytes) -> str:
         )
     if start.startswith(b"\x7fELF"):
         return "it is a program, not a recording; record it with `perf-tui record -- PROGRAM`"
-    if _SCRIPT_LINE.search(start) or start.startswith(b"# ========"):
+    if re.search(_SCRIPT_LINE, start) or start.startswith(b"# ========"):
         return f"it is text from `perf script`, not a recording; {_WANTED}"
     if start.startswith((b"# To display the perf.data", b"# Total Lost Samples")):
         return f"it is text from `perf report`, not a recording; {_WANTED}"

@@ -351,10 +351,16 @@ class Reader:
     def clock(self) -> int | None:
         return self._description.clock
 
-    def details(self, read_raw: "ReadRaw") -> "Details":
-        from perf_parsers.perf.details import RecordDetails  # it needs numpy
+    def details(self, read_raw: "ReadRaw") -> "Callable[[], Details]":
+        """Most commands need none. They do not keep this reader and its buffers alive."""
+        description = self._description
 
-        return RecordDetails(self._description, read_raw)
+        def make() -> "Details":
+            from perf_parsers.perf.details import RecordDetails
+
+            return RecordDetails(description, read_raw)
+
+        return make
 
     def _seen(self) -> Seen:
         decoder, count = self._decoder, len(self._description.events)

@@ -10,8 +10,8 @@ from perf_tui.cli.inputs import Input, open_input
 from perf_tui.cli.output import emit, refuse_to_overwrite_recording, wrap
 from perf_tui.errors import UserError
 from perf_tui.present.finding import finding_verdict
+from perf_tui.present.selection import selection_problems
 from perf_tui.present.text import listed, plural, shown_name
-from perf_tui.present.title import selection_problems
 from perf_tui.present.units import duration, seconds, size
 from perf_tui.symbols.pack import is_pack, pack_path
 

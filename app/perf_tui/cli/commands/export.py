@@ -3,7 +3,7 @@ from argparse import Namespace
 from collections.abc import Iterator
 from pathlib import Path
 
-from perf_tui.analysis.hints import has_code_samples, other_events, profile_hints, schedule_hints
+from perf_tui.analysis.hints import has_code_samples, profile_hints, schedule_hints
 from perf_tui.analysis.profile.call_tree import flame_tree, with_addresses_merged
 from perf_tui.analysis.profile.change import changed_profile
 from perf_tui.analysis.profile.headline import Headline
@@ -24,7 +24,7 @@ from perf_tui.export.chrome import chrome_lines
 from perf_tui.export.flame_svg import flame_svg
 from perf_tui.export.folded import folded_lines
 from perf_tui.present.text import listed, plural
-from perf_tui.present.title import amount_text, titles
+from perf_tui.present.title import amount_text, other_events, titles
 
 _FORMAT_OF_SUFFIX = {
     **{".svg": "svg", ".json": "chrome", ".parquet": "parquet"},

@@ -2,7 +2,7 @@ from argparse import Namespace
 from collections.abc import Iterator
 from typing import Any
 
-from perf_tui.analysis.hints import other_events, profile_hints
+from perf_tui.analysis.hints import profile_hints
 from perf_tui.analysis.profile.headline import Headline
 from perf_tui.analysis.profile.histogram import SORT_KEYS, Histogram, Row
 from perf_tui.analysis.profile.wait_reasons import WaitSites
@@ -12,7 +12,7 @@ from perf_tui.cli.output import emit, sort_keys
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.present.sheet import Sheet
 from perf_tui.present.text import shown_name
-from perf_tui.present.title import off_cpu_parts, parts_text, titles
+from perf_tui.present.title import off_cpu_parts, other_events, parts_text, titles
 from perf_tui.present.units import percent
 
 _ALIASES = {"sym": "symbol", "command": "comm"}
