@@ -82,9 +82,13 @@ def test_on_damaged_records(tmp_path, monkeypatch, options):
 
 
 def test_thinned_samples_are_all_counted_and_still_show_that_the_machine_ran(tmp_path):
-    path = ping_pong(1000).save(tmp_path / "perf.data")
+    w = ping_pong(1000)
+    for time in range(4 * MS, 6 * MS, 1000):  # and then no switch
+        w.wake(time, 0, 5, 6, name="sched_wakeup")
+    path = w.save(tmp_path / "perf.data")
     thinned, every = (load(str(path), LoadOptions(d)) for d in (Detail.STACKS, Detail.SAMPLES))
     assert thinned.recording.events == every.recording.events
     times = [time for segment in thinned.segments for time in segment.samples.time.tolist()]
     assert len(times) < 100
-    assert max(b - a for a, b in zip(times, [*times[1:], every.end], strict=True)) <= MS
+    times = sorted(times + [t for each in thinned.segments for t in each.handovers.time.tolist()])
+    assert max(b - a for a, b in zip(times, [*times[1:], every.end], strict=True)) <= MS // 10

@@ -23,7 +23,8 @@ from perf_parsers.perf.usual import Usual
 
 _SLOTS = 1 << 12  # an event has an id for each CPU
 _MOST_FRAMES = 1 << 13
-_KEPT_EVERY_NS = 1_000_000  # where samples are thinned, enough stay to show that the machine ran
+# Where samples are thinned, one stays after so long with no switch, to show that the machine ran.
+_KEPT_AFTER_NS = 100_000
 _NEEDED = abi.PERF_SAMPLE_TID | abi.PERF_SAMPLE_TIME | abi.PERF_SAMPLE_CPU
 _KNOWN = FIXED_FIELDS | abi.PERF_SAMPLE_CALLCHAIN | abi.PERF_SAMPLE_RAW
 _KNOWN |= abi.PERF_SAMPLE_REGS_USER | abi.PERF_SAMPLE_CGROUP
@@ -49,7 +50,7 @@ class Skimmer:
     def follow(self, description: Description, plans: Plans, counts: memoryview) -> None:
         events = description.events
         self._plans, self._counts = plans, counts
-        self._longest = _KEPT_EVERY_NS if self._plans.with_samples else MAX_TIME
+        self._longest = _KEPT_AFTER_NS if self._plans.with_samples else MAX_TIME
         self._is_usual = zeros("b", len(events))
         # By an id's low bits. No id leads to the slot that it is in at first.
         self._usual = structs(Usual, _SLOTS)
@@ -99,7 +100,7 @@ class Skimmer:
         return self._skim(self._record.words, start >> 3, stop + 7 >> 3, time, switching_cpu)
 
     def _skim(self, words: memoryview, at: int, stop: int, time: int, switching_cpu: int) -> int:
-        first, count, until = at, 0, time + min(self._longest, MAX_TIME - time)
+        first, count, shown = at, 0, time
         while at < stop:
             end = at + (words[at] >> 51 & 0x1FFF)
             if (
@@ -109,14 +110,14 @@ class Skimmer:
                 break
             event_id, now = words[at + self._id_word], words[at + self._time_word]
             usual = cython.address(self._usual[event_id & _SLOTS - 1])
-            if usual.id != event_id or not time <= now < until:
+            if usual.id != event_id or not time <= now < MAX_TIME or now - shown >= self._longest:
                 break
             if usual.is_read:
                 payload = self._payload(words, at, end, usual)
                 if not payload or words[at + self._cpu_word] & LOW_HALF != switching_cpu:
                     break
                 if usual.kind == Kind.SWITCH:
-                    self.last_switch = now
+                    self.last_switch = shown = now
                 if usual.kind != Kind.NONE:
                     self._tracepoints.decode(usual.kind, now, 8 * at, payload, switching_cpu)
                 if usual.has_wishes:

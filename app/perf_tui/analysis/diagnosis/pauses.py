@@ -1,10 +1,13 @@
 """Times at which the whole machine stood still."""
 
+from collections.abc import Iterable
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
-from perf_parsers.columns import Column, split_by
+from perf_parsers.columns import Column, overlaps, split_by
+from perf_parsers.limits import MAX_TIME
 from perf_parsers.model.events import INTERRUPT
 from perf_tui.analysis.diagnosis.portions import Portion, portions
 from perf_tui.analysis.diagnosis.waits import Waits, every_wait, is_from_softirq
@@ -25,13 +28,15 @@ def machine_pauses(snapshot: Snapshot, least: int) -> list[Pause]:
     """Silence alone may be idleness. A pause also makes several processes' timers late."""
     if not snapshot.can.whole_cpus or snapshot.can.some_cpus_only:
         return []
-    starts, ends, latest = list[int](), list[int](), snapshot.end
-    for segment in snapshot.segments[:-1]:  # the last has no events
-        times = np.concatenate([[min(latest, segment.begin)], segment.samples.time])
-        silent = np.flatnonzero(np.diff(times) >= least)
-        starts, ends = [*starts, *times[silent].tolist()], [*ends, *times[silent + 1].tolist()]
-        latest = int(times[-1])
-    if not starts:
+    # Of the scheduler's samples only some are kept, but every switch is.
+    segments = snapshot.segments[:-1]  # the last has no events
+    begin = segments[0].begin if segments else snapshot.end
+    unsampled = _silences((each.samples.time for each in segments), begin, least)
+    unswitched = _silences((each.handovers.time for each in segments), begin, least)
+    _, starts, ends = overlaps(*unsampled, *unswitched)
+    is_silence = (ends - starts >= least) & (ends < MAX_TIME)
+    starts, ends = starts[is_silence], ends[is_silence]
+    if not len(starts):
         return []
 
     every = portions(snapshot, np.ones(snapshot.tasks.count, bool))
@@ -46,17 +51,22 @@ def machine_pauses(snapshot: Snapshot, least: int) -> list[Pause]:
     is_witness &= ~is_from_softirq(snapshot, sleeps)  # that is a packet, and no timer
     found = []
     for place, threads in split_by(silence[is_witness], sleeps.thread[is_witness]):
-        span = _last_switch(snapshot, starts[place], ends[place]), ends[place]
+        span = int(starts[place]), int(ends[place])
         is_lost = any(gap.since < span[1] and gap.until > span[0] for gap in snapshot.gaps)
         if len(set(snapshot.pids[threads].tolist())) >= _LEAST_PROCESSES and not is_lost:
             found.append(Pause(*span, threads.tolist()))
     return found
 
 
-def _last_switch(snapshot: Snapshot, start: int, end: int) -> int:
-    """Or `start`. Of the scheduler's samples only some are kept, but all of its switches are."""
-    times = (each.handovers.time for each in snapshot.segments_during(start, end))
-    return max([start, *(int(each[each < end].max(initial=start)) for each in times)])
+def _silences(parts: Iterable[Column], begin: int, least: int) -> tuple[Column, Column]:
+    """The starts and ends of the long stretches with none of these times. The last has no end."""
+    starts, ends, latest = [], [], begin
+    for part in chain(parts, [np.array([MAX_TIME])]):
+        times = np.concatenate([[latest], part])
+        silent, latest = np.flatnonzero(np.diff(times) >= least), int(times[-1])
+        starts.append(times[silent])
+        ends.append(times[silent + 1])
+    return np.concatenate(starts), np.concatenate(ends)
 
 
 def _overslept(portion: Portion, waits: Waits, least: int) -> tuple[Waits, Column]:

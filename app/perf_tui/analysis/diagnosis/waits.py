@@ -223,7 +223,7 @@ def is_from_softirq(snapshot: Snapshot, waits: Waits) -> Column:
 def _remarks(snapshot: Snapshot, remark: int) -> Remarks:
     def gather() -> Remarks:
         tables = (segment.remarks for segment in snapshot.segments)
-        return Remarks.concat([table[table.remark == remark] for table in tables])
+        return Remarks.concat([table[table.remark == remark] for table in tables if len(table)])
 
     return snapshot.memo(("remarks", remark), gather)
 
