@@ -232,3 +232,15 @@ def test_a_pipe_is_live_only_if_it_keeps_running_dry(monkeypatch, short_every, e
     stream = SimpleNamespace(read_into=read_into, progress=lambda: None)
     feed = stream_feed.StreamFeed(SCHEDULE, stream)
     assert len(list(feed.steps())) > 20 and feed.phase is ending
+
+
+@pytest.mark.parametrize(("pace", "backlog", "is_live"), [(1, 0, 1), (1, 1.5, 1), (3, 0, 0)])
+def test_a_pipe_that_is_never_dry_is_live_if_it_keeps_the_clocks_pace(
+    monkeypatch, pace, backlog, is_live
+):
+    clock = SimpleNamespace(now=0.0, monotonic=lambda: clock.now)
+    monkeypatch.setattr(stream_feed, "time", clock)
+    judge, verdicts = stream_feed._Pace(), []
+    for clock.now in (tenths / 10 for tenths in range(15)):
+        verdicts.append(judge.is_live(1, 1 + int((backlog + pace * clock.now) * 1e9)))
+    assert any(verdicts) == is_live

@@ -95,6 +95,16 @@ def test_x86_64(tmp_path, section):
 
 
 @pytest.mark.parametrize("section", [".eh_frame", ".debug_frame"])
+def test_a_damaged_entry_does_not_cost_the_others(tmp_path, section):
+    path = x86_recording(tmp_path, section)
+    data = frame_section(section, X86_64[0], {TEXT + 0x300: b"", **X86_64[1]})[section]
+    owner = 8 + struct.unpack_from("<I", data)[0]  # of the first function's entry
+    data = data[:owner] + b"\1\2\3\4" + data[owner + 4 :] + b"\xff" * 9
+    put(tmp_path / "app", elf_file(SYMBOLS, more={section: data}))
+    assert names(path) == [WHOLE]
+
+
+@pytest.mark.parametrize("section", [".eh_frame", ".debug_frame"])
 def test_arm64_with_signed_return_addresses(tmp_path, section):
     made = elf_file(SYMBOLS, machine=183, more=frame_section(section, *ARM64))
     writer = sampler(put(tmp_path / "app", made), fields=COPIES, registers=(1 << 33) - 1)

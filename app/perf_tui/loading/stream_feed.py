@@ -8,7 +8,6 @@ from perf_parsers.perf.header import PIPE_HEADER_SIZE, SNIFF_SIZE, Header, pipe_
 from perf_tui.loading.feed import POLL_SECONDS, Feed, Step, Steps
 from perf_tui.loading.file_feed import FileFeed
 from perf_tui.loading.options import Follow, LoadOptions, Phase
-from perf_tui.loading.pipeline import Pipeline
 from perf_tui.sources.files import File
 from perf_tui.sources.streams import Stream
 
@@ -16,6 +15,7 @@ _COPY_BYTES = 1 << 18  # less than a pipe holds, so that its writer can go on me
 _SETTLING_SECONDS = 0.5
 _SHORT_READS = 8  # in a row; on a busy machine, even `cat` falls behind now and then
 _HEAD_START_SECONDS = 2  # what perf may have buffered before we began to read
+_LIVE_PACE = 1.5  # perf writes in bursts, so over a short time it can seem faster than the clock
 
 
 class StreamFeed(Feed):
@@ -48,7 +48,7 @@ class StreamFeed(Feed):
         try:
             records.space(len(first))[:] = first
             pipeline.wrote(0, len(first))
-            size, began, short_reads = self.options.push_bytes, time.monotonic(), 0
+            size, pace, short_reads = self.options.push_bytes, _Pace(), 0
             while (count := self._stream.read_into(records.space(size), POLL_SECONDS)) != 0:
                 if count is None:
                     self.phase = Phase.LIVE
@@ -56,10 +56,11 @@ class StreamFeed(Feed):
                 else:
                     pipeline.wrote(0, count)
                     self.progress = self._stream.progress()
-                    seconds = time.monotonic() - began
                     short_reads = short_reads + 1 if count < size else 0
-                    is_drained = short_reads >= _SHORT_READS and seconds > _SETTLING_SECONDS
-                    if self.progress is None and (is_drained or _keeps_pace(pipeline, seconds)):
+                    is_drained = short_reads >= _SHORT_READS and pace.has_settled
+                    if self.progress is None and (
+                        is_drained or pace.is_live(*pipeline.reader.times)
+                    ):
                         self.phase = Phase.LIVE
                     yield Step.READ
         except FormatError as error:
@@ -88,8 +89,21 @@ class StreamFeed(Feed):
             self.pipeline.reader.damage = damage
 
 
-def _keeps_pace(pipeline: Pipeline, seconds_read: float) -> bool:
-    """A pipe may never pause. A stored recording soon outruns the clock, and a live one cannot."""
-    first, last = pipeline.reader.times
-    recorded = ((last or 0) - (first or 0)) / 1e9
-    return seconds_read > _SETTLING_SECONDS and recorded < seconds_read + _HEAD_START_SECONDS
+class _Pace:
+    """A pipe may never pause. A stored recording outruns the clock, and a live one cannot."""
+
+    def __init__(self) -> None:
+        self._began = self._looked_at = time.monotonic()
+        self._recorded = 0.0
+
+    @property
+    def has_settled(self) -> bool:
+        return time.monotonic() - self._began > _SETTLING_SECONDS
+
+    def is_live(self, first: int | None, last: int | None) -> bool:
+        """It is judged both since the start, and since the last look."""
+        now, recorded = time.monotonic(), ((last or 0) - (first or 0)) / 1e9
+        if (waited := now - self._looked_at) <= _SETTLING_SECONDS:
+            return False
+        gained, self._recorded, self._looked_at = recorded - self._recorded, recorded, now
+        return gained < waited * _LIVE_PACE and recorded < now - self._began + _HEAD_START_SECONDS

@@ -1,6 +1,7 @@
 """Reads entries of `.eh_frame` and `.debug_frame`. pyelftools takes several times as long."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
 from perf_parsers.cursor import Cursor
@@ -51,17 +52,18 @@ class Entries:
         return Entry(common, start, start + size, body.take(end - body.position))
 
     def starts(self) -> Iterator[tuple[int, int]]:
-        """Each entry's first address and its offset."""
+        """Each entry's first address and its offset. Damage costs only what it hides."""
         offset = 0
-        while offset + 8 <= len(self._data):
-            body, end, owner = self._open(offset)
-            # The linker zeroes what it discards.
-            if (
-                owner is not None
-                and 0 < (start := self._start(body, self._common(owner))) < 1 << 63
-            ):
-                yield start, offset
-            offset = end
+        with suppress(FormatError):
+            while offset + 8 <= len(self._data):
+                body, end, owner = self._open(offset)
+                try:
+                    start = 0 if owner is None else self._start(body, self._common(owner))
+                except FormatError:
+                    start = 0  # as the linker leaves what it discards
+                if 0 < start < 1 << 63:
+                    yield start, offset
+                offset = end
 
     def _open(self, offset: int) -> tuple[Cursor, int, int | None]:
         """What follows its header, where it ends, and for an FDE the offset of its CIE."""
