@@ -147,6 +147,11 @@ def mutated(original, rng):
     return bytes(data)
 
 
+def chunk_for(seed):
+    """A file that comes in one chunk is only pushed, and never pulled."""
+    return random.Random(seed).choice([2003, 9973, 1 << 22])
+
+
 def exercise(path, seed):
     """True if it was read, and False if it was refused in good order."""
     rng = random.Random(seed)
@@ -154,7 +159,7 @@ def exercise(path, seed):
     path.write_bytes(mutated(rng.choice(originals()), rng))
     depth, every = seed % 4, Selection()
     try:
-        snapshot = load(str(path), LoadOptions(_DETAILS[depth]))
+        snapshot = load(str(path), LoadOptions(_DETAILS[depth], chunk_bytes=chunk_for(seed)))
     except UserError as error:
         assert isinstance(error.__cause__, FormatError | None), error
         assert str(error)
@@ -225,7 +230,8 @@ def exercise_many(folder, seed):
     for stream in range(_STREAMS):
         (folder / f"data.{stream}").write_bytes(mutated(records, rng))
     try:
-        snapshot = load(str(folder), LoadOptions(Detail.RECORDS if seed % 3 else Detail.STATES))
+        detail = Detail.RECORDS if seed % 3 else Detail.STATES
+        snapshot = load(str(folder), LoadOptions(detail, chunk_bytes=chunk_for(seed)))
     except UserError as error:
         assert isinstance(error.__cause__, FormatError | None), error
         assert str(error)

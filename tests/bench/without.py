@@ -22,5 +22,9 @@ def only_once(owner, name):
 
 
 if __name__ == "__main__":
-    only_once(*{"index": (IndexBuilder, "add"), "decoding": (Reader, "wrote")}[sys.argv.pop(1)])
+    if sys.argv.pop(1) == "index":
+        only_once(IndexBuilder, "add")
+    else:
+        only_once(Reader, "wrote")
+        Reader.pull = lambda *_: False
     run_and_exit()

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from families.test_locks import take_turns
+from families.test_locks import CONTENTION, HEAP, RWSEM, SPIN, WRITE, take_turns
 from index.test_index_properties import shown_delays
 from perf_tui import api
 from perf_tui.analysis.diagnosis import portions, rhythms
@@ -125,6 +125,27 @@ def test_a_locks_waits_go_to_files_and_are_judged_in_stretches(tmp_path, monkeyp
     lock = opening.wait(kallsyms=kallsyms).locks()[0]
     assert len(list(lock.parts())) > 2
     assert any(lock.waits.start.ctypes.data in span for span in mapped_from(tmp_path))
+
+
+def test_kernel_and_file_locks_in_portions_are_the_same(tmp_path, monkeypatch):
+    scene = Scene(tmp_path, more=CONTENTION)
+    holder = scene.thread("holder").runs(1000, "clear_page | mmap | preload")
+    pair = [scene.thread(name, beside=holder).runs(n + 1) for n, name in enumerate(("a", "b"))]
+    for _ in range(60):
+        for each in pair:
+            each.hits("contention_begin", HEAP, SPIN, stack="_raw_spin_lock add_page")
+            each.runs(2).hits("contention_end", HEAP, 0)
+            each.hits("contention_begin", HEAP + 64, WRITE, stack=f"{RWSEM} grow").runs(0.01)
+            each.waits(3, f"{RWSEM} grow", holder, "D").runs(0.01)
+            each.hits("contention_end", HEAP + 64, 0)
+            each.waits(4, "locks_lock_inode_wait __x64_sys_flock | flock | save", holder).runs(1)
+    path, *sources = scene.save()
+    use_small_batches(monkeypatch, 100)
+    whole = result("locks", path, *sources)["locks"]
+    monkeypatch.setattr(portions, "_LEAST_INTERVALS", 400)
+    limited = result("locks", path, *sources, "--max-memory", "10K")["locks"]
+    assert limited == whole
+    assert [(each["waits"], bool(each["held_by"])) for each in whole] == [(120, True)] * 3
 
 
 @pytest.mark.parametrize("most", [1, 7, 50])

@@ -15,6 +15,8 @@ import pytest
 from loading.test_live import turns, until
 from perf_parsers.perf import abi
 from perf_tui.analysis.hints import warnings
+from perf_tui.analysis.sched import totals
+from perf_tui.api import Opening
 from perf_tui.cli import load as command_load
 from perf_tui.errors import UserError
 from perf_tui.loading import pacing, stream_feed
@@ -244,3 +246,25 @@ def test_a_pipe_that_is_never_dry_is_live_if_it_keeps_the_clocks_pace(
     for clock.now in (tenths / 10 for tenths in range(15)):
         verdicts.append(judge.is_live(1, 1 + int((backlog + pace * clock.now) * 1e9)))
     assert any(verdicts) == is_live
+
+
+def test_segments_that_are_summed_up_during_the_load_are_not_summed_again(monkeypatch):
+    use_small_batches(monkeypatch, 500)
+    expected, add, summed = rows_of(load(str(SHOP), SCHEDULE)), Indexer.add, []
+    summarize = totals._summarize
+
+    def in_step(indexer, batch):
+        add(indexer, batch)
+        until(lambda: len(summed) == len(indexer._builder.sealed))
+
+    def counted(segment, *rest):
+        summed.append(segment)
+        return summarize(segment, *rest)
+
+    monkeypatch.setattr(Indexer, "add", in_step)
+    monkeypatch.setattr(totals, "_summarize", counted)
+    opening = Opening(str(SHOP), SCHEDULE)
+    opening.prepare_latency()
+    early, snapshot = len(summed), opening.wait().snapshot
+    assert rows_of(snapshot) == expected
+    assert early > 3 and len(summed) == len(snapshot.segments)

@@ -72,3 +72,16 @@ def test_a_few_outliers_do_not_widen_a_column():
     stored = packed(values)
     assert (stored.offsets.nbytes, stored.outliers.tolist()) == (4000, [5, 10**18])
     assert Each.stored({"i8": stored}).i8.tolist() == values.tolist()
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_an_ascending_column_is_searched_as_it_is_stored(seed):
+    rng = random.Random(seed)
+    for _ in range(100):
+        values = np.sort(random_values(rng, "i8") // 4)
+        part = slice(*sorted(rng.choices(range(len(values) + 1), k=2)))
+        sought = [int(rng.choice([0, *values])) + rng.choice([-1, 0, 1, 2**33]) for _ in range(6)]
+        table, plain = Each.stored({"i8": packed(values)})[part], values[part]
+        assert table.search("i8", sought) == plain.searchsorted(sought).tolist()
+        low, stop = sought[:2]
+        assert table.between("i8", low, stop).i8.tolist() == [n for n in plain if low <= n < stop]

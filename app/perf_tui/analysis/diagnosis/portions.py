@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from perf_parsers.columns import Column
+from perf_parsers.columns import Column, run_starts
 from perf_parsers.limits import MAX_TIME
 from perf_tui.analysis.sched.totals import interval_counts
 from perf_tui.index.snapshot import Snapshot
@@ -14,6 +14,7 @@ from perf_tui.index.snapshot import Snapshot
 # a few that are kept.
 _LIMIT_PER_INTERVAL = 400
 _LEAST_INTERVALS = 1_000_000
+_INTERVALS_PER_SPAN = 4  # in the memory that they take
 _MARGIN_SHARE = 16  # a stretch reaches so far into its neighbours, to see its steps end
 
 
@@ -71,3 +72,12 @@ def stretches(snapshot: Snapshot, thread: int) -> list[Portion]:
         Portion(mask, slice(first, stop), times[n], times[n + 1] - 1)
         for n, (first, stop) in enumerate(zip(firsts, stops, strict=True))
     ]
+
+
+def periods(snapshot: Snapshot) -> Iterator[slice]:
+    """Runs of segments in which all threads' waits and spans fit in memory."""
+    sizes = [
+        len(each.intervals) + _INTERVALS_PER_SPAN * len(each.spans) for each in snapshot.segments
+    ]
+    firsts = np.flatnonzero(run_starts(np.cumsum(sizes) // most_intervals(snapshot))).tolist()
+    return map(slice, firsts, [*firsts[1:], len(sizes)])

@@ -1,7 +1,9 @@
 """Every wait for a lock, with what tells its lock from the others."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +21,8 @@ from perf_tui.analysis.diagnosis.meanings import (
     Site,
     Source,
 )
-from perf_tui.analysis.diagnosis.waits import ReadWaits
+from perf_tui.analysis.diagnosis.portions import Portion, periods
+from perf_tui.analysis.diagnosis.waits import ReadWaits, every_wait
 from perf_tui.analysis.explain.code import Code
 from perf_tui.analysis.locks.identity import (
     call_arguments,
@@ -27,9 +30,10 @@ from perf_tui.analysis.locks.identity import (
     futex_words,
     readings_at,
 )
-from perf_tui.analysis.spans.lookup import latest, picked, spans_during
+from perf_tui.analysis.spans.lookup import latest, picked, spans_in
 from perf_tui.analysis.spans.naming import SpanNames
 from perf_tui.families import block, lock
+from perf_tui.index.segment import Spans
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.index.states import IDLE, State
 
@@ -66,26 +70,41 @@ _Found = Iterator[tuple[LockId, LockWaits]]
 
 def waits_by_lock(code: Code, meanings: Meanings, parts: Iterable[ReadWaits]) -> _Found:
     """Locks that nothing tells apart are one for each function that waits."""
-    snapshot, for_later = code.snapshot, []
+    snapshot = code.snapshot
     is_traced = bool(snapshot.series_numbers(*lock.KERNEL_SERIES))
-    found: dict[LockId, list[tuple[LockId, LockWaits]]] = {}
+    files, others = _Pieces(snapshot), _Pieces(snapshot)
     for waits in parts:
-        for identity, own in _slept_on(snapshot, meanings.sites, waits, is_traced):
+        sites = meanings.sites
+        for identity, own in _slept_on(snapshot, sites, waits, is_traced):
             pair = identity._replace(address=identity.address and identity.address & _WORD_PAIR)
-            found.setdefault(pair, []).append((identity, stored(snapshot, [own])))
-        for_later.append(waits if is_traced else _of_kind(meanings.sites, waits, FILE))
-    waits = ReadWaits.concat(for_later)
+            others.add(pair, identity, own)
+        for key, identity, own in _file_locks(code, sites, _of_kind(sites, waits, FILE)):
+            files.add(key, identity, own)
     if is_traced:
-        yield from _traced_kernel_locks(code, waits)
-    yield from _file_locks(code, meanings.sites, _of_kind(meanings.sites, waits, FILE))
-    for pieces in found.values():
-        identities, tables = zip(*pieces, strict=True)
-        yield min(identities), stored(snapshot, tables) if tables[1:] else tables[0]
+        yield from _traced_kernel_locks(code)
+    yield from files.joined(partial(max, key=lambda each: (each.name[:1] == "/", each.name)))
+    yield from others.joined(min)
+
+
+class _Pieces:
+    """The waits for each lock, as they come a portion at a time."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._snapshot = snapshot
+        self._found: dict[Hashable, list[tuple[LockId, LockWaits]]] = {}
+
+    def add(self, key: Hashable, identity: LockId, waits: LockWaits) -> None:
+        self._found.setdefault(key, []).append((identity, stored(self._snapshot, [waits])))
+
+    def joined(self, choose: Callable[[Sequence[LockId]], LockId]) -> _Found:
+        for pieces in self._found.values():
+            identities, tables = zip(*pieces, strict=True)
+            yield choose(identities), stored(self._snapshot, tables) if tables[1:] else tables[0]
 
 
 def stored(snapshot: Snapshot, parts: Sequence[LockWaits]) -> LockWaits:
-    """Many are kept as the index is, so within its limit."""
-    if sum(map(len, parts)) < _MANY_WAITS:
+    """Many are kept as the index is, so within its limit; and all, once that is reached."""
+    if sum(map(len, parts)) < _MANY_WAITS and not snapshot.store.spilled:
         return LockWaits.concat(parts)
     return LockWaits.joined_in(snapshot.store.allocate, parts)
 
@@ -168,7 +187,9 @@ def _fill_in_words(words: Column, rows: Column) -> None:
         words[rows[words[rows] == 0]] = known[counts.argmax()]
 
 
-def _file_locks(code: Code, sites: list[Site], waits: ReadWaits) -> _Found:
+def _file_locks(
+    code: Code, sites: list[Site], waits: ReadWaits
+) -> Iterator[tuple[Hashable, LockId, LockWaits]]:
     """Processes share one, so it goes by its inode, or else its path."""
     snapshot, bounds = code.snapshot, (waits.thread, waits.start, waits.end)
     tries, rows = readings_at(snapshot, lock.FILE_LOCK, *bounds)
@@ -181,15 +202,39 @@ def _file_locks(code: Code, sites: list[Site], waits: ReadWaits) -> _Found:
     ]
     numbers = np.array([hash(path) if path else 0 for path in paths], np.int64) * (inodes == 0)
     callers = _callers(sites, waits) * ((inodes == 0) & (numbers == 0))
-    for rows in _grouped(inodes, devices, numbers, callers):
+    for rows in _grouped(*(keys := (inodes, devices, numbers, callers))):
         inode, device = int(inodes[rows[0]]), block.device_numbers(int(devices[rows[0]]))
         name = max(paths[row] for row in rows) or f"inode {inode} on {device}" * bool(inode)
-        yield LockId(FILE, name=name), _table(waits[rows])
+        yield tuple(int(key[rows[0]]) for key in keys), LockId(FILE, name=name), _table(waits[rows])
 
 
-def _traced_kernel_locks(code: Code, sleeps: ReadWaits) -> _Found:
-    snapshot, names = code.snapshot, SpanNames(code)
-    spans = spans_during(snapshot, lock.KERNEL_SERIES)
+def _traced_kernel_locks(code: Code) -> _Found:
+    snapshot, names, found = code.snapshot, SpanNames(code), _Pieces(code.snapshot)
+    lasts: dict[int, tuple[LockWaits, Column]] = {}  # of each lock's waits so far
+    for places in periods(snapshot):
+        spans = spans_in(snapshot, snapshot.segments[places], lock.KERNEL_SERIES)
+        waits = _with_wakers(snapshot, spans, slice(max(places.start - 1, 0), places.stop))
+        for address, rows in split_by(spans.key, np.arange(len(spans))):
+            series, label = int(spans.series[rows[0]]), int(spans.label[rows[0]])
+            if snapshot.series[series] == lock.CONTENTION:
+                is_shared = spans.label[rows] & lock.READ > 0
+                identity = LockId(lock.kind_of(label), None, address, "", False)
+            else:
+                is_shared = np.ones(len(rows), bool)
+                identity = LockId("kernel", None, address, names.of(series, label), False)
+            before, was_shared = lasts.get(address, (waits[rows[:1]], is_shared[:1]))
+            own = _with_earlier_winners(
+                LockWaits.joined([before, waits[rows]]), np.append(was_shared, is_shared)
+            )
+            found.add(address, identity, own)
+            lasts[address] = waits[rows[-1:]], is_shared[-1:].copy()
+    return found.joined(itemgetter(0))
+
+
+def _with_wakers(snapshot: Snapshot, spans: Spans, places: slice) -> LockWaits:
+    """Who woke a waiter has released the lock. Its sleep lies in these segments."""
+    waiters = np.bincount(spans.thread.clip(IDLE), minlength=snapshot.tasks.count) > 0
+    sleeps = every_wait(snapshot, Portion(waiters, places))
     waits = LockWaits.build(
         len(spans), thread=spans.thread, start=spans.start, length=spans.length, stack=spans.stack
     )
@@ -199,21 +244,13 @@ def _traced_kernel_locks(code: Code, sleeps: ReadWaits) -> _Found:
     waits.releaser[rows], waits.releaser_stack[rows] = (
         each[last[rows]] for each in (sleeps.waker, sleeps.waker_stack)
     )
-    for address, rows in split_by(spans.key, np.arange(len(spans))):
-        series, label = int(spans.series[rows[0]]), int(spans.label[rows[0]])
-        if snapshot.series[series] == lock.CONTENTION:
-            is_shared = spans.label[rows] & lock.READ > 0
-            found = LockId(lock.kind_of(label), None, address, "", False)
-        else:
-            is_shared = np.ones(len(rows), bool)
-            found = LockId("kernel", None, address, names.of(series, label), False)
-        yield found, _with_earlier_winners(waits[rows], is_shared)
+    return waits
 
 
 def _with_earlier_winners(waits: LockWaits, is_shared: Column) -> LockWaits:
-    """A spinner has no waker. But who got the lock while it spun then held it."""
-    before = waits[np.maximum(np.arange(len(waits)) - 1, 0)]
-    is_next = (waits.releaser == NO_TASK) & (waits.start < before.end) & ~np.roll(is_shared, 1)
+    """Of all but the first. A spinner has no waker, but who got the lock meanwhile then held it."""
+    before, waits = waits[:-1], waits[1:]
+    is_next = (waits.releaser == NO_TASK) & (waits.start < before.end) & ~is_shared[:-1]
     is_next &= before.thread != waits.thread
     return replace(
         waits,

@@ -85,6 +85,12 @@ def spans_during(
     return Spans.concat(parts)
 
 
+def spans_in(snapshot: Snapshot, segments: Sequence[Segment], wanted: Sequence[Series]) -> Spans:
+    """Those that ended in these segments, in that order."""
+    tables, series = (segment.spans for segment in segments), snapshot.series_numbers(*wanted)
+    return Spans.concat([spans[sound_rows(snapshot, spans, series)] for spans in tables])
+
+
 def span_at(snapshot: Snapshot, thread: int, start: int, end: int) -> Span | None:
     spans = spans_during(snapshot, snapshot.series, end, end, thread)
     return next(iter(span_rows(spans[(spans.start == start) & (spans.end == end)])), None)
