@@ -1,5 +1,5 @@
 cimport cython
-from perf_parsers.native.rows cimport Numbers
+from perf_parsers.native.rows cimport Numbers, prefetch
 from perf_parsers.perf.layout cimport Record
 
 @cython.final

@@ -17,7 +17,11 @@ from perf_parsers.perf.abi import (
 )
 from perf_parsers.perf.layout import Record
 
+if not cython.compiled:
+    from perf_parsers.native.uncompiled import prefetch
+
 _LONGEST_TRACE = 1 << 60
+_WORDS_AHEAD = 256
 # Of a little-endian header: what is left is the type, if the record consists of whole words.
 TYPE_AND_ODD_BYTES = LOW_HALF | 7 << 48
 
@@ -78,6 +82,8 @@ class Framer:
         """The kernel's records of whole words, from this word on. Returns where they end."""
         starts, count, stop = self.starts.values, self.starts.count, len(words)
         while at < stop:
+            # Each header waits for the one before, so without this each would wait for the cache.
+            prefetch(cython.address(words[min(at + _WORDS_AHEAD, stop - 1)]))
             kind, size = words[at] & TYPE_AND_ODD_BYTES, words[at] >> 51 & 0x1FFF
             if not 0 < kind <= LAST_KERNEL_RECORD or not 0 < size <= stop - at:
                 break
