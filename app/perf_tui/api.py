@@ -358,11 +358,15 @@ class Opening:
         self._is_cancelled = False
         self._thread = threading.Thread(target=self._read, args=[path, options, listener])
         self._thread.daemon = True
+        self._has_begun = threading.Event()
         self._thread.start()
+        # Setting out is all Python, so beside the caller's imports it would take twice as long.
+        self._has_begun.wait(_LOOK_SECONDS)
 
     def _read(self, path: str, options: LoadOptions, listener: Listener | None) -> None:
         try:
             self._loader = Loader(path, options)
+            self._has_begun.set()
             if not self._is_cancelled:
                 self._loader.read(listener)
         except BaseException as error:
