@@ -62,8 +62,7 @@ class Table:
 
     def unwidened(self, name: str) -> Column:
         """A 64-bit column, but as 32 bits without a sign if it is stored so. That spares a copy."""
-        packed, rows = vars(self).get("_stored", ({}, None))
-        own = packed.get(name)
+        own, rows = self._packed(name)
         if own and own.offsets and own.offsets.format == "I" and not own.base and not own.outliers:
             return np.asarray(own.offsets)[rows.start : rows.stop]
         return cast(Column, getattr(self, name))
@@ -79,8 +78,7 @@ class Table:
 
     def search(self, name: str, values: Sequence[int]) -> list[int]:
         """For each value, how many of an ascending column's are less. Few rows are unpacked."""
-        packed, rows = vars(self).get("_stored", ({}, None))
-        own = packed.get(name)
+        own, rows = self._packed(name)
         if not own or not own.offsets or own.outliers:
             return list(getattr(self, name).searchsorted(values).tolist())
         offsets = own.offsets[rows.start : rows.stop]
@@ -90,6 +88,20 @@ class Table:
         """The rows in which an ascending column is from `low` up to, but without, `stop`."""
         first, after = self.search(name, [low, stop])
         return self[first : max(first, after)]
+
+    def rows_from(self, name: str, least: int) -> Column:
+        """Where a column has at least this value. It is quick if few rows do."""
+        own, rows = self._packed(name)
+        if not own or not own.offsets:
+            return np.flatnonzero(getattr(self, name) >= least)
+        offsets = np.asarray(own.offsets)[rows.start : rows.stop]
+        kind = np.iinfo(offsets.dtype)  # an outlier's offset is the greatest
+        found = np.flatnonzero(offsets >= max(min(least - own.base, kind.max), kind.min))
+        return np.asarray(found[self.take(name, found) >= least])
+
+    def _packed(self, name: str) -> tuple[Packed | None, range]:
+        packed, rows = vars(self).get("_stored", ({}, range(0)))
+        return packed.get(name), rows
 
     def __len__(self) -> int:
         first = next(iter(vars(self).values()))

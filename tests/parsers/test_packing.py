@@ -62,6 +62,9 @@ def test_any_rows_of_any_column_come_back(dtype, seed):
         whole = getattr(Each.stored(stored), dtype)
         assert (whole.dtype, whole.tolist()) == (expected.dtype, expected.tolist())
         assert getattr(Each.stored(stored)[part], dtype).tolist() == expected[part].tolist()
+        least = int(rng.choice([0, *expected])) + rng.choice([-1, 0, 1])
+        found = Each.stored(stored)[part].rows_from(dtype, least).tolist()
+        assert found == [row for row, n in enumerate(expected[part].tolist()) if n >= least]
         some = Each.stored(stored)[part][places]
         assert getattr(some, dtype).tolist() == expected[part][places].tolist()
 

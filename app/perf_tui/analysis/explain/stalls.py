@@ -83,6 +83,9 @@ def _rows_of_kind(
     elif not segment.is_open and segment.end <= last:
         if kind == "open":
             return np.zeros(0, np.int64)
+        if least > 1 and not selection.cpus:
+            rows = spans.rows_from("length", least)
+            return np.asarray(rows[State.is_runnable(spans.take("state", rows))])
         wanted = State.is_runnable(spans.state) & (spans.unwidened("length") >= least)
     else:
         is_open = segment.is_open | (spans.end > last)

@@ -59,7 +59,8 @@ def covering(snapshot: Snapshot, first: int, last: int) -> Iterator[tuple[Segmen
     for place in range(max(snapshot.first_segment_from(first) - 1, 0), len(segments) - 1):
         if segments[place].begin > last:
             return
-        yield segments[place], segments[place + 1].begin
+        if (until := segments[place + 1].begin) >= first:
+            yield segments[place], until
 
 
 def _runs(segment: Segment, until: int) -> Stretches:
