@@ -21,31 +21,18 @@ def states_in_doubt(
     cpus_seen: Column,
 ) -> Column | None:
     """The states that its intervals should show; None if their own stand. `gaps` is sorted."""
-    spans = segment.intervals
-    if not len(spans) or not (gaps or can.some_cpus_only or can.wakeups > can.all_wakeups):
+    spans, begun = segment.intervals, [gap for gap in gaps if gap.since <= segment.end]
+    if not len(spans) or not (begun or can.some_cpus_only or can.wakeups > can.all_wakeups):
         return None
-    state, end = spans.state.copy(), spans.end
-
-    # With a wake-up missing, one from before the yield would pass for the one that ended it.
-    doubtful = np.full(len(state), not can.all_wakeups)
-    patchy = [gap for gap in gaps if gap.kind in (Blindness.LOSS, Blindness.OVERWRITTEN)]
-    for gap in (min(patchy, key=lambda gap: gap.since), patchy[-1]) if patchy else ():
-        doubtful |= (end > gap.since) & (gap.is_loss | (spans.start < gap.until))
-    doubtful &= (state == State.WOKEN) & Edge.is_yield(spans.edge)
-    state[doubtful] = np.where(spans.edge[doubtful] == Edge.BLOCK, State.BLOCKED, State.SLEEPING)
+    state = spans.state.copy()
+    _undo_early_wakeups(state, spans, gaps, can)
 
     suspect = np.full(len(state), can.some_cpus_only)
-    earliest = int(spans.start.min())
-    if near := [gap for gap in gaps if gap.until > earliest]:
-        suspect |= _overlap(spans.start, end, near)
-        losses = np.array([gap.until for gap in near if gap.is_loss], np.int64)
-        open_at_loss = losses.searchsorted(spans.start, "right") < losses.searchsorted(end, "right")
-        state[open_at_loss & (state != State.RUNNING)] = State.UNKNOWN
-        for cpu in {gap.cpu for gap in near}:
-            there = (spans.cpu == cpu) | (spans.end_cpu == cpu) | (spans.cpu < 0) | (cpu == ANY_CPU)
-            rows = np.flatnonzero(suspect & there)
-            own = [gap for gap in near if gap.cpu == cpu]
-            state[rows[_overlap(spans.start[rows], end[rows], own)]] = State.UNKNOWN
+    if begun:
+        rows = np.flatnonzero(spans.start < begun[-1].until)  # few, in a segment after a loss
+        some = spans if len(rows) == len(state) else spans[rows]
+        is_near, is_hidden = _in_gaps(some, state[rows], begun)
+        suspect[rows[is_near]], state[rows[is_hidden]] = True, State.UNKNOWN
 
     waits = np.flatnonzero(suspect & State.is_runnable(state))
     if len(waits):
@@ -54,6 +41,35 @@ def states_in_doubt(
         )
         state[waits[unseen]] = State.UNKNOWN
     return None if np.array_equal(state, spans.state) else state
+
+
+def _undo_early_wakeups(
+    state: Column, spans: Intervals, gaps: list[Gap], can: Capabilities
+) -> None:
+    """With a wake-up missing, one from before the yield would pass for the one that ended it."""
+    rows = np.flatnonzero((state == State.WOKEN) & Edge.is_yield(spans.edge))
+    early, doubtful = spans[rows], np.full(len(rows), not can.all_wakeups)
+    patchy = [gap for gap in gaps if gap.kind in (Blindness.LOSS, Blindness.OVERWRITTEN)]
+    for gap in (min(patchy, key=lambda gap: gap.since), patchy[-1]) if patchy else ():
+        doubtful |= (early.end > gap.since) & (gap.is_loss | (early.start < gap.until))
+    is_block = early.edge[doubtful] == Edge.BLOCK
+    state[rows[doubtful]] = np.where(is_block, State.BLOCKED, State.SLEEPING)
+
+
+def _in_gaps(spans: Intervals, state: Column, gaps: list[Gap]) -> tuple[Column, Column]:
+    """Masks of those that overlap a gap on any CPU, and of those that a gap hides."""
+    start, end = spans.start, spans.end
+    earliest = start.min(initial=MAX_TIME)
+    near = [gap for gap in gaps if gap.until > earliest]
+    is_near = _overlap(start, end, near)
+    losses = np.array([gap.until for gap in near if gap.is_loss], np.int64)
+    is_hidden = losses.searchsorted(start, "right") < losses.searchsorted(end, "right")
+    is_hidden &= state != State.RUNNING
+    for cpu in {gap.cpu for gap in near}:
+        there = (spans.cpu == cpu) | (spans.end_cpu == cpu) | (spans.cpu < 0) | (cpu == ANY_CPU)
+        rows = np.flatnonzero(is_near & there)
+        is_hidden[rows] |= _overlap(start[rows], end[rows], [g for g in near if g.cpu == cpu])
+    return is_near, is_hidden
 
 
 def _overlap(start: Column, end: Column, gaps: list[Gap]) -> Column:
