@@ -1,5 +1,7 @@
 """The batched index equals the event-by-event reference, however the bytes arrive."""
 
+from itertools import pairwise
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -21,6 +23,7 @@ from perf_tui.loading.options import LoadOptions
 from schedules import reference, simulate, write
 from snapshots import lives_of, rows_of
 from support import DATA, SHOP, use_small_batches
+from writer import MS, Writer
 
 
 @pytest.fixture(autouse=True)
@@ -265,3 +268,21 @@ def test_a_usual_sleep_is_the_longest_of_nine_in_ten(tmp_path, seed):
         sleeps = sorted(i.length for part in life for i in part if i.state == State.SLEEPING)
         assert found == (sleeps[-(-len(sleeps) * 9 // 10) - 1] if len(sleeps) >= 10 else 0)
     assert any(usual)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_switch_records_in_no_sane_order_give_the_same_lives_in_any_batches(
+    tmp_path, monkeypatch, seed
+):
+    """A tid of -1 stands for whoever has the CPU, so its interval needs room in that thread."""
+    rng, writer = np.random.default_rng(seed), Writer(())
+    writer.event()
+    for step in range(1, 300):
+        cpu, tid = int(rng.integers(2)), int(rng.choice([-1, -1, 0, 10, 11]))
+        writer.switch_record(step * MS, cpu, tid, out=tid < 0 or rng.random() < 0.2, other=0)
+        writer.round()
+    in_small = lives_of(loaded(tmp_path, writer.file()))
+    use_small_batches(monkeypatch, 10_000)
+    assert lives_of(loaded(tmp_path, writer.file())) == in_small
+    assert [tid for tid, _ in in_small] == [10, 11]
+    assert all(a[2] == b[1] for _, own in in_small for a, b in pairwise(own))

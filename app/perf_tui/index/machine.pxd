@@ -20,6 +20,8 @@ cdef class Machine:
     cdef bint _from_tracepoint, _from_cpu_records, _misses_switch_ins
     cpdef fold(self, EventBatch batch, Numbers silent_ends)
     cdef _make_room(self, EventBatch batch)
+    @cython.locals(on_cpu='int[::1]')
+    cdef _make_room_for_reaped(self, EventBatch batch)
     @cython.locals(is_sample=bint)
     cdef int _apply_with_extra(self, event_row* event, extra_row* extra, long row) except -1 nogil
     @cython.locals(row=size_t)

@@ -117,9 +117,23 @@ class Machine:
                     Kind.TAKE_OVER,
                 ):
                     lives[event.tid].room += 1
+        if self._from_cpu_records:
+            self._make_room_for_reaped(batch)
         self.lives.make_room()
         self.handovers.start_over(batch.count)
         self.samples.start_over(batch.count)
+
+    def _make_room_for_reaped(self, batch: EventBatch) -> None:
+        """Their switch-outs name no thread, so this looks ahead as `_reaped_task` will."""
+        on_cpu = zeros("i", MAX_CPUS + 1)
+        on_cpu[:] = self.on_cpu
+        with cython.nogil:
+            for row in range(batch.count):
+                event = cython.address(batch.events[row])
+                if event.kind == Kind.SWITCH_IN:
+                    on_cpu[event.cpu + 1] = event.tid - UNSEEN
+                elif event.kind == Kind.SWITCH_OUT and event.tid == NO_TASK:
+                    self._life(max(on_cpu[event.cpu + 1] + UNSEEN, IDLE)).room += 1
 
     def _apply_with_extra(self, event: EventRow, extra: ExtraRow, row: int) -> None:
         is_sample = extra.event != NO_SAMPLE
