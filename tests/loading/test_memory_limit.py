@@ -27,6 +27,7 @@ from scenes import NAP, Scene
 from schedules import simulate, write
 from snapshots import lives_of, rows_of
 from support import SHOP, result, use_small_batches
+from writer import MS, Writer
 
 # The store weighs the whole process, which is past any limit of this size from the start.
 LIMIT = 256 << 10
@@ -146,6 +147,28 @@ def test_kernel_and_file_locks_in_portions_are_the_same(tmp_path, monkeypatch):
     limited = result("locks", path, *sources, "--max-memory", "10K")["locks"]
     assert limited == whole
     assert [(each["waits"], bool(each["held_by"])) for each in whole] == [(120, True)] * 3
+
+
+def test_a_waiter_that_is_preempted_long_after_its_wake_up_keeps_its_waker(tmp_path, monkeypatch):
+    writer = Writer(("sched_switch", "sched_waking", "contention_begin", "contention_end"))
+    writer.comm(11, "holder")
+    writer.switch(MS, 0, 0, "R", 10)
+    writer.switch(MS, 1, 0, "R", 11)
+    writer.tracepoint("contention_begin", 2 * MS, 0, 10, HEAP, WRITE)
+    writer.switch(3 * MS, 0, 10, "D", 0)
+    writer.wake(50 * MS, 1, 11, 10, 0)
+    writer.switch(51 * MS, 0, 0, "R", 10)
+    writer.switch(52 * MS, 0, 10, "R", 12)
+    for step in range(2000):
+        writer.switch((53 + step) * MS, 2, 20 + step % 2, "R", 21 - step % 2)
+        writer.round()
+    writer.switch(3000 * MS, 0, 12, "R", 10)
+    writer.tracepoint("contention_end", 3001 * MS, 0, 10, HEAP, 0)
+    writer.save(path := tmp_path / "perf.data")
+    use_small_batches(monkeypatch, 100)
+    monkeypatch.setattr(portions, "_LEAST_INTERVALS", 400)
+    (lock,) = result("locks", path, "--max-memory", "10K")["locks"]
+    assert [each["comm"] for each in lock["held_by"]] == ["holder"]
 
 
 @pytest.mark.parametrize("most", [1, 7, 50])

@@ -59,7 +59,7 @@ class Indexer:
         return not self._has_stopped
 
     def unseen_segments(self) -> "list[Segment]":
-        """For one other thread. None where what it derives from them might not last."""
+        """For one other thread. Empty where what it derives from them might not last."""
         is_lasting = not (self._builder.window or self._pipeline.store.spilled)
         return self._snapshots.unseen() if is_lasting else []
 

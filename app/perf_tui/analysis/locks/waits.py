@@ -213,7 +213,7 @@ def _traced_kernel_locks(code: Code) -> _Found:
     lasts: dict[int, tuple[LockWaits, Column]] = {}  # of each lock's waits so far
     for places in periods(snapshot):
         spans = spans_in(snapshot, snapshot.segments[places], lock.KERNEL_SERIES)
-        waits = _with_wakers(snapshot, spans, slice(max(places.start - 1, 0), places.stop))
+        waits = _with_wakers(snapshot, spans, places)
         for address, rows in split_by(spans.key, np.arange(len(spans))):
             series, label = int(spans.series[rows[0]]), int(spans.label[rows[0]])
             if snapshot.series[series] == lock.CONTENTION:
@@ -228,22 +228,27 @@ def _traced_kernel_locks(code: Code) -> _Found:
             )
             found.add(address, identity, own)
             lasts[address] = waits[rows[-1:]], is_shared[-1:].copy()
-    return found.joined(itemgetter(0))
+    return iter(sorted(found.joined(itemgetter(0)), key=lambda pair: pair[0].address or 0))
 
 
 def _with_wakers(snapshot: Snapshot, spans: Spans, places: slice) -> LockWaits:
-    """Who woke a waiter has released the lock. Its sleep lies in these segments."""
-    waiters = np.bincount(spans.thread.clip(IDLE), minlength=snapshot.tasks.count) > 0
-    sleeps = every_wait(snapshot, Portion(waiters, places))
+    """Who woke a waiter has released the lock. The spans have ended in these segments."""
     waits = LockWaits.build(
         len(spans), thread=spans.thread, start=spans.start, length=spans.length, stack=spans.stack
     )
-    last = latest(sleeps.start, sleeps.thread, spans.thread, spans.end)
-    has_slept = picked(sleeps.start, last, 0) >= spans.start
-    rows = np.flatnonzero(has_slept & (picked(sleeps.waker, last, NO_TASK) > IDLE))
-    waits.releaser[rows], waits.releaser_stack[rows] = (
-        each[last[rows]] for each in (sleeps.waker, sleeps.waker_stack)
-    )
+    # The few that began long before are looked up apart, or all waiters' sleeps would be read.
+    is_old = spans.start <= snapshot.segments[max(places.start - 1, 0)].begin
+    for rows in filter(len, (np.flatnonzero(is_old), np.flatnonzero(~is_old))):
+        own = spans[rows]
+        waiters = np.bincount(own.thread.clip(IDLE), minlength=snapshot.tasks.count) > 0
+        first = snapshot.first_segment_from(int(own.start.min()))
+        sleeps = every_wait(snapshot, Portion(waiters, slice(first, places.stop)))
+        last = latest(sleeps.start, sleeps.thread, own.thread, own.end)
+        has_slept = picked(sleeps.start, last, 0) >= own.start
+        was_woken = has_slept & (picked(sleeps.waker, last, NO_TASK) > IDLE)
+        waits.releaser[rows[was_woken]], waits.releaser_stack[rows[was_woken]] = (
+            each[last[was_woken]] for each in (sleeps.waker, sleeps.waker_stack)
+        )
     return waits
 
 
