@@ -1,6 +1,6 @@
 """Times whole processes, ours beside perf's, interleaved.
 
-Usage: python tests/bench/commands.py FOLDER [ROW ...]. It needs root, and 5 GB in FOLDER.
+Usage: python tests/bench/commands.py FOLDER [ROW ...]. It needs root, and 6 GB in FOLDER.
 """
 
 import os
