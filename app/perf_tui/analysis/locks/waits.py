@@ -228,6 +228,7 @@ def _traced_kernel_locks(code: Code) -> _Found:
             )
             found.add(address, identity, own)
             lasts[address] = waits[rows[-1:]], is_shared[-1:].copy()
+    # By address, or the order of equal locks would depend on where the periods are cut.
     return iter(sorted(found.joined(itemgetter(0)), key=lambda pair: pair[0].address or 0))
 
 
