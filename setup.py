@@ -15,7 +15,7 @@ from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 from setuptools.errors import BaseError, CCompilerError
 
-RELEASE = "0.2.0"
+RELEASE = "0.3.0"
 ROOTS = ("parsers", "app")
 BUILD = Path("build/cython")
 SHARED = "perf_parsers.native._cython"  # Cython's own helpers, built once for all

@@ -43,7 +43,8 @@ from perf_tui.loading.loader import load
 from perf_tui.loading.options import LoadOptions
 from perf_tui.present.text import short_symbol, width
 from perf_tui.symbols.binary import Binary, Symbol
-from perf_tui.symbols.pack import Pack, encode_pack
+from perf_tui.symbols.pack import Identity, encoded, pack_document
+from perf_tui.symbols.pack_files import find_pack
 from support import cap_memory
 from symbols.test_sources import REUSED, SIMPLEPERF_ENTRIES, go_function_table
 from symbols.test_symbols import KERNEL_TEXT, kallsyms_text
@@ -197,11 +198,12 @@ def simpleperf_tables(chance, _):
 
 def packs(chance, folder):
     recording = load(str(Writer().save(folder / "perf.data")), LoadOptions()).recording
-    binary, path = Binary("", ""), folder / "pack"
+    binary, path = Binary("", ""), folder / "perf.data.symbols"
     steps = (("register", 7, 8), ("constant", 3), ("shl",), ("constant", 9), ("and",))
     binary.rules[1] = rules.Rule(7, 8, (), ((16, -8),), ((6, steps),), 16, False)
     binary.rules[2] = rules.Rule(0, 0, steps, (), ((16, steps),), 16, True)
-    seed = encode_pack(recording, [("app", binary, {Symbol(TEXT, 16, "used")})])
+    identity = Identity.of(recording)
+    seed = encoded(pack_document(identity, [("app", binary, {Symbol(TEXT, 16, "used")})]))
     text = gzip.decompress(seed).decode()
     values = list(re.finditer(r'-?\d+|"\w+"(?!:)|\[[^][]*\]|true|false', text))
 
@@ -210,7 +212,7 @@ def packs(chance, folder):
         changed = (text[: value.start()] + odd + text[value.end() :]).encode()
         plain = chance.choice([changed, changed, damaged(changed, chance)])
         path.write_bytes(gzip.compress(plain) if chance.random() < 0.8 else damaged(seed, chance))
-        found = Pack(path, recording).complete("app", Binary("", ""))
+        found = find_pack(folder / "perf.data", identity, None).complete("app", Binary("", ""))
         found.symbols(_ADDRESSES)
         for rule in found.rules.values():
             _walk(rule)

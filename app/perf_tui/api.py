@@ -5,19 +5,19 @@ and a load is under way before numpy is imported.
 """
 
 import threading
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from copy import copy
 from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from perf_parsers.limits import MAX_TIME
-from perf_parsers.perf.header import MAGICS, has_data_size
+from perf_parsers.perf.header import has_data_size
 from perf_tui.cutting.order import Cut, CutOrder
 from perf_tui.loading.indexer import import_ahead
 from perf_tui.loading.loader import Loader
 from perf_tui.loading.options import Detail, Follow, Listener, LoadOptions, Phase, Status
-from perf_tui.sources.files import File, rotated_pieces
+from perf_tui.sources.files import File, header_file, rotated_pieces
 
 if TYPE_CHECKING:
     from perf_parsers.columns import Column
@@ -71,10 +71,10 @@ __all__ = [
     "Status",
     "Trace",
     "is_finished",
-    "is_recording",
     "make_symbolizer",
     "open",
     "rotated_pieces",
+    "write_provisional_pack",
 ]
 
 _LOOK_SECONDS = 0.01
@@ -424,22 +424,20 @@ def make_symbolizer(
     debuginfod: "Debuginfod | None" = None,
 ) -> "Symbolizer":
     from perf_tui.symbols.binary import SymbolOptions
-    from perf_tui.symbols.pack import pack_path
     from perf_tui.symbols.symbolizer import Symbolizer
 
-    pack, recording = (
-        (None, Path("/dev/stdin")) if path == "-" else (pack_path(Path(path)), Path(path))
-    )
-    return Symbolizer(
-        SymbolOptions(symfs, kallsyms, pack, recording, sightings, vmlinux, debuginfod)
-    )
-
-
-def is_recording(path: Path) -> bool:
-    with path.open("rb") as file:
-        return file.read(8) in MAGICS
+    recording = Path("/dev/stdin" if path == "-" else path)
+    return Symbolizer(SymbolOptions(symfs, kallsyms, recording, sightings, vmlinux, debuginfod))
 
 
 def is_finished(path: Path) -> bool:
     """Whether perf has completed this file's header."""
-    return has_data_size(File.open(path).read_at)
+    return has_data_size(File.open(header_file(path)).read_at)
+
+
+def write_provisional_pack(
+    recording: Path, sightings: "Sightings", jit_maps: Mapping[int, Path]
+) -> Path | None:
+    from perf_tui.packing import write_provisional_pack
+
+    return write_provisional_pack(recording, sightings, jit_maps)

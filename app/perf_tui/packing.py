@@ -1,11 +1,14 @@
 """Saves the names that a recording needs in the pack beside it."""
 
 from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
+from perf_parsers.elf.symbol_text import jit_map_entries
+from perf_parsers.errors import FormatError
 from perf_parsers.interning import group_rows
 from perf_parsers.model.wishes import CALL_ARGUMENTS
 from perf_tui.analysis.explain.code import Code
@@ -16,31 +19,57 @@ from perf_tui.analysis.spans.table import span_groups
 from perf_tui.errors import UserError
 from perf_tui.families import irq, syscall
 from perf_tui.index.snapshot import Snapshot
-from perf_tui.sources.files import rotated_pieces
-from perf_tui.symbols.binary import Binary, Standing, Symbol
-from perf_tui.symbols.pack import encode_pack, is_pack, pack_path, save_pack
+from perf_tui.loading.pieces import first_header
+from perf_tui.symbols.binary import Binary, Standing, Symbol, read_text
+from perf_tui.symbols.jit_code import jit_key
+from perf_tui.symbols.pack import Identity, pack_document
+from perf_tui.symbols.pack_files import own_pack, save_pack
 from perf_tui.symbols.sightings import MEMORY_CGROUP, Sighting
 from perf_tui.symbols.symbolizer import Symbolizer
 
 
 class Packed(NamedTuple):
-    size: int
+    path: Path
     functions: dict[Binary, int]
 
 
 def write_pack(recording: Path, snapshot: Snapshot, symbolizer: Symbolizer) -> Packed:
-    path = pack_path(recording)
-    _refuse_to_lose(path, snapshot)
+    info, identity = snapshot.recording, Identity.of(snapshot.recording)
+    is_part, own = (
+        info.diagnostics.is_abandoned or snapshot.is_trimmed,
+        own_pack(recording, identity),
+    )
+    # A torn copy lacks the host's name and the build ids, and so could add wrong names.
+    if own and (is_part or not identity.fits(own[1].label)):
+        raise UserError(
+            f"Only a part of the recording was loaded, and {own[0]} has the names of others too. "
+            "Load it whole, or move that file away."
+        )
     entries, sightings = pack_contents(snapshot, symbolizer)
-    packed = encode_pack(snapshot.recording, entries, sightings)
-    # A folder has its header in `data`, and a rotating perf leaves only its pieces.
-    files = [recording / "data", recording, *reversed(rotated_pieces(recording))]
-    try:
-        save_pack(path, packed, next(filter(Path.exists, files), recording).stat())
-    except OSError as error:
-        raise UserError(f"Cannot write {path}: {error.strerror}.") from error
+    is_whole = not (is_part or info.diagnostics.damage)
+    path = save_pack(recording, identity, pack_document(identity, entries, sightings), is_whole)
     counts = dict.fromkeys(symbolizer.catalogue.binaries.values(), 0)
-    return Packed(len(packed), counts | {binary: len(used) for _, binary, used in entries})
+    return Packed(path, counts | {binary: len(used) for _, binary, used in entries})
+
+
+def write_provisional_pack(
+    recording: Path, sightings: Iterable[Sighting], jit_maps: Mapping[int, Path]
+) -> Path | None:
+    """Of a new recording, with the names that no file will have later.
+
+    It reads only the header, so it cannot leave out those that the recording has no use for.
+    """
+    try:
+        identity = Identity.of(first_header(recording).description)
+    except (OSError, FormatError):  # there is no recording to name
+        return None
+    entries = [
+        (jit_key(pid), Binary("", ""), {Symbol(*each) for each in jit_map_entries(text)})
+        for pid, path in jit_maps.items()
+        if (text := read_text(path))
+    ]
+    document = pack_document(identity, entries, sightings) | {"provisional": True}
+    return save_pack(recording, identity, document, is_whole=False, is_new=True)
 
 
 def pack_contents(
@@ -80,14 +109,3 @@ def _sightings_in_use(snapshot: Snapshot, symbolizer: Symbolizer) -> list[Sighti
             firsts = group_rows(threads, values)[1]
             used.update(zip(pids[threads[firsts]].tolist(), values[firsts].tolist(), strict=True))
     return [each for each in every if each.descriptor == MEMORY_CGROUP or each[:2] in used]
-
-
-def _refuse_to_lose(path: Path, snapshot: Snapshot) -> None:
-    if is_pack(path):
-        if snapshot.recording.diagnostics.is_abandoned or snapshot.is_trimmed:
-            raise UserError(
-                f"Only a part of the recording was loaded, and {path} may have the only copy of "
-                "other parts' names. Load it whole, or move that file away."
-            )
-    elif path.is_file() and not path.is_symlink() and path.stat().st_size:
-        raise UserError(f"{path} is no pack, and will not be overwritten. Move it away.")

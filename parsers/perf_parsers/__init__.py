@@ -1,6 +1,6 @@
 """Parsers for perf.data and the files that name its addresses.
 
-The names in `__all__` are public and stay compatible. The modules in this package are private.
+The names in `__all__` are public. The modules in this package are private.
 """
 
 from importlib import import_module

@@ -70,8 +70,14 @@ def test_the_shops_two_stalls_and_its_calm_start():
     assert gist(client) == ("asleep", "auditor", "update_ledger", 190)
     assert names(client["chain"]) == ["client", "frontend", "store", "auditor"]
     assert gist(audio) == ("cpu", "reindex", "rebuild_index", 120)
-    assert run("diagnose", SAMPLES / "shop-calm.data").out.startswith("No stall found: ")
+    assert run("diagnose", SAMPLES / "shop-calm.data").out.startswith("Not judged: all 12 threads")
     assert run("diagnose", SHOP, "--comm", "journal").out.startswith("Nothing stalled: ")
+
+
+def test_a_function_whose_name_begins_with_a_bracket_is_blamed(scene):
+    stalled(scene, lambda game: game.runs(300, "| | [Symbol.iterator] draw main"), "game")
+    assert gist(scene.finding()) == ("busy", "game", "[Symbol.iterator]", 300)
+    assert "[Symbol.iterator] ← draw" in run("diagnose", *scene.arguments).out
 
 
 def test_a_slow_step_of_a_thread_that_never_waited(scene):
@@ -390,7 +396,9 @@ def test_without_stacks_a_pause_ticks_and_other_work_are_no_tries(tmp_path, trie
 def test_without_stacks_it_does_not_say_that_nothing_stalled(tmp_path):
     scene = Scene(tmp_path, stacks=False)
     scene.thread("calm").ticks_until(200)
-    assert run("diagnose", *scene.save()).out.startswith("No stall found: as far as")
+    assert run("diagnose", *scene.save()).out.startswith(
+        "Not judged: the one thread (waits without"
+    )
 
 
 def test_timeouts_without_stacks_may_be_tries_at_a_lock(scene):
@@ -716,7 +724,7 @@ def test_lost_events_make_no_finding_and_no_all_clear(scene):
     scene.more.append((250, lambda time: scene.writer.lost(time, 0)))
     assert scene.findings() == []
     said = " ".join(run("diagnose", *scene.arguments).out.split())
-    assert said.startswith("No stall found, but 59% of the threads' time is unknown. In the rest,")
+    assert said.startswith("Not judged: the one thread (gaps in the events).")
 
 
 def test_kernel_threads_are_victims_only_when_selected(scene):

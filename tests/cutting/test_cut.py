@@ -10,9 +10,9 @@ import pytest
 
 from perf_parsers.perf import abi, format_finder
 from perf_tui.symbols.languages import with_folder
-from scenes import MUTEX, NAP, Scene
+from scenes import MUTEX, NAP, RECEIVE, VARIABLES, Scene
 from support import SAMPLES, SHOP, result, run, threads, use_small_batches
-from writer import KERNEL, MS, PLAIN, USER, Writer
+from writer import KERNEL, MS, PLAIN, TRACEPOINTS, USER, Writer
 
 
 def cut(source, folder, *options):
@@ -125,10 +125,47 @@ def test_stale_bytes_junk_frames_and_the_command_are_gone(order, tmp_path):
         writer.switch(time * MS, 0, 5, "S", 6, chain=(USER, 0x1010, junk, 0x1020))
         writer.switch((time + 1) * MS, 0, 6, "R", 5, chain=(KERNEL, 1 << 63, USER, 0x1010))
     source = writer.save(tmp_path / "perf.data")
-    assert b"SECRET3" in everything_in(cut(source, tmp_path / "plain")[1])
+    plain = everything_in(cut(source, tmp_path / "plain")[1])
+    assert b"SECRET3" in plain and b"password" not in plain
     _, path = cut(source, tmp_path / "out", "--tid", 5, "--anonymize")
     assert not re.search(rb"SECRET|alice|password", everything_in(path))
     assert threads(path)[5]["states_ns"] == threads(source)[5]["states_ns"]
+
+
+def test_an_anonymized_cut_has_no_register_but_descriptors_and_locks(tmp_path):
+    secret, lock = int.from_bytes(b"SECRET!\0", "little"), VARIABLES["cache_lock"]
+    scene = Scene(tmp_path, more=("sys_enter", "sys_exit"))
+    victim = scene.thread("victim").ticks_until(50)
+    holder = scene.thread("holder", beside=victim).ticks_until(100).runs(300, "| | rebuild")
+    victim.runs(1).waits(1, "preempt_schedule_irq | pthread_mutex_lock | get", None, "R", 0, secret)
+    victim.runs(1).waits(1, "do_user_addr_fault | memcpy | get", state="D", argument=secret)
+    victim.runs(1).waits(1, f"{NAP} loop", argument=secret)
+    victim.runs(1).waits(1, f"{RECEIVE} loop", argument=secret << 32 & 2**64 - 1 | 0x7A7B)
+    for number, first in ((0, 7), (202, lock), (39, secret)):  # read, futex and getpid
+        victim.hits("sys_enter", number, first, *[secret] * 5).runs(0.1).hits("sys_exit", number, 3)
+    victim.hits("sys_exit", -1, secret).ticks_until(101).runs(1)
+    victim.waits_until(holder.now, f"{MUTEX} get", holder, argument=lock).ticks_until(500)
+    holder.ticks_until(500)
+    source, *names = scene.save()
+    _, path = cut(source, tmp_path / "out", *names, "--comm", "victim", "--anonymize")
+    assert b"SECR" not in path.read_bytes() and (0x7A7B).to_bytes(8, "little") in path.read_bytes()
+    assert [each["name"] for each in result("locks", path)["locks"]] == ["cache_lock"]
+    texts = " ".join(each["text"] for each in result("events", path, "--grep", "sys_")["events"])
+    assert "read(fd=7, buf=0, count=0)" in texts and f"uaddr={lock:#x}" in texts and "= 3" in texts
+
+
+def test_an_anonymized_probe_has_other_values_that_still_pair(tmp_path, monkeypatch):
+    for name in ("probe_work", "probe_work__return"):
+        monkeypatch.setitem(TRACEPOINTS, name, "__probe_ip:Q job:q")
+    writer = Writer(("sched_switch", "probe_work", "probe_work__return"))
+    first, second = (int.from_bytes(each, "little") for each in (b"SECRET1", b"SECRET2"))
+    writer.switch(MS, 0, 0, "R", 5)
+    for time, name, job in ((2, "", first), (3, "", second), (5, "__return", first)):
+        writer.tracepoint(f"probe_work{name}", time * MS, 0, 5, 0x1000, job)
+    _, path = cut(writer.save(tmp_path / "perf.data"), tmp_path, "--tid", 5, "--anonymize")
+    rule = ("--span", "job=probe_work,probe_work__return,job", "--kind", "custom")
+    assert [each["total_ns"] for each in result("spans", path, *rule)["spans"]] == [3 * MS]
+    assert b"SECRET" not in path.read_bytes()
 
 
 def test_a_neighbour_that_only_preempted_the_victim_is_not_kept(tmp_path):

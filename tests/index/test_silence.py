@@ -2,7 +2,6 @@
 
 import os
 import random
-import re
 from collections import defaultdict
 
 import pytest
@@ -94,7 +93,7 @@ def test_a_cut_file_has_no_stall_with_a_cause_and_says_what_is_unknown(tmp_path)
     assert max(stall["duration_ns"] for stall in result("explain", path)["stalls"]) < 15 * MS
     assert any("may lack some CPUs' events" in hint for hint in explained["hints"])
     assert result("diagnose", path)["findings"] == []
-    assert re.match(r"No stall found, but 9\d% of the threads' time is", run("diagnose", path).out)
+    assert run("diagnose", path).out.startswith("Not judged: only a part of the recording could")
 
 
 def starved(writer):

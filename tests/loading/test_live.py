@@ -194,6 +194,42 @@ def test_a_file_that_is_overwritten_in_place_is_read_afresh(tmp_path):
         follower.reach(Phase.LOADED, samples=10, generation=2)
 
 
+def overwrite(path, content):
+    """With no moment at which the file is shorter, as a quick `cp` seems to a reader."""
+    with path.open("r+b") as file:
+        file.write(content)
+
+
+@pytest.mark.parametrize("finished", [True, False])
+@pytest.mark.parametrize("was_finished", [True, False])
+def test_a_longer_recording_in_the_same_file_is_not_spliced_on(tmp_path, was_finished, finished):
+    path = turns(0, 50).save(tmp_path / "perf.data", finished=was_finished)
+    with following(path, Follow.ALWAYS) as follower:
+        follower.reach(Phase.LOADED if was_finished else Phase.LIVE, samples=100)
+        overwrite(path, turns(1000, 1200).file(finished=finished))
+        phase = Phase.LOADED if finished else Phase.LIVE
+        assert follower.reach(phase, samples=400, generation=2).start > 10 * SECOND
+
+
+def test_a_command_that_follows_waits_for_all_of_what_overwrites_its_file(tmp_path):
+    path, new = turns(0, 50).save(tmp_path / "perf.data", finished=False), turns(1000, 1200).file()
+    with following(path, Follow.UNTIL_FINISHED) as follower:
+        follower.reach(Phase.LIVE, samples=100)
+        with path.open("wb", buffering=0) as file:
+            for part in (new[:3000], new[3000:30_000], new[30_000:]):
+                time.sleep(0.15)
+                file.write(part)
+        assert follower.reach(Phase.LOADED, samples=400, generation=2).recording.complete
+
+
+def test_a_file_that_is_overwritten_during_a_load_is_not_spliced(tmp_path):
+    path = turns(0, 200).save(tmp_path / "perf.data")
+    loader = Loader(str(path), LoadOptions(chunk_bytes=4096))
+    overwrite(path, turns(1000, 1200).file())
+    snapshot = loader.run()
+    assert "overwritten" in snapshot.recording.diagnostics.damage and snapshot.end < 10 * SECOND
+
+
 def rotating(first, last):
     writer = turns(first, last)
     writer.features[11] = writer.pack("I", 1) + writer.text("--switch-output=1s")

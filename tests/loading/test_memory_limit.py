@@ -21,6 +21,7 @@ from perf_tui.analysis.realtime import periods
 from perf_tui.analysis.sched.thread_detail import waits_for_cpu
 from perf_tui.index import store
 from perf_tui.index.memos import Budget, Memos
+from perf_tui.index.store import room_in_cgroups
 from perf_tui.loading.loader import load
 from perf_tui.loading.options import LoadOptions
 from scenes import NAP, Scene
@@ -241,3 +242,20 @@ def test_derived_values_stay_within_their_budget_and_the_last_used_are_kept():
     for name in "abcad":
         memos.get(name, lambda: np.zeros(1 << 16, np.uint8))
     assert sorted(memos.values) == ["a", "c", "d"]
+
+
+@pytest.mark.parametrize(
+    ("membership", "files", "room"),
+    [
+        ("0::/a/b", {"a/b/memory.max": 300, "a/memory.max": "max"}, 300),
+        ("0::/a/b", {"a/b/memory.max": "max", "a/memory.high": 200}, 200),
+        ("0::/a", {"a/memory.max": 300, "a/memory.stat": f"anon {100 << 20}\nfile 9999999"}, 200),
+        ("4:cpu:/x\n3:memory:/a\n0::/", {"memory/a/memory.limit_in_bytes": 400}, 400),
+        ("3:memory:/docker/on-the-host", {"memory/memory.limit_in_bytes": 500}, 500),
+    ],
+)
+def test_the_default_limit_heeds_our_own_cgroup_and_those_above(tmp_path, membership, files, room):
+    for name, value in {**files, "membership": membership}.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(f"{value << 20 if isinstance(value, int) else value}\n")
+    assert min(room_in_cgroups(tmp_path / "membership", tmp_path)) == room << 20

@@ -219,11 +219,13 @@ def test_an_awkward_path_in_a_read_only_folder_under_the_c_locale(tmp_path, sche
         (b"hello, world, and more", "not a perf.data"),
         (b"  audio   246 [001]    60.411776: sched:sched_switch: prev_comm=a\n", "perf script"),
         (b"\x17\x08\x44tracing6\0" + bytes(30), "trace-cmd"),
-        (b"BZh91AY&SY" + bytes(30), "perf archive"),
-        (
-            gzip.compress(b".build-id/".ljust(257, b"\0") + b"ustar".ljust(300, b"\0")),
-            "perf archive",
-        ),
+        (b"BZh91AY&SY" + bytes(30), "compressed file is damaged"),
+        (b"# tracer: nop\n#\n# entries-in-buffer/entries-written: 9/9   #P:2\n", "ftrace"),
+        (b"   <idle>-0       [001] d..2.  60.411776: sched_switch: prev_comm=a\n", "ftrace"),
+        (b"cpus=2\n   audio-246   [001]    60.411776: sched_switch:  audio:246\n", "ftrace"),
+        (b"version https://git-lfs.github.com/spec/v1\noid sha256:4d7a\nsize 9\n", "Git LFS"),
+        (gzip.compress(b'{"format":"perf-tui symbols","version":2}', mtime=0), "it is a pack"),
+        (b"Listening on :80\n" + bytes(200), "perf record PROGRAM > perf.data"),
     ],
 )
 def test_a_foreign_file_gets_one_line(path, content, words):

@@ -101,7 +101,7 @@ def test_a_missing_perf_gets_an_install_hint(tmp_path):
 )
 def test_a_refusal_is_one_line_and_keeps_earlier_recordings(tmp_path, arguments, said):
     environment = with_perf(tmp_path, "echo 'Permission denied' >&2; exit 255")
-    earlier = {"perf.data": "last", "perf.data.old": "the one before"}
+    earlier = {"perf.data": "PERFILE2 last", "perf.data.old": "PERFILE2 the one before"}
     for name, text in earlier.items():
         (tmp_path / name).write_text(text)
     done = record(tmp_path, *arguments, env=environment)
@@ -117,13 +117,13 @@ def test_light_plans_record_no_stacks():
 
 
 def test_a_command_keeps_its_output_and_its_status(tmp_path, perf):
-    (tmp_path / "perf.data").write_text("earlier")
+    (tmp_path / "perf.data").write_text("PERFILE2 earlier")
     command = ["sh", "-c", "echo out; echo err >&2; sleep 0.05; exit 3"]
     done = record(tmp_path, "-e", "sched:sched_process_exec", "--", *command)
     assert (done.returncode, done.stdout) == (3, "out\n")
     assert "err" in done.stderr.splitlines() and "Running: perf record -a" in done.stderr
     assert sorted(os.listdir(tmp_path)) == ["perf.data", "perf.data.old", "perf.data.symbols"]
-    assert (tmp_path / "perf.data.old").read_text() == "earlier"
+    assert (tmp_path / "perf.data.old").read_text() == "PERFILE2 earlier"
     snapshot = load(str(tmp_path / "perf.data"), LoadOptions())
     assert snapshot.recording.complete and snapshot.can.switch_stacks
     recording = snapshot.recording

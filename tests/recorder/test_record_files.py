@@ -1,6 +1,8 @@
 """`record` loses no file, and leaves no process."""
 
+import gzip
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -168,3 +170,99 @@ def test_the_pieces_of_an_earlier_run_keep_their_names(tmp_path):
     piece = max(tmp_path.glob("perf.data.2*"))
     assert record(tmp_path, "--light", "--", "true").returncode == 0
     assert "first_build" in functions(piece)
+
+
+def files_in(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+@pytest.mark.parametrize(
+    "mine",
+    [
+        {"out": "notes"},
+        {"out": "PERFILE2 earlier", "out.old": "notes"},
+        {"out/data/results.csv": "mine"},
+        {"out/data": "mine", "out/data.1": "mine too"},
+        {"out/data": "PERFILE2", "out/kcore_dir/notes": "mine"},
+        {"out": "PERFILE2 earlier", "out.old/data/results.csv": "mine"},
+    ],
+)
+def test_only_a_recording_gives_way_to_a_new_one(tmp_path, mine):
+    for name, text in mine.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    before, done = files_in(tmp_path), record(tmp_path, "--light", "-o", "out", "--", "true")
+    assert done.returncode == 2 and "is in the way" in done.stderr and files_in(tmp_path) == before
+
+
+def test_an_empty_file_is_used_and_does_not_push_out_the_recording_before(tmp_path):
+    (tmp_path / "perf.data").touch()
+    (tmp_path / "perf.data.old").write_text("PERFILE2 earlier")
+    assert record(tmp_path, "--light", "--", "true").returncode == 0
+    assert (tmp_path / "perf.data.old").read_text() == "PERFILE2 earlier"
+    assert sorted(os.listdir(tmp_path)) == ["perf.data", "perf.data.old", "perf.data.symbols"]
+
+
+@pytest.mark.parametrize("options", [[], ["--threads"]])
+def test_recording_again_and_again_keeps_two_of_each(tmp_path, options):
+    for _ in range(4):
+        assert record(tmp_path, "--light", *options, "--", "true").returncode == 0
+    assert sorted(os.listdir(tmp_path)) == [
+        *("perf.data", "perf.data.old", "perf.data.old.symbols", "perf.data.symbols")
+    ]
+
+
+@pytest.mark.parametrize(
+    ("keep", "copy"),
+    [
+        ("gzip perf.data", "perf.data.gz"),
+        ("gzip -k perf.data", "perf.data.gz"),
+        ("cp perf.data slow", "slow"),
+        ("mv perf.data slow", "slow"),
+        ("tar czf run.tgz perf.data", "run.tgz"),
+    ],
+)
+def test_a_recording_that_was_put_by_keeps_its_names(tmp_path, keep, copy):
+    program = build(tmp_path, BUSY.replace("NAME", "first_build"))
+    assert record(tmp_path, "--", program).returncode == 0
+    program.unlink()
+    subprocess.run(keep.split(), cwd=tmp_path, check=True)
+    for _ in range(3):
+        assert record(tmp_path, "--light", "--", "true").returncode == 0
+    assert "first_build" in functions(tmp_path / copy)
+
+
+def test_names_are_saved_though_a_users_file_has_the_packs_name(tmp_path):
+    (tmp_path / "perf.data.symbols").write_text("mine")
+    program = build(tmp_path, BUSY.replace("NAME", "first_build"))
+    assert "perf.data.1.symbols" in record(tmp_path, "--", program).stderr
+    program.unlink()
+    assert "first_build" in functions(tmp_path / "perf.data")
+
+
+@pytest.mark.parametrize(
+    "hindrance",
+    ["after._MOST_READ_BYTES = 0", "after.loading = lambda *_: signal.raise_signal(2)"],
+    ids=["too large", "ctrl-c"],
+)
+def test_the_names_of_files_are_saved_though_the_recording_is_not_read(tmp_path, hindrance):
+    if not shutil.which("flock"):
+        pytest.skip("flock is not installed")
+    script = "import signal, perf_tui.cli as cli, perf_tui.cli.after_recording as after;"
+    work = "exec 9>unused; flock spool sleep 0.8 & sleep 0.1; flock spool true"
+    words = [sys.executable, "-c", f"{script}{hindrance}; cli.run_and_exit()", "record"]
+    subprocess.run([*words, "--", "sh", "-c", work], cwd=tmp_path, check=True)
+    path, pack = tmp_path / "perf.data", tmp_path / "perf.data.symbols"
+    for has_unused in (True, False):
+        finding = result("diagnose", path, "--comm", "flock")["findings"][0]
+        assert finding["waited_on"] == str(tmp_path / "spool")
+        assert (b"/unused" in gzip.decompress(pack.read_bytes())) == has_unused
+        result("pack", path)
+
+
+def test_under_nohup_a_hangup_does_not_end_the_recording(tmp_path):
+    words = ["nohup", *PERF_TUI, "record", "--light", "--", "sh", "-c", "sleep 1; touch done"]
+    with running(tmp_path, *words) as recorder:
+        assert any(line.startswith("Running:") for line in recorder.stderr)
+        recorder.send_signal(signal.SIGHUP)
+        assert recorder.wait(30) == 0 and (tmp_path / "done").exists()

@@ -111,8 +111,8 @@ def test_a_running_jvm_is_asked_for_its_names(tmp_path):
 def test_node(tmp_path):
     tool("node", "--version")
     path = recorded(tmp_path, "--", "node", PROGRAMS / "reports.js")
-    pid = next(tmp_path.glob("isolate-*.log")).name.split("-")[2]
-    comm = next(t["comm"] for t in result("latency", path, "--tid", pid)["threads"])
+    rows = result("report", path, "--no-offcpu")["rows"]
+    comm = next(row["comm"] for row in rows if "reports.js" in row["symbol"])
     assert_blamed(path, comm, "buildReport (reports.js:4)")
 
 

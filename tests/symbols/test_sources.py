@@ -4,6 +4,7 @@ import gzip
 import os
 import struct
 import threading
+import urllib.request
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from itertools import accumulate
@@ -304,6 +305,27 @@ def test_a_silent_server_is_given_up(stripped, monkeypatch):
         outcome = run("report", stripped[0], "--debuginfod")
     assert (outcome.status, len(asked)) == (0, 1)
     assert "timed out" in outcome.err
+
+
+@pytest.mark.parametrize(
+    ("settings", "timeout"),
+    [({}, 90), ({"TIMEOUT": "7"}, 7), ({"TIMEOUT": "0"}, None), ({"TIMEOUT": "-1"}, None)],
+)
+def test_debuginfods_variables_mean_what_they_do_in_elfutils(
+    stripped, monkeypatch, settings, timeout
+):
+    (path, digits, debug), timeouts = stripped, []
+
+    def urlopen(url, timeout, real=urllib.request.urlopen):
+        timeouts.append(timeout)
+        return real(url, timeout=timeout)
+
+    monkeypatch.setattr(urllib.request, "urlopen", urlopen)
+    monkeypatch.delenv("DEBUGINFOD_TIMEOUT", raising=False)
+    for name, value in (settings | {"MAXTIME": "0", "MAXSIZE": "0"}).items():
+        monkeypatch.setenv(f"DEBUGINFOD_{name}", value)
+    with server(monkeypatch, {f"/buildid/{digits}/debuginfo": debug}):
+        assert functions(path, "--debuginfod") == {"spin"} and timeouts == [timeout]
 
 
 def test_debuginfod_needs_a_server(stripped, monkeypatch):

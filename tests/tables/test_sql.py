@@ -122,6 +122,43 @@ def test_a_bad_query_gets_one_line(query, words, tmp_path, monkeypatch):
     assert words in outcome.err and (tmp_path / "perf.data").read_bytes() == SHOP.read_bytes()
 
 
+@pytest.mark.parametrize(
+    "query",
+    [
+        "CREATE PERSISTENT SECRET s (TYPE http)",
+        "CREATE SECRET s IN local_file (TYPE http)",
+        "FROM enable_profiling(format := 'json', save_location := 'out.json'); SELECT 1",
+        """FROM "Enable_Logging" /* ( */ (storage := 'file', storage_path := 'out.csv')""",
+        "FROM query('FROM enable_' || 'logging(storage := ''file'', storage_path := ''out.csv'')')",
+        "CREATE MACRO m() AS TABLE FROM enable_profiling(save_location := 'out.json'); FROM m()",
+        "EXPLAIN ANALYZE SET log_query_path = 'out.log'; SELECT 1",
+        "EXPLAIN (ANALYZE) PRAGMA profiling_output = 'out.json'",
+        "EXPLAIN ANALYZE INSTALL 'no-such-file'",
+    ],
+)
+def test_no_query_writes_a_file(query, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    assert run("sql", query).status == 2 and list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "CREATE OR REPLACE TEMP VIEW v AS SELECT 1 AS load; FROM query_table('v');",
+        "-- copy\n(SELECT count(*) AS set FROM range(1) WHERE 'a;b' <> 'attach (')",
+        "CREATE MACRO one() AS 1; SELECT one()",
+    ],
+)
+def test_what_stays_in_memory_is_run(query):
+    assert [list(row.values()) for row in result("sql", query)["rows"]] == [[1]]
+
+
+def test_a_csv_header_is_no_formula():
+    header = run("sql", 'SELECT 1 AS "=1+1", 2 AS "\x1b[2J"', "--csv").out.splitlines()[0]
+    assert header == "'=1+1,\\x1b[2J"
+
+
 def test_without_the_extra_one_line_says_how_to_get_it(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "duckdb", None)
     for words in (["sql", "FROM threads"], ["export", "--format", "parquet", "-o", tmp_path / "t"]):

@@ -104,7 +104,7 @@ def test_a_finding_appears_while_the_file_grows(tmp_path):
     path.write_bytes(whole[: len(whole) // 4])
 
     async def script(browser):
-        await browser.until(lambda: "no thread was held up" in words(browser.text("header")))
+        await browser.until(lambda: "Not judged: the one thread" in words(browser.text("header")))
         with path.open("ab") as file:
             file.write(whole[len(whole) // 4 :])
         await browser.until(lambda: "game stalled for 301.0 ms" in browser.text("header"))

@@ -175,6 +175,21 @@ def test_a_hangup_signal_restores_a_terminal_that_is_still_there(terminal, comma
     terminal.assert_restored()
 
 
+def test_the_browser_ends_when_its_terminal_goes_away_with_no_signal():
+    master, slave = os.openpty()  # it is no process's controlling terminal
+    streams = dict.fromkeys(("stdin", "stdout", "stderr"), slave)
+    with subprocess.Popen([*PERF_TUI, SHOP], **streams, start_new_session=True) as browser:
+        try:
+            os.close(slave)
+            drawn = b""
+            while b"audio" not in drawn:
+                drawn += os.read(master, 1 << 16)
+            os.close(master)
+            assert browser.wait(30) == 128 + signal.SIGHUP
+        finally:
+            browser.kill()
+
+
 def test_a_bad_theme_is_refused_before_perf_starts(terminal, tmp_path):
     terminal.type(f"{TUI} record --theme nosuch -a; echo status $?")
     assert "There is no theme" in terminal.see("^status 2") and os.listdir(tmp_path) == []

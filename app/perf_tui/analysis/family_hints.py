@@ -3,23 +3,11 @@
 from collections.abc import Sequence
 
 from perf_tui.analysis import hints
+from perf_tui.analysis.recording_advice import default_recording, more_events
 from perf_tui.analysis.spans.naming import architecture, is_listed
 from perf_tui.families import FAMILIES, custom, lock, syscall, timer
 from perf_tui.index.snapshot import Snapshot
 
-
-def record_with(*families: str) -> str:
-    return f"sudo perf-tui record --with {','.join(families)} -- COMMAND"
-
-
-NO_TIMERS = (
-    "A timer's expiry was not recorded, so the time until its wake-up is unknown. "
-    f"Record it with: {record_with('timers')}"
-)
-NO_LOCK_ADDRESSES = (
-    "Locks named [unknown] are told apart only by where threads wait. "
-    f"Record their addresses with: {record_with('locks')}"
-)
 _HOW_TO_RECORD = {
     custom.PROBE.kind: "Add both probes with: perf probe -x FILE FUNCTION, and FUNCTION%return",
     custom.KIND: "Name their two events with: --span NAME=BEGIN,END",
@@ -29,12 +17,15 @@ _HOW_TO_RECORD = {
 def span_hints(snapshot: Snapshot, kinds: Sequence[str] = ()) -> list[str]:
     recorded = {each.kind for each in snapshot.series if is_listed(each)}
     found = [
-        f"No {kind} spans were recorded. {_how(kind)}" for kind in kinds if kind not in recorded
+        " ".join([f"No {kind} spans were recorded.", *_how(snapshot, kind)])
+        for kind in kinds
+        if kind not in recorded
     ]
     if not recorded and not kinds:
+        advice = more_events(snapshot, "Record some with", "syscalls", "disk", "irqs")
         found.append(
-            "This recording has no events that pair into spans. Record some with: "
-            f"{record_with('syscalls', 'disk', 'irqs')}; or name two events with --span."
+            "This recording has no events that pair into spans. Name two with --span. "
+            + "".join(advice)
         )
     if thinned := [name for name in snapshot.can.thinned if not name.startswith("sched:")]:
         found.append(
@@ -62,9 +53,9 @@ def span_hints(snapshot: Snapshot, kinds: Sequence[str] = ()) -> list[str]:
     return found
 
 
-def _how(kind: str) -> str:
+def _how(snapshot: Snapshot, kind: str) -> list[str]:
     owners = [name for name, each in FAMILIES.items() if any(s.kind == kind for s in each.NAMERS)]
-    return f"Record them with: {record_with(*owners)}" if owners else _HOW_TO_RECORD[kind]
+    return more_events(snapshot, "Record them with", *owners) if owners else [_HOW_TO_RECORD[kind]]
 
 
 def can_show_locks(snapshot: Snapshot) -> bool:
@@ -77,22 +68,37 @@ def lock_hints(snapshot: Snapshot) -> list[str]:
     if not (can.states and can.switch_stacks):
         found.append(
             "Switch-outs have no stacks, so a wait for a futex or a file lock cannot be told from "
-            f"other sleeps. Record them with: {hints.RECORD_DEFAULT}"
+            f"other sleeps. {default_recording(snapshot, 'Record them')}"
         )
     elif not hints.has_all_wait_stacks(snapshot) and lock.FUTEX_CALL not in snapshot.series:
-        found.append(
+        found += _lacking(
             "Some switch-outs have no stacks, as when the recorder steps down, so some waits are "
-            f"not counted. Count all of a futex's with: {record_with('locks')}"
+            "not counted.",
+            more_events(snapshot, "Count all of a futex's with", "locks"),
         )
     if can.states and not can.wakeups:
-        found.append(f"Without wake-ups, holders are unknown. Record with: {hints.RECORD_DEFAULT}")
+        found.append(f"Without wake-ups, holders are unknown. {default_recording(snapshot)}")
     if not snapshot.series_numbers(*lock.KERNEL_SERIES):
-        found.append(
-            "The kernel's locks show only where a thread slept on one. "
-            f"Record its spinlocks too with: {record_with('locks')}"
+        found += _lacking(
+            "The kernel's locks show only where a thread slept on one.",
+            more_events(snapshot, "Record its spinlocks too with", "locks"),
         )
     return found
 
 
-def has_timers(snapshot: Snapshot) -> bool:
-    return timer.FIRING in snapshot.series
+def nameless_lock_hints(snapshot: Snapshot) -> list[str]:
+    return _lacking(
+        "Locks named [unknown] are told apart only by where threads wait.",
+        more_events(snapshot, "Record their addresses with", "locks"),
+    )
+
+
+def timer_hints(snapshot: Snapshot) -> list[str]:
+    return _lacking(
+        "A timer's expiry was not recorded, so the time until its wake-up is unknown.",
+        more_events(snapshot, "Record it with", "timers"),
+    ) * (timer.FIRING not in snapshot.series)
+
+
+def _lacking(fact: str, advice: list[str]) -> list[str]:
+    return [" ".join([fact, *advice])]

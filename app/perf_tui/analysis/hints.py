@@ -2,14 +2,15 @@
 
 import numpy as np
 
+from perf_parsers.columns import Column
 from perf_parsers.model.capabilities import Source
 from perf_parsers.model.events import Blindness
 from perf_parsers.model.info import GUESSED_FORMATS
+from perf_tui.analysis.recording_advice import default_recording, larger_buffers
 from perf_tui.analysis.sched.totals import totals
 from perf_tui.analysis.selection import Selection, left_out
 from perf_tui.index.snapshot import Snapshot
 
-RECORD_DEFAULT = "sudo perf-tui record -- COMMAND"
 RECORD_ALL = "perf sched record -- COMMAND"
 RECORD_SWITCHES = "perf record --switch-events -- COMMAND"
 RECORD_SAMPLES = "perf record -g --switch-events -- COMMAND"
@@ -18,7 +19,6 @@ NO_SWITCHES = (
     "This recording has no context switches, so it cannot tell when threads ran or waited. "
     f"Record them with: {RECORD_SWITCHES}"
 )
-NO_SAMPLES = f"This recording has no samples of running code. Record them with: {RECORD_SAMPLES}"
 NO_WAKEUPS = (
     "Wake-ups were not recorded, so a wait for the CPU after a sleep counts as sleep. "
     f"Record them, as root, with: {RECORD_ALL}"
@@ -51,7 +51,7 @@ def warnings(snapshot: Snapshot) -> list[str]:
     if wrong.lost_events:
         found.append(
             f"{wrong.lost_events} events were lost, and time that they may hide is unknown. "
-            "Record with larger buffers: perf record -m 64M"
+            f"Record with larger buffers: perf record {larger_buffers(snapshot)}"
         )
     if wrong.late_events:
         found.append(
@@ -91,7 +91,7 @@ def schedule_hints(snapshot: Snapshot, selection: Selection) -> list[str]:
         )
     if not can.switches:
         return found if can.thinned else [*found, NO_SWITCHES]
-    found += _blind_spells(snapshot) + _silent_threads(snapshot, selection)
+    found += _blind_spells(snapshot) + _never_switched(snapshot, selection)
     if not can.switch_times:
         found.append(
             "The switches have no times, so there are only counts. "
@@ -130,11 +130,11 @@ def profile_hints(snapshot: Snapshot, selection: Selection) -> list[str]:
     found = schedule_hints(snapshot, selection)
     found = [hint for hint in found if hint not in (NO_WAKEUPS, NO_WHOLE_CPUS)]
     if not has_code_samples(snapshot):
-        found.append(NO_SAMPLES)
+        found.append(no_samples(snapshot))
     if can.off_cpu_samples:
         found = [hint for hint in found if hint != NO_SWITCHES]
         if any(event.is_injected for event in events):
-            found = [hint for hint in found if hint != NO_SAMPLES]
+            found = [hint for hint in found if hint != no_samples(snapshot)]
             found.append(
                 "`perf inject -s` kept only the sleep times. For delays and running time, open "
                 "the recording that it was made from."
@@ -158,12 +158,12 @@ def diagnosis_hints(snapshot: Snapshot, selection: Selection) -> list[str]:
     if can.states and not can.switch_stacks:
         found.append(
             "Switch-outs have no stacks, so a lock cannot be told from other sleeps. "
-            f"Record them with: {RECORD_DEFAULT}"
+            + default_recording(snapshot, "Record them")
         )
     elif can.states:
         found += _stepped_down(snapshot)
     if can.states and not has_code_samples(snapshot):
-        found.append(NO_SAMPLES)
+        found.append(no_samples(snapshot))
     if selection.has_threads and (selection.thread_mask(snapshot)[:-2] & left_out(snapshot)).any():
         found.append(LEFT_OUT)
     return found
@@ -177,8 +177,15 @@ def nothing_sampled(snapshot: Snapshot, selection: Selection) -> str:
     return (
         "The selection has no samples."
         if is_narrowed and has_code_samples(snapshot)
-        else NO_SAMPLES
+        else no_samples(snapshot)
     )
+
+
+def no_samples(snapshot: Snapshot) -> str:
+    fact = "This recording has no samples of running code"
+    if any(each.is_clock or (each.pmu and each.frequency) for each in snapshot.recording.events):
+        return f"{fact}, as none was taken. Record for longer, or raise the rate with -F."
+    return f"{fact}. Record them with: {RECORD_SAMPLES}"
 
 
 def has_code_samples(snapshot: Snapshot) -> bool:
@@ -198,9 +205,12 @@ def _stepped_down(snapshot: Snapshot) -> list[str]:
     stacks = max(e.samples for e in events if e.has_stacks)
     if stacks >= _NEARLY_ALL * switches:
         return []
+    fact = f"Only {stacks / switches:.0%} of switch-outs have stacks"
+    if any(word.startswith("--call-graph") for word in snapshot.recording.command):
+        return [f"{fact}."]
     return [
-        f"Only {stacks / switches:.0%} of switch-outs have stacks, as when the recorder steps down "
-        "on a busy machine. To keep them all, record with: --call-graph fp"
+        f"{fact}, as when the recorder steps down on a busy machine. "
+        "To keep them all, record with: --call-graph fp"
     ]
 
 
@@ -220,16 +230,21 @@ def _blind_spells(snapshot: Snapshot) -> list[str]:
     return found
 
 
-def _silent_threads(snapshot: Snapshot, selection: Selection) -> list[str]:
-    """Of the selected threads that the table has no row for."""
+def silent_threads(snapshot: Snapshot, selection: Selection) -> Column:
+    """A mask of the selected threads with no scheduling event. A whole machine has hundreds."""
     if snapshot.is_trimmed or (snapshot.can.whole_cpus and not selection.has_threads):
-        return []
+        return np.zeros(snapshot.tasks.count, bool)
     every = totals(snapshot, Selection())
     has_row = every.states.any(axis=1) | every.edges.any(axis=1)
     is_alive = snapshot.tasks.exited > snapshot.start
     is_covered = snapshot.is_traced | np.isin(snapshot.tids, [*snapshot.recording.attached_tids])
     wanted = selection.thread_mask(snapshot)[:-2] & is_covered & is_alive & (snapshot.pids > 0)
-    if not (silent := [snapshot.threads[n] for n in np.flatnonzero(wanted & ~has_row).tolist()]):
+    return np.asarray(wanted & ~has_row)
+
+
+def _never_switched(snapshot: Snapshot, selection: Selection) -> list[str]:
+    numbers = np.flatnonzero(silent_threads(snapshot, selection)).tolist()
+    if not (silent := [snapshot.threads[number] for number in numbers]):
         return []
     names = ", ".join(f"{thread.name} ({thread.tid})" for thread in silent[:_MOST_NAMED])
     names += f" and {len(silent) - _MOST_NAMED} more" * (len(silent) > _MOST_NAMED)

@@ -11,6 +11,7 @@ from types import ModuleType
 from typing import Any, NoReturn
 
 from perf_tui.errors import UserError
+from perf_tui.signals import Terminated, raise_on_ending_signals
 
 # Loading takes the interpreter lock between chunks, and a frame after each of its numpy calls.
 # Python's default would have each wait 5 ms for it.
@@ -40,13 +41,14 @@ def main(argv: list[str] | None = None) -> int:
     except OSError as error:  # such as a full disk under the output
         print(f"perf-tui: {error}", file=sys.stderr)
         return 2
-    except KeyboardInterrupt:
-        return 128 + signal.SIGINT
+    except KeyboardInterrupt as stop:
+        return 128 + (stop.number if isinstance(stop, Terminated) else signal.SIGINT)
 
 
 def run_and_exit() -> NoReturn:
     for name in ("stdout", "stderr"):  # Python has None for one that the shell has closed
         setattr(sys, name, getattr(sys, name) or open(os.devnull, "w"))  # noqa: SIM115
+    raise_on_ending_signals()
     status = main()
     for stream in (sys.stderr, sys.stdout):  # a command that failed may have printed something
         with suppress(OSError):

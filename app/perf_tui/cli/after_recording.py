@@ -1,6 +1,5 @@
 """What `record` does once perf has ended: says what was kept, diagnoses it, and packs its names."""
 
-import os
 import shlex
 import signal
 import sys
@@ -10,16 +9,22 @@ from typing import NamedTuple
 
 from perf_tui.analysis.hints import warnings
 from perf_tui.analysis.selection import Selection
-from perf_tui.api import Detail, LoadOptions, Trace, is_finished
-from perf_tui.cli.findings import finding_lines
+from perf_tui.api import (
+    Detail,
+    LoadOptions,
+    Trace,
+    is_finished,
+    rotated_pieces,
+    write_provisional_pack,
+)
+from perf_tui.cli.findings import closing_remarks, finding_lines
 from perf_tui.cli.load import loading
 from perf_tui.cli.output import say, write_lines
 from perf_tui.errors import UserError
-from perf_tui.present.finding import nothing_found
 from perf_tui.present.units import size
-from perf_tui.recorder.outputs import full_disk_text, give_to_sudo_user, header_file, size_of
+from perf_tui.recorder.outputs import full_disk_text, give_to_sudo_user, size_of
 from perf_tui.recorder.perf import Perf
-from perf_tui.symbols.pack import is_pack, pack_path
+from perf_tui.symbols.pack_files import pack_path
 
 _LOG_LINES = 10
 _FINDINGS_SHOWN = 3
@@ -34,15 +39,33 @@ class Kept(NamedTuple):
     problem: str  # why perf did not finish it
 
 
+def new_pieces(perf: Perf, earlier: set[Path]) -> list[Path]:
+    return [path for path in rotated_pieces(perf.request.output) if path not in earlier]
+
+
+def save_provisional_packs(perf: Perf, pieces: list[Path]) -> bool:
+    """With the names of files and sockets, and the runtimes' maps. False if that failed."""
+    output, maps = perf.request.output, perf.runtime_files.maps()
+    give_to_sudo_user(output, *pieces)
+    try:
+        for path in pieces if perf.request.flight else [output]:
+            saved = write_provisional_pack(path, perf.lookout.sightings, maps)
+            if saved and saved != pack_path(path):
+                say(f"{pack_path(path).name} is taken, so the names are in {saved.name}.")
+    except UserError as error:
+        say(str(error))
+        return False
+    return True
+
+
 def wrap_up(perf: Perf, pieces: list[Path], last_dump: Path | None, selection: Selection) -> Kept:
     request, output = perf.request, perf.request.output
     _show_log(perf)
-    give_to_sudo_user(output, *pieces)
     files = pieces or [output]
     if not (total := sum(map(size_of, files))):
         raise UserError(full_disk_text(output) or "perf left no recording.")
     problem = ""
-    if not is_finished(header_file(files[-1])):
+    if not is_finished(files[-1]):
         problem = f"perf did not finish the recording. {full_disk_text(output)}".strip()
     elif request.command and perf.status - 128 in signal.valid_signals():
         say(f"The command ended with status {perf.status}: {signal.strsignal(perf.status - 128)}.")
@@ -77,12 +100,11 @@ def read_back(perf: Perf, kept: Kept, selection: Selection, with_findings: bool)
                 trace = opening.wait(sightings=perf.lookout.sightings)
             if with_findings and path == kept.opened:
                 _print_findings(trace.select(selection), bool(perf.request.command))
-            pack = pack_path(path)
-            if os.path.lexists(pack) and not is_pack(pack):
-                raise UserError(f"{pack} is no pack, so the function names are not saved in it.")
             if kept.size > _SLOW_BYTES and path == kept.opened:
-                say(f"Saving the function names in {pack.name}, for after a rebuild. Ctrl-C skips.")
+                say("Saving the function names, for after a rebuild. Ctrl-C skips.")
             trace.write_pack(path)
+            if perf.request.runtime_names and perf.request.command:
+                perf.runtime_files.learn_from(trace.snapshot, perf.workload or perf.pid)
         except UserError as error:  # the recording is there all the same, and the status stands
             say(str(error))
 
@@ -96,5 +118,5 @@ def _print_findings(trace: Trace, has_command: bool) -> None:
             write_lines(["", *lines])
             sys.stdout.flush()
     else:
-        say(*lines or [nothing_found(snapshot, selection, found)])
-    say(*warnings(snapshot))
+        say(*lines)
+    say(*closing_remarks(snapshot, selection, found), *warnings(snapshot))

@@ -4,16 +4,18 @@ from collections.abc import Iterator
 from typing import Any
 
 from perf_tui.analysis.diagnosis.disk import DiskWait
-from perf_tui.analysis.diagnosis.findings import Finding
+from perf_tui.analysis.diagnosis.findings import Diagnosis, Finding
 from perf_tui.analysis.diagnosis.memory import MemoryWait
 from perf_tui.analysis.explain.code import Code
 from perf_tui.analysis.explain.explanation import gather_evidence
+from perf_tui.analysis.selection import Selection
 from perf_tui.cli.evidence import evidence_lines
 from perf_tui.cli.output import wrap
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.present.evidence import evidence_notes
-from perf_tui.present.finding import advice, finding_verdict, stack_text, usual_text
+from perf_tui.present.finding import advice, finding_verdict, next_step, stack_text, usual_text
 from perf_tui.present.locks import holders_sheet
+from perf_tui.present.not_judged import not_judged_lines, not_judged_notes, nothing_found
 from perf_tui.present.sheet import sheet_lines
 from perf_tui.present.units import seconds
 from perf_tui.present.verdict import Clock
@@ -36,7 +38,14 @@ def finding_lines(
             yield from evidence_lines(snapshot, evidence, indent + "  ")
             for remark in (stack_text(snapshot, finding.blame), usual_text(snapshot, finding)):
                 yield from wrap(remark, indent + "  ", indent + "    ")
-        yield from wrap(f"Next: {advice(snapshot, finding)}", indent)
+        yield from wrap(next_step(advice(snapshot, finding)), indent)
+
+
+def closing_remarks(snapshot: Snapshot, selection: Selection, found: Diagnosis) -> list[str]:
+    """What could not be judged. With no finding, that is the answer."""
+    if found.findings:
+        return not_judged_notes(found)
+    return [nothing_found(snapshot, selection, found), *not_judged_lines(found)]
 
 
 def finding_values(code: Code, finding: Finding, clock: Clock) -> dict[str, Any]:

@@ -7,10 +7,8 @@ from argparse import Namespace
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from itertools import islice
-from pathlib import Path
 from typing import Any
 
-from perf_tui.api import is_recording
 from perf_tui.errors import UserError
 from perf_tui.present.sheet import Sheet, sheet_lines
 from perf_tui.present.text import safe
@@ -58,35 +56,11 @@ def reader_may_leave() -> Iterator[None]:
                 os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
-def sort_keys(
-    words: Iterable[str], known: Sequence[str], aliases: Mapping[str, str], verb: str
-) -> list[str]:
-    keys = list(dict.fromkeys(aliases.get(word.strip(), word.strip()) for word in words))
+def known_words(words: Iterable[str], known: Sequence[str], verb: str) -> list[str]:
+    keys = list(dict.fromkeys(word.strip() for word in words))
     if unknown := [key for key in keys if key not in known]:
         raise UserError(f"Cannot {verb} by {unknown[0]!r}. Choose from: {', '.join(known)}")
     return keys
-
-
-def refuse_to_overwrite_recording(output: Path, recording: str, is_for_pack: bool = False) -> None:
-    """Or a pack, which may have the only copy of a recording's names."""
-    if output.is_file():
-        from perf_tui.symbols.pack import is_pack  # it needs numpy
-
-        if not is_for_pack and is_pack(output.resolve()):
-            raise UserError(f"{output} is a recording's pack, and will not be overwritten.")
-        folder = output.resolve().parent
-        if is_recording(output) or (
-            os.path.exists(recording) and any(map(Path(recording).samefile, (output, folder)))
-        ):
-            raise UserError(f"{output} is a recording, and will not be overwritten.")
-
-
-def write_file(path: Path, chunks: Iterable[bytes]) -> None:
-    try:
-        with path.open("wb") as file:
-            file.writelines(chunks)
-    except OSError as error:
-        raise UserError(f"Cannot write {path}: {error.strerror}.") from error
 
 
 def encoded(lines: Iterable[str]) -> Iterator[bytes]:
@@ -181,7 +155,7 @@ def _write_csv(rows: Iterable[Row], columns: Sequence[str]) -> None:
 
     _escape_what_cannot_be_encoded()
     writer = csv.writer(sys.stdout, lineterminator="\n")
-    writer.writerow(columns)
+    writer.writerow(map(_cell, columns))
     for row in rows:
         cells = dict(_flattened(row))
         writer.writerow([_cell(cells[column]) for column in columns])

@@ -7,7 +7,8 @@ from perf_tui.cli.commands.report import report_rows, report_sheet, title_lines
 from perf_tui.cli.inputs import Input
 from perf_tui.cli.latency_table import latency_sheet
 from perf_tui.cli.output import print_hints, write_table
-from perf_tui.present.finding import finding_verdict, nothing_found
+from perf_tui.present.finding import finding_verdict
+from perf_tui.present.not_judged import nothing_found
 from perf_tui.present.sheet import Sheet
 
 _ROWS = 15

@@ -7,6 +7,7 @@ import select
 import signal
 import stat
 import sys
+import threading
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,6 +15,7 @@ from contextlib import contextmanager
 from perf_tui.analysis.accumulate import leave_a_core
 from perf_tui.api import Loader
 from perf_tui.errors import UserError
+from perf_tui.signals import ENDING, Terminated, handling
 from perf_tui.ui.app import BrowserApp
 from perf_tui.ui.looks import Looks
 from perf_tui.ui.session import Start
@@ -69,7 +71,7 @@ def browse(loader: Loader, start: Start, arguments: Namespace) -> int:
 def _leaving_on_signals(app: Shell) -> Iterator[None]:
     received = []
 
-    def leave(number: int, _: object) -> None:
+    def leave(number: int) -> None:
         received.append(number)
         # Textual's writer thread would die of its first write to a terminal that has hung up.
         if not os.isatty(2):
@@ -79,16 +81,34 @@ def _leaving_on_signals(app: Shell) -> Iterator[None]:
         try:
             asyncio.get_running_loop().call_soon_threadsafe(app.exit)
         except RuntimeError:  # the screen is not up yet, or no longer
-            raise KeyboardInterrupt from None
+            raise Terminated(number) from None
 
-    before = {number: signal.signal(number, leave) for number in (signal.SIGTERM, signal.SIGHUP)}
+    with handling(ENDING, leave), _hanging_up_with_the_terminal():
+        yield
+    if received:
+        raise Terminated(received[0])
+
+
+@contextmanager
+def _hanging_up_with_the_terminal() -> Iterator[None]:
+    """No SIGHUP reaches a job that was disowned, and Textual would read end-of-file for ever."""
+    done, doing = os.pipe()
+
+    def watch() -> None:
+        poll = select.poll()
+        for descriptor in (0, done):
+            poll.register(descriptor, select.POLLHUP)
+        if done not in dict(poll.poll()):
+            signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGHUP)
+        os.close(done)
+
+    watcher = threading.Thread(target=watch, daemon=True)
+    watcher.start()
     try:
         yield
     finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
-    if received:
-        raise KeyboardInterrupt
+        os.close(doing)
+        watcher.join()
 
 
 def _has_writer(pipe: int) -> bool:

@@ -12,12 +12,14 @@ import numpy as np
 
 from perf_parsers.columns import Column, distinct, split_by
 from perf_parsers.model.details import Samples
-from perf_parsers.model.events import LEFT_OUT, Blindness, CgroupPath, Ksymbol, Mmap, Mode
+from perf_parsers.model.events import LEFT_OUT, NO_STACK, Blindness, CgroupPath, Ksymbol, Mmap, Mode
 from perf_parsers.model.excerpt import Excerpt, Rows, Task
-from perf_tui.analysis.explain.code import Code
+from perf_parsers.native import ALL_BITS
+from perf_tui.analysis.diagnosis.meanings import FUTEX, is_futex_wait, system_call
+from perf_tui.analysis.explain.code import Code, named_stacks
 from perf_tui.analysis.profile.stacks import located
 from perf_tui.analysis.selection import kernel_threads
-from perf_tui.cutting.disguise import HOST, Disguise
+from perf_tui.cutting.disguise import HOST, Disguise, argument_bits
 from perf_tui.cutting.stacks import kept_stacks
 from perf_tui.index.states import IDLE
 from perf_tui.index.task_tables import KERNEL_SPACE
@@ -31,7 +33,7 @@ _NAMESAKES = 2  # a verdict gives a thread's id where its name is not its alone
 class Contents:
     def __init__(self, code: Code, kept: Column, window: tuple[int, int], hides_junk: bool) -> None:
         """`kept` is a mask by thread."""
-        self._snapshot, self._kept = code.snapshot, kept
+        self._snapshot, self._symbolizer, self._kept = code.snapshot, code.symbolizer, kept
         self._stacks_of = partial(kept_stacks, code, kept=kept, hides_junk=hides_junk)
         self.start, self.end = window
         self._active = np.zeros_like(kept)
@@ -61,7 +63,7 @@ class Contents:
             end=self.end,
             tasks=self._tasks(),
             notes=self._notes(maps, disguise),
-            rows=map(self._rows, self._records()),
+            rows=(self._rows(each, bool(disguise)) for each in self._records()),
             pauses=[
                 gap.until
                 for gap in snapshot.gaps
@@ -70,7 +72,7 @@ class Contents:
             undated_losses=info.diagnostics.lost_events * has_undated_loss,
             hostname=HOST if disguise else info.hostname,
             build_ids=self._build_ids(maps, disguise),
-            disguise=disguise.text if disguise else None,
+            disguise=disguise,
         )
 
     def _build_ids(self, maps: list[Mmap], disguise: Disguise | None) -> dict[str, bytes]:
@@ -106,11 +108,25 @@ class Contents:
             for first in range(0, len(rows), _ROWS_AT_ONCE):
                 yield own[rows[first : first + _ROWS_AT_ONCE]]
 
-    def _rows(self, records: Samples) -> Rows:
+    def _rows(self, records: Samples, is_anonymized: bool) -> Rows:
         tids = np.append(self._snapshot.tids, [-1, -1])[records.tid]
         pids = np.append(self._snapshot.pids, [-1, -1])[records.tid]
         chains = self._stacks_of(records).chains()
-        return Rows(replace(records, tid=tids), pids, chains, self._kept[records.tid])
+        bits = self._kept[records.tid] * np.uint64(ALL_BITS)
+        if is_anonymized:
+            bits &= self._telling_bits(records)
+        return Rows(replace(records, tid=tids), pids, chains, bits)
+
+    def _telling_bits(self, records: Samples) -> Column:
+        """Of a switch-out's register. Only its stack shows that it holds a call's argument."""
+        snapshot, bits = self._snapshot, np.zeros(len(records), np.uint64)
+        outs = [n for n, each in enumerate(snapshot.recording.events) if each.marks_switch_out]
+        is_wanted = np.isin(records.event, outs) & self._kept[records.tid]
+        own = records[rows := np.flatnonzero(is_wanted & (records.stack != NO_STACK))]
+        stacks, places = named_stacks(snapshot, self._symbolizer, own.tid, own.time, own.stack)
+        calls = (FUTEX if is_futex_wait(stack) else system_call(stack) for stack in stacks)
+        bits[rows] = np.array([*map(argument_bits, calls)], np.uint64)[places]
+        return bits
 
     @cached_property
     def _present(self) -> list[int]:

@@ -1,7 +1,6 @@
 """Writes a cut, reads it back, and makes it longer until its finding is the original's."""
 
-import os
-import tempfile
+from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,17 +12,21 @@ from perf_parsers.model.excerpt import Excerpt
 from perf_tui.analysis.diagnosis.findings import Finding, diagnose
 from perf_tui.analysis.explain.code import Code
 from perf_tui.analysis.selection import Selection
+from perf_tui.analysis.spans.naming import architecture
 from perf_tui.cutting.contents import Contents
-from perf_tui.cutting.disguise import HOST, Disguise
+from perf_tui.cutting.disguise import Disguise
 from perf_tui.cutting.extent import involved, sound_window, whole_processes, windows
 from perf_tui.cutting.order import Cut, CutOrder
 from perf_tui.errors import UserError
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.loading.loader import load
+from perf_tui.loading.pieces import first_header
 from perf_tui.packing import pack_contents
 from perf_tui.symbols.binary import SymbolOptions
-from perf_tui.symbols.pack import Renaming, encode_pack, pack_path, save_pack
+from perf_tui.symbols.pack import Identity, Pack, Renaming, encoded, pack_document
+from perf_tui.symbols.pack_files import room_for_pack
 from perf_tui.symbols.symbolizer import Symbolizer
+from perf_tui.writing import Access, Draft, placing_in, refuse_to_replace, telling_failure
 
 _LENGTH_FACTOR, _USUAL_FACTOR = 1.25, 2
 
@@ -39,8 +42,8 @@ class _Likeness(NamedTuple):
     usual: bool = False
 
 
-class _Draft(NamedTuple):
-    path: Path
+class _Attempt(NamedTuple):
+    draft: Draft
     snapshot: Snapshot
     symbolizer: Symbolizer
     verdict: str
@@ -54,8 +57,8 @@ def write_cut(
         raise UserError("This recording has no events with times, so it cannot be cut.")
     if snapshot.recording.symbols:
         raise UserError("This recording is simpleperf's, with its own names. Only perf's are cut.")
-    with tempfile.TemporaryDirectory(prefix=".perf-tui-", dir=order.output.parent) as folder:
-        return _Cutter(snapshot, selection, symbolizer, order, Path(folder)).cut()
+    with telling_failure(order.output), ExitStack() as drafts:
+        return _Cutter(snapshot, selection, symbolizer, order, drafts).cut()
 
 
 class _Cutter:
@@ -65,10 +68,10 @@ class _Cutter:
         selection: Selection,
         symbolizer: Symbolizer,
         order: CutOrder,
-        folder: Path,
+        drafts: ExitStack,
     ) -> None:
         self._whole, self._selection, self._symbolizer = whole, selection, symbolizer
-        self._order, self._folder = order, folder
+        self._order, self._drafts = order, drafts
         findings = diagnose(whole, selection, symbolizer, order.least).findings
         if order.finding and order.finding > len(findings):
             raise UserError(
@@ -89,25 +92,37 @@ class _Cutter:
         return whole_processes(self._whole, threads)
 
     def cut(self) -> Cut:
-        whole, output = self._whole, self._order.output
-        contents, draft = self._best_draft()
-        final = self._finished(contents, draft)
-        save_pack(pack_path(output), pack_path(final.path).read_bytes(), final.path.stat())
-        os.replace(final.path, output)
+        whole = self._whole
+        contents, plain = self._best_attempt()
+        final, pack = self._finished(contents, plain)
+        pack_path = self._place(final.draft, pack)
         tids, is_kept = final.snapshot.tids[1:], self._kept[:-2]
         return Cut(
+            pack=pack_path,
             start=final.snapshot.start,
             end=final.snapshot.end,
             kept=np.flatnonzero(is_kept & np.isin(whole.tids, tids)).tolist(),
             left_out=int((~np.isin(tids, whole.tids[is_kept])).sum()),
             original=self._original,
             verdict=final.verdict,
-            is_alike=final.likeness.blame and final.likeness.length and draft.likeness.function,
+            is_alike=final.likeness.blame and final.likeness.length and plain.likeness.function,
         )
 
-    def _best_draft(self) -> tuple[Contents, _Draft]:
+    def _place(self, draft: Draft, pack: bytes) -> Path:
+        """For their owner alone, as perf writes. Returns where the pack is."""
+        output, pack_draft = self._order.output, self._new_draft()
+        pack_draft.file.write(pack)
+        for each in (draft, pack_draft):
+            each.finish(Access())
+        with placing_in(output.parent):
+            refuse_to_replace(output)
+            pack_draft.place(path := room_for_pack(output))
+            draft.place(output)
+        return path
+
+    def _best_attempt(self) -> tuple[Contents, _Attempt]:
         """Of equally good ones, the shortest. A disguise would hide where its names are."""
-        whole, tries = self._whole, list[tuple[Contents, _Draft]]()
+        whole, tries = self._whole, list[tuple[Contents, _Attempt]]()
         code = Code(whole, self._symbolizer)
         if self._wanted and self._order.finding:
             spans = list(windows(whole, self._wanted))
@@ -115,50 +130,57 @@ class _Cutter:
             spans = [sound_window(whole, *self._selection.span(whole))]
         for span in (each for each in spans if each[0] <= each[1]):
             contents = Contents(code, self._kept, span, self._order.is_anonymized)
-            path = self._write(contents.excerpt(None), f"draft-{len(tries)}")
-            tries.append((contents, self._read(path, self._symbolizer.fresh())))
+            draft = self._write(contents.excerpt(None))
+            tries.append((contents, self._read(draft, self._symbolizer.fresh(whole))))
             if all(tries[-1][1].likeness):
                 break
         if not tries:
             raise UserError("The selected time has nothing that every CPU has recorded.")
         return max(tries, key=lambda each: each[1].likeness)
 
-    def _finished(self, contents: Contents, draft: _Draft) -> _Draft:
+    def _finished(self, contents: Contents, plain: _Attempt) -> tuple[_Attempt, bytes]:
         """With its pack, and read as its receiver will read it."""
-        snapshot, info, path = draft.snapshot, draft.snapshot.recording, draft.path
-        entries, sightings = pack_contents(snapshot, draft.symbolizer)
+        snapshot, info = plain.snapshot, plain.snapshot.recording
+        entries, sightings = pack_contents(snapshot, plain.symbolizer)
         pids = set(self._whole.pids[self._kept[:-2]].tolist())
         sightings = [each for each in sightings if each.pid in pids]
         renaming = Renaming(keeps_rules=False)  # it has no copies of stacks to unwind
-        if self._order.is_anonymized:
-            own = np.flatnonzero(np.isin(snapshot.tids, self._whole.tids[self._kept[:-2]]))
-            disguise = Disguise(set(snapshot.tasks.names_of(own)), info)
-            path = self._write(contents.excerpt(disguise), "anonymized")
-            info, sightings = info._replace(hostname=HOST), list(map(disguise.sighting, sightings))
-            renaming = renaming._replace(key=disguise.key, symbol=disguise.symbol)
-        pack_path(path).write_bytes(encode_pack(info, entries, sightings, renaming))
         if not self._order.is_anonymized:
-            return draft
-        return self._read(path, Symbolizer(SymbolOptions(pack=pack_path(path), recording=path)))
+            return plain, encoded(pack_document(Identity.of(info), entries, sightings, renaming))
+        own = np.flatnonzero(np.isin(snapshot.tids, self._whole.tids[self._kept[:-2]]))
+        disguise = Disguise(set(snapshot.tasks.names_of(own)), info, architecture(snapshot))
+        draft = self._write(contents.excerpt(disguise))
+        identity = Identity.of(first_header(draft.path).description)
+        renaming = renaming._replace(key=disguise.key, symbol=disguise.symbol)
+        pack = encoded(
+            pack_document(identity, entries, map(disguise.sighting, sightings), renaming)
+        )
+        return self._read(
+            draft, Symbolizer(SymbolOptions(), Pack("its pack", pack, identity))
+        ), pack
 
-    def _write(self, excerpt: Excerpt, name: str) -> Path:
-        """For its owner alone, as perf writes."""
-        (path := self._folder / name).touch(0o600)
+    def _new_draft(self) -> Draft:
+        return self._drafts.enter_context(Draft(self._order.output.parent))
+
+    def _write(self, excerpt: Excerpt) -> Draft:
+        draft = self._new_draft()
+        if self._order.is_anonymized and not excerpt.disguise:
+            draft.give_up_name()
         try:
-            with path.open("wb") as file:
-                self._whole.details.write_excerpt(file, excerpt)
+            self._whole.details.write_excerpt(draft.file, excerpt)
         except FormatError as error:
             raise UserError(f"The recording cannot be cut: {error}.") from error
-        return path
+        draft.file.flush()
+        return draft
 
-    def _read(self, path: Path, symbolizer: Symbolizer) -> _Draft:
+    def _read(self, draft: Draft, symbolizer: Symbolizer) -> _Attempt:
         """The selection goes by tids, as a cut may lack an earlier name or a cgroup's."""
-        snapshot, wanted = load(str(path), self._order.options), self._wanted
+        snapshot, wanted = load(str(draft.path), self._order.options), self._wanted
         tids = tuple(self._whole.tids[self._selected].tolist())
         selection = Selection(tids=tids, cpus=self._selection.cpus)
         findings = diagnose(snapshot, selection, symbolizer, self._order.least).findings
         if wanted is None or not findings:
-            return _Draft(path, snapshot, symbolizer, "", _Likeness())
+            return _Attempt(draft, snapshot, symbolizer, "", _Likeness())
 
         def likeness(each: Finding) -> _Likeness:
             pair = (each, wanted)
@@ -174,7 +196,7 @@ class _Cutter:
 
         nearest = max(findings, key=likeness)
         verdict = self._order.tell(snapshot, nearest)
-        return _Draft(path, snapshot, symbolizer, verdict, likeness(nearest))
+        return _Attempt(draft, snapshot, symbolizer, verdict, likeness(nearest))
 
 
 def _blamed(snapshot: Snapshot, finding: Finding) -> tuple[object, ...]:

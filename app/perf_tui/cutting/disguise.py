@@ -1,12 +1,16 @@
-"""What an anonymized cut has in place of names and paths."""
+"""What an anonymized cut has in place of names, paths and registers."""
 
 import re
-from collections.abc import Collection
+from collections import Counter
+from collections.abc import Collection, Mapping
 from pathlib import PurePosixPath
 from string import ascii_lowercase
 
 from perf_parsers.model.events import Mmap
 from perf_parsers.model.info import TraceInfo
+from perf_parsers.native import ALL_BITS
+from perf_tui.analysis.diagnosis.meanings import FUTEX
+from perf_tui.families import syscall
 from perf_tui.symbols.address_maps import is_anonymous
 from perf_tui.symbols.catalogue import program_key
 from perf_tui.symbols.languages import with_folder
@@ -17,16 +21,27 @@ _FOLDER = "/anonymized"
 _IDLE_TASK = re.compile(r"swapper(/\d+)?")
 # A block request's kind.
 _TELLING_FIELDS = ("rwbs",)
+_DESCRIPTOR_BITS = (1 << 24) - 1  # a call ignores the upper half of the register
+_OWN_FIELD_BITS = {"__syscall_nr": ALL_BITS, "fd": _DESCRIPTOR_BITS, "uaddr": ALL_BITS}
+_PROBES_OWN = "__probe_"  # begins the names of the fields that every probe has
+_SIGRETURN = "rt_sigreturn"
+
+
+def argument_bits(call: str) -> int:
+    """Those of a system call's first argument that are a lock's address or a descriptor."""
+    return ALL_BITS if call == FUTEX else _DESCRIPTOR_BITS * syscall.takes_descriptor(call)
 
 
 class Disguise:
     """One name has one stand-in throughout. It has no digits, which would make a pool of all."""
 
-    def __init__(self, kept_names: Collection[str], recording: TraceInfo) -> None:
-        self._kept_names, self._recording = kept_names, recording
+    def __init__(self, kept_names: Collection[str], recording: TraceInfo, arch: str) -> None:
+        self._kept_names, self._recording, self._arch = kept_names, recording, arch
+        self._probed: dict[int, int] = {0: 0}
         self._keys: dict[str, str] = {}
         self._stand_ins: dict[str, dict[str, str]] = {}
         self._paths: dict[str, str] = {}
+        self._file_names = Counter[str]()
 
     def _stand_in(self, kind: str, name: str) -> str:
         known = self._stand_ins.setdefault(kind, {})
@@ -40,6 +55,25 @@ class Disguise:
             return self._stand_in("text", value)
         is_kept = value in self._kept_names or _IDLE_TASK.fullmatch(value)
         return value if is_kept else self._stand_in("other", value)
+
+    def numbers(self, tracepoint: str, values: Mapping[str, int]) -> Mapping[str, int]:
+        """System calls and probes record a program's registers, which can hold anything."""
+        if tracepoint == syscall.ENTER and "args" in values:
+            bits = argument_bits(syscall.name_of(self._arch, values.get("id", -1)))
+            return {"args": values["args"] & bits}
+        if tracepoint.startswith(syscall.OWN_ENTER):
+            return {name: value & _OWN_FIELD_BITS.get(name, 0) for name, value in values.items()}
+        if tracepoint in (syscall.EXIT, syscall.OWN_EXIT + _SIGRETURN) and "ret" in values:
+            # The return from a signal handler gives back a register, and has no number by then.
+            call = syscall.calls_of(self._arch).get(values.get("id", -1))
+            return {} if call and call.name != _SIGRETURN else {"ret": 0}
+        if any(name.startswith(_PROBES_OWN) for name in values):
+            known = self._probed  # equal values stay equal, so that --span can pair by them
+            own = {
+                name: value for name, value in values.items() if not name.startswith(_PROBES_OWN)
+            }
+            return {name: known.setdefault(value, len(known)) for name, value in own.items()}
+        return {}
 
     def cgroup(self, path: str) -> str:
         return "/".join(part and self._stand_in("cgroup", part) for part in path.split("/"))
@@ -64,7 +98,8 @@ class Disguise:
     def _path(self, key: str, path: str) -> str:
         if key not in self._paths:
             name = PurePosixPath(path).name
-            namesakes = sum(each.endswith(f"/{name}") for each in self._paths.values())
+            namesakes = self._file_names[name]
+            self._file_names[name] += 1
             self._paths[key] = _FOLDER + f"/{namesakes}" * bool(namesakes) + f"/{name}"
         return self._paths[key]
 

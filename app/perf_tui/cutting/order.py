@@ -21,6 +21,7 @@ class CutOrder(NamedTuple):
 
 
 class Cut(NamedTuple):
+    pack: Path
     start: int
     end: int
     kept: list[int]  # the original's threads whose code it has

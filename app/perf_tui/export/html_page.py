@@ -58,7 +58,8 @@ def html_lines(report: Report) -> Iterator[str]:
         yield from _waterfall(section, report.clock)
         yield from _table(section.holders) if section.holders else ()
         yield from (f"<p>{_text(note)}</p>" for note in section.notes)
-        yield f'<p class="next"><b>Next:</b> {_text(section.advice)}</p>'
+        if section.advice:
+            yield f'<p class="next"><b>Next:</b> {_text(section.advice)}</p>'
         yield from (_stack(each, is_open=not n) for n, each in enumerate(section.stacks))
         yield "</section>"
     yield "<footer>"

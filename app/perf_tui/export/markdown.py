@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from perf_tui.export.report import Report, Section
+from perf_tui.present.finding import next_step
 from perf_tui.present.sheet import Sheet, sheet_lines
 from perf_tui.present.text import safe
 from perf_tui.present.units import duration, percent
@@ -23,7 +24,7 @@ def markdown_lines(report: Report) -> Iterator[str]:
         for title, frames, _ in section.stacks[:2]:
             yield from ("", _text(f"Stack of {title}:"))
             yield from _block(safe(f"{frame.name}  {frame.binary.name}") for frame in frames)
-        for note in (*section.notes, f"Next: {section.advice}"):
+        for note in filter(None, (*section.notes, next_step(section.advice))):
             yield from ("", _text(note))
     for note in report.closing:
         yield from ("", _text(note))

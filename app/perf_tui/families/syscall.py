@@ -16,6 +16,8 @@ OWN_ENTER, OWN_EXIT = "syscalls:sys_enter_", "syscalls:sys_exit_"
 MOST_ERRNO = 4095
 
 _COLUMN_OF_ARCH = {"x86_64": 0, "aarch64": 1, "arm64": 1}
+# In a stack without the kernel's frame, a call goes by the name of its wrapper.
+_LIBC_NAMES = {"recv": "recvfrom", "send": "sendto", "pread": "pread64", "pwrite": "pwrite64"}
 
 RECORDED = [Recorded(name, leaves_out_recorder=True) for name in (ENTER, EXIT)]
 NAMERS: dict[Series, Namer] = {
@@ -62,4 +64,5 @@ def name_of(arch: str, number: int) -> str:
 @cache
 def takes_descriptor(name: str) -> bool:
     """As its first argument."""
+    name = _LIBC_NAMES.get(name, name)
     return any(call.name == name and (call.arguments or ())[:1] == ("fd",) for _, call in _table())

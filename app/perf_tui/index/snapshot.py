@@ -22,6 +22,7 @@ from perf_tui.index.series import Series
 from perf_tui.index.store import Store
 from perf_tui.index.tasks import Tasks, Thread
 from perf_tui.index.timed_lookup import TimedLookup
+from perf_tui.sources.archives import Enclosed
 
 _Value = TypeVar("_Value")
 
@@ -46,6 +47,7 @@ class Snapshot:
     large_memos: Memos  # for values that can be worked out again, if room is short
     # Shared by all snapshots of one load, so that analyses can build on their last result.
     carried: dict[object, object] = field(repr=False)
+    enclosed: Enclosed | None = None  # if it came in an archive
     _memos: dict[Hashable, object] = field(default_factory=dict, init=False, repr=False)
 
     @property

@@ -4,9 +4,10 @@ import mmap
 import os
 import re
 import threading
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from perf_parsers.native import in_memory
 from perf_tui.sources.files import File, ScratchError
@@ -15,6 +16,9 @@ _SHARE_OF_AVAILABLE = 0.5  # leaves room for the program under study
 _INDEX_SHARE = 0.5  # of the limit; the rest is for working out views
 _LEAST_EXTENT, _MOST_EXTENT = 4 << 20, 1 << 30
 _WEIGHING_BYTES = 1 << 20
+_LIMITS = ("memory.max", "memory.high", "memory.limit_in_bytes")  # the last is cgroup v1's
+_UNRECLAIMABLE = r"(?m)^(?:anon|total_rss) (\d+)"
+_LEAST_ROOM = 16 << 20
 
 
 @cache
@@ -36,10 +40,33 @@ def default_limit() -> int:
     with suppress(OSError):
         found = re.findall(r"MemAvailable:\s*(\d+)", Path("/proc/meminfo").read_text())
         amounts += [int(kilobytes) * 1024 for kilobytes in found]
-    for container_limit in ("memory.max", "memory/memory.limit_in_bytes"):
-        with suppress(OSError, ValueError):
-            amounts.append(int(Path("/sys/fs/cgroup", container_limit).read_text()))
-    return used_memory() + int(min(amounts) * _SHARE_OF_AVAILABLE)
+    return used_memory() + int(min([*amounts, *room_in_cgroups()]) * _SHARE_OF_AVAILABLE)
+
+
+def room_in_cgroups(
+    memberships: Path = Path("/proc/self/cgroup"), root: Path = Path("/sys/fs/cgroup")
+) -> Iterator[int]:
+    """What each limit on our cgroup or one above it leaves, if the page cache gives way.
+
+    A container may be told its path on the host, and have its own cgroup at the root.
+    """
+    for line in _text(memberships).splitlines():
+        _, controllers, path = line.split(":", 2)
+        if controllers and "memory" not in controllers.split(","):
+            continue
+        own = PurePosixPath(path.lstrip("/"))
+        for folder in (
+            root / ("memory" if controllers else "") / each for each in (own, *own.parents)
+        ):
+            used = sum(map(int, re.findall(_UNRECLAIMABLE, _text(folder / "memory.stat"))))
+            limits = (_text(folder / name).strip() for name in _LIMITS)
+            yield from (max(int(each) - used, _LEAST_ROOM) for each in limits if each.isdecimal())
+
+
+def _text(path: Path) -> str:
+    with suppress(OSError):
+        return path.read_text(errors="surrogateescape")
+    return ""
 
 
 class Store:

@@ -7,6 +7,7 @@ from pathlib import Path
 from perf_parsers.perf.header import Header
 from perf_tui.loading.options import LoadOptions, Phase
 from perf_tui.loading.pipeline import Pipeline
+from perf_tui.sources.archives import Enclosed
 
 POLL_SECONDS = 0.05
 PROBE_BYTES = 1 << 18  # few, so that a screen has something to show soon
@@ -33,6 +34,7 @@ class Feed:
         self.generation = 0
         self.is_rereading = False
         self.path: Path | None = None
+        self.enclosed: Enclosed | None = None
         # Returns the time, on CLOCK_MONOTONIC, up to which the recorder has written all; or 0.
         self.horizon: Callable[[], int] = lambda: 0
         self.complete_until = 0  # the latest horizon that reading has reached

@@ -10,18 +10,25 @@ from perf_tui.loading.feed import Feed, Step, Steps
 from perf_tui.loading.options import Follow, LoadOptions, Phase
 from perf_tui.loading.piece_reader import PieceReader
 from perf_tui.loading.pieces import Piece, newest_piece, pieces_after, pieces_before
-from perf_tui.sources.files import File
+from perf_tui.sources.files import File, header_file
 
 _RENAME_SECONDS = 0.5  # perf finishes a piece just before it renames it and starts the next
+_OVERWRITE_SECONDS = 2
 _RESTART_SECONDS = 10  # the next is empty until perf has something to write
 
 
 class FileFeed(Feed):
-    def __init__(self, options: LoadOptions, path: Path | None, file: File | None = None) -> None:
-        """`file` is for a recording that has no path of its own."""
+    def __init__(
+        self,
+        options: LoadOptions,
+        path: Path | None,
+        file: File | None = None,
+        thread_files: dict[str, File] | None = None,
+    ) -> None:
+        """The last two are for a recording that has no path of its own."""
         super().__init__(options)
         self.path = path
-        self._file = file
+        self._file, self._thread_files = file, thread_files or {}
 
     def steps(self) -> Steps:
         follow = self.options.follow
@@ -30,6 +37,9 @@ class FileFeed(Feed):
             piece = yield from self._await_piece(patient)
             was_unfinished = self._is_growing(piece)
             last = yield from self._read_run(piece)
+            if self.path and follow is not Follow.NO and (yield from self._is_overwritten(last)):
+                patient = True
+                continue
             self.end()
             stays = follow is Follow.ALWAYS or (follow is Follow.IF_UNFINISHED and was_unfinished)
             if not stays or self.path is None:
@@ -39,6 +49,16 @@ class FileFeed(Feed):
                 yield Step.IDLE
             patient = True
 
+    def _is_overwritten(self, piece: Piece) -> Generator[Step, None, bool]:
+        """That begins with a truncation, which is worth a wait if we would otherwise end."""
+        deadline = time.monotonic() + _OVERWRITE_SECONDS
+        is_last_look = self.options.follow is Follow.UNTIL_FINISHED
+        while is_last_look and piece.is_truncated() and time.monotonic() < deadline:
+            if piece.is_overwritten():
+                break
+            yield Step.IDLE
+        return piece.is_overwritten()
+
     def _is_truncated(self, piece: Piece) -> bool:
         """The file at the path has less of the same recording than has been read."""
         assert self.path
@@ -47,15 +67,20 @@ class FileFeed(Feed):
         except (OSError, FormatError):
             return False
         is_cut = now.header.is_cut_short or not now.header.is_finished
-        return is_cut and now.is_of_same_run(piece) and now.file.size() < piece.read_until
+        is_same = now.is_of_same_run(piece) and not piece.is_overwritten()
+        return is_cut and is_same and now.file.size() < piece.read_until
 
     def _await_piece(self, patient: bool) -> Generator[Step, None, Piece]:
         if self.path is None:
             assert self._file
-            return Piece.of(self._file)
+            piece = Piece.of(self._file)
+            piece.thread_files = self._thread_files
+            return piece
         while True:
             try:
-                return Piece.open(self.path) if self.pipeline else newest_piece(self.path)
+                piece = Piece.open(self.path) if self.pipeline else newest_piece(self.path)
+                if not (patient and piece.is_being_copied()):
+                    return piece
             except FileNotFoundError:
                 if not patient:
                     raise
@@ -72,7 +97,7 @@ class FileFeed(Feed):
         if self.options.follow is Follow.NO or self.path is None:
             return False
         try:
-            return File.open(self.path / "data" if self.path.is_dir() else self.path).has_writer()
+            return File.open(header_file(self.path)).has_writer()
         except FileNotFoundError:
             return False
 
@@ -92,6 +117,8 @@ class FileFeed(Feed):
                 pipeline.reader.adopt(piece.header)
             reader = PieceReader(self, pipeline, piece, was_live)
             yield from reader.steps()
+            if piece.is_overwritten():
+                return piece
             was_guessed_wrong |= reader.was_guessed_wrong
             # An open file keeps its disk space, even after perf has deleted it.
             done = [piece] if self.options.window else [*done, piece]
@@ -125,6 +152,8 @@ class FileFeed(Feed):
             fresh = [Piece.of(piece.file, piece.directory) for piece in pieces]
         except FormatError:  # it has been overwritten since
             return
+        for piece, earlier in zip(fresh, pieces, strict=True):
+            piece.thread_files = earlier.thread_files
         self.is_rereading = True
         pipeline = self.begin(fresh[0].header)
         for piece in fresh:

@@ -8,6 +8,7 @@ from perf_parsers.model.events import Ending
 from perf_tui.index.builder import IndexBuilder
 from perf_tui.loading.options import LoadOptions, Phase
 from perf_tui.loading.pipeline import Pipeline
+from perf_tui.sources.archives import Enclosed
 
 if TYPE_CHECKING:
     from perf_tui.index.segment import Segment
@@ -63,7 +64,7 @@ class Indexer:
         is_lasting = not (self._builder.window or self._pipeline.store.spilled)
         return self._snapshots.unseen() if is_lasting else []
 
-    def snapshot(self, phase: Phase, now: int = 0) -> "Snapshot":
+    def snapshot(self, phase: Phase, now: int, enclosed: Enclosed | None) -> "Snapshot":
         """Until it has caught up with its input, only what is in its final order is shown."""
         from dataclasses import replace
 
@@ -78,7 +79,7 @@ class Indexer:
             ending = reader.ending(is_live=phase is Phase.LIVE, is_cut=is_loading)
         stacks, details = Stacks(reader.stacks), reader.details(pipeline.raw.read_into)
         snapshot = self._snapshots.take(tail, reader.info(), ending, now, stacks, details)
-        return replace(snapshot, stopped_after_range=True) if self._has_stopped else snapshot
+        return replace(snapshot, stopped_after_range=self._has_stopped, enclosed=enclosed)
 
     @cached_property
     def _snapshots(self) -> "Snapshots":

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Generic, Protocol, TypeVar
 
 from perf_parsers.errors import FormatError
 from perf_parsers.native.hash_table import IS_COMPILED
+from perf_parsers.perf.header import SNIFF_SIZE
 from perf_tui.errors import UserError
 from perf_tui.loading.feed import Feed, Step
 from perf_tui.loading.file_feed import FileFeed
@@ -20,8 +21,9 @@ from perf_tui.loading.options import Listener, LoadOptions, Phase
 from perf_tui.loading.pacing import Pacer
 from perf_tui.loading.pipeline import Pipeline, Sink
 from perf_tui.loading.stream_feed import StreamFeed
+from perf_tui.sources.archives import is_wrapped
 from perf_tui.sources.files import File, ScratchError, cannot_open
-from perf_tui.sources.streams import Pipe, unpacked
+from perf_tui.sources.streams import Pipe
 
 if TYPE_CHECKING:
     from perf_tui.index.segment import Segment
@@ -192,7 +194,7 @@ class Loader:
 
     def snapshot(self, now: int = 0) -> "Snapshot | None":
         indexer = self._reading.consumer
-        return indexer.snapshot(self._feed.phase, now) if indexer else None
+        return indexer.snapshot(self._feed.phase, now, self._feed.enclosed) if indexer else None
 
     def _open(self) -> Feed:
         if self.path is None:
@@ -207,8 +209,8 @@ class Loader:
             file = File.open(self.path)
         if not stat.S_ISREG(file.stat().st_mode):
             return StreamFeed(self.options, Pipe(file))
-        if stream := unpacked(file):
-            return StreamFeed(self.options, stream)
+        if is_wrapped(file.read_at(0, SNIFF_SIZE)):
+            return StreamFeed(self.options, file)
         return FileFeed(self.options, self.path, file)
 
     def _explain(self, error: OSError | FormatError) -> UserError:

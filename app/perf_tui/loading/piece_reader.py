@@ -9,13 +9,14 @@ from perf_tui.loading.feed import PROBE_BYTES, Feed, Step, Steps
 from perf_tui.loading.options import Follow, Phase
 from perf_tui.loading.pieces import Piece
 from perf_tui.loading.pipeline import Pipeline
-from perf_tui.sources.files import File, thread_files
+from perf_tui.sources.files import File
 
 # A recorder that we cannot see, as on NFS, is taken for gone after so long a silence.
 _PRESUMED_GONE_SECONDS = 10
 _SEEN_GONE_SECONDS = 1
 # One ring buffer of a live directory does not hold the others back for longer than this.
 _MOST_LAG_NS = 2_000_000_000
+_OVERWRITTEN = "the file was overwritten while it was being read"
 _TRUNCATED = "The file was truncated. The figures stand, but its records can no longer be shown."
 
 
@@ -49,6 +50,9 @@ class PieceReader:
             promised, read_before = feed.horizon(), pipeline.bytes_read
             self._begin_pass()
             yield from self._read_pass()
+            if self._piece.is_overwritten():
+                pipeline.reader.damage = _OVERWRITTEN
+                break
             if not self._is_growing:
                 break
             # A rotating perf finishes a piece before it starts the next, so ask in this order.
@@ -57,7 +61,7 @@ class PieceReader:
                 self._is_growing = False
                 continue
             if is_replaced:
-                if self._piece.file.size() < self._piece.read_until:
+                if self._piece.is_truncated():
                     pipeline.reader.warn(_TRUNCATED)
                 break
             if pipeline.reader.clock == time.CLOCK_MONOTONIC:
@@ -71,12 +75,11 @@ class PieceReader:
             pipeline.reader.end(stream, track.error)
 
     def _begin_pass(self) -> None:
-        pipeline, directory = self._pipeline, self._piece.directory
-        if directory and self._piece.file.is_at(directory / "data"):
-            with suppress(FileNotFoundError):
-                for path in thread_files(directory):
-                    if (stream := int(path.suffix[1:]) + 1) not in self._tracks:
-                        self._tracks[stream] = _Track(File.open(path), 0, None)
+        pipeline = self._pipeline
+        self._piece.open_new_thread_files()
+        numbered = {int(n.partition(".")[2]) + 1: f for n, f in self._piece.thread_files.items()}
+        for stream in sorted(numbered.keys() - self._tracks.keys()):
+            self._tracks[stream] = _Track(numbered[stream], 0, None)
         for stream, track in self._tracks.items():
             if not track.is_open:
                 track.is_open, pipeline.homes[stream] = True, track.file
@@ -88,10 +91,12 @@ class PieceReader:
 
     def _read_pass(self) -> Steps:
         reader, waiting = self._pipeline.reader, list(self._tracks)
-        while waiting:
+        is_folder = bool(self._piece.directory or self._piece.thread_files)
+        while waiting and not self._piece.is_overwritten():
             stream = min(waiting, key=reader.latest)
             track = self._tracks[stream]
             if has_read := self._read_chunk(stream, track):
+                self._piece.mark_read(reader.streams[0].position)
                 tracks = self._tracks.values()
                 total = sum(each.goal for each in tracks)
                 self._feed.progress = min(sum(each.offset for each in tracks) / max(total, 1), 1)
@@ -99,9 +104,9 @@ class PieceReader:
             if has_read and not track.error:
                 continue
             waiting.remove(stream)
-            if self._piece.directory and self._is_growing:
+            if is_folder and self._is_growing:
                 reader.promise(stream, max(map(reader.latest, self._tracks)) - _MOST_LAG_NS)
-            elif self._piece.directory:
+            elif is_folder:
                 reader.close(stream)
         self._piece.read_until = self._tracks[0].offset
 
@@ -142,7 +147,7 @@ class PieceReader:
         piece, track = self._piece, self._tracks[0]
         if piece.header.is_pipe:
             return not piece.file.has_writer(search=False)
-        if not has_data_size(piece.file.read_at):
+        if not has_data_size(piece.file.read_at) or piece.is_overwritten():
             return False
         try:
             header = read_header(piece.file.read_at, piece.file.size())

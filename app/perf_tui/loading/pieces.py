@@ -7,7 +7,9 @@ from typing import Self
 
 from perf_parsers.errors import FormatError
 from perf_parsers.perf.header import FILE_HEADER_SIZE, Header, HeaderMissing, read_header
-from perf_tui.sources.files import File, rotated_pieces
+from perf_tui.sources.files import File, header_file, rotated_pieces, thread_files
+
+_MARK_BYTES = 1024
 
 
 class Piece:
@@ -17,7 +19,10 @@ class Piece:
         self.file = file
         self.header = header
         self.directory = directory
+        self.thread_files: dict[str, File] = {}  # of a directory, by name
         self.read_until = 0
+        self._size_at_first = file.size()
+        self._marks: list[tuple[int, bytes]] = []  # the first and the last bytes that were read
 
     @classmethod
     def of(cls, file: File, directory: Path | None = None) -> Self:
@@ -29,16 +34,46 @@ class Piece:
 
     @classmethod
     def open(cls, path: Path) -> Self:
-        directory = path if path.is_dir() else None
-        return cls.of(File.open(path / "data" if directory else path), directory)
+        return cls.of(File.open(header_file(path)), path if path.is_dir() else None)
+
+    def open_new_thread_files(self) -> None:
+        if self.directory and self.file.is_at(self.directory / "data"):
+            with suppress(FileNotFoundError):
+                for path in thread_files(self.directory):
+                    if path.name not in self.thread_files:
+                        self.thread_files[path.name] = File.open(path)
+
+    def mark_read(self, until: int) -> None:
+        """perf never changes a record that it has written, so whoever does is writing another."""
+        start, size = self.header.data_start, min(until - self.header.data_start, _MARK_BYTES)
+        marks = [(at, self.file.read_at(at, size)) for at in (start, until - size) if size > 0]
+        if not self.is_overwritten() and all(len(seen) == size for _, seen in marks):
+            self._marks = marks
+
+    def is_overwritten(self) -> bool:
+        """In place, as by `cp` or `>`. One that is truncated has less there, or a hole."""
+        found = ((seen, self.file.read_at(at, len(seen))) for at, seen in self._marks)
+        return any(any(now) and not seen.startswith(now) for seen, now in found)
+
+    def is_being_copied(self) -> bool:
+        """Its header is a finished one's, and the rest is still arriving."""
+        return self.header.is_cut_short and (self.file.has_writer() or self._has_grown())
+
+    def _has_grown(self) -> bool:
+        return self.file.size() > self._size_at_first
 
     def is_unfinished(self) -> bool:
         """The pipe format has no mark at its end, so only a writer shows that more will come."""
         return self.file.has_writer() if self.header.is_pipe else not self.header.is_finished
 
+    def is_truncated(self) -> bool:
+        return self.file.size() < self.read_until
+
     def is_replaced(self, path: Path) -> bool:
-        path = path / "data" if path.is_dir() else path
-        return path.exists() and (not self.file.is_at(path) or self.file.size() < self.read_until)
+        if not (path := header_file(path)).exists():
+            return False
+        is_changed = self.is_truncated() or (self.header.is_cut_short and self._has_grown())
+        return not self.file.is_at(path) or is_changed or self.is_overwritten()
 
     def is_of_same_run(self, other: Self) -> bool:
         return self.header.is_of_same_run(other.header)
@@ -48,6 +83,12 @@ def newest_piece(path: Path) -> Piece:
     """When a rotating perf ends, it moves the last piece aside too."""
     pieces = [] if path.exists() else rotated_pieces(path)
     return Piece.open(pieces[-1] if pieces else path)
+
+
+def first_header(path: Path) -> Header:
+    """The one that describes the recording when it is loaded."""
+    newest = newest_piece(path)
+    return [*pieces_before(path, newest), newest][0].header
 
 
 def pieces_before(path: Path, piece: Piece) -> list[Piece]:

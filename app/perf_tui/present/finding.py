@@ -2,7 +2,6 @@
 
 from itertools import groupby
 
-from perf_tui.analysis import hints
 from perf_tui.analysis.diagnosis.blame import Blame, Cause
 from perf_tui.analysis.diagnosis.findings import Diagnosis, Finding
 from perf_tui.analysis.diagnosis.meanings import GIL, LOCKS, Role, Source
@@ -11,8 +10,7 @@ from perf_tui.analysis.diagnosis.suspects import Kind
 from perf_tui.analysis.diagnosis.work import nameless_language
 from perf_tui.analysis.explain.critical_path import Hop
 from perf_tui.analysis.locks.table import Lock
-from perf_tui.analysis.sched.latency import LatencyTable
-from perf_tui.analysis.selection import Selection
+from perf_tui.analysis.recording_advice import default_recording, larger_buffers
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.index.states import State
 from perf_tui.present.blame import Brevity, Wording, links, remarks_text
@@ -23,7 +21,6 @@ from perf_tui.present.threads import thread_name, unique_name
 from perf_tui.present.units import duration, seconds
 from perf_tui.present.verdict import Clock
 
-_MUCH_UNKNOWN = 0.25
 _ALIKE = 0.98
 _STACK_FRAMES = 6
 _NAME_CELLS = 48
@@ -178,30 +175,12 @@ def stack_text(snapshot: Snapshot, blame: Blame) -> str:
     if function is None or blame.culprit is None:
         return ""
     frames = [frame for frame, _ in groupby(stack[stack.index(function) :]) if frame.is_named]
-    names = [short_symbol(frame.name, _NAME_CELLS) for frame in frames[:_STACK_FRAMES]]
-    names = [name for name in names if not name.startswith(("__libc_start", "_start", "["))]
+    frames = [frame for frame in frames[:_STACK_FRAMES] if not frame.is_placeholder]
+    names = [short_symbol(frame.name, _NAME_CELLS) for frame in frames]
+    names = [name for name in names if not name.startswith(("__libc_start", "_start"))]
     return (
         f"Stack of {unique_name(snapshot, blame.culprit)}: {' ← '.join(names)}" if names[1:] else ""
     )
-
-
-def nothing_found(snapshot: Snapshot, selection: Selection, diagnosis: Diagnosis) -> str:
-    """It says that nothing stalled only if the recording would have shown it."""
-    can, recording = snapshot.can, snapshot.recording
-    if not can.states:
-        return "This recording cannot show stalls, as it does not tell when threads ran."
-    if not len(table := LatencyTable(snapshot, selection)):
-        return "No selected thread has a scheduling event, so there is nothing to diagnose."
-    whose = "selected thread" if selection.has_threads else "thread"
-    fact = f"no {whose} was held up for {duration(diagnosis.least)} or more"
-    times = table.states.sum(axis=0, dtype=float)
-    if (unknown := times[State.UNKNOWN] / max(times.sum(), 1)) >= _MUCH_UNKNOWN:
-        share = f"{int(100 * unknown)}% of the {whose}s' time is unknown"
-        return f"No stall found, but {share}. In the rest, {fact}."
-    is_whole = can.all_wakeups and hints.has_all_wait_stacks(snapshot)
-    if not is_whole or snapshot.gaps or recording.diagnostics.damage or diagnosis.unexamined:
-        return f"No stall found: as far as this recording shows, {fact}."
-    return f"Nothing stalled: {fact}."
 
 
 def unexamined_hint(diagnosis: Diagnosis) -> str:
@@ -227,6 +206,11 @@ def advice(snapshot: Snapshot, finding: Finding) -> str:
     return blame_advice(snapshot, finding.blame, finding.lead.idle_holder)
 
 
+def next_step(text: str) -> str:
+    """There may be no advice to give."""
+    return text and f"Next: {text}"
+
+
 def blame_advice(snapshot: Snapshot, blame: Blame, idle_holder: Hop | None = None) -> str:
     if blame.disk and (users := [n for n in blame.disk.others[:1] if n.size >= LEAST_USE_BYTES]):
         if users[0].is_kernels:
@@ -248,7 +232,8 @@ def blame_advice(snapshot: Snapshot, blame: Blame, idle_holder: Hop | None = Non
         return _code_advice(snapshot, blame)
     if blame.cause in (Cause.CPU, Cause.THROTTLED):
         return _scheduler_advice(snapshot, blame)
-    return _ADVICE.get(blame.cause) or _better_recording(snapshot, blame) or _OPEN_WAIT_ADVICE
+    found = _ADVICE.get(blame.cause) or _better_recording(snapshot, blame)
+    return found or _OPEN_WAIT_ADVICE * _is_unended(blame.hop)
 
 
 def _code_advice(snapshot: Snapshot, blame: Blame) -> str:
@@ -264,7 +249,9 @@ def _code_advice(snapshot: Snapshot, blame: Blame) -> str:
         return "Shorten that wait, or take it off the path that others wait on."
     if function is None:
         if not blame.place.stack:
-            return f"To see the code, record samples: {hints.RECORD_DEFAULT}"
+            if any(event.is_clock for event in snapshot.recording.events):
+                return "No sample fell in that time. To see the code, raise the rate with -F."
+            return default_recording(snapshot, "To see the code, record samples")
         if frame := next(filter(nameless_language, blame.place.stack), None):
             return f"To see which function, get its names. {frame.binary.status()[1]}".strip()
         return "Install the program's debug symbols to see which function; perf-tui info says how."
@@ -289,7 +276,8 @@ def _scheduler_advice(snapshot: Snapshot, blame: Blame) -> str:
     if blame.cause is Cause.THROTTLED:
         return "Raise the cgroup's cpu.max or shorten its period; watch nr_throttled."
     if blame.culprit is None:
-        return f"To see who held the CPU, record whole CPUs: {hints.RECORD_DEFAULT}"
+        lead = "To see who held the CPU, record whole CPUs"
+        return "" if snapshot.can.whole_cpus else default_recording(snapshot, lead)
     if blame.delay and blame.delay.is_crowded:
         return "More threads want to run than there are CPUs: use fewer threads, or more CPUs."
     who = unique_name(snapshot, blame.culprit)
@@ -300,7 +288,10 @@ def _better_recording(snapshot: Snapshot, blame: Blame) -> str:
     """What to record to see the cause; empty if that would not help."""
     hop, can = blame.hop, snapshot.can
     if hop.interval.state == State.UNKNOWN and snapshot.recording.diagnostics.lost_events:
-        return "Events were lost: record again with larger buffers (-m 64M)."
-    is_open = hop.interval.is_open or hop.source is Source.PROCESS_EXIT
+        return f"Events were lost: record again with larger buffers ({larger_buffers(snapshot)})."
     has_all = can.all_wakeups and (can.switch_stacks or hop.site.role is not Role.PLAIN)
-    return "" if is_open and has_all else f"Record with: {hints.RECORD_DEFAULT}"
+    return "" if _is_unended(hop) and has_all else default_recording(snapshot)
+
+
+def _is_unended(hop: Hop) -> bool:
+    return hop.interval.is_open or hop.source is Source.PROCESS_EXIT

@@ -3,7 +3,7 @@
 from perf_tui.analysis.diagnosis.blame import Blame, Cause
 from perf_tui.analysis.diagnosis.disk import DiskWait
 from perf_tui.analysis.diagnosis.memory import MemoryWait
-from perf_tui.analysis.family_hints import record_with
+from perf_tui.analysis.recording_advice import more_events
 from perf_tui.families import block, irq
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.present.text import listed, shown_name
@@ -58,9 +58,9 @@ def handlers_text(blame: Blame) -> str:
 
 def missing_evidence(snapshot: Snapshot, blame: Blame) -> list[str]:
     if blame.cause is Cause.DISK and block.REQUEST not in snapshot.series:
-        return [f"To see the device and who filled its queue: {record_with('disk')}"]
+        return more_events(snapshot, "To see the device and who filled its queue", "disk")
     if blame.memory and not blame.memory.is_timed:
-        return [f"To time reclaim exactly: {record_with('memory')}"]
+        return more_events(snapshot, "To time reclaim exactly", "memory")
     if blame.cause is Cause.INTERRUPTS and irq.SOFTIRQ not in snapshot.series:
-        return [f"To see which interrupts: {record_with('irqs')}"]
+        return more_events(snapshot, "To see which interrupts", "irqs")
     return []

@@ -1,6 +1,6 @@
 """One span in words."""
 
-from perf_tui.analysis import hints
+from perf_tui.analysis.recording_advice import default_recording
 from perf_tui.analysis.spans.explain import SpanStory
 from perf_tui.analysis.spans.lookup import Span
 from perf_tui.families import block, syscall
@@ -39,7 +39,7 @@ def span_verdict(snapshot: Snapshot, story: SpanStory, clock: Clock = seconds) -
     file = f" on {shown_name(story.file)}" if story.file and not is_told else ""
     opening = f"{who} spent {time} in {name}{file}" + f" ({remark})" * bool(remark)
     if (step := story.step) is None:
-        advice = f" To see on what, record the schedule too: {hints.RECORD_DEFAULT}"
+        advice = " " + default_recording(snapshot, "To see on what, record the schedule too,")
         return f"{opening}." + advice * (not snapshot.can.states)
     clause = Wording(snapshot, step.lead.path).story(step.blame)
     return f"{opening}: {clause}.{remarks_text(snapshot, step.blame)}"

@@ -1,25 +1,27 @@
 """The files of a new recording. None of them takes the place of something that would be lost."""
 
-import fcntl
 import os
-import re
 import shutil
 import stat
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 from typing import BinaryIO
 
+from perf_parsers.errors import FormatError
 from perf_tui.errors import UserError
+from perf_tui.loading.pieces import Piece
 from perf_tui.present.units import size
-from perf_tui.sources.files import File, rotated_pieces
-from perf_tui.symbols.pack import is_pack, pack_path
+from perf_tui.signals import uninterrupted
+from perf_tui.sources.archives import has_copy_beside
+from perf_tui.sources.files import THREAD_FILE, File, header_file, is_recording, rotated_pieces
+from perf_tui.symbols.pack import Identity
+from perf_tui.symbols.pack_files import move_pack, own_pack
+from perf_tui.writing import own_turn_in
 
 LEAST_FREE_BYTES = 256 << 10
-_THREAD_FILE = re.compile(r"data(\.\d+)?|kcore_dir")
-_TURN_SECONDS, _TURN_POLL_SECONDS = 10, 0.05
+_KCORE_FOLDER, _KCORE_FILES = "kcore_dir", {"kallsyms", "kcore", "modules"}
 
 
 class Log:
@@ -65,62 +67,69 @@ def replacing(output: Path) -> Iterator[None]:
     perf would keep it too, but again for each attempt, and so lose it at the second.
     """
     old = output.with_name(output.name + ".old")
-    with _own_turn_in(output.parent):
-        if not os.path.lexists(output):
-            earlier_pieces = rotated_pieces(output)
-            yield
-            if earlier_pieces:  # their names stay with them
-                _move_pack(output, earlier_pieces[-1])
-            return
-        _refuse_to_move(output, old)
-        aside = output.rename(old.with_name(f"{old.name}.{os.getpid()}"))
+    with own_turn_in(output.parent):
+        has_earlier = os.path.lexists(output) and not _is_empty_file(output)
+        earlier_pieces, aside = rotated_pieces(output), old.with_suffix(f".{os.urandom(4).hex()}")
+        _refuse_to_move(output, *[old] * has_earlier)
+        is_moved = False
         try:
+            with uninterrupted():
+                is_moved = os.path.lexists(output) and bool(output.rename(aside))
             yield
         except BaseException:
-            remove(output)
-            aside.rename(output)
+            if is_moved:
+                with uninterrupted():
+                    remove(output)
+                    aside.rename(output)
             raise
-        remove(old)
-        aside.rename(old)
-        if is_pack(pack_path(old)):
-            pack_path(old).unlink()
-        _move_pack(output, old)
+        with uninterrupted():
+            if has_earlier:
+                _discard(old)
+                aside.rename(old)
+            else:
+                aside.unlink(missing_ok=True)
+            for owner in [old] if has_earlier else earlier_pieces[-1:]:
+                with suppress(OSError):  # the new pack then takes another name
+                    move_pack(output, owner)
 
 
-def _move_pack(recording: Path, new_name: Path) -> None:
-    if is_pack(pack_path(recording)) and not os.path.lexists(pack_path(new_name)):
-        pack_path(recording).rename(pack_path(new_name))
+def _discard(recording: Path) -> None:
+    """With its pack, unless that is a copy's too."""
+    with suppress(OSError, FormatError):
+        own = own_pack(recording, Identity.of(Piece.open(recording).header.description))
+        if own and not (recording.is_symlink() or has_copy_beside(recording)):
+            own[0].unlink()
+    remove(recording)
+
+
+def _is_empty_file(path: Path) -> bool:
+    return path.is_file() and not (path.is_symlink() or path.stat().st_size)
 
 
 def _refuse_to_move(*paths: Path) -> None:
+    """A link is moved, and what it leads to stays."""
     for path in filter(Path.exists, paths):
-        if not (path.is_file() or _is_thread_directory(path)):
-            raise UserError(f"{path} is in the way, and is no recording. Name another with -o.")
-        with suppress(OSError):  # another user's cannot be opened
+        if path.is_dir():
+            is_movable = _is_thread_directory(path) and is_recording(path)
+        else:
+            is_movable = path.is_file() and (
+                path.is_symlink() or _is_empty_file(path) or _is_left_by_perf(path)
+            )
+        if not is_movable:
+            raise UserError(
+                f"{path} is in the way, and is no recording that you can read. "
+                "Move it, or name another with -o."
+            )
+        with suppress(OSError):  # a link may lead to another user's
             if File.open(header_file(path)).has_writer():
                 raise UserError(f"{path} is still being recorded. Name another file with -o.")
 
 
-@contextmanager
-def _own_turn_in(folder: Path) -> Iterator[None]:
-    """Two recorders that start at once would each find the name free."""
-    descriptor, deadline = None, time.monotonic() + _TURN_SECONDS
-    with suppress(OSError):  # a folder need not be readable, nor its file system have locks
-        descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
-        while time.monotonic() < deadline:
-            with suppress(BlockingIOError):
-                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                break
-            time.sleep(_TURN_POLL_SECONDS)
-    try:
-        yield
-    finally:
-        if descriptor is not None:
-            os.close(descriptor)
-
-
-def header_file(recording: Path) -> Path:
-    return recording / "data" if recording.is_dir() else recording
+def _is_left_by_perf(path: Path) -> bool:
+    """One that is killed after a rotation leaves a piece with no header of its own."""
+    with suppress(OSError, FormatError):
+        return is_recording(path) or bool(Piece.open(path))
+    return False
 
 
 def give_to_sudo_user(*paths: Path) -> None:
@@ -138,7 +147,7 @@ def _give(name: str, uid: int, gid: int, folder: int | None) -> None:
             found = os.fstat(descriptor)
             is_file = stat.S_ISREG(found.st_mode) and found.st_nlink == 1
             inside = os.listdir(descriptor) if stat.S_ISDIR(found.st_mode) else []
-            is_threads = bool(inside) and all(map(_THREAD_FILE.fullmatch, inside))
+            is_threads = bool(inside) and all(n == _KCORE_FOLDER or _is_data(n) for n in inside)
             for each in inside if is_threads else ():
                 _give(each, uid, gid, descriptor)
             if found.st_uid == 0 and (is_file or is_threads):
@@ -161,7 +170,16 @@ def size_of(recording: Path) -> int:
     return 0
 
 
+def _is_data(name: str) -> bool:
+    return name == "data" or bool(THREAD_FILE.fullmatch(name))
+
+
 def _is_thread_directory(path: Path) -> bool:
-    if path.is_symlink() or not path.is_dir():
-        return False
-    return all(_THREAD_FILE.fullmatch(each.name) for each in path.iterdir())
+    """It has nothing but what `perf record --threads` or `--kcore` puts there."""
+
+    def is_perfs(entry: Path) -> bool:
+        if entry.name == _KCORE_FOLDER and entry.is_dir():
+            return all(each.name in _KCORE_FILES and each.is_file() for each in entry.iterdir())
+        return _is_data(entry.name) and entry.is_file()
+
+    return not path.is_symlink() and path.is_dir() and all(map(is_perfs, path.iterdir()))

@@ -22,16 +22,18 @@ from perf_tui.recorder.control import Control
 from perf_tui.recorder.extras import left_out_text
 from perf_tui.recorder.governor import Governor
 from perf_tui.recorder.guardian import GRACE_SECONDS, MARK, Guardian
+from perf_tui.recorder.jvms import ask_jvms
 from perf_tui.recorder.lookout import Lookout
-from perf_tui.recorder.outputs import Log, full_disk_text, header_file, remove, replacing, size_of
+from perf_tui.recorder.outputs import Log, full_disk_text, remove, replacing, size_of
 from perf_tui.recorder.plans import OPTIONAL, Plan, Request, Sight, can_step_down, plans
 from perf_tui.recorder.processes import all_pids, first_with_open, living, with_descendants
+from perf_tui.recorder.runtime_files import RuntimeFiles
 from perf_tui.recorder.runtime_names import (
     advice_for_command,
     advice_for_processes,
-    ask_jvms,
     naming_environment,
 )
+from perf_tui.sources.files import header_file
 
 _PING_SECONDS = 0.08
 _TICK_SECONDS = 0.02  # a flood of copies fills a buffer in about five of these
@@ -73,6 +75,7 @@ class Perf:
         self._governor = Governor(())
         self._out_of_room = ""
         self.lookout = Lookout()
+        self.runtime_files = RuntimeFiles(request.command)
 
     def __enter__(self) -> "Perf":
         request = self.request
@@ -93,9 +96,13 @@ class Perf:
             self.log.close(keep=False)
             raise
         if not request.light:
-            watch = partial(self.lookout.watch, self._targets, lambda: self.is_running)
-            threading.Thread(target=watch, daemon=True).start()
+            self._while_running(self.lookout.watch, self._targets)
+        if request.runtime_names and request.command:
+            self._while_running(self.runtime_files.watch, lambda: with_descendants([self.pid]))
         return self
+
+    def _while_running(self, watch: Callable[..., None], pids: Callable[[], Sequence[int]]) -> None:
+        threading.Thread(target=watch, args=(pids, lambda: self.is_running), daemon=True).start()
 
     def naming_advice(self) -> list[str]:
         """For a target whose runtime will leave its functions unnamed."""
@@ -109,7 +116,8 @@ class Perf:
         """Of JVMs that we did not start. Returns what went wrong."""
         request = self.request
         is_attached = request.pids or not request.command
-        return ask_jvms(self._targets()) if request.runtime_names and is_attached else []
+        is_wanted = request.runtime_names and is_attached
+        return ask_jvms(self._targets(), self.runtime_files) if is_wanted else []
 
     def _targets(self) -> Sequence[int]:
         roots = self.request.pids or [self.workload or self.pid] * bool(self.request.command)

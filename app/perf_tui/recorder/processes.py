@@ -1,12 +1,15 @@
 """What /proc says of processes."""
 
 import os
+import re
 import signal
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
+
+_IGNORED, _CAUGHT = 30, 31  # the masks of signals, among the fields of /proc/PID/stat
 
 
 class Process(NamedTuple):
@@ -37,8 +40,39 @@ def living(pid: int) -> Process | None:
 
 
 def ignores_sigterm(pid: int) -> bool:
+    return _has_signal(pid, _IGNORED, signal.SIGTERM)
+
+
+def catches(pid: int, number: int) -> bool:
+    return _has_signal(pid, _CAUGHT, number)
+
+
+def _has_signal(pid: int, field: int, number: int) -> bool:
     fields = _stat_fields(pid)
-    return bool(fields) and bool(int(fields[30]) >> signal.SIGTERM - 1 & 1)
+    return bool(fields) and bool(int(fields[field]) >> number - 1 & 1)
+
+
+def is_stopped(pid: int) -> bool:
+    return _stat_fields(pid)[:1] in ([b"T"], [b"t"])
+
+
+def proc_text(pid: int, name: str) -> str:
+    """Empty if the process has ended, or is another user's."""
+    with suppress(OSError):
+        return Path(f"/proc/{pid}/{name}").read_text(errors="replace")
+    return ""
+
+
+def inner_pid(pid: int) -> int:
+    """The one that it knows itself by, which differs in a container."""
+    found = re.search(r"^NSpid:.*\s(\d+)$", proc_text(pid, "status"), re.MULTILINE)
+    return int(found[1]) if found else pid
+
+
+def thread_names(pid: int) -> set[str]:
+    with suppress(OSError):
+        return {proc_text(pid, f"task/{n}/comm").strip() for n in os.listdir(f"/proc/{pid}/task")}
+    return set()
 
 
 def in_session_with(session: int, variable: str) -> set[Process]:

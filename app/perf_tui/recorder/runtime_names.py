@@ -3,15 +3,14 @@
 import os
 import re
 import shutil
-import subprocess
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from perf_tui.symbols.binary import open_regular, read_text
+from perf_tui.recorder.processes import proc_text
+from perf_tui.symbols.binary import open_regular
 from perf_tui.symbols.runtimes import JVM, RUNTIMES, Runtime, runtime_of
 
-_JCMD_SECONDS = 10
 _SAYS_IT_ITSELF = re.compile(
     r"--perf[-_](basic[-_])?prof|-X ?perf|DumpPerfMapAtExit|libperf-jvmti"
     r"|\b(PYTHONPERFSUPPORT|PYTHON_PERF_JIT_SUPPORT|(DOTNET|COMPlus)_PerfMapEnabled)=[1-3]"
@@ -28,10 +27,15 @@ def naming_environment() -> dict[str, str]:
     }
 
 
+def asks_for_names(settings: Sequence[str]) -> bool:
+    """Whether one of these arguments or NAME=value pairs makes a runtime name its code."""
+    return bool(_SAYS_IT_ITSELF.search(" ".join(settings)))
+
+
 def advice_for_command(command: Sequence[str]) -> str:
     runtime = runtime_of(_programs_of(command))
     settings = [*command, *(f"{name}={value}" for name, value in os.environ.items())]
-    if runtime is None or _SAYS_IT_ITSELF.search(" ".join(settings)):
+    if runtime is None or asks_for_names(settings):
         return ""
     return (
         f"The command is {runtime.name}, whose own functions will have no names. "
@@ -50,48 +54,13 @@ def advice_for_processes(pids: Sequence[int], asks_jvms: bool) -> list[str]:
     ]
 
 
-def ask_jvms(pids: Sequence[int]) -> list[str]:
-    """Has each JVM among these write its map. Returns what went wrong."""
-    jvms = [pid for pid in pids if "/libjvm.so" in _proc_text(pid, "maps")]
-    # Never the one beside the target's java, which its owner could have made anything.
-    if jvms and not shutil.which("jcmd"):
-        return ["A JVM's names need jcmd, which comes with the JDK, and is not in PATH."]
-    return [
-        f"Process {pid} gave no names: jcmd {problem}" for pid in jvms if (problem := _jcmd(pid))
-    ]
-
-
-def _jcmd(pid: int) -> str:
-    try:
-        done = subprocess.run(
-            ["jcmd", str(pid), "Compiler.perfmap"],
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            errors="replace",
-            timeout=_JCMD_SECONDS,
-            check=False,
-        )
-    except subprocess.TimeoutExpired:
-        return f"had no answer in {_JCMD_SECONDS} s."
-    except OSError as error:
-        return f"cannot be run: {error.strerror}."
-    if complaint := re.search(r".*(Exception|Error).*", done.stdout + done.stderr):
-        return f"says {complaint[0]}"
-    return f"ended with status {done.returncode}." if done.returncode else ""
-
-
 def _silent_runtime(pid: int) -> Runtime | None:
-    paths = re.findall(r" (/.*)$", _proc_text(pid, "maps"), re.MULTILINE)
-    settings = f"{_proc_text(pid, 'cmdline')} {_proc_text(pid, 'environ')}".replace("\0", " ")
+    paths = re.findall(r" (/.*)$", proc_text(pid, "maps"), re.MULTILINE)
+    settings = (proc_text(pid, "cmdline") + proc_text(pid, "environ")).split("\0")
     runtime = runtime_of(paths)
     # A JVM's map is a snapshot, and the one at its exit comes too late.
-    is_named = _SAYS_IT_ITSELF.search(settings) or os.path.exists(f"/tmp/perf-{pid}.map")
+    is_named = asks_for_names(settings) or os.path.exists(f"/tmp/perf-{pid}.map")
     return None if is_named and runtime is not JVM else runtime
-
-
-def _proc_text(pid: int, name: str) -> str:
-    return read_text(Path(f"/proc/{pid}/{name}")) or ""
 
 
 def _programs_of(command: Sequence[str]) -> Iterator[str]:

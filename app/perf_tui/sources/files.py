@@ -12,7 +12,10 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Self
 
+from perf_parsers.perf.header import MAGICS
 from perf_tui.errors import UserError
+
+THREAD_FILE = re.compile(r"data\.\d+")  # `perf record --threads` writes one for each ring buffer
 
 
 def cannot_open(path: Path, error: OSError) -> UserError:
@@ -44,6 +47,18 @@ def _in_scratch_folder() -> Iterator[None]:
         ) from error
 
 
+def open_descriptor(path: Path, flags: int) -> int:
+    """There can be thousands: of a rotated recording's pieces, or of an export's tables."""
+    try:
+        return os.open(path, flags, 0o600)
+    except OSError as error:
+        if error.errno != errno.EMFILE:
+            raise
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    return os.open(path, flags, 0o600)
+
+
 class File:
     """An open file. It stays the same file when its path is renamed or taken by another."""
 
@@ -55,16 +70,8 @@ class File:
 
     @classmethod
     def open(cls, path: Path) -> Self:
-        flags = os.O_RDONLY | os.O_NONBLOCK  # a FIFO with no writer would block otherwise
-        try:
-            return cls(os.open(path, flags), path)
-        except OSError as error:
-            if error.errno != errno.EMFILE:
-                raise
-        # Every piece of a rotated recording stays open, and there can be thousands.
-        _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
-        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
-        return cls(os.open(path, flags), path)
+        # A FIFO with no writer would block otherwise.
+        return cls(open_descriptor(path, os.O_RDONLY | os.O_NONBLOCK), path)
 
     @classmethod
     def scratch(cls) -> Self:
@@ -133,9 +140,25 @@ class File:
 
 
 def thread_files(directory: Path) -> list[Path]:
-    """The files that `perf record --threads` writes beside `data`, one for each ring buffer."""
-    found = [path for path in directory.iterdir() if re.fullmatch(r"data\.\d+", path.name)]
-    return sorted(found, key=lambda path: int(path.suffix[1:]))
+    return [path for path in directory.iterdir() if THREAD_FILE.fullmatch(path.name)]
+
+
+def header_file(recording: Path) -> Path:
+    return recording / "data" if recording.is_dir() else recording
+
+
+def main_file(recording: Path) -> Path:
+    """When a rotating perf ends, it moves the last piece aside too."""
+    pieces = [] if recording.exists() else rotated_pieces(recording)
+    return header_file(pieces[-1] if pieces else recording)
+
+
+def is_recording(path: Path) -> bool:
+    """A file or a folder as perf writes it."""
+    with suppress(OSError):
+        if (header := header_file(path)).is_file():
+            return File.open(header).read_at(0, 8) in MAGICS
+    return False
 
 
 def rotated_pieces(path: Path) -> list[Path]:

@@ -1,26 +1,17 @@
-"""Input that can be read only once: pipes, and files that were compressed as a whole."""
+"""Input that can be read only once."""
 
 import fcntl
 import os
 import select
 import time
-from collections.abc import Callable
 from contextlib import suppress
-from importlib import import_module
-from typing import Any, Protocol
+from typing import Protocol
 
-from perf_parsers.errors import FormatError
-from perf_parsers.limits import is_decompression_bomb
-from perf_parsers.perf.stream import zstd_module
 from perf_tui.sources.files import File
 
+COPY_BYTES = 1 << 18  # less than a pipe holds, so that its writer can go on meanwhile
 _PIPE_BYTES = 1 << 20
 _BURST_PAUSE_MS = 2
-_CODECS: dict[bytes, Callable[[], Any]] = {
-    b"\x1f\x8b": lambda: import_module("gzip"),
-    b"\xfd7zXZ\0": lambda: import_module("lzma"),
-    b"\x28\xb5\x2f\xfd": zstd_module,
-}
 
 
 class Stream(Protocol):
@@ -51,36 +42,3 @@ class Pipe:
 
     def progress(self) -> None:
         return None
-
-
-class Unpacked:
-    """A gzip, xz or zstd file."""
-
-    def __init__(self, file: File, codec: Any) -> None:
-        self._file = file
-        self._packed = open(file.descriptor, "rb", closefd=False)  # noqa: SIM115
-        self._plain = codec.open(self._packed)
-        self._unpacked = 0
-
-    def read_into(self, buffer: memoryview, patience: float) -> int:
-        filled = 0
-        try:
-            while filled < len(buffer) and (piece := self._plain.read1(len(buffer) - filled)):
-                buffer[filled : filled + len(piece)] = piece
-                filled += len(piece)
-        except Exception as error:  # the codecs' errors have no other base in common
-            if not filled:
-                raise FormatError(f"the compressed file is damaged ({error})") from error
-        self._unpacked += filled
-        if is_decompression_bomb(self._packed.tell(), self._unpacked):
-            raise FormatError("the compressed file expands past the limit")
-        return filled
-
-    def progress(self) -> float:
-        return self._packed.tell() / max(self._file.size(), 1)
-
-
-def unpacked(file: File) -> Unpacked | None:
-    start = file.read_at(0, 8)
-    codecs = [codec for magic, codec in _CODECS.items() if start.startswith(magic)]
-    return Unpacked(file, codecs[0]()) if codecs else None

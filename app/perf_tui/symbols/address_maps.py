@@ -128,14 +128,16 @@ class AddressMaps:
         spaces = self._space_of[contexts]
         views: Column = spaces << _EPOCH_BITS
         present = np.flatnonzero(np.bincount(spaces + 1)) - 1
-        for space in present.tolist():
+        changing = [n for n in present.tolist() if n in self._dumps or self._epochs_of(n)]
+        if not changing:
+            return views
+        among = np.flatnonzero(np.isin(spaces, changing))
+        for space, rows in split_by(spaces[among], among):
+            views[rows] += np.searchsorted(self._epochs_of(space), times[rows], "right")
             if dump := self._dumps.get(space):
-                rows = np.flatnonzero((spaces == space) & (times >= dump.time))
+                rows = rows[times[rows] >= dump.time]
                 ticks = ((times[rows] - dump.time) // _TICK_NS).clip(max=(1 << _TICK_BITS) - 1)
-                views[rows], spaces[rows] = _TIMED | space << _TICK_BITS | ticks, NO_SPACE
-            if epochs := self._epochs_of(space):
-                rows = np.flatnonzero(spaces == space)
-                views[rows] += np.searchsorted(epochs, times[rows], "right")
+                views[rows] = _TIMED | space << _TICK_BITS | ticks
         return views
 
     def times(self, views: Column) -> Column:
@@ -191,14 +193,17 @@ class AddressMaps:
 
     def paths_of(self, pid: int) -> list[str]:
         """Of its last program: what it ran before an exec, such as a wrapper, does not count."""
-        spaces = (number for number, space in enumerate(self._spaces) if space.pid == pid)
-        space, paths = max(spaces, default=NO_SPACE), list[str]()
+        space, paths = self._last_spaces.get(pid, NO_SPACE), list[str]()
         while space != NO_SPACE:
             paths += [each.path for each in self._own.get(space, ())]
             owner, parent, _ = self._spaces[space]
             is_forked = parent != NO_SPACE and self._spaces[parent].pid != owner
             space = parent if is_forked else NO_SPACE
         return paths
+
+    @cached_property
+    def _last_spaces(self) -> dict[int, int]:
+        return {space.pid: number for number, space in enumerate(self._spaces)}
 
     def pid_of(self, view: int) -> int:
         """This and `layout` take an untimed view."""

@@ -20,6 +20,7 @@ from perf_parsers.limits import MAX_SECTION_BYTES
 from perf_parsers.model.info import TraceInfo
 from perf_parsers.native import ALL_BITS
 from perf_parsers.quick_start import frozen_record
+from perf_tui.sources.files import main_file
 from perf_tui.symbols.debuginfod import Debuginfod
 from perf_tui.symbols.sightings import Sightings
 
@@ -28,17 +29,16 @@ from perf_tui.symbols.sightings import Sightings
 class SymbolOptions:
     symfs: Path | None = None
     kallsyms: Path | None = None
-    pack: Path | None = None
     recording: Path | None = None
     sightings: Sightings | None = None  # of a recorder that still has them; else the pack's
     vmlinux: Path | None = None
     debuginfod: Debuginfod | None = None
 
     def recorded_by(self) -> float:
-        """When the recording, which lies beside its pack, was last written."""
+        """When the recording was last written."""
         with suppress(OSError):
-            if self.pack:
-                return self.pack.with_suffix("").stat().st_mtime
+            if self.recording and (file := main_file(self.recording)).is_file():
+                return file.stat().st_mtime
         return math.inf
 
 
@@ -107,7 +107,10 @@ def read_bytes(path: Path) -> bytes | None:
     if (file := open_regular(path)) is None:
         return None
     with suppress(OSError), file:
-        return file.read(MAX_SECTION_BYTES)
+        # Those in /proc have no size.
+        return file.read(
+            min(os.fstat(file.fileno()).st_size, MAX_SECTION_BYTES) or MAX_SECTION_BYTES
+        )
     return None
 
 

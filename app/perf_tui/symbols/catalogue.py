@@ -16,9 +16,10 @@ from perf_tui.index.snapshot import Snapshot
 from perf_tui.index.task_tables import KERNEL_SPACE
 from perf_tui.symbols.address_maps import address_maps, is_anonymous
 from perf_tui.symbols.binary import Binary, Standing, SymbolOptions
-from perf_tui.symbols.jit_code import JitCode
+from perf_tui.symbols.jit_code import JitCode, jit_key
 from perf_tui.symbols.kernel import KERNEL, Kernel
-from perf_tui.symbols.pack import Pack
+from perf_tui.symbols.pack import Identity, Pack
+from perf_tui.symbols.pack_files import find_pack
 from perf_tui.symbols.programs import Program
 from perf_tui.symbols.recorded import RecordedCode, bias_of
 from perf_tui.symbols.runtimes import DOTNET, runtime_of
@@ -52,16 +53,18 @@ def program_key(mapping: Mmap, recording: TraceInfo) -> str:
 def _left_out_code() -> Binary:
     binary = Binary(LEFT_OUT.path, LEFT_OUT.path)
     binary.use([SymbolTable.of([(LEFT_OUT.start, 1, LEFT_OUT.path)])], "the cut")
+    binary.is_mapped = False
     return binary
 
 
 class Catalogue:
-    def __init__(self, options: SymbolOptions) -> None:
+    def __init__(self, options: SymbolOptions, pack: Pack | None = None) -> None:
+        """Without a `pack`, it looks for the recording's own."""
         self.binaries: dict[str, Binary] = {}
         self.nowhere = Binary("[unknown]", "[unknown]")
         self.nowhere.is_mapped = False
         self.nowhere.advice = "These addresses are in no map that the recording has."
-        self.pack: Pack | None = None
+        self.pack = pack
         self._options = options
         self._kernel: Kernel | None = None
 
@@ -119,7 +122,7 @@ class Catalogue:
             runtime = runtime_of(maps.paths_of(pid))
             return JitCode(pid, maps.dump_of(pid), runtime, snapshot.recording, self._options)
 
-        code = self._once(snapshot, f"jit {pid}", find)
+        code = self._once(snapshot, jit_key(pid), find)
         assert isinstance(code, JitCode)
         snapshot.memo(code, code.refresh)
         return code
@@ -167,15 +170,17 @@ class Catalogue:
 
     def _once(self, snapshot: Snapshot, key: str, find: Callable[[], Binary]) -> Binary:
         if key not in self.binaries:
-            self.binaries[key] = self._pack(snapshot).complete(key, find())
+            self.binaries[key] = self.pack_of(snapshot).complete(key, find())
         return self.binaries[key]
 
-    def _pack(self, snapshot: Snapshot) -> Pack:
-        self.pack = self.pack or Pack(self._options.pack, snapshot.recording)
+    def pack_of(self, snapshot: Snapshot) -> Pack:
+        if self.pack is None:
+            path, identity = self._options.recording, Identity.of(snapshot.recording)
+            self.pack = find_pack(path, identity, snapshot.enclosed) if path else Pack()
         return self.pack
 
     def sightings(self, snapshot: Snapshot) -> Sightings:
-        return self._options.sightings or self._pack(snapshot).sightings
+        return self._options.sightings or self.pack_of(snapshot).sightings
 
     def data_owner(self, snapshot: Snapshot, view: int, address: int) -> tuple[Binary, int]:
         """The binary whose data may be here, and the offset. Only its code's map is recorded."""

@@ -1,6 +1,8 @@
 """debuginfod's cache, which gdb and perf share, and its servers."""
 
+import math
 import os
+import re
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -9,8 +11,10 @@ from typing import IO
 from perf_parsers.elf.file import Elf
 from perf_parsers.errors import FormatError
 from perf_tui.errors import UserError
+from perf_tui.writing import Access, Draft
 
-_SILENCE_SECONDS, _MOST_SECONDS, _MOST_BYTES = 15, 300, 4 << 30
+# As in debuginfod-client-config(7): a server has this long for so many bytes.
+_TIMEOUT_SECONDS, _LEAST_BYTES = 90, 100 << 10
 _PROGRESS_SECONDS = 2
 _PIECE_BYTES = 1 << 16
 _MIB = 1 << 20
@@ -30,9 +34,10 @@ def cached_files(build_id: bytes, kind: str) -> list[Path]:
     return [path] if os.path.isfile(path) and path.stat().st_size else []
 
 
-def _limit(variable: str, default: int) -> int:
-    value = os.environ.get(variable, "")
-    return int(value) or default if value.isdecimal() else default
+def _limit(variable: str, default: int = 0) -> int | None:
+    """Zero or less is no limit."""
+    found = re.match(r"\s*[-+]?\d{1,18}", os.environ.get(variable, ""))
+    return max(int(found[0]) if found else default, 0) or None
 
 
 class Debuginfod:
@@ -81,32 +86,34 @@ class Debuginfod:
         self._tell(reason)
 
     def _save(self, url: str, target: Path, build_id: bytes, name: str) -> None:
-        import tempfile
         from urllib.request import urlopen
 
-        with urlopen(url, timeout=_limit("DEBUGINFOD_TIMEOUT", _SILENCE_SECONDS)) as answer:
+        timeout = _limit("DEBUGINFOD_TIMEOUT", _TIMEOUT_SECONDS)
+        with urlopen(url, timeout=timeout and min(timeout, 1 << 30)) as answer:
             target.parent.mkdir(0o700, parents=True, exist_ok=True)
-            with tempfile.TemporaryDirectory(dir=target.parent) as folder:
-                draft = Path(folder, target.name)
-                with draft.open("wb") as file:
-                    self._copy(answer.read1, answer.length, file, f"the {target.name} of {name}")
-                if Elf(draft.open("rb")).build_id != build_id:
+            with Draft(target.parent) as draft:
+                self._copy(answer.read1, answer.length, draft.file, f"the {target.name} of {name}")
+                draft.finish(Access())
+                if Elf(draft.path.open("rb")).build_id != build_id:
                     raise FormatError("the server's file has another build id")
-                draft.replace(target)
+                draft.place(target)
 
     def _copy(
         self, read: Callable[[int], bytes], size: int | None, file: IO[bytes], what: str
     ) -> None:
-        seconds = _limit("DEBUGINFOD_MAXTIME", _MOST_SECONDS)
-        most = _limit("DEBUGINFOD_MAXSIZE", _MOST_BYTES)
+        seconds, most = _limit("DEBUGINFOD_MAXTIME"), _limit("DEBUGINFOD_MAXSIZE")
+        timeout = _limit("DEBUGINFOD_TIMEOUT", _TIMEOUT_SECONDS)
         whole = f" of {size / _MIB:.1f}" if size else ""
         began, told = time.monotonic(), -_PROGRESS_SECONDS
         while piece := read(_PIECE_BYTES):
             file.write(piece)
-            if max(file.tell(), size or 0) > most:
+            passed = time.monotonic() - began
+            if most and max(file.tell(), size or 0) > most:
                 raise FormatError(f"it is over DEBUGINFOD_MAXSIZE, {most} bytes")
-            if (passed := time.monotonic() - began) > seconds:
+            if seconds and passed > seconds:
                 raise TimeoutError(f"it took over DEBUGINFOD_MAXTIME, {seconds} s")
+            if timeout and file.tell() < min(passed // timeout * _LEAST_BYTES, size or math.inf):
+                raise TimeoutError(f"it sent under 100 KiB in DEBUGINFOD_TIMEOUT, {timeout} s")
             if passed >= told + _PROGRESS_SECONDS:
                 self._tell(f"Fetching {what}: {file.tell() / _MIB:.1f}{whole} MiB")
                 told = int(passed)

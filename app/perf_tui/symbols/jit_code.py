@@ -35,6 +35,11 @@ _PYTHON_TRAMPOLINE_BYTES = 11
 _ENDBR64_BYTES = 4
 
 
+def jit_key(pid: int) -> str:
+    """As a pack has it."""
+    return f"jit {pid}"
+
+
 class JitCode(Binary):
     def __init__(
         self,

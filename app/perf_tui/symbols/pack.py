@@ -1,70 +1,111 @@
 """The side file that carries a recording's names to another machine. It is gzipped JSON."""
 
 import gzip
+import io
 import json
-import os
+import re
 import zlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from pathlib import Path
-from typing import Any, NamedTuple
+from itertools import compress
+from typing import Any, NamedTuple, Protocol, Self
+
+import numpy as np
 
 from perf_parsers.elf.jitdump import CodeHistory, CodeLoad
 from perf_parsers.elf.rules import MOST_STEPS, Program, Rule
 from perf_parsers.elf.symbol_table import SymbolTable
 from perf_parsers.errors import FormatError
 from perf_parsers.limits import MAX_SECTION_BYTES
-from perf_parsers.model.info import TraceInfo
-from perf_tui.symbols.binary import Binary, Standing, Symbol, open_regular
+from perf_tui.symbols.binary import Binary, Standing, Symbol
 from perf_tui.symbols.jit_code import JitCode
 from perf_tui.symbols.sightings import Sighting, Sightings
 
 FORMAT = "perf-tui symbols"
 VERSION = 2  # version 1 has no sightings, loads or languages
-_SUFFIX = ".symbols"
 _SMALL_PACK_BYTES = 4096
 _MOST_TEXT_PER_BYTE, _MOST_VALUES_PER_BYTE = 300, 24
+_LABEL_TEXT_BYTES = 256
+
+Document = dict[str, Any]
 
 
-def pack_path(recording: Path) -> Path:
-    """A recording that was compressed for the journey keeps its pack."""
-    name = recording.absolute().name
-    for compressed in (".gz", ".xz", ".zst"):
-        name = name.removesuffix(compressed)
-    return recording.absolute().with_name(name + _SUFFIX)
+class Label(NamedTuple):
+    """What a pack begins with."""
+
+    version: int
+    recording: str
+    id: str  # empty in those of 0.2.0 and before
 
 
-def is_pack(path: Path) -> bool:
-    if not path.is_symlink() and (file := open_regular(path)):
-        with suppress(*_DAMAGE), file, gzip.open(file) as plain:
-            return FORMAT.encode() in plain.read(64)
-    return False
+def label_in(start: bytes) -> Label | None:
+    """None if these are not the first bytes of a pack."""
+    with suppress(zlib.error):
+        text = zlib.decompressobj(wbits=31).decompress(start, _LABEL_TEXT_BYTES)
+        values = dict(re.findall(r'"(\w+)":\s*"?([\w -]*)', text.decode("latin-1"))[::-1])
+        if values.get("format") == FORMAT and values.get("version", "").isdecimal():
+            return Label(int(values["version"]), values.get("recording", ""), values.get("id", ""))
+    return None
 
 
-def save_pack(path: Path, packed: bytes, recording: os.stat_result) -> None:
-    """Readable by those who can read the recording. A link at `path` is replaced, not followed."""
-    import tempfile
-
-    descriptor, draft = tempfile.mkstemp(prefix=f".{path.name}.", dir=path.parent)
-    try:
-        with open(descriptor, "wb") as file:
-            file.write(packed)
-            with suppress(PermissionError):
-                os.fchown(descriptor, -1, recording.st_gid)
-                os.fchown(descriptor, recording.st_uid, -1)
-            has_group = os.fstat(descriptor).st_gid == recording.st_gid
-            with suppress(PermissionError):  # some file systems have no modes
-                os.fchmod(descriptor, 0o600 | recording.st_mode & (0o044 if has_group else 0o004))
-        os.replace(draft, path)
-    except BaseException:
-        os.unlink(draft)
-        raise
+class _Event(Protocol):
+    @property
+    def ids(self) -> Sequence[int]: ...
 
 
-def fingerprint(recording: TraceInfo) -> str:
+class Described(Protocol):
+    """A loaded recording, or only its header."""
+
+    @property
+    def hostname(self) -> str: ...
+    @property
+    def kernel(self) -> str: ...
+    @property
+    def data_size(self) -> int: ...
+    @property
+    def events(self) -> Sequence[_Event]: ...
+
+
+class Identity(NamedTuple):
+    """What ties a pack to its recording."""
+
+    hostname: str
+    kernel: str
+    ids: list[Sequence[int]]
+    data_size: int
+
+    @classmethod
+    def of(cls, recording: Described) -> Self:
+        ids = [event.ids for event in recording.events]
+        return cls(recording.hostname, recording.kernel, ids, recording.data_size)
+
+    @property
+    def is_complete(self) -> bool:
+        """perf writes the host's name at the end of a file."""
+        return bool(self.hostname)
+
+    @property
+    def fingerprint(self) -> str:
+        """Its cuts have the same, and so may a recording that is made alike after a reboot."""
+        return _hashed([self.hostname, self.kernel, self.ids])
+
+    @property
+    def id(self) -> str:
+        """Only its copies have the same, torn ones too."""
+        return _hashed([self.ids, self.data_size])
+
+    def fits(self, label: Label) -> bool:
+        """Whether the pack is of the same run of perf, which may not have finished by then."""
+        unfinished = self._replace(hostname="", kernel="")
+        return label.recording in (self.fingerprint, unfinished.fingerprint)
+
+    def is_that_of(self, label: Label) -> bool:
+        return bool(label.id) and label.id == self.id and (self.fits(label) or not self.is_complete)
+
+
+def _hashed(facts: object) -> str:
     import hashlib  # slow, and most recordings have no pack
 
-    facts = [recording.hostname, recording.kernel, [event.ids for event in recording.events]]
     return hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:32]
 
 
@@ -76,12 +117,12 @@ class Renaming(NamedTuple):
     keeps_rules: bool = True
 
 
-def encode_pack(
-    recording: TraceInfo,
+def pack_document(
+    identity: Identity,
     binaries: Iterable[tuple[str, Binary, set[Symbol]]],
     sightings: Iterable[Sighting] = (),
     renaming: Renaming | None = None,
-) -> bytes:
+) -> Document:
     new_key, symbol, keeps_rules = renaming or Renaming()
 
     def named(rows: Iterable[Symbol | CodeLoad]) -> list[tuple[Any, ...]]:
@@ -99,10 +140,12 @@ def encode_pack(
         }
         for key, binary, symbols in sorted(binaries, key=lambda entry: entry[0])
     }
-    document = {"format": FORMAT, "version": VERSION, "recording": fingerprint(recording)}
-    document |= {"binaries": packed, "sightings": sorted(sightings)}
-    text = json.dumps(document, separators=(",", ":"))
-    return gzip.compress(text.encode(), mtime=0)
+    label = {"format": FORMAT, "version": VERSION, "recording": identity.fingerprint}
+    return {**label, "id": identity.id, "binaries": packed, "sightings": sorted(sightings)}
+
+
+def encoded(document: Document) -> bytes:
+    return gzip.compress(json.dumps(document, separators=(",", ":")).encode(), mtime=0)
 
 
 class _Entry(NamedTuple):
@@ -116,36 +159,54 @@ class _Entry(NamedTuple):
 class Pack:
     """A pack that cannot be used is ignored, and `problem` says why."""
 
-    def __init__(self, path: Path | None, recording: TraceInfo) -> None:
-        self.problem = ""
+    def __init__(self, origin: str = "", data: bytes = b"", owner: Identity | None = None) -> None:
+        self.problem, self.label = "", Label(VERSION, "", "")
         self.sightings = Sightings()
-        self._path = path
+        self._origin = origin
+        self._document: Document = {}
         self._binaries: dict[str, _Entry] = {}
-        if path and (file := open_regular(path)):
+        if owner:
             try:
-                with file, gzip.open(file) as plain:
-                    self._read(_parse(plain, os.fstat(file.fileno()).st_size), recording)
+                self._read(_parse(data), owner)
             except _DAMAGE:
-                self.problem = f"{path} is damaged, and was ignored. Run `perf-tui pack` again."
+                self.problem = f"{origin} is damaged, and was ignored. Run `perf-tui pack` again."
 
-    def _read(self, document: Any, recording: TraceInfo) -> None:
+    def _read(self, document: Any, owner: Identity) -> None:
         if document["format"] != FORMAT:
             raise ValueError("not a pack")
         if document["version"] > VERSION:
-            self.problem = f"{self._path} is from a newer perf-tui, and was ignored."
-        elif document["recording"] != fingerprint(recording):
-            self.problem = f"{self._path} belongs to another recording, and was ignored."
+            self.problem = f"{self._origin} is from a newer perf-tui, and was ignored."
+            return
+        label = Label(document["version"], document["recording"], document.get("id", ""))
+        if not (owner.fits(label) or owner.is_that_of(label)):
+            self.problem = f"{self._origin} belongs to another recording, and was ignored."
         else:
+            self._document, self.label = document, label
             self._binaries = {key: _binary(entry) for key, entry in document["binaries"].items()}
             self.sightings = Sightings(
                 Sighting(int(pid), int(what), int(first), int(last), _text(text))
                 for pid, what, first, last, text in document.get("sightings", ())
             )
 
+    def added_to(self, new: Document, is_whole: bool) -> Document:
+        """The new one, with the names that it lacks. A provisional pack's unused ones go."""
+        old = self._document
+        if old.get("provisional") and is_whole:
+            return new
+        binaries = old["binaries"] | {
+            key: _joined(old["binaries"].get(key), entry) for key, entry in new["binaries"].items()
+        }
+        return (
+            (new if is_whole else new | old)
+            | {"binaries": dict(sorted(binaries.items()))}
+            | {"sightings": sorted({*self.sightings, *new["sightings"]})}
+        )
+
     def complete(self, key: str, found: Binary) -> Binary:
         """Adds what was packed, unless this machine has all of the binary's names."""
-        if isinstance(found, JitCode) and not found.history and key in self._binaries:
-            found.history = self._binaries[key].history
+        if isinstance(found, JitCode) and (entry := self._binaries.get(key)):
+            # A map in /tmp may by now be that of another process with this pid.
+            found.history, found.packed = found.history or entry.history, entry.table
         if found.standing is Standing.RESOLVED or not self._binaries:
             return found
         if entry := self._binaries.get(key):
@@ -155,7 +216,7 @@ class Pack:
             if isinstance(found, JitCode) and not len(entry.table):
                 return found  # its advice still holds
             if not (entry.is_stripped and found.standing is Standing.STRIPPED):
-                found.use(found.tables, self._path)
+                found.use(found.tables, self._origin)
             if entry.is_stripped:
                 found.mark_stripped()
         elif found.standing is not Standing.STRIPPED and found.is_elsewhere:
@@ -172,10 +233,25 @@ _DAMAGE = (
 )
 
 
-def _parse(plain: gzip.GzipFile, packed_size: int) -> Any:
+def _joined(old: Document | None, new: Document) -> Document:
+    """Where both name an address, the new one wins."""
+    if old is None:
+        return new
+    starts = np.array([each[0] for each in old["symbols"]], np.uint64)
+    is_lacking = SymbolTable.of(new["symbols"]).find(starts) < 0
+    rules = {each[0]: each for each in (*old["rules"], *new["rules"])}
+    return new | {
+        "symbols": sorted([*new["symbols"], *map(tuple, compress(old["symbols"], is_lacking))]),
+        "rules": [rules[offset] for offset in sorted(rules)],
+        "loads": sorted({*map(tuple, old.get("loads", ())), *new["loads"]}),
+    }
+
+
+def _parse(data: bytes) -> Any:
     """A real pack takes some bytes for each address, so it cannot expand like a bomb."""
-    budget = packed_size + _SMALL_PACK_BYTES
-    text = plain.read(min(_MOST_TEXT_PER_BYTE * budget, MAX_SECTION_BYTES))
+    budget = len(data) + _SMALL_PACK_BYTES
+    with gzip.open(io.BytesIO(data)) as plain:
+        text = plain.read(min(_MOST_TEXT_PER_BYTE * budget, MAX_SECTION_BYTES))
     if sum(map(text.count, b",[{")) > _MOST_VALUES_PER_BYTE * budget:
         raise ValueError("it expands past the limit")
     return json.loads(text)

@@ -15,6 +15,7 @@ from perf_tui.symbols.address_maps import address_maps
 from perf_tui.symbols.binary import Binary, Symbol, SymbolOptions
 from perf_tui.symbols.catalogue import Catalogue, Frames
 from perf_tui.symbols.languages import Layer, in_language
+from perf_tui.symbols.pack import Pack
 from perf_tui.symbols.unwinder import Unwinder
 from perf_tui.symbols.user_frames import complete_stacks, is_placeholder, stale_links
 
@@ -28,6 +29,11 @@ class Function(NamedTuple):
     is_named: bool = True  # else its name is an address
     layer: Layer = Layer.NATIVE
 
+    @property
+    def is_placeholder(self) -> bool:
+        """Such as [truncated]. Its brackets do not tell: JavaScript has [Symbol.iterator]."""
+        return self.is_named and not self.binary.is_mapped
+
 
 class Sites(Table):
     function: Column = column("i4")
@@ -37,7 +43,7 @@ class Sites(Table):
 class Symbolizer:
     """One for each recording. Any thread may use it; they take turns."""
 
-    def __init__(self, options: SymbolOptions) -> None:
+    def __init__(self, options: SymbolOptions, pack: Pack | None = None) -> None:
         self.functions: list[Function] = []
         self.extents: dict[int, set[Symbol]] = {}  # by function; static ones can share a name
         self.variables: dict[Binary, set[Symbol]] = {}  # that have been named
@@ -45,12 +51,12 @@ class Symbolizer:
         self.lock = threading.RLock()
         self._numbers: dict[Function, int] = {}
         self._kernel_functions: dict[int, int] = {}  # by address
-        self._options, self.catalogue = options, Catalogue(options)
+        self._options, self.catalogue = options, Catalogue(options, pack)
         self._unwinder = Unwinder(self.catalogue)
 
-    def fresh(self) -> "Symbolizer":
-        """One with the same sources of names, which has looked up none yet."""
-        return Symbolizer(self._options)
+    def fresh(self, snapshot: Snapshot) -> "Symbolizer":
+        """One with this recording's sources of names, which has looked up none yet."""
+        return Symbolizer(self._options, self.catalogue.pack_of(snapshot))
 
     def placeholder(self, name: str, stands_for: int | None = None) -> int:
         """A frame that is no function, such as a missing stack, or a wait in some function."""

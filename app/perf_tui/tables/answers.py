@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from perf_tui.analysis.diagnosis.findings import Finding
+from perf_tui.analysis.diagnosis.findings import Diagnosis, Finding
 from perf_tui.analysis.locks.table import Lock
 from perf_tui.analysis.locks.waits import LockWaits
 from perf_tui.api import Trace
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.present.finding import advice, finding_verdict
 from perf_tui.present.locks import holder_name
-from perf_tui.symbols.pack import fingerprint
+from perf_tui.symbols.pack import Identity
 from perf_tui.tables.parts import identities, of_rows
 from perf_tui.tables.schema import Part
 
@@ -46,8 +46,13 @@ def lock_waits(trace: Trace) -> Iterator[Part]:
         }
 
 
+def diagnosis(trace: Trace) -> Diagnosis:
+    """Both the table and its hints ask for it."""
+    return trace.snapshot.memo(("diagnosis", trace.selection), trace.diagnose)
+
+
 def findings(trace: Trace) -> Iterator[Part]:
-    if found := trace.diagnose().findings:
+    if found := diagnosis(trace).findings:
         culprits = [-1 if each.blame.culprit is None else each.blame.culprit for each in found]
         yield {
             **of_rows(_finding(trace.snapshot, *each) for each in enumerate(found, 1)),
@@ -73,7 +78,7 @@ def _finding(snapshot: Snapshot, rank: int, finding: Finding) -> dict[str, Any]:
 def recording(trace: Trace) -> Iterator[Part]:
     info, (start, end) = trace.snapshot.recording, trace.selection.span(trace.snapshot)
     row = {
-        "recording": f"{fingerprint(info)[:12]}-{info.first_time or 0:x}",
+        "recording": f"{Identity.of(info).fingerprint[:12]}-{info.first_time or 0:x}",
         **{"host": info.hostname or None, "clock": info.clock},
         "clock_offset_ns": info.wall_clock_offset,
         **{"kernel": info.kernel or None, "arch": info.arch or None},

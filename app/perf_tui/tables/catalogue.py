@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from perf_tui.analysis import family_hints, hints
 from perf_tui.api import Trace
+from perf_tui.present.not_judged import not_judged_notes
 from perf_tui.tables import answers, events, schedule
 from perf_tui.tables.schema import SCHEMAS, Part, Schema
 
@@ -49,11 +50,12 @@ def table_hints(trace: Trace, name: str) -> list[str]:
                 hints.schedule_hints(snapshot, selection) + [hints.NO_SWITCH_STACKS] * lacks_stacks
             )
         case "samples":
-            return [] if hints.has_code_samples(snapshot) else [hints.NO_SAMPLES]
+            return [] if hints.has_code_samples(snapshot) else [hints.no_samples(snapshot)]
         case "spans":
             return family_hints.span_hints(snapshot)
         case "locks" | "lock_waits":
             return family_hints.lock_hints(snapshot)
         case "findings":
-            return hints.diagnosis_hints(snapshot, selection)
+            notes = not_judged_notes(answers.diagnosis(trace))
+            return notes + hints.diagnosis_hints(snapshot, selection)
     return []

@@ -15,14 +15,13 @@ from perf_tui.api import Trace
 from perf_tui.errors import UserError
 from perf_tui.tables.catalogue import Source, tables_of
 from perf_tui.tables.schema import Heading, Part
+from perf_tui.tables.statements import refused_part
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
 NO_DUCKDB = "This needs DuckDB. In perf-tui's source folder, run: pip install '.[sql]'"
 _MISSING_TABLE = re.compile(r'Table with name "?(.+?)"? does not exist')
-_HARMLESS = ("SELECT", "CREATE", "EXPLAIN", "MULTI")  # a PIVOT is the last, or the first two
-_WRITES_FILES = re.compile(r"(?:copy|export|attach)\b", re.IGNORECASE)  # also within one of those
 _LISTS_TABLES = re.compile(r"\s*show\s+(all|tables)\b", re.IGNORECASE)
 _ORIGIN = "recording, host, clock, clock_offset_ns"
 _ROWS_AT_ONCE = 10_000
@@ -39,32 +38,33 @@ class Database:
 
     def query(self, text: str) -> tuple[list[str], Iterator[tuple[Any, ...]]]:
         """The names of the last statement's columns, and its rows."""
-        import duckdb
-
-        connection, raw = self._connection, text.encode(errors="replace")
-        text = raw.decode()
+        connection, text = self._connection, text.encode(errors="replace").decode()
         if not (statements := connection.extract_statements(text)):
             raise UserError("The query is empty. See the tables with: perf-tui sql --schema")
         if _LISTS_TABLES.match(text):  # only those that are built would be listed
             raise UserError("See the tables with: perf-tui sql --schema")
-        keywords = (at for at, kind in duckdb.tokenize(text) if kind == duckdb.token_type.keyword)
-        words = (_WRITES_FILES.match(raw[at : at + 8].decode(errors="replace")) for at in keywords)
-        refused = [each.type.name for each in statements if each.type.name not in _HARMLESS]
-        if refused := refused or [word[0].upper() for word in words if word]:
-            raise UserError(f"Only queries are run, and no {refused[0]}. For files, see `export`.")
+        if refused := refused_part(connection, text):
+            raise UserError(f"Only queries are run, and no {refused}. For files, see `export`.")
         for statement in statements:
             while missing := self._execute(statement):
                 self._build(missing)
         pages = iter(lambda: self._interruptibly(connection.fetchmany, _ROWS_AT_ONCE), [])
         return [each[0] for each in connection.description], (row for each in pages for row in each)
 
-    def write_parquet(self, name: str, path: Path) -> None:
+    def write_parquet(self, name: str, path: Path, shown_as: Path) -> None:
         """Every row says where it is from, so that many recordings' files can be read as one."""
+        import duckdb
+
         for table in {name, "recording"}.difference(self.built):
             self._build(table)
         joined = f"FROM (SELECT {_ORIGIN} FROM recording), {_quoted(name)}"
         rows = self._connection.sql("FROM recording" if name == "recording" else joined)
-        self._interruptibly(lambda: rows.write_parquet(str(path.absolute()), compression="zstd"))
+        try:
+            self._interruptibly(
+                lambda: rows.write_parquet(str(path), compression="zstd", use_tmp_file=False)
+            )
+        except duckdb.IOException as error:
+            raise UserError(str(error).replace(str(path), str(shown_as))) from error
         if name != "recording":
             self._connection.execute(f"DROP TABLE {_quoted(name)}")
             self.built.remove(name)
@@ -131,12 +131,13 @@ def database(open_trace: Callable[[], Trace], max_memory: int | None) -> Iterato
         settings: dict[str, Any] = {
             "temp_directory": folder,
             "autoinstall_known_extensions": False,
+            "allow_persistent_secrets": False,
             "python_enable_replacements": False,  # or a table's name could mean a variable here
             **({"memory_limit": f"{max_memory}B"} if max_memory else {}),
         }
         try:
             with duckdb.connect(config=settings) as connection:
-                connection.execute("SET enable_progress_bar = false")
+                connection.execute("SET enable_progress_bar = false; SET lock_configuration = true")
                 try:
                     yield Database(connection, open_trace)
                 finally:

@@ -7,7 +7,7 @@ from perf_tui.analysis import hints
 from perf_tui.analysis.profile.headline import OffCpu, measured_name
 from perf_tui.analysis.selection import Selection
 from perf_tui.analysis.spans.lookup import Span
-from perf_tui.present.finding import nothing_found
+from perf_tui.present.not_judged import nothing_found
 from perf_tui.present.threads import thread_name
 from perf_tui.present.units import parse_moment
 from perf_tui.ui.habits import Habits

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from perf_tui.present.finding import advice, finding_verdict
+from perf_tui.present.finding import advice, finding_verdict, next_step
 from perf_tui.present.text import safe
 from perf_tui.present.threads import unique_name
 from perf_tui.ui.address import command_line
@@ -85,7 +85,7 @@ class Habits:
         if not text and diagnosis and diagnosis.findings:
             top = diagnosis.findings[0]
             verdict = finding_verdict(session.snapshot, top, session.clock)
-            text = f"{verdict} Next: {advice(session.snapshot, top)}"
+            text = f"{verdict} {next_step(advice(session.snapshot, top))}".rstrip()
         self._copied(text or "")
 
     def _copy_command(self) -> None:

@@ -14,7 +14,8 @@ from perf_tui.analysis.sched.activity import Activity
 from perf_tui.api import Phase
 from perf_tui.index.states import State
 from perf_tui.present.blame import Brevity
-from perf_tui.present.finding import finding_verdict, nothing_found
+from perf_tui.present.finding import finding_verdict
+from perf_tui.present.not_judged import nothing_found
 from perf_tui.present.selection import selection_text
 from perf_tui.present.text import cut, fit, safe, short_symbol, width
 from perf_tui.present.title import off_cpu_parts, parts_text, titles
@@ -168,8 +169,7 @@ def finding_lines(
     if (diagnosis := session.diagnosis()) is None:
         lines = [Line(" Looking for stalls…", "muted")]
     elif not diagnosis.findings:
-        question = session.selection, diagnosis
-        text = session.now("no finding", question, lambda: nothing_found(snapshot, *question))
+        text = nothing_found(snapshot, session.selection, diagnosis)
         lines = wrapped(text, cells, "muted")
     else:
         finding, total = diagnosis.findings[0], len(diagnosis.findings)

@@ -108,6 +108,10 @@ def _hexadecimal(text: bytes, ends: Column, lengths: Column) -> tuple[Column, Co
 
 
 def parse_jit_map(source: str) -> SymbolTable:
+    return SymbolTable.of(jit_map_entries(source))
+
+
+def jit_map_entries(source: str) -> list[tuple[int, int, str]]:
     """A JIT reuses memory, so a later line replaces those that it overlaps."""
     starts: list[int] = []
     ends: list[int] = []
@@ -119,4 +123,4 @@ def parse_jit_map(source: str) -> SymbolTable:
             overlapped = slice(bisect_right(ends, start), bisect_left(starts, end))
             starts[overlapped], ends[overlapped], names[overlapped] = [start], [end], [name]
     symbols = zip(starts, ends, names, strict=True)
-    return SymbolTable.of([(start, end - start, name) for start, end, name in symbols])
+    return [(start, end - start, name) for start, end, name in symbols]

@@ -1,7 +1,7 @@
 """All that goes into a part of a recording. Nothing else of the original does but its settings."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple, Protocol
 
 from perf_parsers.columns import Column
 from perf_parsers.model.details import Label, Samples
@@ -25,7 +25,15 @@ class Rows(NamedTuple):
     records: Samples  # with real tids
     pids: Column
     chains: Label
-    keeps_argument: Column  # of the system call in which it switches out
+    argument_bits: Column  # those to keep, of the system call in which it switches out
+
+
+class Disguising(Protocol):
+    def text(self, field: str, value: str) -> str:
+        """What stands for a thread's name, or for a tracepoint's text."""
+
+    def numbers(self, tracepoint: str, values: Mapping[str, int]) -> Mapping[str, int]:
+        """The fields of a tracepoint that change. `args` is a system call's first argument."""
 
 
 class Excerpt(NamedTuple):
@@ -38,5 +46,4 @@ class Excerpt(NamedTuple):
     undated_losses: int
     hostname: str
     build_ids: Mapping[str, bytes]
-    # Takes the name of a text field and its value. With it, the command line is left out too.
-    disguise: Callable[[str, str], str] | None
+    disguise: Disguising | None

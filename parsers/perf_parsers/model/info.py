@@ -98,12 +98,15 @@ class TraceInfo(NamedTuple):
     cpu_model: str
     cpus_online: int
     command: tuple[str, ...]
+    is_from_own_recorder: bool
+    buffer_bytes: int  # of each CPU's ring buffer; 0 for the default
     wall_clock_offset: int | None
     build_ids: Mapping[str, bytes]
     symbols: Mapping[str, RecordedSymbols]  # by path
     clock: str  # "perf" for its own; else as clock_gettime has it, such as "monotonic"
 
     is_pipe: bool
+    data_size: int  # as its header says, even if it is cut short; 0 in a pipe and until it ends
     byte_order: str  # "little" or "big"
     formats_from: str
     record_counts: Mapping[str, int]

@@ -16,6 +16,7 @@ OWN_CONTROL_FOLDER = "perf-tui-"  # begins the name of the folder with our recor
 _LONG_OPTION = re.compile(r"(--[\w-]+)(?:=(.*))?", re.DOTALL)
 _SHORT_OPTION = re.compile(r"-[abBdginNPqRsTvW]*(\w)(.*)", re.DOTALL)  # those take no value
 _TASK_OPTIONS = ("-p", "-t", "-u", "--pid", "--tid", "--uid", "--app", "--per-thread")
+_BITS_OF_UNIT = {"": 12, "B": 0, "K": 10, "M": 20, "G": 30}  # with none, it counts pages
 _HEADER_FACTS = (
     *("hostname", "kernel", "perf_version", "arch", "cpu_model", "cpus_online", "command"),
     *("wall_clock_offset", "formats_from", "symbols"),
@@ -82,6 +83,7 @@ class Description:
         self.order = order
         self.is_pipe = is_pipe
         self.finished = finished
+        self.data_size = 0  # as the header says; of a rotated recording, its first piece's
         self.events: list[Event] = []
         self.placements: dict[int, Placement] = {}
         self.target_tids: tuple[int, ...] = ()
@@ -115,9 +117,18 @@ class Description:
 
     @property
     def _was_pausable(self) -> bool:
-        control, delay = self.option("--control"), self.option("-D", "--delay") or ""
-        is_controlled = control is not None and f"/{OWN_CONTROL_FOLDER}" not in control
-        return is_controlled or bool(re.match(r"\d+-", delay))
+        is_controlled = self.option("--control") is not None and not self.is_from_own_recorder
+        return is_controlled or bool(re.match(r"\d+-", self.option("-D", "--delay") or ""))
+
+    @property
+    def is_from_own_recorder(self) -> bool:
+        return f"/{OWN_CONTROL_FOLDER}" in (self.option("--control") or "")
+
+    @property
+    def buffer_bytes(self) -> int:
+        """For each CPU, as it was asked for; 0 if it was not."""
+        found = re.match(r"(\d{1,12})([BKMG]?)", self.option("-m", "--mmap-pages") or "")
+        return int(found[1]) << _BITS_OF_UNIT[found[2]] if found else 0
 
     @property
     def has_unsampled_spells(self) -> bool:
@@ -194,6 +205,7 @@ class Description:
     def adopt(self, other: Self, samples: list[int]) -> bool:
         """Takes what a newer header says. False if it has other formats for `samples` so far."""
         self.finished, self.truncation = other.finished, self.truncation or other.truncation
+        self.data_size = self.data_size or other.data_size
         self.build_ids.update(other.build_ids)
         for name in _HEADER_FACTS:
             setattr(self, name, getattr(other, name) or getattr(self, name))

@@ -160,7 +160,7 @@ class _Writer:
 
     def _comm(self, name: str) -> bytes:
         disguise = self._excerpt.disguise
-        return terminated(disguise("comm", name) if disguise else name)
+        return terminated(disguise.text("comm", name) if disguise else name)
 
     def _note(self, note: Mmap | Ksymbol | CgroupPath) -> bytes:
         if isinstance(note, Mmap):
@@ -199,7 +199,7 @@ class _Writer:
             zip(who, *(c.tolist() for c in columns), strict=True)
         ):
             if event >= 0:
-                rest = self._rest_of_sample(raw, row, event, bool(rows.keeps_argument[row]))
+                rest = self._rest_of_sample(raw, row, event, rows.argument_bits.item(row))
                 yield time, self._sample(event, task, period, is_off, chains[chain], rest)
             elif -event in _BODY_BYTES:
                 at, end = raw.starts.item(row) + 8, raw.places["end"].item(row)
@@ -242,7 +242,7 @@ class _Writer:
         )
         return self._record(abi.PERF_RECORD_SAMPLE, cpumode, body + rest)
 
-    def _rest_of_sample(self, raw: Records, row: int, event: int, keeps_argument: bool) -> bytes:
+    def _rest_of_sample(self, raw: Records, row: int, event: int, argument_bits: int) -> bytes:
         """The fields that only the original record has."""
         attr, places, rest = self.attrs[event], raw.places, b""
         if attr.has(abi.PERF_SAMPLE_RAW):
@@ -253,8 +253,11 @@ class _Writer:
             mask = self._description.events[event].attr.sample_regs_user
             own = at + 8 + 8 * (mask & attr.sample_regs_user - 1).bit_count()
             kind = self._pack("Q", abi.PERF_SAMPLE_REGS_ABI_64)
-            is_there = keeps_argument and raw.bytes_at(at, at + 8) == kind
-            rest += kind + raw.bytes_at(own, own + 8) if is_there else bytes(8)
+            if argument_bits and raw.bytes_at(at, at + 8) == kind:
+                (value,) = struct.unpack(self._description.order + "Q", raw.bytes_at(own, own + 8))
+                rest += kind + self._pack("Q", value & argument_bits)
+            else:
+                rest += bytes(8)
         if attr.has(abi.PERF_SAMPLE_CGROUP):
             rest += self._pack("q", places["cgroup"].item(row))
         return rest

@@ -83,7 +83,7 @@ def _features(
     texts = {number: getattr(description, name) for number, name in TEXT_FEATURES.items()}
     texts[Feature.HOSTNAME] = excerpt.hostname
     features = {number: sized(text) for number, text in texts.items() if text}
-    command = description.command * (not excerpt.disguise) or description.telling_command
+    command = description.telling_command
     features[Feature.CMDLINE] = pack("I", len(command)) + b"".join(map(sized, command))
     features[Feature.EVENT_DESC] = pack("II", len(attrs), len(pack_attr(attrs[0], order)))
     for event, attr in zip(events, attrs, strict=True):

@@ -1,9 +1,35 @@
 """Names the files that people mistake for a recording, and says what to do instead."""
 
 import re
+from collections.abc import Sequence
 
 _SCRIPT_LINE = rb"(?m)^.{0,32}\s\d+(/\d+)?\s+(\[\d+\]\s+)?\d+\.\d{6,9}:\s"
+# A task is name-pid there, and flags may follow the CPU.
+_FTRACE_LINE = rb"(?m)^.{0,32}-\d+\s+(\(.{0,9}\)\s+)?\[\d+\]\s+(\S{4,6}\s+)?\d+\.\d+:\s"
+_PACK = rb'\{\s*"format":\s*"perf-tui symbols"'
 _WANTED = "open the perf.data that it was made from"
+# Any record's header has a NUL, in the upper half of its type.
+_TEXT = rb"[^\x00-\x06\x0e-\x1a\x7f]{8,}"
+_QUOTED_BYTES = 32
+STRAY_TEXT_CAUSE = (
+    "A program's output gets into a recording by `perf record PROGRAM > perf.data`, or by `2>&1` "
+    "after `-o -`; record with `perf record -o perf.data PROGRAM`"
+)
+
+
+def quoted_text(data: bytes) -> str:
+    """The text that these bytes begin with; empty if they begin with none."""
+    found = re.match(_TEXT, data[:_QUOTED_BYTES])
+    return f'"{" ".join(found[0].decode(errors="replace").split())}"' if found else ""
+
+
+def name_foreign_archive(names: Sequence[str]) -> str:
+    if any(".build-id/" in name or "/elf" in name[-4:] for name in names):
+        return (
+            "it is what `perf archive` makes of a recording's binaries; unpack it with "
+            "`tar xf FILE -C ~/.debug`, then open the perf.data itself"
+        )
+    return f"it is an archive with no perf.data recording among its {len(names)} files"
 
 
 def name_foreign_file(start: bytes) -> str:
@@ -14,10 +40,16 @@ def name_foreign_file(start: bytes) -> str:
             "it is a trace-cmd file, not a perf.data; read it with `trace-cmd report`, "
             "or record again with `perf-tui record`"
         )
-    if start.startswith(b"BZh") or start[257:262] == b"ustar":
+    if re.match(_PACK, start):
         return (
-            "it is an archive, such as `perf archive` makes of a recording's binaries; unpack it "
-            "with `tar xf FILE -C ~/.debug`, then open the perf.data itself"
+            "it is a pack, which has only a recording's function names; open the recording itself"
+        )
+    if start.startswith(b"version https://git-lfs."):
+        return "it is a Git LFS pointer, not the file itself; fetch that with `git lfs pull`"
+    if start.startswith(b"# tracer:") or re.search(_FTRACE_LINE, start):
+        return (
+            "it is text from ftrace or `trace-cmd report`, not a perf.data; "
+            "record again with `perf-tui record`"
         )
     if start.startswith(b"\x7fELF"):
         return "it is a program, not a recording; record it with `perf-tui record -- PROGRAM`"
@@ -25,4 +57,6 @@ def name_foreign_file(start: bytes) -> str:
         return f"it is text from `perf script`, not a recording; {_WANTED}"
     if start.startswith((b"# To display the perf.data", b"# Total Lost Samples")):
         return f"it is text from `perf report`, not a recording; {_WANTED}"
+    if text := quoted_text(start):
+        return f"it is not a perf.data recording: it begins with text ({text}). {STRAY_TEXT_CAUSE}"
     return "it is not a perf.data recording (it does not start with PERFILE2)"

@@ -22,6 +22,7 @@ from perf_parsers.perf.capabilities import Seen, attached_tids, capabilities_of
 from perf_parsers.perf.decoder import Decoder
 from perf_parsers.perf.describe import trace_info
 from perf_parsers.perf.features import apply_description
+from perf_parsers.perf.foreign import STRAY_TEXT_CAUSE, quoted_text
 from perf_parsers.perf.format_finder import FormatFinder
 from perf_parsers.perf.header import Header
 from perf_parsers.perf.layout import Record
@@ -36,7 +37,6 @@ if TYPE_CHECKING:
     from perf_parsers.perf.records import ReadRaw
 
 _MOST_UNEXPLAINED_BYTES = 1 << 16
-_RECORD_HEADER_BYTES = 8
 _SLEEP_TIMES = {f"sched:sched_stat_{kind}" for kind in ("sleep", "iowait", "blocked", "wait")}
 
 # Keeps a stream's block for later, if it is wanted, and returns its address.
@@ -236,11 +236,13 @@ class Reader:
         """Notes why a stream stopped, unless it stopped where it should."""
         self.settle()
         description, records = self._description, self.streams[stream]
-        rest = records.unread()[:256]
-        is_text = all(32 <= byte < 127 or byte in b"\t\n\r" for byte in rest)
-        damage = ""
-        if description.is_pipe and len(rest) >= _RECORD_HEADER_BYTES and is_text:
+        rest, damage = records.unread(), ""
+        text = quoted_text(rest)
+        if text and description.is_pipe and b"\0" not in rest:
             self.warn("The text at the end of the recording, from perf itself, was skipped.")
+        elif text and error:
+            problem = f"text was written into the recording at byte {records.position} ({text})"
+            damage = f"{problem}. {STRAY_TEXT_CAUSE}"
         elif error:
             damage = str(error)
         elif description.finished and records.is_mid_record:

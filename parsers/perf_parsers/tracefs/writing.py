@@ -1,9 +1,11 @@
 """Tracepoints' formats and payloads, for a new recording."""
 
 import struct
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
+from typing import Literal
 
 from perf_parsers.cursor import text
+from perf_parsers.model.excerpt import Disguising
 from perf_parsers.tracefs.formats import TRACING_MAGIC, Field, TraceFormat
 
 _PAGE_BYTES = 4096
@@ -13,7 +15,7 @@ _PAGE_FIELDS = {
     "commit": Field(8, 8),
     "data": Field(16, _PAGE_BYTES - 16),
 }
-_CALL_ARGUMENTS = "args"
+_CALL_ENTRY, _CALL_ARGUMENTS = "raw_syscalls:sys_enter", 6
 _MOST_PAYLOAD_BYTES = 1 << 15
 
 
@@ -64,16 +66,27 @@ def _line(name: str, field: Field) -> str:
 
 
 def disguised_payload(
-    layout: TraceFormat, payload: bytes, order: str, disguise: Callable[[str, str], str]
+    layout: TraceFormat, payload: bytes, order: str, disguise: Disguising
 ) -> bytes:
     """Built anew, as padding and what follows a text's NUL can hold earlier events' bytes."""
     size = max((field.offset + field.size for field in layout.fields.values()), default=0)
     new = bytearray(min(size, _MOST_PAYLOAD_BYTES))
+    ends: Literal["little", "big"] = "little" if order == "<" else "big"
+    widths = {name: each.size for name, each in layout.own_fields.items() if each.dtype}
+    if layout.name == _CALL_ENTRY and (arguments := layout.fields.get("args")):
+        widths["args"] = arguments.size // _CALL_ARGUMENTS
+    values = {
+        name: int.from_bytes(layout.fields[name].content(payload, order)[:width], ends)
+        for name, width in widths.items()
+    }
+    changed = disguise.numbers(layout.name, values)
     for name, field in layout.fields.items():
         content = field.content(payload, order)
-        if field.is_text:
-            content = disguise(name, text(content)).encode()
-        elif field.dtype is None and name != _CALL_ARGUMENTS:  # such as a network address
+        if name in changed:
+            content = (changed[name] % (1 << 8 * widths[name])).to_bytes(widths[name], ends)
+        elif field.is_text:
+            content = disguise.text(name, text(content)).encode()
+        elif field.dtype is None:  # such as a network address
             content = bytes(len(content))
         if field.located:
             content = (content + b"\0" * field.is_text)[: max(_MOST_PAYLOAD_BYTES - len(new), 0)]

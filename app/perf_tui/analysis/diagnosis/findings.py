@@ -17,6 +17,7 @@ from perf_tui.analysis.diagnosis.idleness import (
     is_saturation,
 )
 from perf_tui.analysis.diagnosis.meanings import FILE, LOCKS, Source, meanings_of
+from perf_tui.analysis.diagnosis.not_judged import Coverage, NotJudged, Reason
 from perf_tui.analysis.diagnosis.pauses import Pause, machine_pauses
 from perf_tui.analysis.diagnosis.polling import with_likely_holder
 from perf_tui.analysis.diagnosis.rhythm import SLOW_FACTOR
@@ -117,16 +118,20 @@ class Diagnosis:
     findings: list[Finding] = field(default_factory=list)  # the worst first
     least: int = LEAST_STALL_NS
     unexamined: int = 0  # suspects that there was no time for
+    not_judged: list[NotJudged] = field(default_factory=list)  # by reason
+    judged: int = 0  # threads
 
 
 def diagnose(
     snapshot: Snapshot, selection: Selection, symbolizer: Symbolizer, least: int = LEAST_STALL_NS
 ) -> Diagnosis:
+    listed = possible_victims(snapshot, selection)
+    coverage = Coverage(snapshot, selection, listed, least)
     if not snapshot.can.states:
-        return Diagnosis(least=least)
-    examiner = _Examiner(snapshot, symbolizer, possible_victims(snapshot, selection), least)
-    found = _in_selection(snapshot, selection, examiner.suspects())
-    stalls, unexamined = examiner.examine_all(found)
+        return Diagnosis([], least, 0, *coverage.result(()))
+    examiner = _Examiner(snapshot, symbolizer, listed, least)
+    found = _in_selection(snapshot, selection, examiner.suspects(coverage))
+    stalls, unexamined = examiner.examine_all(found, coverage)
     findings = [_finding(snapshot, group) for group in _merged(snapshot, stalls)]
     for finding in findings:
         finding.is_counted_in_full = not unexamined
@@ -137,7 +142,8 @@ def diagnose(
     for finding in findings:
         for stall in (finding.lead, *finding.deadlocked):
             add_subjects(examiner.code, stall.path, stall.blame)
-    return Diagnosis(findings, least, unexamined)
+    told = (thread for each in findings for thread in (*each.victims, *each.chain))
+    return Diagnosis(findings, least, unexamined, *coverage.result(told))
 
 
 def step_around(
@@ -207,10 +213,11 @@ class _Examiner:
         self._pauses = machine_pauses(snapshot, max(least, LEAST_STALL_NS))
         self._lock_waits = 0
 
-    def suspects(self) -> Suspects:
+    def suspects(self, coverage: Coverage) -> Suspects:
         parts = []
         for portion, rhythm in self.rhythms.of_all(self._listed):
             found = suspects(self._snapshot, self._meanings, rhythm, portion.threads, self._least)
+            coverage.look_at(portion.threads, rhythm, self._meanings)
             is_cut_off = (found.kind == Kind.LAST_STEP) & (portion.last < self._snapshot.end)
             parts.append(found[portion.has(found.start) & ~is_cut_off])
             is_lock = np.array([bool(site.lock) for site in self._meanings.sites])
@@ -236,7 +243,7 @@ class _Examiner:
                 victims = list(dict.fromkeys([usual.thread, *lock.waiters]))
                 yield Finding(lead, longest, victims, Moments(lock), contention=lock)
 
-    def examine_all(self, found: Suspects) -> tuple[list[Stall], int]:
+    def examine_all(self, found: Suspects, coverage: Coverage) -> tuple[list[Stall], int]:
         """Also returns how many likely stalls were left unexamined."""
         is_chosen, is_sure = np.zeros(len(found), bool), ~np.isin(found.kind, MAY_BE_IDLE)
         is_likely = is_sure | (found.kind == Kind.SINGULAR_WAIT)
@@ -246,6 +253,7 @@ class _Examiner:
             limit = _MOST_EXAMINED if so_far < _FAR_MORE else _EXAMINED_OF_FAR_MORE
             is_chosen[wanted] = found[wanted].longest(limit)
         chosen, rest = list(_rows(found[is_chosen])), found[is_likely & ~is_chosen]
+        coverage.note(found.thread[~is_chosen], Reason.UNEXAMINED)
         stalls: list[Stall] = []
         passed: _Passed = defaultdict(list)
         # The last in a line is freed last, and its path passes through all the others.

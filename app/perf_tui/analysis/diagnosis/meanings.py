@@ -63,6 +63,7 @@ class Site(NamedTuple):
     call: str = ""  # the system call
     callers: tuple[Function, ...] = ()  # the innermost few outside the kernel and libc
     lock: str = ""  # the kind of lock that it is for, if any
+    has_callers: bool = False  # its stack reaches the program's own code
     is_timed: bool = False  # tells apart the two sites of plain sleeps without a stack
 
 
@@ -185,6 +186,10 @@ def system_call(stack: Stack) -> str:
     return ""
 
 
+def is_futex_wait(stack: Stack) -> bool:
+    return has_frame(kernel_names(stack), dict(_LOCK_KINDS)[FUTEX])
+
+
 def site_of(stack: Stack, capture: Capture) -> Site:
     kernel = [frame for frame in stack if frame.binary.is_kernel]
     user = [frame for frame in stack if not frame.binary.is_kernel]
@@ -198,7 +203,8 @@ def site_of(stack: Stack, capture: Capture) -> Site:
     reason = wait_reason(stack) or State.NAMES[State.SLEEPING]
     role = _role(kernel_names(stack), user, callers)
     lock = _lock_kind(kernel_names(stack)) if role in LOCKS else _built_lock(user, callers)
-    return Site(role, capture, reason, system_call(stack), tuple(callers), lock)
+    has_callers = any(f.binary.is_mapped and not traits_of(f).is_libc for f in user)
+    return Site(role, capture, reason, system_call(stack), tuple(callers), lock, has_callers)
 
 
 def _lock_kind(kernel: list[str]) -> str:

@@ -13,8 +13,6 @@ from perf_tui.analysis.locks.identity import call_arguments, descriptor_name, na
 from perf_tui.families import syscall
 
 _MOST_HOPS = 8
-# Without the kernel's frame, a call goes by the name of its wrapper.
-_LIBC_NAMES = {"recv": "recvfrom", "send": "sendto", "pread": "pread64", "pwrite": "pwrite64"}
 
 
 def add_subjects(code: Code, path: Path, found: Blame) -> None:
@@ -35,7 +33,7 @@ def _subject(code: Code, hop: Hop) -> str | None:
     wait, site = hop.interval, hop.site
     if site.lock not in ("", FILE, *BUILT_LOCKS):
         return name_of_awaited(code, wait, site.lock)
-    if not syscall.takes_descriptor(_LIBC_NAMES.get(site.call, site.call)):
+    if not syscall.takes_descriptor(site.call):
         return None
     bounds = (np.array([each]) for each in (wait.thread, wait.start, wait.end))
     is_known, (descriptor,) = call_arguments(code.snapshot, *bounds)

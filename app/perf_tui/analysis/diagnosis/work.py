@@ -31,7 +31,7 @@ _MOST_SAMPLES = 128  # each may have to be unwound, and this many settle what mo
 _LONGEST_NAME = 120  # a longer one is a template's, and its caller says more
 _LEAST_SHARE = 0.2
 _NO_HELP = regex(
-    r"^(main|_start|start_thread|clone3?|kthread|ret_from_fork\w*)$|^\[|@plt$"
+    r"^(main|_start|start_thread|clone3?|kthread|ret_from_fork\w*)$|@plt$"
     r"|nanosleep|usleep|clock_gettime|futex|syscall|__libc"
 )
 # Such a function says that the thread waited, and only its caller says what for.
@@ -190,12 +190,13 @@ def _with_stack(name: str, stacks: Sequence[Stack], shares: Sequence[float]) -> 
 
 
 def is_telling(frame: Function) -> bool:
-    return frame.is_named and len(frame.name) <= _LONGEST_NAME and not _NO_HELP.search(frame.name)
+    is_function = frame.is_named and not frame.is_placeholder
+    return is_function and len(frame.name) <= _LONGEST_NAME and not _NO_HELP.search(frame.name)
 
 
 def is_own_code(frame: Function) -> bool:
     """Outside the kernel and libc."""
-    return not frame.binary.is_kernel and not traits_of(frame).is_libc and frame.name[:1] != "["
+    return not frame.binary.is_kernel and not traits_of(frame).is_libc and not frame.is_placeholder
 
 
 def is_under_language(frame: Function, stack: Stack) -> bool:

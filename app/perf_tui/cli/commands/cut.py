@@ -1,4 +1,3 @@
-import os
 from argparse import Namespace
 from collections import Counter
 from collections.abc import Iterator
@@ -6,25 +5,28 @@ from pathlib import Path
 
 from perf_tui.analysis.diagnosis.findings import LEAST_STALL_NS
 from perf_tui.api import Cut, CutOrder, Detail, LoadOptions
+from perf_tui.cli.files import refuse_if_abandoned
 from perf_tui.cli.inputs import Input, open_input
-from perf_tui.cli.output import emit, refuse_to_overwrite_recording, wrap
+from perf_tui.cli.output import emit, wrap
 from perf_tui.errors import UserError
 from perf_tui.present.finding import finding_verdict
 from perf_tui.present.selection import selection_problems
 from perf_tui.present.text import listed, plural, shown_name
 from perf_tui.present.units import duration, seconds, size
-from perf_tui.symbols.pack import is_pack, pack_path
+from perf_tui.symbols.pack_files import pack_path, refuse_other_file
+from perf_tui.writing import is_stream, refuse_to_replace
 
 _MOST_NAMED = 12
 _REPLACED = (
     "Replaced: other threads' names, the host, cgroups, folders, the names of files and sockets, "
-    "and tracepoints' text. Left out: the command line, copies of stacks, and network addresses."
+    "tracepoints' text, and the values of probes. Left out: the command line, copies of stacks, "
+    "network addresses, and every register and argument but descriptors and locks' addresses."
 )
 _REMAINS = (
-    "Remains: of the kept threads, their names, their code's functions and file names, their "
-    "system calls' arguments, and one register at each switch-out; every thread's id, priority and "
-    "times; the kernel's release, addresses and functions; the CPU's model; the events' names, "
-    "settings and numeric fields; perf's version; and the time of day."
+    "Remains: of the kept threads, their names, their code's functions and file names, and their "
+    "system calls with their results; every thread's id, priority and times; the kernel's release, "
+    "addresses and functions; the CPU's model; the events' names, settings and other numeric "
+    "fields; perf's version; and the time of day."
 )
 
 
@@ -32,6 +34,7 @@ def run(arguments: Namespace) -> None:
     output: Path = arguments.output
     _refuse_to_lose(output, arguments)
     given = open_input(arguments, Detail.RECORDS)
+    refuse_if_abandoned(output, given)
     if problems := selection_problems(given.snapshot, given.selection):
         raise UserError(" ".join(problems))
     options = LoadOptions(
@@ -41,12 +44,9 @@ def run(arguments: Namespace) -> None:
     order = CutOrder(
         output, arguments.finding, least, arguments.anonymize, options, finding_verdict
     )
-    try:
-        cut = given.write_cut(order)
-    except OSError as error:
-        raise UserError(f"Cannot write {output}: {error.strerror or error}.") from error
+    cut = given.write_cut(order)
     row = {
-        **{"path": str(output), "bytes": output.stat().st_size, "pack": str(pack_path(output))},
+        **{"path": str(output), "bytes": output.stat().st_size, "pack": str(cut.pack)},
         **{"start_ns": cut.start, "duration_ns": cut.end - cut.start, "left_out": cut.left_out},
         **{"anonymized": arguments.anonymize, "verdict": cut.verdict or None},
         "verdict_kept": cut.is_alike if cut.original else None,
@@ -59,19 +59,14 @@ def run(arguments: Namespace) -> None:
 
 
 def _refuse_to_lose(output: Path, arguments: Namespace) -> None:
-    if str(output) == "-" or (os.path.lexists(output) and not output.is_file()):
+    if str(output) == "-" or is_stream(output) or output.is_dir():
         raise UserError(f"A cut is a file with its pack beside it, which {output} cannot be.")
     if arguments.window:
         raise UserError("A cut is made of a whole recording. Use --time in place of --window.")
-    pack, own_pack = pack_path(output), pack_path(Path(arguments.file))
-    for path in (output, pack):
-        refuse_to_overwrite_recording(path, arguments.file, is_for_pack=path is pack)
-        if path.resolve() in (own_pack.resolve(), Path(arguments.file).resolve()):
-            raise UserError(f"{path} belongs to the recording, and will not be overwritten.")
-    if output.exists() and output.stat().st_size:
-        raise UserError(f"{output} exists, and will not be overwritten.")
-    if pack.exists() and not is_pack(pack):
-        raise UserError(f"{pack} is no pack, and will not be overwritten. Move it away.")
+    refuse_to_replace(output)
+    if pack_path(Path(arguments.file)) in (output.absolute(), pack_path(output)):
+        raise UserError(f"{output} would clash with the recording's own pack. Name another file.")
+    refuse_other_file(output)
 
 
 def _doubts(cut: Cut, arguments: Namespace) -> list[str]:
@@ -86,7 +81,7 @@ def _lines(given: Input, cut: Cut) -> Iterator[str]:
     counts = Counter(given.snapshot.threads[thread].pool for thread in cut.kept)
     names = [shown_name(name) + f" ({count})" * (count > 1) for name, count in counts.items()]
     yield from wrap(
-        f"Wrote {output} ({size(output.stat().st_size)}) and {pack_path(output).name}, "
+        f"Wrote {output} ({size(output.stat().st_size)}) and {cut.pack.name}, "
         f"with {duration(cut.end - cut.start)} from {seconds(cut.start)}. Send both."
     )
     if cut.left_out:

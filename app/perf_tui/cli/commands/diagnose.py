@@ -5,19 +5,16 @@ from pathlib import Path
 from typing import Any
 
 from perf_tui.analysis.diagnosis.findings import Finding
+from perf_tui.analysis.diagnosis.not_judged import Reason
 from perf_tui.analysis.hints import diagnosis_hints
 from perf_tui.api import Opening
-from perf_tui.cli.findings import finding_lines, finding_values
+from perf_tui.cli.files import check_output, save
+from perf_tui.cli.findings import closing_remarks, finding_lines, finding_values
 from perf_tui.cli.inputs import Input
-from perf_tui.cli.output import (
-    emit,
-    encoded,
-    refuse_to_overwrite_recording,
-    wrap,
-    write_file,
-    write_lines,
-)
-from perf_tui.present.finding import nothing_found, unexamined_hint
+from perf_tui.cli.output import emit, encoded, wrap, write_lines
+from perf_tui.export.kinds import PAGE
+from perf_tui.present.finding import unexamined_hint
+from perf_tui.present.not_judged import not_judged_notes, reason_text
 from perf_tui.present.text import plural
 
 _DEFAULT_LIMIT = 5
@@ -27,26 +24,34 @@ _COLUMNS = ("verdict", "cause", "start_ns", "duration_ns", "count", "advice")
 
 def run(arguments: Namespace, opening: Opening) -> None:
     if arguments.html not in (None, "-"):
-        refuse_to_overwrite_recording(Path(arguments.html), arguments.file)
+        check_output(Path(arguments.html), PAGE)
     given = Input(opening, arguments)
     snapshot, selection, clock = given.snapshot, given.selection, given.clock
     found = given.diagnose(arguments.longer_than)
     is_for_people = not (arguments.json or arguments.csv)
     shown = found.findings[: arguments.limit or (_DEFAULT_LIMIT if is_for_people else None)]
-    code, closing = given.code(), []
+    code, closing = given.code(), closing_remarks(snapshot, selection, found)
     if left := len(found.findings) - len(shown):
-        closing = [f"{plural(left, 'shorter finding')} left out; see -n {len(found.findings)}."]
-    if not shown:
-        closing = [nothing_found(snapshot, selection, found)]
+        closing.insert(
+            0, f"{plural(left, 'shorter finding')} left out; see -n {len(found.findings)}."
+        )
 
     def lines() -> Iterator[str]:
         yield from finding_lines(code, shown, clock)
+        yield from [""] * bool(shown and closing)
         for remark in closing:
-            yield from [""] * bool(shown) + wrap(remark)
+            yield from wrap(remark, rest="  ")
 
     rows = [] if is_for_people else [finding_values(code, each, clock) for each in shown]
+    not_judged = [
+        {"comm": each.name, "threads": each.threads, "reason": reason_text(each)}
+        for each in found.not_judged
+    ]
+    blamed = {frame.binary for each in shown for frame in each.blame.place.stack}
+    is_not_unwound = any(each.reason is Reason.NOT_UNWOUND for each in found.not_judged)
     hints = (
-        given.hints({frame.binary for each in shown for frame in each.blame.place.stack})
+        not_judged_notes(found) * arguments.csv
+        + given.hints(None if is_not_unwound else blamed)  # a missing file may be why
         + [unexamined_hint(found)] * bool(found.unexamined)
         + diagnosis_hints(snapshot, selection)
     )
@@ -56,7 +61,7 @@ def run(arguments: Namespace, opening: Opening) -> None:
         emit(
             arguments,
             {"complete": snapshot.recording.complete, "unexamined": found.unexamined}
-            | {"findings": rows},
+            | {"not_judged": not_judged, "findings": rows},
             hints,
             lines,
             map(_csv_row, rows),
@@ -74,7 +79,7 @@ def _write_reports(given: Input, findings: list[Finding], closing: list[str]) ->
     if arguments.html == "-":
         sys.stdout.buffer.writelines(encoded(html_lines(report)))
     elif arguments.html:
-        write_file(Path(arguments.html), encoded(html_lines(report)))
+        save(Path(arguments.html), encoded(html_lines(report)), PAGE, given)
     if arguments.markdown:
         write_lines(markdown_lines(report))
 

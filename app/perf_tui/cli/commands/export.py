@@ -10,21 +10,17 @@ from perf_tui.analysis.profile.headline import Headline
 from perf_tui.analysis.profile.stacks import Profile
 from perf_tui.analysis.profile.wait_reasons import without_plumbing
 from perf_tui.api import Detail
+from perf_tui.cli.files import check_output, refuse_if_abandoned, save
 from perf_tui.cli.inputs import Input, open_input
-from perf_tui.cli.output import (
-    encoded,
-    print_hints,
-    refuse_to_overwrite_recording,
-    say,
-    write_file,
-    write_lines,
-)
+from perf_tui.cli.output import encoded, print_hints, say, write_lines
 from perf_tui.errors import UserError
 from perf_tui.export.chrome import chrome_lines
 from perf_tui.export.flame_svg import flame_svg
 from perf_tui.export.folded import folded_lines
+from perf_tui.export.kinds import EXPORT, TABLE
 from perf_tui.present.text import listed, plural
 from perf_tui.present.title import amount_text, other_events, titles
+from perf_tui.writing import Access, folder_for, writing
 
 _FORMAT_OF_SUFFIX = {
     **{".svg": "svg", ".json": "chrome", ".parquet": "parquet"},
@@ -38,21 +34,21 @@ def run(arguments: Namespace) -> None:
     kind = arguments.format or _FORMAT_OF_SUFFIX.get(output.suffix if output else "", "folded")
     if arguments.base and kind not in ("folded", "svg"):
         raise UserError("--base compares stacks, so it needs --format folded or svg.")
-    if output:
-        refuse_to_overwrite_recording(output, arguments.file)
-        refuse_to_overwrite_recording(output, arguments.base or arguments.file)
+    if output and kind != "parquet":
+        check_output(output, EXPORT)
     if kind in ("parquet", "perfetto"):
         print_hints((_parquet if kind == "parquet" else _perfetto)(arguments, output))
         return
     given = open_input(arguments, Detail.SCHEDULE if kind == "chrome" else Detail.SAMPLES)
+    old = open_input(arguments, Detail.SAMPLES, arguments.base) if arguments.base else None
     if kind == "chrome":
         lines, hints = chrome_lines(given), schedule_hints(given.snapshot, given.selection)
     else:
-        lines, hints = _stack_lines(given, kind)
+        lines, hints = _stack_lines(given, old, kind)
     if output is None:
         write_lines(lines)
     else:
-        write_file(output, encoded(lines))
+        save(output, encoded(lines), EXPORT, given, old or given)
     print_hints(given.hints() + hints)
 
 
@@ -69,7 +65,7 @@ def _perfetto(arguments: Namespace, output: Path | None) -> list[str]:
     if output is None:
         sys.stdout.buffer.writelines(chunks)
     else:
-        write_file(output, chunks)
+        save(output, chunks, EXPORT, given)
     lacks_cpus = snapshot.can.states and not len(snapshot.cpus)
     return given.hints() + schedule_hints(snapshot, given.selection) + [_NO_CPUS] * lacks_cpus
 
@@ -82,14 +78,10 @@ def _parquet(arguments: Namespace, folder: Path | None) -> list[str]:
     with database(lambda: given, arguments.max_memory) as tables:
         given = open_input(arguments, Detail.RECORDS)
         paths = {name: folder / f"{name}.parquet" for name in tables.tables()}
-        for path in paths.values():
-            refuse_to_overwrite_recording(path, arguments.file)
-        try:
-            folder.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise UserError(f"Cannot make the folder {folder}: {error.strerror}.") from error
-        for name, path in paths.items():
-            tables.write_parquet(name, path)
+        refuse_if_abandoned(folder, given)
+        with folder_for(folder), writing([*paths.values()], TABLE, Access.of(given.path)) as drafts:
+            for name, draft in zip(paths, drafts, strict=True):
+                tables.write_parquet(name, draft.path, shown_as=paths[name])
     say(f"Wrote {plural(len(paths), 'table')} to {folder}: {', '.join(paths)}.")
     hints = given.hints() + schedule_hints(given.snapshot, given.selection)
     if older := sorted(each.name for each in {*folder.glob("*.parquet")} - {*paths.values()}):
@@ -97,14 +89,13 @@ def _parquet(arguments: Namespace, folder: Path | None) -> list[str]:
     return hints
 
 
-def _stack_lines(given: Input, kind: str) -> tuple[Iterator[str], list[str]]:
+def _stack_lines(given: Input, old: Input | None, kind: str) -> tuple[Iterator[str], list[str]]:
     """Also returns the hints."""
-    snapshot, arguments = given.snapshot, given.arguments
+    snapshot = given.snapshot
     title, stacks = _stacks(given)
     hints = profile_hints(snapshot, given.selection) + other_events(snapshot, title.measure)
     heading, unit = titles(title)[0], ""
-    if arguments.base:
-        old = open_input(arguments, Detail.SAMPLES, arguments.base)
+    if old:
         old_title, old_stacks = _stacks(old)
         if old_title.measure.weighs_time(old.snapshot) != title.measure.weighs_time(snapshot):
             raise UserError("One recording weighs time and the other events. Choose an --event.")

@@ -5,13 +5,9 @@ from perf_tui.analysis.sched.latency import SORT_KEYS
 from perf_tui.api import Opening
 from perf_tui.cli.inputs import Input
 from perf_tui.cli.latency_table import latency_rows, latency_sheet
-from perf_tui.cli.output import emit, sort_keys
+from perf_tui.cli.output import emit, known_words
 from perf_tui.index.states import State
 
-_ALIASES = {
-    **{"switches": "switch", "yields": "yield", "preempts": "preempt", "name": "comm"},
-    **{"priority": "prio", "policy": "prio"},
-}
 _CSV_COLUMNS = (
     *("tid", "pid", "comm", "threads", "switches", "yields", "preempts", "delays"),
     *(f"delay_{figure}_ns" for figure in ("total", "avg", "p50", "p99", "max")),
@@ -22,7 +18,7 @@ _CSV_COLUMNS = (
 
 
 def run(arguments: Namespace, opening: Opening) -> None:
-    keys = sort_keys(arguments.sort, SORT_KEYS, _ALIASES, "sort")
+    keys = known_words(arguments.sort, SORT_KEYS, "sort")
     if not (arguments.cpu or arguments.time):
         opening.prepare_latency()
     given = Input(opening, arguments)

@@ -1,7 +1,7 @@
 from argparse import Namespace
 from typing import Any
 
-from perf_tui.analysis.family_hints import NO_LOCK_ADDRESSES, can_show_locks, lock_hints
+from perf_tui.analysis.family_hints import can_show_locks, lock_hints, nameless_lock_hints
 from perf_tui.analysis.locks.table import UNKNOWN, Lock
 from perf_tui.api import Opening
 from perf_tui.cli.inputs import Input
@@ -40,7 +40,7 @@ def run(arguments: Namespace, opening: Opening) -> None:
         {"complete": snapshot.recording.complete, "locks": rows},
         given.hints()
         + lock_hints(snapshot)
-        + [NO_LOCK_ADDRESSES] * any(lock.name == UNKNOWN for lock in shown),
+        + nameless_lock_hints(snapshot) * any(lock.name == UNKNOWN for lock in shown),
         table,
         (
             row | {"held_by": holders_text(snapshot, lock)}

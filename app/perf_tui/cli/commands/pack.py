@@ -3,20 +3,21 @@ from pathlib import Path
 
 from perf_tui.api import Detail
 from perf_tui.cli.inputs import open_input
-from perf_tui.cli.output import emit, refuse_to_overwrite_recording
+from perf_tui.cli.output import emit
 from perf_tui.errors import UserError
 from perf_tui.present.sheet import Sheet
 from perf_tui.present.units import size
-from perf_tui.symbols.pack import pack_path
+from perf_tui.symbols.pack_files import refuse_other_file
+from perf_tui.writing import is_stream
 
 
 def run(arguments: Namespace) -> None:
-    if arguments.file == "-":
+    if arguments.file == "-" or is_stream(Path(arguments.file)):
         raise UserError("A pack lies next to its recording, so save the recording to a file first.")
-    path = pack_path(Path(arguments.file))
-    refuse_to_overwrite_recording(path, arguments.file, is_for_pack=True)
+    refuse_other_file(Path(arguments.file))
     given = open_input(arguments, Detail.RECORDS)
     packed = given.write_pack(Path(arguments.file))
+    path, length = packed.path, packed.path.stat().st_size
     rows = [
         {"path": binary.path, "status": binary.status()[0].value, "functions": count}
         for binary, count in packed.functions.items()
@@ -27,13 +28,13 @@ def run(arguments: Namespace) -> None:
         {
             "complete": given.snapshot.recording.complete,
             "path": str(path),
-            "bytes": packed.size,
+            "bytes": length,
             "binaries": rows,
         },
         given.hints(),
         lambda: [
             Sheet([">Functions", "Status", "Binary"], cells),
-            f"Wrote {path} ({size(packed.size)}).",
+            f"Wrote {path} ({size(length)}).",
         ],
         rows,
         ("path", "status", "functions"),

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from perf_tui.analysis.family_hints import NO_TIMERS, has_timers
+from perf_tui.analysis.family_hints import timer_hints
 from perf_tui.analysis.hints import schedule_hints
 from perf_tui.analysis.realtime.periods import Periodic, Spread
 from perf_tui.api import Opening
@@ -67,7 +67,7 @@ def run(arguments: Namespace, opening: Opening) -> None:
         },
         given.hints()
         + schedule_hints(snapshot, given.selection)
-        + [NO_TIMERS] * (bool(found) and not has_timers(snapshot)),
+        + timer_hints(snapshot) * bool(found),
         table,
         rows,
         _COLUMNS,

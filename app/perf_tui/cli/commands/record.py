@@ -4,7 +4,7 @@ import sys
 import time
 from argparse import Namespace
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
 
@@ -23,7 +23,7 @@ from perf_tui.api import (
     make_symbolizer,
     rotated_pieces,
 )
-from perf_tui.cli.after_recording import read_back, wrap_up
+from perf_tui.cli.after_recording import new_pieces, read_back, save_provisional_packs, wrap_up
 from perf_tui.cli.findings import finding_lines
 from perf_tui.cli.keyboard import single_keys
 from perf_tui.cli.output import say, write_lines
@@ -35,6 +35,7 @@ from perf_tui.present.verdict import verdict
 from perf_tui.recorder.outputs import give_to_sudo_user
 from perf_tui.recorder.perf import Perf
 from perf_tui.recorder.plans import LEAST_ROTATED_BYTES, Request, cost_text
+from perf_tui.signals import uninterrupted
 from perf_tui.symbols.symbolizer import Symbolizer
 
 _AFTERMATH_SECONDS = 1.0
@@ -79,36 +80,32 @@ def run(arguments: Namespace) -> int:
             theme_named(arguments.theme)
         take_keyboard()
     earlier = set(rotated_pieces(request.output))
-    for name in (signal.SIGTERM, signal.SIGHUP):
-        signal.signal(name, signal.default_int_handler)
-    status = 0
-    with Perf(request, owns_terminal=not has_screen) as perf:
-        recording = _Recording(perf, arguments)
+    perf = Perf(request, owns_terminal=not has_screen)
+    with ExitStack() as at_the_end:
+        # However it ends, and before any slow work: some names are only in our memory.
+        with ExitStack() as at_once:
+            with perf:
+                at_once.callback(_save_provisionally, perf, earlier, at_the_end)
+                recording = _Recording(perf, arguments)
+                status = recording.attend(has_screen, earlier)
+                perf.stop(recording.tell_notices)
+            recording.tell_notices()
+            with suppress(KeyboardInterrupt):  # only now, as a JVM stops its threads to write a map
+                say(*perf.ask_for_names())
+        kept = wrap_up(perf, new_pieces(perf, earlier), recording.last_dump, recording.selection)
         with suppress(KeyboardInterrupt):
-            give_to_sudo_user(request.output, perf.log.path)
-            say(f"Running: {perf.command_line}", cost_text(perf.plan), perf.missing)
-            if arguments.duration:
-                perf.stop_in(arguments.duration / 1e9)
-            say(*perf.naming_advice())
-            if arguments.flight:
-                recording.fly(has_screen, earlier)
-            elif has_screen:
-                status = recording.browse(arguments.output, Follow.ALWAYS)
-            else:
-                recording.wait()
-            status = status if has_screen else perf.status
-        perf.stop(recording.tell_notices)
-    recording.tell_notices()
-    with suppress(KeyboardInterrupt):  # only now, as a JVM stops its threads to write its map
-        say(*perf.ask_for_names())
-    pieces = [path for path in rotated_pieces(request.output) if path not in earlier]
-    kept = wrap_up(perf, pieces, recording.last_dump, recording.selection)
-    with suppress(KeyboardInterrupt):
-        with_findings = not (has_screen or is_waiting or kept.problem)
-        read_back(perf, kept, recording.selection, with_findings)
+            with_findings = not (has_screen or is_waiting or kept.problem)
+            read_back(perf, kept, recording.selection, with_findings)
     if kept.problem:
         raise UserError(kept.problem)
     return status
+
+
+def _save_provisionally(perf: Perf, earlier: set[Path], at_the_end: ExitStack) -> None:
+    """The runtimes' maps stay if they are still the only copy of their names."""
+    with suppress(KeyboardInterrupt), uninterrupted():
+        if save_provisional_packs(perf, new_pieces(perf, earlier)):
+            at_the_end.callback(uninterrupted()(perf.runtime_files.remove))
 
 
 def _clock_rate(arguments: Namespace) -> str:
@@ -135,6 +132,24 @@ class _Recording:
         self._caught: Interval | Finding | None = None
         self._told: set[str] = set()
         self.last_dump: Path | None = None  # that was asked for
+
+    def attend(self, has_screen: bool, earlier_pieces: set[Path]) -> int:
+        """Until perf or the user ends it. Returns the exit status."""
+        perf, arguments, status = self._perf, self._arguments, 0
+        with suppress(KeyboardInterrupt):
+            give_to_sudo_user(perf.request.output, perf.log.path)
+            say(f"Running: {perf.command_line}", cost_text(perf.plan), perf.missing)
+            if arguments.duration:
+                perf.stop_in(arguments.duration / 1e9)
+            say(*perf.naming_advice())
+            if arguments.flight:
+                self.fly(has_screen, earlier_pieces)
+            elif has_screen:
+                status = self.browse(arguments.output, Follow.ALWAYS)
+            else:
+                self.wait()
+            status = status if has_screen else perf.status
+        return status
 
     def tell_notices(self) -> None:
         untold = [notice for notice in self._perf.notices if notice not in self._told]
@@ -233,7 +248,7 @@ class _Recording:
         with single_keys(has_keys) as keyboard:
             while True:
                 was_running = perf.is_running  # it dumps once more as it ends
-                dumps = sorted(set(rotated_pieces(perf.request.output)) - seen)
+                dumps = new_pieces(perf, seen)
                 if dumps or not was_running:
                     return dumps
                 if (key := keyboard(_POLL_SECONDS)) == "q":

@@ -8,19 +8,18 @@ from perf_tui.analysis.profile.histogram import SORT_KEYS, Histogram, Row
 from perf_tui.analysis.profile.wait_reasons import WaitSites
 from perf_tui.api import Opening
 from perf_tui.cli.inputs import Input
-from perf_tui.cli.output import emit, sort_keys
+from perf_tui.cli.output import emit, known_words
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.present.sheet import Sheet
 from perf_tui.present.text import shown_name
 from perf_tui.present.title import off_cpu_parts, other_events, parts_text, titles
 from perf_tui.present.units import percent
 
-_ALIASES = {"sym": "symbol", "command": "comm"}
 _HEADINGS = {"comm": "Thread", "dso": "Binary", "symbol": "Function"}
 
 
 def run(arguments: Namespace, opening: Opening) -> None:
-    keys = sort_keys(arguments.sort, SORT_KEYS, _ALIASES, "group")
+    keys = known_words(arguments.sort, SORT_KEYS, "group")
     given = Input(opening, arguments)
     snapshot, selection = given.snapshot, given.selection
     title = given.headline(given.measure(arguments.event, not arguments.no_offcpu))

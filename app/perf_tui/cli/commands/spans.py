@@ -8,19 +8,12 @@ from perf_tui.analysis.spans.lookup import Span
 from perf_tui.analysis.spans.table import SpanGroup
 from perf_tui.api import Opening
 from perf_tui.cli.inputs import Input
-from perf_tui.cli.output import Part, emit, sort_keys, wrap
+from perf_tui.cli.output import Part, emit, known_words, wrap
 from perf_tui.families import SPAN_KINDS
 from perf_tui.present.sheet import Sheet
 from perf_tui.present.threads import unique_name
 from perf_tui.present.units import DASH, duration
 
-_ALIASES = {
-    "syscalls": "syscall",
-    "disk": "block",
-    "irqs": "irq",
-    "locks": "lock",
-    "user": "custom",
-}
 _COLUMNS = (
     *("kind", "name", "count", "total_ns", "p50_ns", "p99_ns", "max_ns"),
     *("max_start_ns", "max_tid", "max_comm", "errors", "queued_ns"),
@@ -28,7 +21,7 @@ _COLUMNS = (
 
 
 def run(arguments: Namespace, opening: Opening) -> None:
-    kinds = sort_keys(arguments.kind, SPAN_KINDS, _ALIASES, "select")
+    kinds = known_words(arguments.kind, SPAN_KINDS, "select")
     given = Input(opening, arguments)
     groups = [
         group

@@ -12,7 +12,13 @@ from perf_tui.analysis.hints import NO_SWITCH_STACKS
 from perf_tui.api import Trace
 from perf_tui.index.states import IDLE, State
 from perf_tui.present.evidence import evidence_notes
-from perf_tui.present.finding import advice, blame_advice, finding_verdict, whose_path_text
+from perf_tui.present.finding import (
+    advice,
+    blame_advice,
+    finding_verdict,
+    next_step,
+    whose_path_text,
+)
 from perf_tui.present.threads import thread_name, unique_name
 from perf_tui.present.units import duration
 from perf_tui.present.verdict import verdict
@@ -143,12 +149,12 @@ class ExplanationPage(Document):
     def _advice(self, story: Story) -> str:
         subject, blame, path = story.subject, story.evidence.blame, story.evidence.path
         if isinstance(subject, Finding) and self.is_about_a_stall:
-            return f"Next: {advice(self.session.snapshot, subject)}"
+            return next_step(advice(self.session.snapshot, subject))
         # A brief wait needs no remedy, and neither does a thread's own rest.
         if blame is None or blame.cause is Cause.NONE or path.end - path.start < LEAST_STALL_NS:
             return ""
         is_rest = blame.cause in (Cause.ASLEEP, Cause.UNKNOWN) and not blame.hop.parent
-        return "" if is_rest else f"Next: {blame_advice(self.session.snapshot, blame)}"
+        return "" if is_rest else next_step(blame_advice(self.session.snapshot, blame))
 
     def _waterfall(self, story: Story, width: int) -> list[Line]:
         session, steps = self.session, story.steps

@@ -224,7 +224,11 @@ class FunctionsPage(Page):
             snapshot = self.session.snapshot
             if function.name == NO_SAMPLES:
                 is_sampled = hints.has_code_samples(snapshot)
-                return "It ran too briefly to be sampled." if is_sampled else hints.NO_SAMPLES
+                return (
+                    "It ran too briefly to be sampled."
+                    if is_sampled
+                    else hints.no_samples(self.session.snapshot)
+                )
             is_stacked = snapshot.can.switch_stacks
             return "These switch-outs have no stacks." if is_stacked else hints.NO_SWITCH_STACKS
         advice = "" if function.is_named else function.binary.advice

@@ -11,7 +11,8 @@ from perf_tui.analysis.sched.thread_filter import matching_rows
 from perf_tui.analysis.selection import Selection
 from perf_tui.index.states import IDLE, State
 from perf_tui.present.blame import Brevity
-from perf_tui.present.finding import culprit_text, finding_verdict, nothing_found, victims_told
+from perf_tui.present.finding import culprit_text, finding_verdict, victims_told
+from perf_tui.present.not_judged import not_judged_lines, nothing_found
 from perf_tui.present.threads import thread_name
 from perf_tui.present.units import DASH, duration
 from perf_tui.present.verdict import stall_kind
@@ -157,6 +158,7 @@ class StallsPage(Page):
             nothing = nothing_found(snapshot, selection, diagnosis)
             return [
                 f"{nothing} Press g for shorter waits.",
+                *not_judged_lines(diagnosis),
                 *hints.diagnosis_hints(snapshot, selection),
             ]
         nothing = f"The selection has no {_KIND_NAMES.get(self._kind, 'stalls')}."

@@ -1,0 +1,155 @@
+"""Where packs lie: how a recording finds its own, and gets one without taking another's place."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import chain, count
+from pathlib import Path
+
+from perf_tui.errors import UserError
+from perf_tui.sources.archives import COMPRESSED_SUFFIXES, PACK_SUFFIX, Enclosed
+from perf_tui.symbols.binary import open_regular, read_bytes
+from perf_tui.symbols.pack import VERSION, Document, Identity, Label, Pack, encoded, label_in
+from perf_tui.writing import Access, Draft, placing_in, telling_failure
+
+_LABEL_BYTES = 4096  # a compressed block begins with its tables
+
+
+def pack_path(recording: Path) -> Path:
+    """The usual place. A recording that was compressed for the journey keeps its pack."""
+    return recording.absolute().with_name(_names(recording.absolute().name)[0])
+
+
+def _names(name: str) -> list[str]:
+    """The usual one; and for a compressed recording, one that the plain one has no claim to."""
+    stem, suffix = os.path.splitext(name)
+    return [each + PACK_SUFFIX for each in [stem] * (suffix in COMPRESSED_SUFFIXES) + [name]]
+
+
+def label_of(path: Path) -> Label | None:
+    if file := open_regular(path):
+        with suppress(OSError), file:
+            return label_in(file.read(_LABEL_BYTES))
+    return None
+
+
+def find_pack(recording: Path, identity: Identity, enclosed: Enclosed | None) -> Pack:
+    """With none of its own, the one in its place, whose `problem` says why that is of no use."""
+    folder, names = recording.absolute().parent, _names(recording.absolute().name)
+    if enclosed:
+        names = _names(enclosed.name) + names
+        labels = {name: label_in(data[:_LABEL_BYTES]) for name, data in enclosed.packs.items()}
+        for name in _ranked(labels, names, identity):
+            return Pack(f"{name} in {recording}", enclosed.packs[name], identity)
+    labels = {name: label_of(folder / name) for name in names}
+    exact = Label(VERSION, identity.fingerprint, identity.id)
+    if exact not in labels.values():
+        with suppress(OSError):
+            others = sorted(name for name in os.listdir(folder) if name.endswith(PACK_SUFFIX))
+            labels |= {name: label_of(folder / name) for name in others}
+    for name in [*_ranked(labels, names, identity), *names]:
+        if (data := read_bytes(folder / name)) is not None:
+            return Pack(str(folder / name), data, identity)
+    return Pack()
+
+
+def _ranked(labels: dict[str, Label | None], names: list[str], identity: Identity) -> list[str]:
+    """Those that may serve, the best first. A cut has its original's fingerprint, not its id."""
+    stems = tuple(name.removesuffix(PACK_SUFFIX) + "." for name in names)
+    ranks = {}
+    for name, label in labels.items():
+        if label and label.version <= VERSION:
+            # One with no id can be known only by its name, which it may have been moved from.
+            is_named = name in names or (not label.id and name.startswith(stems))
+            if (is_own := identity.is_that_of(label)) or (is_named and identity.fits(label)):
+                is_of_a_part = label.recording != identity.fingerprint and identity.is_complete
+                ranks[name] = is_of_a_part, not is_own, bool(label.id), name not in names
+    return sorted(ranks, key=ranks.__getitem__)
+
+
+def own_pack(recording: Path, identity: Identity) -> tuple[Path, Pack] | None:
+    """The one that packing this recording again adds to."""
+    for path in _places(recording):
+        label = None if path.is_symlink() else label_of(path)
+        if label and (identity.is_that_of(label) if label.id else identity.fits(label)):
+            pack = Pack(str(path), read_bytes(path) or b"", identity)
+            if not pack.problem:
+                return path, pack
+    return None
+
+
+def _places(recording: Path) -> list[Path]:
+    """Where `place_pack` may have put one."""
+    folder, names = recording.absolute().parent, _names(recording.absolute().name)
+    numbered = re.compile(re.escape(names[0].removesuffix(PACK_SUFFIX)) + rf"\.\d+\{PACK_SUFFIX}")
+    with suppress(OSError):
+        names += sorted(filter(numbered.fullmatch, os.listdir(folder)))
+    return [folder / name for name in names]
+
+
+def _numbered(path: Path) -> Iterator[Path]:
+    """The free names among NAME.1.symbols, NAME.2.symbols and so on."""
+    every = (path.with_suffix(f".{number}{PACK_SUFFIX}") for number in count(1))
+    return (each for each in every if not os.path.lexists(each))
+
+
+def _of_compressed_copies(path: Path) -> Iterator[Path]:
+    """The free names such as perf.data.gz.symbols, where there is a perf.data.gz."""
+    copies = (path.with_suffix(suffix) for suffix in COMPRESSED_SUFFIXES)
+    names = (each.with_name(each.name + PACK_SUFFIX) for each in copies if each.exists())
+    return (each for each in names if not os.path.lexists(each))
+
+
+def room_for_pack(recording: Path, may_displace: bool = True) -> Path:
+    """Another recording's pack moves aside, where that one finds it.
+
+    A file that we cannot read stays, as whatever made it may look nowhere else.
+    """
+    usual = pack_path(recording)
+    places = [usual.with_name(name) for name in _names(recording.absolute().name)]
+    for path in places:
+        is_mere_link = path.is_symlink() and not label_of(path)
+        if is_mere_link or not os.path.lexists(path) or _is_empty(path):
+            return path
+    label = label_of(places[-1])
+    if may_displace and label and label.version <= VERSION:
+        with suppress(PermissionError):  # it is another user's, in a shared folder
+            places[-1].rename(next(chain(_of_compressed_copies(usual), _numbered(usual))))
+            return places[-1]
+    return next(_numbered(usual))
+
+
+def _is_empty(path: Path) -> bool:
+    return path.is_file() and not path.stat().st_size
+
+
+def refuse_other_file(recording: Path) -> None:
+    """For a command that is asked for a pack, whose user will look for it in the usual place."""
+    path = pack_path(recording)
+    if path.exists() and not (path.is_symlink() or _is_empty(path) or label_of(path)):
+        raise UserError(f"{path} is no pack, and will not be overwritten. Move it away.")
+
+
+def save_pack(
+    recording: Path, identity: Identity, document: Document, is_whole: bool, is_new: bool = False
+) -> Path:
+    """Its earlier pack loses no name; a recording that `is_new` has none.
+
+    `is_whole` tells whether the names are those of all of the recording.
+    """
+    usual = pack_path(recording)
+    with telling_failure(usual), Draft(usual.parent) as draft, placing_in(usual.parent):
+        own = None if is_new else own_pack(recording, identity)
+        draft.file.write(encoded(own[1].added_to(document, is_whole) if own else document))
+        draft.finish(Access.of(recording))
+        # A torn copy may stand in the whole recording's place only for now.
+        path = own[0] if own else room_for_pack(recording, may_displace=is_new or is_whole)
+        draft.place(path)
+    return path
+
+
+def move_pack(recording: Path, new_name: Path) -> None:
+    path = pack_path(recording)
+    if label_of(path) and not path.is_symlink():
+        path.rename(room_for_pack(new_name))
