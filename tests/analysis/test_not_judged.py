@@ -3,6 +3,7 @@
 import pytest
 
 import perf_tui
+from perf_parsers.perf.abi import TRUNCATED_CHAIN
 from scenes import MUTEX, NAP, Scene
 from support import DATA, SHOP, browse, result, run
 from writer import MS, Writer
@@ -40,6 +41,10 @@ def test_what_was_seen_in_full_gets_the_all_clear(scene):
         ("", "no stacks"),
         ("futex_wait __x64_sys_futex | __syscall_cp |", "did not unwind"),
         ("futex_wait __x64_sys_futex | __syscall_cp | 0xdead", "did not unwind"),
+        (
+            f"do_epoll_wait | epoll_wait | uv__io_poll {TRUNCATED_CHAIN % 2**64:#x}",
+            "did not unwind",
+        ),
     ],
 )
 def test_a_spell_of_waits_without_callers_is_not_judged(scene, stack, reason):

@@ -40,7 +40,7 @@ _REASONS = {
     ),
     Reason.NOT_UNWOUND: _Words(
         "stacks did not unwind",
-        "the stacks of waits did not unwind into the program, so they all look alike",
+        "the stacks of waits did not unwind far enough to tell them apart",
     ),
     Reason.UNEXAMINED: _Words(
         "too many long waits", "there were too many long waits to examine each"

@@ -18,7 +18,7 @@ from perf_tui.analysis.profile.wait_reasons import traits_of, wait_reason
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.index.states import State
 from perf_tui.symbols.jit_code import JitCode
-from perf_tui.symbols.symbolizer import Function, Symbolizer
+from perf_tui.symbols.symbolizer import TRUNCATED_FRAME, Function, Symbolizer
 
 Stack = Sequence[Function]  # innermost first
 
@@ -63,7 +63,7 @@ class Site(NamedTuple):
     call: str = ""  # the system call
     callers: tuple[Function, ...] = ()  # the innermost few outside the kernel and libc
     lock: str = ""  # the kind of lock that it is for, if any
-    has_callers: bool = False  # its stack reaches the program's own code
+    has_callers: bool = False  # enough of them to tell it from the thread's other sites
     is_timed: bool = False  # tells apart the two sites of plain sleeps without a stack
 
 
@@ -203,8 +203,15 @@ def site_of(stack: Stack, capture: Capture) -> Site:
     reason = wait_reason(stack) or State.NAMES[State.SLEEPING]
     role = _role(kernel_names(stack), user, callers)
     lock = _lock_kind(kernel_names(stack)) if role in LOCKS else _built_lock(user, callers)
-    has_callers = any(f.binary.is_mapped and not traits_of(f).is_libc for f in user)
-    return Site(role, capture, reason, system_call(stack), tuple(callers), lock, has_callers)
+    return Site(role, capture, reason, system_call(stack), tuple(callers), lock, _has_callers(user))
+
+
+def _has_callers(user: Stack) -> bool:
+    """A library's function or two, such as an event loop's poll, serve waits of every kind."""
+    own = [frame for frame in user if frame.binary.is_mapped and not traits_of(frame).is_libc]
+    if own and user[-1].name == TRUNCATED_FRAME and own[-1].name != "main":
+        return len(own) >= _CALLERS_OF_KIN
+    return bool(own)
 
 
 def _lock_kind(kernel: list[str]) -> str:
