@@ -436,7 +436,7 @@ def is_finished(path: Path) -> bool:
 
 
 def write_provisional_pack(
-    recording: Path, sightings: "Sightings", jit_maps: Mapping[int, Path]
+    recording: Path, sightings: "Sightings", jit_maps: Mapping[int, str]
 ) -> Path | None:
     from perf_tui.packing import write_provisional_pack
 

@@ -19,10 +19,10 @@ from perf_tui.analysis.spans.table import span_groups
 from perf_tui.errors import UserError
 from perf_tui.families import irq, syscall
 from perf_tui.index.snapshot import Snapshot
-from perf_tui.loading.pieces import first_header
-from perf_tui.symbols.binary import Binary, Standing, Symbol, read_text
+from perf_tui.loading.pieces import newest_piece
+from perf_tui.symbols.binary import Binary, Standing, Symbol
 from perf_tui.symbols.jit_code import jit_key
-from perf_tui.symbols.pack import Identity, pack_document
+from perf_tui.symbols.pack import Identity, Match, pack_document
 from perf_tui.symbols.pack_files import own_pack, save_pack
 from perf_tui.symbols.sightings import MEMORY_CGROUP, Sighting
 from perf_tui.symbols.symbolizer import Symbolizer
@@ -40,7 +40,7 @@ def write_pack(recording: Path, snapshot: Snapshot, symbolizer: Symbolizer) -> P
         own_pack(recording, identity),
     )
     # A torn copy lacks the host's name and the build ids, and so could add wrong names.
-    if own and (is_part or not identity.fits(own[1].label)):
+    if own and (is_part or own[1].match is Match.OF_THE_WHOLE):
         raise UserError(
             f"Only a part of the recording was loaded, and {own[0]} has the names of others too. "
             "Load it whole, or move that file away."
@@ -53,20 +53,20 @@ def write_pack(recording: Path, snapshot: Snapshot, symbolizer: Symbolizer) -> P
 
 
 def write_provisional_pack(
-    recording: Path, sightings: Iterable[Sighting], jit_maps: Mapping[int, Path]
+    recording: Path, sightings: Iterable[Sighting], jit_maps: Mapping[int, str]
 ) -> Path | None:
     """Of a new recording, with the names that no file will have later.
 
     It reads only the header, so it cannot leave out those that the recording has no use for.
     """
     try:
-        identity = Identity.of(first_header(recording).description)
+        identity = Identity.of(newest_piece(recording).header.description)
     except (OSError, FormatError):  # there is no recording to name
         return None
     entries = [
         (jit_key(pid), Binary("", ""), {Symbol(*each) for each in jit_map_entries(text)})
-        for pid, path in jit_maps.items()
-        if (text := read_text(path))
+        for pid, text in jit_maps.items()
+        if text
     ]
     document = pack_document(identity, entries, sightings) | {"provisional": True}
     return save_pack(recording, identity, document, is_whole=False, is_new=True)

@@ -1,6 +1,7 @@
 """Signals that end a command, as exceptions, so that it tidies up first."""
 
 import signal
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
@@ -40,8 +41,9 @@ def handling(numbers: Iterable[int], handler: Callable[[int], object]) -> Iterat
 def uninterrupted() -> Iterator[None]:
     """Signals take effect after the block. A mask would not do, as any thread may receive one."""
     received: list[int] = []
+    is_main = threading.current_thread() is threading.main_thread()  # only it is interrupted
     try:
-        with handling((signal.SIGINT, *ENDING), received.append):
+        with handling((signal.SIGINT, *ENDING) * is_main, received.append):
             yield
     finally:
         for number in received[:1]:

@@ -13,11 +13,12 @@ from typing import BinaryIO, NamedTuple, Self
 
 from perf_tui.errors import UserError
 from perf_tui.signals import uninterrupted
-from perf_tui.sources.archives import PACK_SUFFIX
+from perf_tui.sources.archives import is_pack_name
 from perf_tui.sources.files import THREAD_FILE, is_recording, main_file, open_descriptor
 
 _OWN_DESCRIPTOR = re.compile(r"/dev/(stdout|stderr|fd/\d+)|/proc/self/fd/\d+")
 _TURN_SECONDS, _TURN_POLL_SECONDS = 10, 0.05
+_MARK = "user.perf-tui"  # an extended attribute
 _OWNER, _GROUP_READS, _ALL_READ = 0o600, 0o040, 0o004
 
 
@@ -141,6 +142,15 @@ def placing_in(folder: Path) -> Iterator[None]:
         yield
 
 
+def lacks_our_mark(file: BinaryIO) -> bool:
+    """For a format that has no room for one. False on a file system that keeps none."""
+    try:
+        os.getxattr(file.fileno(), _MARK)
+    except OSError as error:
+        return error.errno == errno.ENODATA
+    return False
+
+
 def is_stream(path: Path) -> bool:
     """A pipe, a terminal, or what the shell has opened for us."""
     return bool(_OWN_DESCRIPTOR.fullmatch(str(path))) or path.is_fifo() or path.is_char_device()
@@ -156,7 +166,7 @@ def refuse_to_replace(path: Path, kind: Kind | None = None) -> None:
             return
         elif is_recording(path):
             problem = "is a recording"
-        elif real.name.endswith(PACK_SUFFIX):
+        elif is_pack_name(real.name):
             problem = "is a recording's pack"
         elif not stat.S_ISREG(found.st_mode):
             problem = "is no plain file"
@@ -188,6 +198,8 @@ def writing(paths: Sequence[Path], kind: Kind, access: Access) -> Iterator[list[
         drafts = [stack.enter_context(Draft(target.parent)) for target in targets]
         yield drafts
         for draft, earlier in zip(drafts, map(_status, paths), strict=True):
+            with suppress(OSError):
+                os.setxattr(draft.file.fileno(), _MARK, b"")
             draft.finish(access.within(earlier.st_mode if earlier else ~umask))
         with placing_in(targets[0].parent):
             for path in paths:

@@ -59,6 +59,11 @@ def test_a_spell_of_waits_without_callers_is_not_judged(scene, stack, reason):
     assert scene.result("diagnose", "--time", "10.25,10.39")["not_judged"] == []
 
 
+def test_an_all_clear_says_what_time_it_is_for(scene):
+    assert "or more in the last 100.0 ms." in answer(scene, "--window", "100ms")
+    assert "or more in the selected time." in answer(scene, "--time", "10.1,10.3")
+
+
 def test_one_brief_wait_without_a_stack_hides_nothing(scene):
     scene.thread("worker").ticks_until(100).runs(1).waits(4, "").ticks_until(400)
     assert scene.result("diagnose")["not_judged"] == []

@@ -128,11 +128,12 @@ def test_of_two_cuts_to_one_name_only_one_succeeds(tmp_path, monkeypatch, any_fi
         b"my notes\n",
         b"ffffffff81000000 T _text\n",
         b"a;b 1\nand a remark of mine\n",
+        b"bob;rent 1200\nalice;rent 900\n",
         b'<!doctype html>\n<html lang="en">mine',
         b'{"traceEvents": []}',
         gzip.compress(Writer().file(), mtime=0),
     ],
-    ids=["notes", "kallsyms", "edited", "page", "trace", "compressed"],
+    ids=["notes", "kallsyms", "edited", "ledger", "page", "trace", "compressed"],
 )
 def test_no_other_file_is_replaced(words, content, tmp_path):
     (tmp_path / "mine").write_bytes(content)
@@ -151,6 +152,17 @@ def test_no_file_becomes_a_part_of_a_threads_folder(words, part, tmp_path):
     before = contents(tmp_path)
     assert "part of a recording" in run(*words, tmp_path / part, SHOP).err
     assert contents(tmp_path) == before
+
+
+def test_another_profilers_folded_stacks_are_told_from_ours(tmp_path):
+    (theirs := tmp_path / "theirs").write_text("java;main;idle 33\njava;main;work 120\n")
+    with theirs.open("rb") as file:
+        if not writing.lacks_our_mark(file):
+            pytest.skip("the file system has no extended attributes")
+    assert run("export", SHOP, "-o", theirs).status == 2
+    (unmarked := tmp_path / "as released").write_text(run("export", SHOP).out)
+    for _ in range(2):
+        assert run("export", SHOP, "--only", "on", "-o", unmarked).status == 0
 
 
 def test_one_command_does_not_replace_anothers_file(tmp_path):

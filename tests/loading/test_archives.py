@@ -36,6 +36,11 @@ def tarred(files):
     return made.getvalue()
 
 
+def endless_tar():
+    (entry := tarfile.TarInfo("huge")).size = 1 << 55
+    return entry.tobuf(tarfile.GNU_FORMAT) + bytes(9999)
+
+
 ARCHIVES = {
     "zip": zipped,
     "tar": tarred,
@@ -84,6 +89,12 @@ def test_a_pack_may_lie_beside_the_archive(name, content, tmp_path):
     assert verdict(saved(tmp_path, name, content)) == verdict(SOURCE)
 
 
+def test_copies_of_one_recording_count_as_one_and_its_pack_may_be_compressed(tmp_path):
+    files = {"perf.data": RECORDING, "perf.data.gz": gzip.compress(RECORDING, 1)}
+    files |= {"latest": RECORDING, "perf.data.symbols.gz": gzip.compress(PACK)}
+    assert verdict(saved(tmp_path, "run.zip", zipped(files))) == verdict(SOURCE)
+
+
 def test_an_archive_opens_through_every_door(tmp_path):
     content = ARCHIVES["tar.gz"]({"a.data.symbols": PACK, "a.data": RECORDING})
     path, expected = saved(tmp_path, "run.tgz", content), verdict(SOURCE)
@@ -112,14 +123,30 @@ def test_a_threads_folder_in_an_archive_has_all_its_parts(tmp_path):
 @pytest.mark.parametrize(
     ("content", "said"),
     [
-        (zipped({"a.data": RECORDING, "b.data": RECORDING}), "2 recordings (a.data, b.data)"),
+        (
+            zipped({"a.data": RECORDING, "b.data": turns(0, 3).file()}),
+            "2 recordings (a.data, b.data)",
+        ),
         (zipped({"perf.data.symbols": PACK}), "no perf.data recording"),
+        (zipped({"perf.data": b"version https://git-lfs.github.com/spec/v1\n"}), "Git LFS"),
+        (tarred({"perf.data": RECORDING})[:1500], "tar archive is damaged"),
         (zipped({}), "no perf.data recording"),
         (bz2.compress(tarred({"usr/bin/app/5e1d/elf": b"\x7fELF"})), "perf archive"),
         (zipped({"perf.data": RECORDING})[:9999], "zip archive is damaged"),
         (bz2.compress(tarred({"zeros": bytes(70 << 20)}), 1), "expands past the limit"),
+        (endless_tar(), "expands past the limit"),
     ],
-    ids=["several", "a pack alone", "empty", "binaries", "torn", "bomb"],
+    ids=[
+        "several",
+        "a pack alone",
+        "a pointer",
+        "torn early",
+        "empty",
+        "binaries",
+        "torn",
+        "bomb",
+        "endless",
+    ],
 )
 def test_an_archive_that_cannot_be_opened_gets_one_line(content, said, tmp_path):
     status, out, err = run("latency", saved(tmp_path, "archive", content))
@@ -131,6 +158,16 @@ def test_a_torn_archive_or_a_wrong_checksum_is_a_partial_recording(damage, tmp_p
     path = saved(tmp_path, "run.tgz", damage(ARCHIVES["tar.gz"]({"perf.data": RECORDING})))
     info = result("info", path)
     assert info["sample_records"] and not info["complete"] and "damaged" in info["hints"][0]
+
+
+def test_damage_to_another_member_spares_the_recording(tmp_path):
+    files = {"notes": b"secret", "perf.data": RECORDING, "log": os.urandom(500_000)}
+    locked = bytearray(zipped(files))
+    locked[locked.rindex(b"notes") - 38] |= 1  # its flag for encryption, in the index
+    torn = saved(tmp_path, "run.tar", tarred(files)[:-200_000])
+    for path in (saved(tmp_path, "run.zip", locked), torn):
+        assert result("info", path)["complete"] and threads(path) == threads(SOURCE)
+    assert "After the recording, the tar archive is damaged" in run("info", torn).err
 
 
 @pytest.mark.parametrize("is_pipe", [False, True])

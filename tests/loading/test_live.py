@@ -222,6 +222,23 @@ def test_a_command_that_follows_waits_for_all_of_what_overwrites_its_file(tmp_pa
         assert follower.reach(Phase.LOADED, samples=400, generation=2).recording.complete
 
 
+def test_an_overwrite_is_noticed_before_the_first_record(tmp_path):
+    path = tmp_path / "perf.data"
+    path.write_bytes(Writer().file(finished=False).removesuffix(Writer().data()))
+    with following(path, Follow.UNTIL_FINISHED) as follower:
+        until(lambda: follower.status)
+        overwrite(path, turns(0, 20, Writer(cpus=8)).file())
+        assert follower.reach(Phase.LOADED, samples=40, generation=2).recording.complete
+
+
+def test_a_command_that_follows_ends_if_no_recording_takes_the_files_place(tmp_path):
+    path = turns(0, 50).save(tmp_path / "perf.data", finished=False)
+    with following(path, Follow.UNTIL_FINISHED) as follower:
+        follower.reach(Phase.LIVE, samples=100)
+        overwrite(path, b"not a recording\n" * 9999)
+        assert follower.reach(Phase.ENDED).recording.diagnostics.damage
+
+
 def test_a_file_that_is_overwritten_during_a_load_is_not_spliced(tmp_path):
     path = turns(0, 200).save(tmp_path / "perf.data")
     loader = Loader(str(path), LoadOptions(chunk_bytes=4096))

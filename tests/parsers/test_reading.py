@@ -225,6 +225,7 @@ def test_an_awkward_path_in_a_read_only_folder_under_the_c_locale(tmp_path, sche
         (b"cpus=2\n   audio-246   [001]    60.411776: sched_switch:  audio:246\n", "ftrace"),
         (b"version https://git-lfs.github.com/spec/v1\noid sha256:4d7a\nsize 9\n", "Git LFS"),
         (gzip.compress(b'{"format":"perf-tui symbols","version":2}', mtime=0), "it is a pack"),
+        (b"hello\n", 'begins with text ("hello")'),
         (b"Listening on :80\n" + bytes(200), "perf record PROGRAM > perf.data"),
     ],
 )

@@ -249,9 +249,9 @@ def test_the_names_of_files_are_saved_though_the_recording_is_not_read(tmp_path,
     if not shutil.which("flock"):
         pytest.skip("flock is not installed")
     script = "import signal, perf_tui.cli as cli, perf_tui.cli.after_recording as after;"
-    work = "exec 9>unused; flock spool sleep 0.8 & sleep 0.1; flock spool true"
+    work = "exec 777>unused; flock spool sleep 0.8 & sleep 0.1; flock spool true"
     words = [sys.executable, "-c", f"{script}{hindrance}; cli.run_and_exit()", "record"]
-    subprocess.run([*words, "--", "sh", "-c", work], cwd=tmp_path, check=True)
+    subprocess.run([*words, "--", "bash", "-c", work], cwd=tmp_path, check=True)
     path, pack = tmp_path / "perf.data", tmp_path / "perf.data.symbols"
     for has_unused in (True, False):
         finding = result("diagnose", path, "--comm", "flock")["findings"][0]
@@ -266,3 +266,8 @@ def test_under_nohup_a_hangup_does_not_end_the_recording(tmp_path):
         assert any(line.startswith("Running:") for line in recorder.stderr)
         recorder.send_signal(signal.SIGHUP)
         assert recorder.wait(30) == 0 and (tmp_path / "done").exists()
+
+
+def test_a_wait_for_a_stall_gives_no_all_clear_when_blind(tmp_path):
+    done = record(tmp_path, "--light", "--stop-on-stall", "50ms", "--", "sleep", "0.3")
+    assert "Not judged: sleep" in done.stderr and "No selected thread" not in done.stderr

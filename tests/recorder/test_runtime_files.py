@@ -83,12 +83,19 @@ def test_the_maps_and_logs_of_a_commands_runtimes_are_removed(tmp_path):
     assert {BUILD_REPORT, "buildReport (reports.js:4)"} <= functions(tmp_path / "perf.data")
 
 
-def test_a_map_that_the_user_has_asked_for_stays(tmp_path):
+@pytest.mark.parametrize("words", ["node --perf-basic-prof", "NODE_OPTIONS=--perf-basic-prof node"])
+def test_a_map_that_the_user_has_asked_for_stays(tmp_path, words):
     tool("node", "--version")
-    command = ["node", "--perf-basic-prof", "-p", "process.pid"]
-    done = record(tmp_path, "--no-tui", "--runtime-names", "--", *command)
+    (tmp_path / "start").write_text(f"{words} -p 'setTimeout(() => 0, 300), process.pid'")
+    done = record(tmp_path, "--no-tui", "--runtime-names", "--", "sh", "start")
     assert (path := Path(f"/tmp/perf-{done.stdout.strip()}.map")).exists()
     path.unlink()
+
+
+def test_a_profile_that_the_user_has_asked_for_stays(tmp_path):
+    tool("node", "--version")
+    record(tmp_path, "--no-tui", "--runtime-names", "--", "node", "--prof", "-e", "1")
+    assert len(list(tmp_path.glob("isolate-*.log"))) == 1
 
 
 def test_ctrl_c_upon_ctrl_c_loses_no_name_and_leaves_no_map(tmp_path):

@@ -9,6 +9,7 @@ import pytest
 
 from code_support import BASE, PID, TEXT, elf_file, functions, own_cache, put, sampled, sampler  # noqa: F401
 from perf_tui.packing import write_provisional_pack
+from perf_tui.sources import files
 from support import SHOP, result, run
 from writer import MS, Writer
 
@@ -53,6 +54,28 @@ def test_a_compressed_recording_keeps_its_names_when_another_takes_its_name(shop
         "perf.data.gz.symbols",
         "perf.data.symbols",
     }
+
+
+def test_a_pack_that_was_compressed_along_with_its_recording_is_found(shop):
+    names = functions(shop)
+    compress(shop.with_name("perf.data.symbols"))
+    assert functions(compress(shop)) == names
+
+
+def test_a_renamed_recording_uses_its_pack_or_points_to_it(shop):
+    names, renamed = functions(shop), shop.rename(shop.with_name("bug.data"))
+    hint = "If perf.data.symbols is this recording's pack, rename it to bug.data.symbols."
+    assert (functions(renamed) == names) != (hint in result("report", renamed)["hints"])
+
+
+def test_a_pack_that_cannot_be_read_is_called_so(shop, monkeypatch):
+    def denied(path, flags, real=files.open_descriptor):
+        if path.suffix == ".symbols":
+            raise PermissionError(13, "Permission denied")
+        return real(path, flags)
+
+    monkeypatch.setattr(files, "open_descriptor", denied)
+    assert all("Permission denied" in run(command, shop).err for command in ("report", "pack"))
 
 
 def test_a_renamed_recording_finds_its_pack_among_those_of_its_like(tmp_path):
@@ -101,6 +124,12 @@ def test_packing_a_pipe_that_lacks_its_end_loses_no_name(tmp_path):
     assert functions(put(path, writer.pipe())) == {"early", "late"}
 
 
+def test_a_recording_made_alike_after_a_reboot_does_not_use_the_earlier_ones_pack(tmp_path):
+    packed(tmp_path, "first")
+    path = sampled(tmp_path, sampler(tmp_path / "app"), [BASE + TEXT] * 2)
+    assert functions(path) == set() and "another recording" in run("report", path).err
+
+
 def test_a_newer_versions_pack_stays_where_it_is(tmp_path):
     packed(tmp_path, "old")
     edit(pack := tmp_path / "perf.data.symbols", lambda document: document.update(version=3))
@@ -126,8 +155,7 @@ def test_a_provisional_pack_has_a_whole_map_until_the_recording_is_packed(tmp_pa
     writer.mmap(5, 0x1000, 0x1000, 0, "//anon")
     writer.sample(0, MS, 5, ip=0x1000)
     path = writer.save(tmp_path / "perf.data", finished=is_finished)
-    write_provisional_pack(path, (), {5: put(tmp_path / "map", "1000 10 used\n1010 10 unused\n")})
-    (tmp_path / "map").unlink()
+    write_provisional_pack(path, (), {5: "1000 10 used\n1010 10 unused\n"})
     pack = writer.save(path).with_name("perf.data.symbols")
     assert functions(path) == {"used"} and b"unused" in gzip.decompress(pack.read_bytes())
     assert run("pack", path).status == 0

@@ -133,6 +133,7 @@ def test_a_bad_query_gets_one_line(query, words, tmp_path, monkeypatch):
         "CREATE MACRO m() AS TABLE FROM enable_profiling(save_location := 'out.json'); FROM m()",
         "EXPLAIN ANALYZE SET log_query_path = 'out.log'; SELECT 1",
         "EXPLAIN (ANALYZE) PRAGMA profiling_output = 'out.json'",
+        "FROM\u00a0query('SELECT 1')",
         "EXPLAIN ANALYZE INSTALL 'no-such-file'",
     ],
 )
@@ -147,7 +148,7 @@ def test_no_query_writes_a_file(query, tmp_path, monkeypatch):
     [
         "CREATE OR REPLACE TEMP VIEW v AS SELECT 1 AS load; FROM query_table('v');",
         "-- copy\n(SELECT count(*) AS set FROM range(1) WHERE 'a;b' <> 'attach (')",
-        "CREATE MACRO one() AS 1; SELECT one()",
+        "\u00a0CREATE MACRO one() AS 1; SELECT one()",
     ],
 )
 def test_what_stays_in_memory_is_run(query):

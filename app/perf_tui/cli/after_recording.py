@@ -45,7 +45,7 @@ def new_pieces(perf: Perf, earlier: set[Path]) -> list[Path]:
 
 def save_provisional_packs(perf: Perf, pieces: list[Path]) -> bool:
     """With the names of files and sockets, and the runtimes' maps. False if that failed."""
-    output, maps = perf.request.output, perf.runtime_files.maps()
+    output, maps = perf.request.output, perf.runtime_files.maps() | perf.jvm_maps
     give_to_sudo_user(output, *pieces)
     try:
         for path in pieces if perf.request.flight else [output]:

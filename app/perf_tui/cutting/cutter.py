@@ -20,13 +20,13 @@ from perf_tui.cutting.order import Cut, CutOrder
 from perf_tui.errors import UserError
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.loading.loader import load
-from perf_tui.loading.pieces import first_header
+from perf_tui.loading.pieces import Piece
 from perf_tui.packing import pack_contents
 from perf_tui.symbols.binary import SymbolOptions
 from perf_tui.symbols.pack import Identity, Pack, Renaming, encoded, pack_document
 from perf_tui.symbols.pack_files import room_for_pack
 from perf_tui.symbols.symbolizer import Symbolizer
-from perf_tui.writing import Access, Draft, placing_in, refuse_to_replace, telling_failure
+from perf_tui.writing import Draft, placing_in, refuse_to_replace, telling_failure
 
 _LENGTH_FACTOR, _USUAL_FACTOR = 1.25, 2
 
@@ -109,11 +109,11 @@ class _Cutter:
         )
 
     def _place(self, draft: Draft, pack: bytes) -> Path:
-        """For their owner alone, as perf writes. Returns where the pack is."""
+        """Returns where the pack is."""
         output, pack_draft = self._order.output, self._new_draft()
         pack_draft.file.write(pack)
         for each in (draft, pack_draft):
-            each.finish(Access())
+            each.finish(self._order.access)
         with placing_in(output.parent):
             refuse_to_replace(output)
             pack_draft.place(path := room_for_pack(output))
@@ -150,7 +150,7 @@ class _Cutter:
         own = np.flatnonzero(np.isin(snapshot.tids, self._whole.tids[self._kept[:-2]]))
         disguise = Disguise(set(snapshot.tasks.names_of(own)), info, architecture(snapshot))
         draft = self._write(contents.excerpt(disguise))
-        identity = Identity.of(first_header(draft.path).description)
+        identity = Identity.of(Piece.open(draft.path).header.description)
         renaming = renaming._replace(key=disguise.key, symbol=disguise.symbol)
         pack = encoded(
             pack_document(identity, entries, map(disguise.sighting, sightings), renaming)

@@ -9,10 +9,12 @@ from perf_tui.loading.options import LoadOptions
 if TYPE_CHECKING:
     from perf_tui.analysis.diagnosis.findings import Finding
     from perf_tui.index.snapshot import Snapshot
+    from perf_tui.writing import Access
 
 
 class CutOrder(NamedTuple):
     output: Path
+    access: "Access"
     finding: int | None  # its rank, from 1
     least: int  # of a stall
     is_anonymized: bool

@@ -4,14 +4,15 @@ import os
 import re
 from typing import BinaryIO
 
-from perf_tui.writing import Kind
+from perf_tui.writing import Kind, lacks_our_mark
 
 _START_BYTES, _MOST_LINE_BYTES = 1024, 1 << 24
 _PAGE = re.compile(rb"<!doctype html>\n.*\n:root \{ color-scheme: light dark; --faint:", re.DOTALL)
 _FLAME_GRAPH = re.compile(rb"<\?xml.*\n<svg .*\n<style>text\{font:12px monospace;fill:#111;")
 _CHROME = b'{"displayTimeUnit": "ns", "otherData": {"origin_ns": '
 _PERFETTO = b"\n\x04P\x01h\x01\n"  # a packet with only our sequence's number and its first flag
-_FOLDED_LINE = re.compile(rb"[^;]*;.* \d+\n")
+_STATES = (";[preempted]", ";[woken]", ";[sleeping]", ";[blocked]", ";[off-cpu]")
+_FOLDED_LINE = re.compile(r"([^;]*;.*?)(?: \d+){1,2}\n")
 
 
 def _is_export(file: BinaryIO) -> bool:
@@ -19,7 +20,18 @@ def _is_export(file: BinaryIO) -> bool:
     if start.startswith((_CHROME, _PERFETTO)) or _FLAME_GRAPH.match(start):
         return True
     file.seek(0)
-    return all(map(_FOLDED_LINE.fullmatch, iter(lambda: file.readline(_MOST_LINE_BYTES), b"")))
+    return _is_folded(file)
+
+
+def _is_folded(file: BinaryIO) -> bool:
+    """Other profilers write the format too, but none with our states, and not all in order."""
+    last, has_states = "", False
+    for line in iter(lambda: file.readline(_MOST_LINE_BYTES), b""):
+        found = _FOLDED_LINE.fullmatch(line.decode(errors="replace"))
+        if not found or found[1] < last:
+            return False
+        last, has_states = found[1], has_states or found[1].endswith(_STATES)
+    return has_states or not lacks_our_mark(file)
 
 
 def _is_table(file: BinaryIO) -> bool:

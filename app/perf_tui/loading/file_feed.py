@@ -89,7 +89,8 @@ class FileFeed(Feed):
                 if not patient:
                     raise
             except (OSError, FormatError):
-                if not self.pipeline:  # otherwise the recording on screen is better than none
+                # On a screen, the recording before is better than none.
+                if not self.pipeline or self.options.follow is Follow.UNTIL_FINISHED:
                     raise
             yield Step.IDLE
 

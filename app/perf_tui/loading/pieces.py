@@ -22,7 +22,11 @@ class Piece:
         self.thread_files: dict[str, File] = {}  # of a directory, by name
         self.read_until = 0
         self._size_at_first = file.size()
-        self._marks: list[tuple[int, bytes]] = []  # the first and the last bytes that were read
+        # Some bytes of the events' ids, and of the first and the last records that were read.
+        ids = file.read_at(FILE_HEADER_SIZE, _MARK_BYTES)[
+            : max(header.data_start - FILE_HEADER_SIZE, 0)
+        ]
+        self._marks = {"ids": (FILE_HEADER_SIZE, ids)} if any(ids) else {}
 
     @classmethod
     def of(cls, file: File, directory: Path | None = None) -> Self:
@@ -46,13 +50,14 @@ class Piece:
     def mark_read(self, until: int) -> None:
         """perf never changes a record that it has written, so whoever does is writing another."""
         start, size = self.header.data_start, min(until - self.header.data_start, _MARK_BYTES)
-        marks = [(at, self.file.read_at(at, size)) for at in (start, until - size) if size > 0]
-        if not self.is_overwritten() and all(len(seen) == size for _, seen in marks):
-            self._marks = marks
+        places = {"first": start, "last": until - size} if size > 0 else {}
+        marks = {name: (at, self.file.read_at(at, size)) for name, at in places.items()}
+        if not self.is_overwritten() and all(len(seen) == size for _, seen in marks.values()):
+            self._marks |= marks
 
     def is_overwritten(self) -> bool:
         """In place, as by `cp` or `>`. One that is truncated has less there, or a hole."""
-        found = ((seen, self.file.read_at(at, len(seen))) for at, seen in self._marks)
+        found = ((seen, self.file.read_at(at, len(seen))) for at, seen in self._marks.values())
         return any(any(now) and not seen.startswith(now) for seen, now in found)
 
     def is_being_copied(self) -> bool:
@@ -83,12 +88,6 @@ def newest_piece(path: Path) -> Piece:
     """When a rotating perf ends, it moves the last piece aside too."""
     pieces = [] if path.exists() else rotated_pieces(path)
     return Piece.open(pieces[-1] if pieces else path)
-
-
-def first_header(path: Path) -> Header:
-    """The one that describes the recording when it is loaded."""
-    newest = newest_piece(path)
-    return [*pieces_before(path, newest), newest][0].header
 
 
 def pieces_before(path: Path, piece: Piece) -> list[Piece]:

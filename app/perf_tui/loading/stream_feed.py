@@ -5,7 +5,14 @@ from collections.abc import Generator
 from itertools import chain
 
 from perf_parsers.errors import FormatError
-from perf_parsers.perf.header import MAGICS, PIPE_HEADER_SIZE, SNIFF_SIZE, Header, pipe_header
+from perf_parsers.perf.header import (
+    MAGICS,
+    PIPE_HEADER_SIZE,
+    SNIFF_SIZE,
+    Header,
+    HeaderMissing,
+    pipe_header,
+)
 from perf_tui.loading.feed import POLL_SECONDS, Feed, Step, Steps
 from perf_tui.loading.file_feed import FileFeed
 from perf_tui.loading.options import Follow, LoadOptions, Phase
@@ -51,6 +58,8 @@ class StreamFeed(Feed):
         found = yield from recording_among(chain([first] if first else [], members), unpacker)
         self.enclosed = found.enclosed
         yield from self._read_copy(found.file, found.thread_files, found.damage)
+        if found.warning and self.pipeline:
+            self.pipeline.reader.warn(found.warning)
 
     def _read_start(self, stream: Stream) -> Generator[Step, None, bytes]:
         """Enough to tell what it is."""
@@ -105,10 +114,13 @@ class StreamFeed(Feed):
 
     def _read_copy(self, copy: File, thread_files: dict[str, File], damage: str) -> Steps:
         feed = FileFeed(self.options._replace(follow=Follow.NO), None, copy, thread_files)
-        for step in feed.steps():
-            self.pipeline, self.progress = feed.pipeline, feed.progress
-            self.is_rereading = feed.is_rereading
-            yield step
+        try:
+            for step in feed.steps():
+                self.pipeline, self.progress = feed.pipeline, feed.progress
+                self.is_rereading = feed.is_rereading
+                yield step
+        except HeaderMissing as error:
+            raise FormatError(damage or str(error)) from error
         self.pipeline, self.is_rereading = feed.pipeline, False
         if damage and self.pipeline:
             self.pipeline.reader.damage = damage

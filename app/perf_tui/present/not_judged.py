@@ -62,6 +62,8 @@ def nothing_found(snapshot: Snapshot, selection: Selection, diagnosis: Diagnosis
         return (
             "Not judged: this recording cannot show stalls, as it does not tell when threads ran."
         )
+    when = f" in the last {duration(snapshot.end - snapshot.start)}" * snapshot.is_trimmed
+    when = " in the selected time" if selection.has_range else when
     if count := sum(each.threads for each in diagnosis.not_judged):
         reasons = [_REASONS[reason].brief for reason, _ in _by_reason(diagnosis)]
         why = "; ".join([*reasons[:_MOST_IN_BRIEF], *["…"] * (len(reasons) > _MOST_IN_BRIEF)])
@@ -70,12 +72,12 @@ def nothing_found(snapshot: Snapshot, selection: Selection, diagnosis: Diagnosis
             return f"Not judged: {who} ({why}). A stall may have gone unseen."
         return (
             f"Not judged: {count:,} of {count + diagnosis.judged:,} threads ({why}). "
-            f"The rest had no stall of {least} or more."
+            f"The rest had no stall of {least} or more{when}."
         )
     if not diagnosis.judged:
         return "No selected thread has a scheduling event, so there is nothing to diagnose."
     whose = "selected thread" if selection.has_threads else "thread that ran"
-    fact = f"no {whose} was held up for {least} or more"
+    fact = f"no {whose} was held up for {least} or more{when}"
     if snapshot.gaps or wrong.late_events or not wrong.finished:
         return f"No stall found: as far as this recording shows, {fact}."
     return f"Nothing stalled: {fact}."

@@ -10,12 +10,20 @@ from pathlib import Path
 from typing import BinaryIO
 
 from perf_parsers.errors import FormatError
+from perf_parsers.perf.header import SNIFF_SIZE
 from perf_tui.errors import UserError
 from perf_tui.loading.pieces import Piece
 from perf_tui.present.units import size
 from perf_tui.signals import uninterrupted
-from perf_tui.sources.archives import has_copy_beside
-from perf_tui.sources.files import THREAD_FILE, File, header_file, is_recording, rotated_pieces
+from perf_tui.sources.archives import is_pack_name, is_wrapped
+from perf_tui.sources.files import (
+    THREAD_FILE,
+    File,
+    header_file,
+    is_empty_file,
+    is_recording,
+    rotated_pieces,
+)
 from perf_tui.symbols.pack import Identity
 from perf_tui.symbols.pack_files import move_pack, own_pack
 from perf_tui.writing import own_turn_in
@@ -68,7 +76,7 @@ def replacing(output: Path) -> Iterator[None]:
     """
     old = output.with_name(output.name + ".old")
     with own_turn_in(output.parent):
-        has_earlier = os.path.lexists(output) and not _is_empty_file(output)
+        has_earlier = os.path.lexists(output) and not is_empty_file(output)
         earlier_pieces, aside = rotated_pieces(output), old.with_suffix(f".{os.urandom(4).hex()}")
         _refuse_to_move(output, *[old] * has_earlier)
         is_moved = False
@@ -76,6 +84,8 @@ def replacing(output: Path) -> Iterator[None]:
             with uninterrupted():
                 is_moved = os.path.lexists(output) and bool(output.rename(aside))
             yield
+            if has_earlier:
+                _discard(old)
         except BaseException:
             if is_moved:
                 with uninterrupted():
@@ -84,7 +94,6 @@ def replacing(output: Path) -> Iterator[None]:
             raise
         with uninterrupted():
             if has_earlier:
-                _discard(old)
                 aside.rename(old)
             else:
                 aside.unlink(missing_ok=True)
@@ -97,13 +106,24 @@ def _discard(recording: Path) -> None:
     """With its pack, unless that is a copy's too."""
     with suppress(OSError, FormatError):
         own = own_pack(recording, Identity.of(Piece.open(recording).header.description))
-        if own and not (recording.is_symlink() or has_copy_beside(recording)):
+        if own and not (recording.is_symlink() or _may_have_copy_beside(recording)):
             own[0].unlink()
     remove(recording)
 
 
-def _is_empty_file(path: Path) -> bool:
-    return path.is_file() and not (path.is_symlink() or path.stat().st_size)
+def _may_have_copy_beside(recording: Path) -> bool:
+    """Any archive or compressed file that is newer may hold one."""
+    own = File.open(header_file(recording))
+    made, own_start = own.stat().st_mtime_ns, own.read_at(0, SNIFF_SIZE)
+    for path in recording.absolute().parent.iterdir():
+        with suppress(OSError):
+            if path.name == recording.name or is_pack_name(path.name):
+                continue
+            if (header := header_file(path)).is_file() and header.stat().st_ctime_ns >= made:
+                start = File.open(header).read_at(0, SNIFF_SIZE)
+                if start == own_start or is_wrapped(start):
+                    return True
+    return False
 
 
 def _refuse_to_move(*paths: Path) -> None:
@@ -113,13 +133,13 @@ def _refuse_to_move(*paths: Path) -> None:
             is_movable = _is_thread_directory(path) and is_recording(path)
         else:
             is_movable = path.is_file() and (
-                path.is_symlink() or _is_empty_file(path) or _is_left_by_perf(path)
+                path.is_symlink() or is_empty_file(path) or _is_left_by_perf(path)
             )
         if not is_movable:
-            raise UserError(
-                f"{path} is in the way, and is no recording that you can read. "
-                "Move it, or name another with -o."
+            what = (
+                "has other files too" if is_recording(path) else "is no recording that you can read"
             )
+            raise UserError(f"{path} is in the way, and {what}. Move it, or name another with -o.")
         with suppress(OSError):  # a link may lead to another user's
             if File.open(header_file(path)).has_writer():
                 raise UserError(f"{path} is still being recorded. Name another file with -o.")

@@ -75,6 +75,7 @@ class Perf:
         self._governor = Governor(())
         self._out_of_room = ""
         self.lookout = Lookout()
+        self.jvm_maps: dict[int, str] = {}  # by pid, once they have been asked for
         self.runtime_files = RuntimeFiles(request.command)
 
     def __enter__(self) -> "Perf":
@@ -117,7 +118,7 @@ class Perf:
         request = self.request
         is_attached = request.pids or not request.command
         is_wanted = request.runtime_names and is_attached
-        return ask_jvms(self._targets(), self.runtime_files) if is_wanted else []
+        return ask_jvms(self._targets(), self.jvm_maps) if is_wanted else []
 
     def _targets(self) -> Sequence[int]:
         roots = self.request.pids or [self.workload or self.pid] * bool(self.request.command)

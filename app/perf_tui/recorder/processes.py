@@ -63,6 +63,11 @@ def proc_text(pid: int, name: str) -> str:
     return ""
 
 
+def settings_of(pid: int) -> list[str]:
+    """Its arguments, and its NAME=value pairs."""
+    return (proc_text(pid, "cmdline") + proc_text(pid, "environ")).split("\0")
+
+
 def inner_pid(pid: int) -> int:
     """The one that it knows itself by, which differs in a container."""
     found = re.search(r"^NSpid:.*\s(\d+)$", proc_text(pid, "status"), re.MULTILINE)

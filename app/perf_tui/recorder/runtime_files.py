@@ -4,20 +4,24 @@ import os
 import re
 import time
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from pathlib import Path
 
 from perf_tui.analysis.selection import Selection
 from perf_tui.index.snapshot import Snapshot
-from perf_tui.recorder.processes import inner_pid, proc_text
+from perf_tui.recorder.processes import settings_of
 from perf_tui.recorder.runtime_names import asks_for_names
 from perf_tui.symbols.address_maps import address_maps
-from perf_tui.symbols.runtimes import Runtime, runtime_of
+from perf_tui.symbols.binary import read_text
+from perf_tui.symbols.runtimes import RUNTIMES, Runtime, runtime_of
 
 _TMP = Path("/tmp")  # whatever TMPDIR says
 _MAP = re.compile(r"perf-(\d+)\.map")
 _IN_TMP = re.compile(r"perf(?:info)?-(\d+)\.map|jit-(\d+)\.dump")  # .NET writes all three
 _NODES_LOG = re.compile(r"isolate-\w+-(\d+)-v8\.log")  # in its working directory
+_PROFILE = re.compile(
+    r"(?m)^(profiler|tick|code-creation),"
+)  # in a log that --prof or --log asked for
 _LOOK_SECONDS = 0.02  # node takes longer than this to start
 _FILE_CLOCK_TICK_NS = 20_000_000
 
@@ -28,8 +32,6 @@ class RuntimeFiles:
         self._since = time.time_ns() - _FILE_CLOCK_TICK_NS
         self._started: dict[int, bool] = {}  # by pid: whether its files are our doing
         self._folders = {Path()}
-        self._asked: dict[int, Path] = {}
-        self._undoing = ExitStack()
 
     def watch(self, pids: Callable[[], Sequence[int]], goes_on: Callable[[], bool]) -> None:
         """The processes of a command that was started with our variables."""
@@ -38,7 +40,7 @@ class RuntimeFiles:
                 with suppress(OSError):  # it has ended
                     self._folders.add(Path(os.readlink(f"/proc/{pid}/cwd")))
                     if runtime := runtime_of([os.readlink(f"/proc/{pid}/exe")]):
-                        is_ours = self._is_ours(runtime, proc_text(pid, "cmdline"))
+                        is_ours = self._is_ours(runtime, settings_of(pid))
                         self._started[pid] = is_ours and self._started.get(pid, True)
             time.sleep(_LOOK_SECONDS)
 
@@ -49,48 +51,30 @@ class RuntimeFiles:
         )
         for pid, _ in self._new_in(_TMP, _MAP):
             if pid in family and (runtime := runtime_of(address_maps(snapshot).paths_of(pid))):
-                self._started.setdefault(pid, self._is_ours(runtime, ""))
+                self._started.setdefault(pid, self._is_ours(runtime))
 
-    def _is_ours(self, runtime: Runtime, arguments: str) -> bool:
-        own_setting = f"{runtime.variable}={os.environ.get(runtime.variable, '')}"
-        return not asks_for_names([*self._command, *arguments.split("\0"), own_setting])
+    def _is_ours(self, runtime: Runtime, settings: Sequence[str] = ()) -> bool:
+        """`settings` are a process's arguments and variables, which a script may have added to."""
+        theirs = " ".join(settings)
+        for each in RUNTIMES:
+            ours = each.switches if each.adds_to_variable else f"{each.variable}={each.switches}"
+            theirs = theirs.replace(ours, "", 1)
+        users = f"{runtime.variable}={os.environ.get(runtime.variable, '')}"
+        return not asks_for_names([*self._command, users, theirs])
 
-    def expect_map_of(self, pid: int) -> None:
-        """Before a running JVM is asked. It would write over a map that is there."""
-        inner, (tmp, cwd) = inner_pid(pid), map(self._held, (f"{pid}/root/tmp", f"{pid}/cwd"))
-        path = tmp / f"perf-{inner}.map"
-        if os.path.lexists(path):
-            aside = path.rename(tmp / f"{path.name}.{os.urandom(4).hex()}")
-            self._afterwards(lambda: aside.rename(path))
-        # jcmd leaves the last two if it is interrupted.
-        for each in (path, tmp / f".attach_pid{inner}", cwd / f".attach_pid{inner}"):
-            if not os.path.lexists(each):
-                self._afterwards(each.unlink)
-        self._asked[pid] = path
-
-    def _held(self, place: str) -> Path:
-        """A path that still leads there once the process has ended."""
-        descriptor = os.open(f"/proc/{place}", os.O_PATH | os.O_DIRECTORY)
-        self._undoing.callback(os.close, descriptor)
-        return Path(f"/proc/self/fd/{descriptor}")
-
-    def _afterwards(self, action: Callable[[], object]) -> None:
-        self._undoing.enter_context(suppress(OSError))
-        self._undoing.callback(action)
-
-    def maps(self) -> dict[int, Path]:
-        """By pid."""
-        started = {pid: path for pid, path in self._new_in(_TMP, _MAP) if self._started.get(pid)}
-        return started | self._asked
+    def maps(self) -> dict[int, str]:
+        """Their texts, by pid."""
+        found = self._new_in(_TMP, _MAP) if self._started else []
+        return {pid: read_text(path) or "" for pid, path in found if self._started.get(pid)}
 
     def remove(self) -> None:
         """Once a pack has their names."""
-        self._undoing.close()
         places = [(_TMP, _IN_TMP), *((folder, _NODES_LOG) for folder in list(self._folders))]
         for folder, pattern in places if self._started else ():
             for pid, path in self._new_in(folder, pattern):
-                if self._started.get(pid):
-                    with suppress(OSError):
+                with suppress(OSError):
+                    has_profile = pattern is _NODES_LOG and _PROFILE.search(read_text(path) or "")
+                    if self._started.get(pid) and not has_profile:
                         path.unlink()
 
     def _new_in(self, folder: Path, pattern: re.Pattern[str]) -> list[tuple[int, Path]]:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from perf_tui.recorder.processes import proc_text
+from perf_tui.recorder.processes import proc_text, settings_of
 from perf_tui.symbols.binary import open_regular
 from perf_tui.symbols.runtimes import JVM, RUNTIMES, Runtime, runtime_of
 
@@ -56,10 +56,9 @@ def advice_for_processes(pids: Sequence[int], asks_jvms: bool) -> list[str]:
 
 def _silent_runtime(pid: int) -> Runtime | None:
     paths = re.findall(r" (/.*)$", proc_text(pid, "maps"), re.MULTILINE)
-    settings = (proc_text(pid, "cmdline") + proc_text(pid, "environ")).split("\0")
     runtime = runtime_of(paths)
     # A JVM's map is a snapshot, and the one at its exit comes too late.
-    is_named = asks_for_names(settings) or os.path.exists(f"/tmp/perf-{pid}.map")
+    is_named = asks_for_names(settings_of(pid)) or os.path.exists(f"/tmp/perf-{pid}.map")
     return None if is_named and runtime is not JVM else runtime
 
 

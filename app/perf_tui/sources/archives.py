@@ -1,19 +1,17 @@
 """Zip and tar archives and compressed files, which may lie within one another."""
 
 import io
-import math
+import os
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from importlib import import_module
-from itertools import islice
-from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 from perf_parsers.errors import FormatError
 from perf_parsers.limits import is_decompression_bomb
 from perf_parsers.perf.header import SNIFF_SIZE
 from perf_parsers.perf.stream import zstd_module
-from perf_tui.sources.files import File, ScratchError, header_file
+from perf_tui.sources.files import File, ScratchError
 from perf_tui.sources.streams import COPY_BYTES
 
 PACK_SUFFIX = ".symbols"
@@ -25,7 +23,6 @@ _CODECS: dict[bytes, Callable[[], Any]] = {
     b"BZh": lambda: import_module("bz2"),
 }
 _ZIP_MAGICS = (b"PK\3\4", b"PK\5\6")  # the second begins an empty one
-_MOST_SEARCHED_BYTES, _MOST_SEARCHED_MEMBERS = 2 << 20, 50
 _MOST_LAYERS = 4  # as of a gzipped recording in a gzipped tar in a zip
 
 
@@ -34,6 +31,16 @@ class Enclosed(NamedTuple):
 
     name: str
     packs: Mapping[str, bytes]  # those beside it, by name
+
+
+def is_pack_name(name: str) -> bool:
+    """`gzip perf.data*` compresses the pack too."""
+    return plain_name(name).endswith(PACK_SUFFIX)
+
+
+def plain_name(name: str) -> str:
+    stem, suffix = os.path.splitext(name)
+    return stem if suffix in COMPRESSED_SUFFIXES else name
 
 
 def _codec(start: bytes) -> Any:
@@ -98,7 +105,8 @@ class Member(io.RawIOBase):
             with _as_damage(self._what):
                 # `read` would drop what it has when it meets damage.
                 piece = self._source.read1(len(buffer))  # type: ignore[attr-defined]
-            self._origin.count(len(piece))
+            # tarfile goes on asking while it skips a member, whose size may be any number.
+            self._origin.count(len(piece) or len(buffer))
         buffer[: len(piece)] = piece
         return len(piece)
 
@@ -106,8 +114,8 @@ class Member(io.RawIOBase):
 class Unpacker:
     """Goes through a file's innermost members. Nothing is written under a member's name."""
 
-    def __init__(self, file: File, most_bytes: float = math.inf) -> None:
-        self._most_bytes = most_bytes
+    def __init__(self, file: File) -> None:
+        self.is_past_members = False  # so only a checksum can still fail
         self.skipped = ""  # why a member could not be looked into
         self._file, self._size = file, file.size()
         self._packed = io.BufferedReader(_Positional(file))
@@ -118,33 +126,31 @@ class Unpacker:
 
     def count(self, size: int) -> None:
         self._unpacked += size
-        if self._unpacked > self._most_bytes or is_decompression_bomb(self._size, self._unpacked):
+        if is_decompression_bomb(self._size, self._unpacked):
             raise FormatError("the compressed file expands past the limit")
 
-    def members(self) -> Iterator[Member]:
-        return self._within(Member("", self._packed, self, "file"), 0)
+    def members(self, name: str = "") -> Iterator[Member]:
+        """Only its `name` tells a pack, whose own compression stays."""
+        return self._within(Member(name, self._packed, self, "file"), 0)
 
     def _within(self, outer: Member, depth: int) -> Iterator[Member]:
         if depth == _MOST_LAYERS or outer.name.endswith(PACK_SUFFIX) or not is_wrapped(outer.start):
             yield outer
             return
+        if codec := None if _is_tar(outer.start) else _codec(outer.start):
+            name = plain_name(outer.name) if is_pack_name(outer.name) else outer.name
+            plain = Member(name, codec.open(io.BufferedReader(outer)), self, "compressed file")
+            yield from self._within(plain, depth + 1)
+            return
         if _is_tar(outer.start):
             what, inner = "tar archive", self._in_tar(outer)
-        elif codec := _codec(outer.start):
-            what, inner = (
-                "compressed file",
-                iter([(outer.name, codec.open(io.BufferedReader(outer)))]),
-            )
         else:
             what, inner = "zip archive", self._in_zip(self._spooled(outer) if depth else self._file)
         with _as_damage(what):
             for name, source in inner:
-                member = Member(name, source, self, what)
                 try:
-                    yield from self._within(member, depth + 1)
+                    yield from self._within(Member(name, source, self, what), depth + 1)
                 except FormatError as error:
-                    if name == outer.name:
-                        raise
                     self.skipped = f"{name}: {error}"  # it may be only a log
 
     def _in_tar(self, outer: Member) -> Iterator[tuple[str, IO[bytes]]]:
@@ -155,7 +161,8 @@ class Unpacker:
             for entry in archive:
                 if entry.isfile() and (source := archive.extractfile(entry)):
                     yield entry.name, source
-        while outer.read(COPY_BYTES):  # a compressor's checksum comes last
+        self.is_past_members = not outer.name
+        while outer.read(COPY_BYTES):
             pass
 
     def _in_zip(self, file: File) -> Iterator[tuple[str, IO[bytes]]]:
@@ -164,8 +171,12 @@ class Unpacker:
         source = self._packed if file is self._file else io.BufferedReader(_Positional(file))
         with zipfile.ZipFile(source) as archive:
             for entry in archive.infolist():
-                if not entry.is_dir():
-                    yield entry.filename, archive.open(entry.filename)
+                try:
+                    member = archive.open(entry.filename)
+                except (RuntimeError, zipfile.BadZipFile) as error:  # as when it is encrypted
+                    self.skipped = f"{entry.filename} cannot be unpacked ({error})"
+                else:
+                    yield entry.filename, member
 
     @staticmethod
     def _spooled(member: Member) -> File:
@@ -174,19 +185,6 @@ class Unpacker:
         while piece := member.read(COPY_BYTES):
             copy.append(memoryview(piece))
         return copy
-
-
-def has_copy_beside(recording: Path) -> bool:
-    """In its folder, under any name, plain or packed. Only an archive's start is looked into."""
-    own = File.open(header_file(recording)).read_at(0, SNIFF_SIZE)
-    for path in recording.absolute().parent.iterdir():
-        with suppress(OSError, FormatError):
-            if path.name != recording.name and (header := header_file(path)).is_file():
-                unpacker = Unpacker(File.open(header), _MOST_SEARCHED_BYTES)
-                members = islice(unpacker.members(), _MOST_SEARCHED_MEMBERS)
-                if any(member.start == own for member in members):
-                    return True
-    return False
 
 
 class _Positional(io.FileIO):

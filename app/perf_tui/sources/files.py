@@ -15,7 +15,9 @@ from typing import Self
 from perf_parsers.perf.header import MAGICS
 from perf_tui.errors import UserError
 
-THREAD_FILE = re.compile(r"data\.\d+")  # `perf record --threads` writes one for each ring buffer
+THREAD_FILE = re.compile(
+    r"data\.\d{1,6}"
+)  # `perf record --threads` writes one for each ring buffer
 
 
 def cannot_open(path: Path, error: OSError) -> UserError:
@@ -151,6 +153,10 @@ def main_file(recording: Path) -> Path:
     """When a rotating perf ends, it moves the last piece aside too."""
     pieces = [] if recording.exists() else rotated_pieces(recording)
     return header_file(pieces[-1] if pieces else recording)
+
+
+def is_empty_file(path: Path) -> bool:
+    return path.is_file() and not (path.is_symlink() or path.stat().st_size)
 
 
 def is_recording(path: Path) -> bool:

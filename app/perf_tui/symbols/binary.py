@@ -107,10 +107,7 @@ def read_bytes(path: Path) -> bytes | None:
     if (file := open_regular(path)) is None:
         return None
     with suppress(OSError), file:
-        # Those in /proc have no size.
-        return file.read(
-            min(os.fstat(file.fileno()).st_size, MAX_SECTION_BYTES) or MAX_SECTION_BYTES
-        )
+        return file.read(MAX_SECTION_BYTES)
     return None
 
 

@@ -7,6 +7,7 @@ import re
 import zlib
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from enum import IntEnum, auto
 from itertools import compress
 from typing import Any, NamedTuple, Protocol, Self
 
@@ -66,6 +67,15 @@ class Described(Protocol):
     def events(self) -> Sequence[_Event]: ...
 
 
+class Match(IntEnum):
+    """How a pack belongs to a recording, the best first. perf writes the host's name last."""
+
+    EXACT = auto()
+    WITHOUT_ID = auto()  # so it may as well be that of a cut, or of a cut's original
+    OF_THE_WHOLE = auto()  # and the recording is a torn copy
+    OF_A_PART = auto()  # a torn copy, or the file before perf had finished it
+
+
 class Identity(NamedTuple):
     """What ties a pack to its recording."""
 
@@ -80,11 +90,6 @@ class Identity(NamedTuple):
         return cls(recording.hostname, recording.kernel, ids, recording.data_size)
 
     @property
-    def is_complete(self) -> bool:
-        """perf writes the host's name at the end of a file."""
-        return bool(self.hostname)
-
-    @property
     def fingerprint(self) -> str:
         """Its cuts have the same, and so may a recording that is made alike after a reboot."""
         return _hashed([self.hostname, self.kernel, self.ids])
@@ -94,13 +99,21 @@ class Identity(NamedTuple):
         """Only its copies have the same, torn ones too."""
         return _hashed([self.ids, self.data_size])
 
-    def fits(self, label: Label) -> bool:
-        """Whether the pack is of the same run of perf, which may not have finished by then."""
-        unfinished = self._replace(hostname="", kernel="")
-        return label.recording in (self.fingerprint, unfinished.fingerprint)
-
-    def is_that_of(self, label: Label) -> bool:
-        return bool(label.id) and label.id == self.id and (self.fits(label) or not self.is_complete)
+    def match(self, label: Label) -> Match | None:
+        """None if the pack is another recording's."""
+        torn = self._replace(hostname="", kernel="")
+        if (label.recording, label.id) == (self.fingerprint, self.id):
+            return Match.EXACT
+        if (label.recording, label.id) == (self.fingerprint, ""):
+            return Match.WITHOUT_ID
+        if label.id == self.id and self == torn:
+            return Match.OF_THE_WHOLE
+        if label.recording == torn.fingerprint and label.id in (
+            self.id,
+            torn._replace(data_size=0).id,
+        ):
+            return Match.OF_A_PART
+        return None
 
 
 def _hashed(facts: object) -> str:
@@ -159,8 +172,11 @@ class _Entry(NamedTuple):
 class Pack:
     """A pack that cannot be used is ignored, and `problem` says why."""
 
-    def __init__(self, origin: str = "", data: bytes = b"", owner: Identity | None = None) -> None:
-        self.problem, self.label = "", Label(VERSION, "", "")
+    def __init__(
+        self, origin: str = "", data: bytes = b"", owner: Identity | None = None, problem: str = ""
+    ) -> None:
+        self.problem = problem
+        self.match: Match | None = None
         self.sightings = Sightings()
         self._origin = origin
         self._document: Document = {}
@@ -178,10 +194,10 @@ class Pack:
             self.problem = f"{self._origin} is from a newer perf-tui, and was ignored."
             return
         label = Label(document["version"], document["recording"], document.get("id", ""))
-        if not (owner.fits(label) or owner.is_that_of(label)):
+        if (match := owner.match(label)) is None:
             self.problem = f"{self._origin} belongs to another recording, and was ignored."
         else:
-            self._document, self.label = document, label
+            self._document, self.match = document, match
             self._binaries = {key: _binary(entry) for key, entry in document["binaries"].items()}
             self.sightings = Sightings(
                 Sighting(int(pid), int(what), int(first), int(last), _text(text))

@@ -7,10 +7,19 @@ from contextlib import suppress
 from itertools import chain, count
 from pathlib import Path
 
+from perf_parsers.errors import FormatError
+from perf_parsers.limits import MAX_SECTION_BYTES
 from perf_tui.errors import UserError
-from perf_tui.sources.archives import COMPRESSED_SUFFIXES, PACK_SUFFIX, Enclosed
-from perf_tui.symbols.binary import open_regular, read_bytes
-from perf_tui.symbols.pack import VERSION, Document, Identity, Label, Pack, encoded, label_in
+from perf_tui.sources.archives import (
+    COMPRESSED_SUFFIXES,
+    PACK_SUFFIX,
+    Enclosed,
+    Unpacker,
+    is_pack_name,
+    plain_name,
+)
+from perf_tui.sources.files import File, is_empty_file
+from perf_tui.symbols.pack import VERSION, Document, Identity, Label, Match, Pack, encoded, label_in
 from perf_tui.writing import Access, Draft, placing_in, telling_failure
 
 _LABEL_BYTES = 4096  # a compressed block begins with its tables
@@ -23,15 +32,33 @@ def pack_path(recording: Path) -> Path:
 
 def _names(name: str) -> list[str]:
     """The usual one; and for a compressed recording, one that the plain one has no claim to."""
-    stem, suffix = os.path.splitext(name)
-    return [each + PACK_SUFFIX for each in [stem] * (suffix in COMPRESSED_SUFFIXES) + [name]]
+    return [each + PACK_SUFFIX for each in dict.fromkeys((plain_name(name), name))]
+
+
+def _contents(path: Path, most: int = MAX_SECTION_BYTES) -> bytes:
+    """Empty if it is no plain file. Raises `OSError`."""
+    with suppress(FormatError):
+        if path.is_file():
+            member = next(Unpacker(File.open(path)).members(path.name), None)
+            return member.read_up_to(most) if member else b""
+    return b""
 
 
 def label_of(path: Path) -> Label | None:
-    if file := open_regular(path):
-        with suppress(OSError), file:
-            return label_in(file.read(_LABEL_BYTES))
+    with suppress(OSError):
+        return label_in(_contents(path, _LABEL_BYTES))
     return None
+
+
+def _read(path: Path, identity: Identity) -> Pack:
+    try:
+        return Pack(str(path), _contents(path), identity)
+    except OSError as error:
+        return Pack(problem=_unreadable(path, error))
+
+
+def _unreadable(path: Path, error: OSError) -> str:
+    return f"{path} may have the recording's names, but cannot be read: {error.strerror}."
 
 
 def find_pack(recording: Path, identity: Identity, enclosed: Enclosed | None) -> Pack:
@@ -46,41 +73,43 @@ def find_pack(recording: Path, identity: Identity, enclosed: Enclosed | None) ->
     exact = Label(VERSION, identity.fingerprint, identity.id)
     if exact not in labels.values():
         with suppress(OSError):
-            others = sorted(name for name in os.listdir(folder) if name.endswith(PACK_SUFFIX))
+            others = sorted(name for name in os.listdir(folder) if is_pack_name(name))
             labels |= {name: label_of(folder / name) for name in others}
     for name in [*_ranked(labels, names, identity), *names]:
-        if (data := read_bytes(folder / name)) is not None:
-            return Pack(str(folder / name), data, identity)
+        if os.path.isfile(folder / name):
+            return _read(folder / name, identity)
+    for name, label in labels.items():
+        is_alone = not os.path.lexists(folder / name.rpartition(PACK_SUFFIX)[0])
+        if is_alone and label and identity.match(label) is Match.WITHOUT_ID:
+            return Pack(problem=f"If {name} is this recording's pack, rename it to {names[0]}.")
     return Pack()
 
 
 def _ranked(labels: dict[str, Label | None], names: list[str], identity: Identity) -> list[str]:
-    """Those that may serve, the best first. A cut has its original's fingerprint, not its id."""
+    """Those that may serve, the best first. One that is not sure also needs a name that fits."""
     stems = tuple(name.removesuffix(PACK_SUFFIX) + "." for name in names)
     ranks = {}
     for name, label in labels.items():
-        if label and label.version <= VERSION:
-            # One with no id can be known only by its name, which it may have been moved from.
-            is_named = name in names or (not label.id and name.startswith(stems))
-            if (is_own := identity.is_that_of(label)) or (is_named and identity.fits(label)):
-                is_of_a_part = label.recording != identity.fingerprint and identity.is_complete
-                ranks[name] = is_of_a_part, not is_own, bool(label.id), name not in names
+        match = identity.match(label) if label and label.version <= VERSION else None
+        if label and match and (label.id == identity.id or name.startswith(stems)):
+            ranks[name] = match, name not in names
     return sorted(ranks, key=ranks.__getitem__)
 
 
 def own_pack(recording: Path, identity: Identity) -> tuple[Path, Pack] | None:
     """The one that packing this recording again adds to."""
-    for path in _places(recording):
-        label = None if path.is_symlink() else label_of(path)
-        if label and (identity.is_that_of(label) if label.id else identity.fits(label)):
-            pack = Pack(str(path), read_bytes(path) or b"", identity)
-            if not pack.problem:
-                return path, pack
+    places = {each.name: each for each in _places(recording) if not each.is_symlink()}
+    labels = {name: label_of(path) for name, path in places.items()}
+    for path in map(
+        places.__getitem__, _ranked(labels, _names(recording.absolute().name), identity)
+    ):
+        if not (pack := _read(path, identity)).problem:
+            return path, pack
     return None
 
 
 def _places(recording: Path) -> list[Path]:
-    """Where `place_pack` may have put one."""
+    """Where `room_for_pack` may have put one."""
     folder, names = recording.absolute().parent, _names(recording.absolute().name)
     numbered = re.compile(re.escape(names[0].removesuffix(PACK_SUFFIX)) + rf"\.\d+\{PACK_SUFFIX}")
     with suppress(OSError):
@@ -110,7 +139,7 @@ def room_for_pack(recording: Path, may_displace: bool = True) -> Path:
     places = [usual.with_name(name) for name in _names(recording.absolute().name)]
     for path in places:
         is_mere_link = path.is_symlink() and not label_of(path)
-        if is_mere_link or not os.path.lexists(path) or _is_empty(path):
+        if is_mere_link or not os.path.lexists(path) or is_empty_file(path):
             return path
     label = label_of(places[-1])
     if may_displace and label and label.version <= VERSION:
@@ -120,14 +149,14 @@ def room_for_pack(recording: Path, may_displace: bool = True) -> Path:
     return next(_numbered(usual))
 
 
-def _is_empty(path: Path) -> bool:
-    return path.is_file() and not path.stat().st_size
-
-
 def refuse_other_file(recording: Path) -> None:
     """For a command that is asked for a pack, whose user will look for it in the usual place."""
     path = pack_path(recording)
-    if path.exists() and not (path.is_symlink() or _is_empty(path) or label_of(path)):
+    try:
+        _contents(path, 0)
+    except OSError as error:
+        raise UserError(_unreadable(path, error)) from error
+    if path.exists() and not (path.is_symlink() or is_empty_file(path) or label_of(path)):
         raise UserError(f"{path} is no pack, and will not be overwritten. Move it away.")
 
 

@@ -1,6 +1,8 @@
 """The tables in DuckDB, which is an optional extra."""
 
+import errno
 import json
+import os
 import re
 import tempfile
 from collections.abc import Callable, Iterator
@@ -51,7 +53,7 @@ class Database:
         pages = iter(lambda: self._interruptibly(connection.fetchmany, _ROWS_AT_ONCE), [])
         return [each[0] for each in connection.description], (row for each in pages for row in each)
 
-    def write_parquet(self, name: str, path: Path, shown_as: Path) -> None:
+    def write_parquet(self, name: str, path: Path) -> None:
         """Every row says where it is from, so that many recordings' files can be read as one."""
         import duckdb
 
@@ -64,7 +66,9 @@ class Database:
                 lambda: rows.write_parquet(str(path), compression="zstd", use_tmp_file=False)
             )
         except duckdb.IOException as error:
-            raise UserError(str(error).replace(str(path), str(shown_as))) from error
+            # Its message has the system's, among much else.
+            causes = (each for each in map(os.strerror, errno.errorcode) if each in str(error))
+            raise OSError(max(causes, key=len, default=str(error))) from error
         if name != "recording":
             self._connection.execute(f"DROP TABLE {_quoted(name)}")
             self.built.remove(name)

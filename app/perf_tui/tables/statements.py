@@ -23,6 +23,8 @@ _READING_FUNCTION = re.compile(
     r"(read|parquet|duckdb|pragma|histogram|repeat|icu|pg|test)(_\w+)?|json_(each|tree)"
     r"|range|generate_series|unnest|glob|sniff_csv|summary|query_table|which_secret"
 )
+# The parser takes these for spaces, and the tokenizer does not.
+_WIDE_SPACE = re.compile("[\u00a0\u2000-\u200f\u202f\u205f\u2060\u3000\ufeff]")
 _TABLE_FUNCTIONS = "SELECT function_name FROM duckdb_functions() WHERE function_type = 'table'"
 
 
@@ -51,6 +53,7 @@ def _words(text: str) -> Iterator[str]:
     """Its tokens in lower case, without comments."""
     import duckdb
 
+    text = _WIDE_SPACE.sub(" ", text)
     raw, tokens = text.encode(), duckdb.tokenize(text)
     for (start, kind), (end, _) in pairwise([*tokens, (len(raw), None)]):
         if kind != duckdb.token_type.comment:

@@ -106,7 +106,7 @@ class TraceInfo(NamedTuple):
     clock: str  # "perf" for its own; else as clock_gettime has it, such as "monotonic"
 
     is_pipe: bool
-    data_size: int  # as its header says, even if it is cut short; 0 in a pipe and until it ends
+    data_size: int  # by its header, even if it is torn; 0 in a pipe, in pieces, or unfinished
     byte_order: str  # "little" or "big"
     formats_from: str
     record_counts: Mapping[str, int]

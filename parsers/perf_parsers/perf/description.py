@@ -83,7 +83,7 @@ class Description:
         self.order = order
         self.is_pipe = is_pipe
         self.finished = finished
-        self.data_size = 0  # as the header says; of a rotated recording, its first piece's
+        self.header_data_size = 0
         self.events: list[Event] = []
         self.placements: dict[int, Placement] = {}
         self.target_tids: tuple[int, ...] = ()
@@ -105,6 +105,15 @@ class Description:
     def option(self, *names: str) -> str | None:
         """The value that `perf record` was given for an option. An unfinished file has none."""
         return _option(self.command, names)
+
+    @property
+    def rotates(self) -> bool:
+        return any(word.startswith("--switch-output") for word in self.command)
+
+    @property
+    def data_size(self) -> int:
+        """0 for a recording in pieces, which come and go."""
+        return 0 if self.rotates else self.header_data_size
 
     @property
     def may_be_paused(self) -> bool:
@@ -205,7 +214,7 @@ class Description:
     def adopt(self, other: Self, samples: list[int]) -> bool:
         """Takes what a newer header says. False if it has other formats for `samples` so far."""
         self.finished, self.truncation = other.finished, self.truncation or other.truncation
-        self.data_size = self.data_size or other.data_size
+        self.header_data_size = other.header_data_size
         self.build_ids.update(other.build_ids)
         for name in _HEADER_FACTS:
             setattr(self, name, getattr(other, name) or getattr(self, name))

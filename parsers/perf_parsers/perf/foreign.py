@@ -23,12 +23,16 @@ def quoted_text(data: bytes) -> str:
     return f'"{" ".join(found[0].decode(errors="replace").split())}"' if found else ""
 
 
-def name_foreign_archive(names: Sequence[str]) -> str:
+def name_foreign_archive(names: Sequence[str], start: bytes) -> str:
+    """`start` is that of its last file."""
     if any(".build-id/" in name or "/elf" in name[-4:] for name in names):
         return (
             "it is what `perf archive` makes of a recording's binaries; unpack it with "
             "`tar xf FILE -C ~/.debug`, then open the perf.data itself"
         )
+    if len(names) == 1:
+        what = "it is a pack" if names[0].endswith(".symbols") else name_foreign_file(start)
+        return f"the archive has no perf.data recording, only {names[0]}: {what}"
     return f"it is an archive with no perf.data recording among its {len(names)} files"
 
 
@@ -40,6 +44,8 @@ def name_foreign_file(start: bytes) -> str:
             "it is a trace-cmd file, not a perf.data; read it with `trace-cmd report`, "
             "or record again with `perf-tui record`"
         )
+    if start.startswith(b"PK\7\x08"):
+        return "it is a part of a split zip; join the parts with `zip -s 0 FILE.zip -O whole.zip`"
     if re.match(_PACK, start):
         return (
             "it is a pack, which has only a recording's function names; open the recording itself"
@@ -57,6 +63,6 @@ def name_foreign_file(start: bytes) -> str:
         return f"it is text from `perf script`, not a recording; {_WANTED}"
     if start.startswith((b"# To display the perf.data", b"# Total Lost Samples")):
         return f"it is text from `perf report`, not a recording; {_WANTED}"
-    if text := quoted_text(start):
+    if text := quoted_text(start.ljust(_QUOTED_BYTES)):
         return f"it is not a perf.data recording: it begins with text ({text}). {STRAY_TEXT_CAUSE}"
     return "it is not a perf.data recording (it does not start with PERFILE2)"

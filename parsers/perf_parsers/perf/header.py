@@ -49,7 +49,7 @@ class Header(NamedTuple):
 
     @property
     def rotates(self) -> bool:
-        return any(word.startswith("--switch-output") for word in self.description.command)
+        return self.description.rotates
 
     def is_of_same_run(self, other: "Header") -> bool:
         """The kernel never gives an id twice in one boot."""
@@ -100,7 +100,7 @@ def read_header(read_at: ReadAt, file_size: int) -> Header:
     if stride < SMALLEST_ATTR + 16 or not 0 < attrs_size // stride <= MAX_EVENTS:
         raise FormatError(f"its header does not list between 1 and {MAX_EVENTS} events", 16)
     description = Description(order, finished=data_size > 0)
-    description.data_size = data_size
+    description.header_data_size = data_size
     table, id_bytes = section(attrs_at, attrs_size, "the event table"), 0
     for at in range(0, attrs_size - stride + 1, stride):
         ids_at, ids_size = struct.unpack_from(order + "QQ", table, at + stride - 16)

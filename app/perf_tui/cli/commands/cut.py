@@ -14,7 +14,7 @@ from perf_tui.present.selection import selection_problems
 from perf_tui.present.text import listed, plural, shown_name
 from perf_tui.present.units import duration, seconds, size
 from perf_tui.symbols.pack_files import pack_path, refuse_other_file
-from perf_tui.writing import is_stream, refuse_to_replace
+from perf_tui.writing import Access, is_stream, refuse_to_replace
 
 _MOST_NAMED = 12
 _REPLACED = (
@@ -41,8 +41,9 @@ def run(arguments: Namespace) -> None:
         switch_bit=arguments.switch_bit, max_memory=arguments.max_memory, spans=(*arguments.span,)
     )
     least = arguments.longer_than or LEAST_STALL_NS
+    access = Access.of(given.path).within(0)  # for its owner alone, as perf writes
     order = CutOrder(
-        output, arguments.finding, least, arguments.anonymize, options, finding_verdict
+        output, access, arguments.finding, least, arguments.anonymize, options, finding_verdict
     )
     cut = given.write_cut(order)
     row = {

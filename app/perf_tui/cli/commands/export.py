@@ -81,7 +81,7 @@ def _parquet(arguments: Namespace, folder: Path | None) -> list[str]:
         refuse_if_abandoned(folder, given)
         with folder_for(folder), writing([*paths.values()], TABLE, Access.of(given.path)) as drafts:
             for name, draft in zip(paths, drafts, strict=True):
-                tables.write_parquet(name, draft.path, shown_as=paths[name])
+                tables.write_parquet(name, draft.path)
     say(f"Wrote {plural(len(paths), 'table')} to {folder}: {', '.join(paths)}.")
     hints = given.hints() + schedule_hints(given.snapshot, given.selection)
     if older := sorted(each.name for each in {*folder.glob("*.parquet")} - {*paths.values()}):

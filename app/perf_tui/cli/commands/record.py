@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from perf_tui.analysis.diagnosis.findings import Finding
+from perf_tui.analysis.diagnosis.not_judged import Reason
 from perf_tui.analysis.explain.trigger import StallWatch, long_wait
 from perf_tui.analysis.sched.history import Interval
 from perf_tui.analysis.selection import Selection
@@ -29,6 +30,7 @@ from perf_tui.cli.keyboard import single_keys
 from perf_tui.cli.output import say, write_lines
 from perf_tui.errors import UserError
 from perf_tui.index.snapshot import Snapshot
+from perf_tui.present.not_judged import not_judged_notes
 from perf_tui.present.text import safe
 from perf_tui.present.units import duration, size
 from perf_tui.present.verdict import verdict
@@ -223,8 +225,20 @@ class _Recording:
             trace = Trace(snapshot, None, self._symbolizer(path))
             wait = trace.history().at(caught.thread, caught.start) or caught
             print(safe(verdict(snapshot, trace.explain([wait]))))
+        elif snapshot and (doubts := self._doubts(snapshot, least)):
+            say(
+                f"No {noun} of {duration(least)} was seen, but one could have been missed.", *doubts
+            )
         else:
             say(f"No selected thread {verb} for {duration(least)}.")
+
+    def _doubts(self, snapshot: Snapshot, least: int) -> list[str]:
+        """Waits for a CPU need neither stacks nor a usual length to be seen."""
+        trace = Trace(snapshot, self.selection, self._symbolizer(self._arguments.output))
+        found = trace.diagnose(least)
+        if self._arguments.stop_on_delay:
+            found.not_judged = [e for e in found.not_judged if e.reason <= Reason.NO_WAKEUPS]
+        return not_judged_notes(found)
 
     def fly(self, has_screen: bool, seen: set[Path]) -> None:
         """Events stay in the kernel's ring buffers, and perf sleeps, until a dump."""
