@@ -88,6 +88,12 @@ def test_beside_a_finding_it_comes_after(scene):
     said = answer(scene)
     assert said.startswith("1. game stalled") and "Not judged: blind, as waits have no" in said
 
+    async def stalls(browser):
+        await browser.press("3")
+        return browser.text()
+
+    assert "Not judged: 1 of 3 threads (waits without stacks)." in browse(stalls, *scene.arguments)
+
 
 def test_every_face_says_it(scene):
     scene.thread("blind").ticks_until(400, "")

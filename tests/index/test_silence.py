@@ -96,6 +96,20 @@ def test_a_cut_file_has_no_stall_with_a_cause_and_says_what_is_unknown(tmp_path)
     assert run("diagnose", path).out.startswith("Not judged: only a part of the recording could")
 
 
+def test_the_unknown_end_of_a_cut_file_is_no_stall_of_a_busy_thread(tmp_path):
+    writer = Writer(cpus=2)
+    for turn in range(4000):
+        leaving, entering = 10 + turn % 2, 11 - turn % 2
+        writer.wake((turn + 1) * 100_000, 0, leaving, entering)
+        writer.switch((turn + 1) * 100_000 + 9, 0, leaving, "S", entering)
+        if turn in (500, 1000):
+            writer.round()
+    whole = writer.file()
+    (path := tmp_path / "perf.data").write_bytes(whole[: len(whole) * 9 // 10])
+    assert threads(path)[10]["states_ns"]["unknown"] > 100 * MS
+    assert result("diagnose", path)["findings"] == []
+
+
 def starved(writer):
     writer.switch(1 * MS, 0, 5, "R", 6)
     writer.switch(2 * MS, 1, 0, "R", 7)

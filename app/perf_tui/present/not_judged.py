@@ -11,6 +11,7 @@ from perf_tui.present.text import listed, plural, shown_name
 from perf_tui.present.units import duration
 
 _MOST_NAMED, _MOST_IN_BRIEF = 5, 2
+_MAY_BE_UNSEEN = "A stall may have gone unseen."
 _OF_ALL = (Reason.PARTLY_READ, Reason.NO_SWITCHES)
 
 
@@ -53,6 +54,16 @@ def reason_text(entry: NotJudged) -> str:
     return _REASONS[entry.reason].whole
 
 
+def not_judged_summary(diagnosis: Diagnosis) -> str:
+    count = sum(each.threads for each in diagnosis.not_judged)
+    reasons = [_REASONS[reason].brief for reason, _ in _by_reason(diagnosis)]
+    why = "; ".join([*reasons[:_MOST_IN_BRIEF], *["…"] * (len(reasons) > _MOST_IN_BRIEF)])
+    who = "the one thread" if count == 1 else f"all {count:,} threads"
+    if diagnosis.judged:
+        who = f"{count:,} of {count + diagnosis.judged:,} threads"
+    return f"Not judged: {who} ({why})."
+
+
 def nothing_found(snapshot: Snapshot, selection: Selection, diagnosis: Diagnosis) -> str:
     """It says that nothing stalled only if the recording would have shown it."""
     least, wrong = duration(diagnosis.least), snapshot.recording.diagnostics
@@ -64,16 +75,9 @@ def nothing_found(snapshot: Snapshot, selection: Selection, diagnosis: Diagnosis
         )
     when = f" in the last {duration(snapshot.end - snapshot.start)}" * snapshot.is_trimmed
     when = " in the selected time" if selection.has_range else when
-    if count := sum(each.threads for each in diagnosis.not_judged):
-        reasons = [_REASONS[reason].brief for reason, _ in _by_reason(diagnosis)]
-        why = "; ".join([*reasons[:_MOST_IN_BRIEF], *["…"] * (len(reasons) > _MOST_IN_BRIEF)])
-        if not diagnosis.judged:
-            who = "the one thread" if count == 1 else f"all {count:,} threads"
-            return f"Not judged: {who} ({why}). A stall may have gone unseen."
-        return (
-            f"Not judged: {count:,} of {count + diagnosis.judged:,} threads ({why}). "
-            f"The rest had no stall of {least} or more{when}."
-        )
+    if diagnosis.not_judged:
+        rest = f"The rest had no stall of {least} or more{when}."
+        return f"{not_judged_summary(diagnosis)} {rest if diagnosis.judged else _MAY_BE_UNSEEN}"
     if not diagnosis.judged:
         return "No selected thread has a scheduling event, so there is nothing to diagnose."
     whose = "selected thread" if selection.has_threads else "thread that ran"

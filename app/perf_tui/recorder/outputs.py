@@ -4,7 +4,7 @@ import os
 import shutil
 import stat
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import count
 from pathlib import Path
 from typing import BinaryIO
@@ -75,29 +75,28 @@ def replacing(output: Path) -> Iterator[None]:
     perf would keep it too, but again for each attempt, and so lose it at the second.
     """
     old = output.with_name(output.name + ".old")
-    with own_turn_in(output.parent):
+    aside = old.with_suffix(f".{os.urandom(4).hex()}")
+
+    def put_back() -> None:
+        remove(output)
+        aside.rename(output)
+
+    with own_turn_in(output.parent), ExitStack() as undoing:
         has_earlier = os.path.lexists(output) and not is_empty_file(output)
-        earlier_pieces, aside = rotated_pieces(output), old.with_suffix(f".{os.urandom(4).hex()}")
+        owners = [old] if has_earlier else rotated_pieces(output)[-1:]  # of the pack that is there
         _refuse_to_move(output, *[old] * has_earlier)
-        is_moved = False
-        try:
-            with uninterrupted():
-                is_moved = os.path.lexists(output) and bool(output.rename(aside))
-            yield
-            if has_earlier:
-                _discard(old)
-        except BaseException:
-            if is_moved:
-                with uninterrupted():
-                    remove(output)
-                    aside.rename(output)
-            raise
+        with uninterrupted():
+            if os.path.lexists(output):
+                output.rename(aside)
+                undoing.callback(uninterrupted()(put_back))
+        yield
         with uninterrupted():
             if has_earlier:
+                _discard(old)
                 aside.rename(old)
-            else:
-                aside.unlink(missing_ok=True)
-            for owner in [old] if has_earlier else earlier_pieces[-1:]:
+            undoing.pop_all()
+            aside.unlink(missing_ok=True)
+            for owner in owners:
                 with suppress(OSError):  # the new pack then takes another name
                     move_pack(output, owner)
 

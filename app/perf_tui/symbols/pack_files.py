@@ -98,23 +98,16 @@ def _ranked(labels: dict[str, Label | None], names: list[str], identity: Identit
 
 def own_pack(recording: Path, identity: Identity) -> tuple[Path, Pack] | None:
     """The one that packing this recording again adds to."""
-    places = {each.name: each for each in _places(recording) if not each.is_symlink()}
-    labels = {name: label_of(path) for name, path in places.items()}
-    for path in map(
-        places.__getitem__, _ranked(labels, _names(recording.absolute().name), identity)
-    ):
-        if not (pack := _read(path, identity)).problem:
-            return path, pack
-    return None
-
-
-def _places(recording: Path) -> list[Path]:
-    """Where `room_for_pack` may have put one."""
     folder, names = recording.absolute().parent, _names(recording.absolute().name)
     numbered = re.compile(re.escape(names[0].removesuffix(PACK_SUFFIX)) + rf"\.\d+\{PACK_SUFFIX}")
+    places = list(names)  # all that `room_for_pack` may have chosen
     with suppress(OSError):
-        names += sorted(filter(numbered.fullmatch, os.listdir(folder)))
-    return [folder / name for name in names]
+        places += sorted(filter(numbered.fullmatch, os.listdir(folder)))
+    labels = {name: label_of(folder / name) for name in places if not os.path.islink(folder / name)}
+    for name in _ranked(labels, names, identity):
+        if not (pack := _read(folder / name, identity)).problem:
+            return folder / name, pack
+    return None
 
 
 def _numbered(path: Path) -> Iterator[Path]:

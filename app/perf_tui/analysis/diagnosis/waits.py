@@ -64,14 +64,21 @@ class ReadWaits(Waits):
 def waits_among(intervals: Intervals, threads: Column, is_open: Column) -> tuple[Waits, Column]:
     """`intervals` has each thread's rows together, in order. Also returns the waits' rows."""
     state = intervals.state
-    rows = np.flatnonzero(is_any(state, [*State.ASLEEP, State.UNKNOWN]))
-    rows = rows[(state[rows] != State.UNKNOWN) | (intervals.length[rows] >= _LEAST_UNKNOWN_NS)]
-    after, owners = np.minimum(rows + 1, len(state) - 1), threads[rows]
-    was_woken = (intervals.edge[after] == Edge.WAKE) & (threads[after] == owners) & (after > rows)
+    rows = lasts = np.flatnonzero(is_any(state, [*State.ASLEEP, State.UNKNOWN]))
+    length = intervals.length[rows]
+    if (is_unknown := state[rows] == State.UNKNOWN).any():
+        # A gap turns each of a busy thread's brief intervals unknown, and those are one stretch.
+        is_next = (np.diff(rows) == 1) & (np.diff(threads[rows]) == 0)
+        firsts = np.flatnonzero(np.append(True, ~(is_next & is_unknown[1:] & is_unknown[:-1])))
+        length, lasts = np.add.reduceat(length, firsts), rows[np.append(firsts[1:], len(rows)) - 1]
+        is_kept = ~is_unknown[firsts] | (length >= _LEAST_UNKNOWN_NS)
+        rows, lasts, length = rows[firsts][is_kept], lasts[is_kept], length[is_kept]
+    after, owners = np.minimum(lasts + 1, len(state) - 1), threads[rows]
+    was_woken = (intervals.edge[after] == Edge.WAKE) & (threads[after] == owners) & (after > lasts)
     waits = Waits(
         thread=owners.astype(np.int32),
         start=intervals.start[rows],
-        length=intervals.length[rows],
+        length=length,
         delay=intervals.length[after] * was_woken,
         state=state[rows],
         stack=np.where(state[rows] == State.UNKNOWN, np.int32(NO_STACK), intervals.stack[rows]),

@@ -12,7 +12,7 @@ from perf_tui.analysis.selection import Selection
 from perf_tui.index.states import IDLE, State
 from perf_tui.present.blame import Brevity
 from perf_tui.present.finding import culprit_text, finding_verdict, victims_told
-from perf_tui.present.not_judged import not_judged_lines, nothing_found
+from perf_tui.present.not_judged import not_judged_lines, not_judged_summary, nothing_found
 from perf_tui.present.threads import thread_name
 from perf_tui.present.units import DASH, duration
 from perf_tui.present.verdict import stall_kind
@@ -78,7 +78,7 @@ class StallsPage(Page):
             self.session.viewport.place(sum(_span(row)) // 2)
 
     def lane_count(self, height: int) -> int:
-        return self.lanes_under(len(self._rows), height)
+        return self.lanes_under(len(self._rows) + len(self._footnote()), height)
 
     def lanes(self, count: int) -> Sequence[int]:
         """The victim and the culprit; then the chain between them, and the other victims."""
@@ -136,7 +136,7 @@ class StallsPage(Page):
             n for n, row in enumerate(self._rows) if (_thread(row), _span(row)[0]) == self._chosen
         )
         self.scroller.row = next(places, 0)
-        visible = self.scroller.visible(len(self._rows), height - 1)
+        visible = self.scroller.visible(len(self._rows), height - 1 - len(self._footnote()))
         if found is None:
             return [Line(" Ranking the stalls…", "muted")]
         if (row := self._row) is None:
@@ -144,9 +144,16 @@ class StallsPage(Page):
         if self._chosen is None and not view.is_following and _span(row) != self._pointed_at:
             self._pointed_at = _span(row)
             view.point_at(sum(_span(row)) // 2)
-        return Grid(self._fields(), width).lines(
+        table = Grid(self._fields(), width).lines(
             self._rows[visible.start : visible.stop], visible, self.scroller, self._open
         )
+        return table + self._footnote()
+
+    def _footnote(self) -> list[Line]:
+        diagnosis = None if self._kind else self.session.diagnosis()
+        if diagnosis and diagnosis.findings and diagnosis.not_judged:
+            return [Line(f" {not_judged_summary(diagnosis)}", "muted")]
+        return []
 
     def _why_empty(self, has_rows: bool) -> list[str]:
         snapshot, selection = self.session.snapshot, self.session.selection
