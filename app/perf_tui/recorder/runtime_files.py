@@ -19,9 +19,8 @@ _TMP = Path("/tmp")  # whatever TMPDIR says
 _MAP = re.compile(r"perf-(\d+)\.map")
 _IN_TMP = re.compile(r"perf(?:info)?-(\d+)\.map|jit-(\d+)\.dump")  # .NET writes all three
 _NODES_LOG = re.compile(r"isolate-\w+-(\d+)-v8\.log")  # in its working directory
-_PROFILE = re.compile(
-    r"(?m)^(profiler|tick|code-creation),"
-)  # in a log that --prof or --log asked for
+# The lines of a log that --prof or --log asked for.
+_PROFILE = re.compile(r"(?m)^(profiler|tick|code-creation),")
 _LOOK_SECONDS = 0.02  # node takes longer than this to start
 _FILE_CLOCK_TICK_NS = 20_000_000
 
