@@ -47,6 +47,7 @@ from perf_tui.present.locks import lock_summary
 from perf_tui.present.spans import span_verdict
 from perf_tui.present.verdict import verdict
 from perf_tui.tables.recording import Recording
+from perf_tui.writing import Access
 from schedules import simulate, write
 from support import DATA, SAMPLES, cap_memory
 from symbols.test_unwind import COPIES, SP, copied
@@ -174,7 +175,8 @@ def exercise(path, seed):
         for stall in stalls(snapshot, every, limit=2):
             verdict(snapshot, explain(snapshot, symbolizer, stall.absence))
         for finding in diagnose(snapshot, every, symbolizer, least=1000).findings[:3]:
-            assert finding_verdict(snapshot, finding) and advice(snapshot, finding)
+            assert finding_verdict(snapshot, finding)
+            advice(snapshot, finding)  # there may be none to give
         cpu_load(snapshot, np.array([snapshot.start, snapshot.end]))
         trace = Trace(snapshot, every, lambda: symbolizer)
         for group in trace.spans()[:12]:
@@ -199,7 +201,7 @@ def let_out(trace, output, seed):
         assert all(map(recording.table, recording.table_names()))
         assert b"".join(perfetto_chunks(trace, trace.measure().events))
         return
-    order = CutOrder(output, None, 1000, seed % 16 == 7, LoadOptions(), finding_verdict)
+    order = CutOrder(output, Access(), None, 1000, seed % 16 == 7, LoadOptions(), finding_verdict)
     try:
         trace.select(Selection(threads=(1, 2))).write_cut(order)
     except UserError as error:

@@ -134,7 +134,8 @@ def test_a_threads_folder_in_an_archive_has_all_its_parts(tmp_path):
         (bz2.compress(tarred({"usr/bin/app/5e1d/elf": b"\x7fELF"})), "perf archive"),
         (zipped({"perf.data": RECORDING})[:9999], "zip archive is damaged"),
         (bz2.compress(tarred({"zeros": bytes(70 << 20)}), 1), "expands past the limit"),
-        (endless_tar(), "expands past the limit"),
+        # The newest tarfile notices the end itself.
+        (endless_tar(), "expands past the limit|unexpected end of data"),
     ],
     ids=[
         "several",
@@ -150,7 +151,8 @@ def test_a_threads_folder_in_an_archive_has_all_its_parts(tmp_path):
 )
 def test_an_archive_that_cannot_be_opened_gets_one_line(content, said, tmp_path):
     status, out, err = run("latency", saved(tmp_path, "archive", content))
-    assert (status, out, err.count("\n")) == (2, "", 1) and said in err
+    assert (status, out, err.count("\n")) == (2, "", 1)
+    assert any(each in err for each in said.split("|"))
 
 
 @pytest.mark.parametrize("damage", [lambda raw: raw[:-3000], lambda raw: raw[:-8] + bytes(8)])
