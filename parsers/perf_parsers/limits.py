@@ -1,5 +1,6 @@
 """Bounds far above real use, so that no field of a file can size an allocation."""
 
+MAX_STACK_NUMBER = 1 << 20
 MAX_EVENTS = 16_384
 MAX_CPUS = 16_384
 MAX_TID = 1 << 22  # the kernel's PID_MAX_LIMIT

@@ -1,6 +1,5 @@
 import os
 import subprocess
-import sys
 import tempfile
 from collections import Counter
 from pathlib import Path
@@ -80,18 +79,15 @@ def test_lines_agree_with_addr2line(tmp_path, version, source, name, part, inlin
 
 
 def test_a_call_names_its_target(tmp_path):
-    pytest.importorskip("capstone")
     path, _ = every_byte(tmp_path, C, "main", "-g")
     assert "<work>" in run("annotate", path, "main").out
 
 
-def test_lines_need_no_capstone(tmp_path, monkeypatch):
-    monkeypatch.setitem(sys.modules, "capstone", None)
+def test_lines_have_their_source(tmp_path):
     path, code = every_byte(tmp_path, C, "work", "-g")
     found = result("annotate", path, "work")
     assert sum(line["samples"] for line in found["lines"] if not line["depth"]) == len(code)
     assert "    /* every number */" in [line["source"] for line in found["lines"]]
-    assert any("pip install capstone" in hint for hint in found["hints"])
 
 
 def test_source_that_has_moved(tmp_path):

@@ -58,7 +58,7 @@ def many_queries(stage):
 
 
 def saturated_redis(stage):
-    """The machine switches so often that the recorder steps down."""
+    """The machine switches tens of thousands of times a second."""
     client = stage.redis()
     stage.run(f"{client} debug populate 1500000")
     load = f"timeout 3 redis-benchmark {client.removeprefix('redis-cli')} -n 9999999 -c 4 -q -t get"

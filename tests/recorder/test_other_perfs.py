@@ -12,7 +12,8 @@ import pytest
 
 from loading.test_live import until
 from perf_tui.recorder import refusals
-from perf_tui.recorder.plans import Plan, Request, Sight
+from perf_tui.recorder.plans import Plan, Sight
+from perf_tui.recorder.request import Request
 from recorder.test_record import perf, record, running, with_perf  # noqa: F401
 from support import PERF_TUI, result, run, threads
 
@@ -57,7 +58,7 @@ def test_an_older_perf_records_every_switch_of_a_flood(tmp_path, version):
     work = f"taskset 1 {REAL} bench sched pipe -l 10000 >/dev/null; exit 3"
     done = record(tmp_path, "--", "sh", "-c", work, env=older(tmp_path, version))
     assert done.returncode == 3 and "unknown option" not in done.stderr
-    assert ("older than 5.12" in done.stderr) == (version != "mute")
+    assert ("older than 5.10" in done.stderr) == (version == "5.4")
     assert "--tree" in done.stderr
     found = threads(tmp_path / "perf.data", "--comm", "sched-pipe").values()
     assert sum(row["switches"] for row in found) >= 19_900
@@ -65,7 +66,7 @@ def test_an_older_perf_records_every_switch_of_a_flood(tmp_path, version):
 
 @pytest.mark.usefixtures("perf")
 @pytest.mark.parametrize("version", VERSIONS)
-@pytest.mark.parametrize("limit", [["--duration", "200ms"], ["--max-size", "300K", "-m", "16"]])
+@pytest.mark.parametrize("limit", [["--duration", "200ms"], ["--max-size", "300K", "-F", "2000"]])
 def test_an_older_perf_stops_at_a_limit(tmp_path, version, limit):
     work = ["sh", "-c", "while :; do :; done"]
     assert record(tmp_path, *limit, "--", *work, env=older(tmp_path, version)).returncode == 0
@@ -143,6 +144,7 @@ def test_a_full_disk_is_named_and_the_earlier_recording_stays(tmp_path, monkeypa
 def test_a_perf_that_cannot_write_on_is_a_failure(tmp_path):
     limit = 'case "$*" in *" true") ;; *) trap "" XFSZ; ulimit -f 1500;; esac'
     environment = with_perf(tmp_path, f'{limit}; exec {REAL} "$@"')
-    done = record(tmp_path, "--", "sh", "-c", "while :; do :; done", env=environment)
+    work = ["sh", "-c", "while :; do :; done"]
+    done = record(tmp_path, "--call-graph=dwarf", "--", *work, env=environment)
     assert done.returncode == 2 and "File too large" in done.stderr
-    assert "perf did not finish the recording" in done.stderr
+    assert "The recording was not finished" in done.stderr

@@ -1,5 +1,6 @@
-"""`perf-tui record`, with the real perf where it may record."""
+"""`perf-tui record`, with each recorder that may record here."""
 
+import ctypes.util
 import os
 import shutil
 import signal
@@ -9,7 +10,6 @@ import tempfile
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 
@@ -17,8 +17,10 @@ from code_support import build
 from loading.test_live import figures, figures_of, following, until
 from perf_tui.loading.loader import load
 from perf_tui.loading.options import Follow, LoadOptions, Phase
-from perf_tui.recorder.perf import Perf
-from perf_tui.recorder.plans import Request, plans
+from perf_tui.recorder.bpf.machine import is_in_first_pid_namespace
+from perf_tui.recorder.plans import plans
+from perf_tui.recorder.request import Request
+from perf_tui.recorder.supervisor import Recorder
 from support import PERF_TUI, SAMPLES, result, threads
 
 
@@ -34,10 +36,44 @@ def refusal():
     return f"perf may not record: {' '.join(tried.stderr.split())[:200]}" * bool(tried.returncode)
 
 
+@cache
+def bpf_refusal():
+    """A fault of our own is no reason to skip, so this does not try our program."""
+    if os.geteuid() or not os.path.exists("/sys/kernel/btf/vmlinux"):
+        return "BPF needs root and BTF"
+    if not ctypes.util.find_library("bpf") or not is_in_first_pid_namespace():
+        return "BPF needs libbpf and the first pid namespace"
+    return ""
+
+
+def choose(name, monkeypatch):
+    if reason := refusal() or (name == "bpf" and bpf_refusal()):
+        pytest.skip(reason)
+    monkeypatch.setenv("PERF_TUI_RECORDER", name)
+    return name
+
+
 @pytest.fixture
-def perf():
-    if refusal():
-        pytest.skip(refusal())
+def perf(monkeypatch):
+    return choose("perf", monkeypatch)
+
+
+@pytest.fixture
+def bpf(monkeypatch):
+    return choose("bpf", monkeypatch)
+
+
+@pytest.fixture(params=["bpf", "perf"])
+def either(request, monkeypatch):
+    """With one of perf's own options, BPF has to give way to perf."""
+    name = choose(request.param, monkeypatch)
+    if name == "bpf":
+        monkeypatch.delenv("PERF_TUI_RECORDER")
+    return name
+
+
+def has_started(recorder):
+    return recorder.stderr.readline().startswith("Recording with")
 
 
 def record(folder, *arguments, **options):
@@ -77,11 +113,12 @@ def with_perf(folder, script):
     (folder / "bin").mkdir()
     (folder / "bin/perf").write_text(f"#!/bin/sh\n{script}\n")
     (folder / "bin/perf").chmod(0o755)
-    return {**os.environ, "PATH": f"{folder / 'bin'}:{os.environ['PATH']}"}
+    path = f"{folder / 'bin'}:{os.environ['PATH']}"
+    return {**os.environ, "PATH": path, "PERF_TUI_RECORDER": "perf"}
 
 
 def test_a_missing_perf_gets_an_install_hint(tmp_path):
-    done = record(tmp_path, "-a", env={**os.environ, "PATH": str(tmp_path)})
+    done = record(tmp_path, "-a", "--recorder", "perf", env={**os.environ, "PATH": str(tmp_path)})
     assert done.returncode == 2 and done.stderr.count("\n") == 1
     assert "apt install linux-perf" in done.stderr
 
@@ -130,7 +167,7 @@ def test_a_command_keeps_its_output_and_its_status(tmp_path, perf):
     assert recording.events[recording.tracepoint("sched:sched_process_exec")].samples
 
 
-def test_a_command_gets_the_users_own_environment(tmp_path, perf, monkeypatch):
+def test_a_command_gets_the_users_own_environment(tmp_path, either, monkeypatch):
     monkeypatch.delenv("OPENBLAS_NUM_THREADS", raising=False)
     done = record(tmp_path, "--no-tui", "--", "sh", "-c", "echo [$OPENBLAS_NUM_THREADS]")
     assert done.stdout.startswith("[]\n")
@@ -147,35 +184,36 @@ def test_without_whole_cpus_it_records_switches_and_says_what_is_missing(tmp_pat
     assert [row["comm"] for row in threads(tmp_path / "perf.data").values()] == ["sleep"]
 
 
-@pytest.mark.parametrize("limit", [["--duration", "200ms"], ["--max-size", "300K"]])
-def test_a_limit_stops_an_endless_workload(tmp_path, perf, limit):
+@pytest.mark.parametrize("limit", [["--duration", "200ms"], ["--max-size", "300K", "-F", "2000"]])
+def test_a_limit_stops_an_endless_workload(tmp_path, either, limit):
     assert record(tmp_path, *limit, "--", "sh", "-c", "while :; do :; done").returncode == 0
     assert load(str(tmp_path / "perf.data"), LoadOptions()).recording.complete
 
 
-def test_it_stops_when_the_process_ends(tmp_path, perf):
+def test_it_stops_when_the_process_ends(tmp_path, either):
     with (
         running(tmp_path, "sleep", "60") as target,
         running(tmp_path, *PERF_TUI, "record", "--light", "-p", str(target.pid)) as recorder,
     ):
-        assert recorder.stderr.readline().startswith("Running:")
+        assert has_started(recorder)
         target.kill()
         assert recorder.wait(30) == 0
     assert target.pid in threads(tmp_path / "perf.data")
 
 
 @pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGHUP])
-def test_no_perf_or_workload_is_left_behind(tmp_path, perf, ending):
+def test_no_perf_or_workload_is_left_behind(tmp_path, either, ending):
     with running(tmp_path, *PERF_TUI, "record", "--light", "--", "sleep", "60") as recorder:
-        assert recorder.stderr.readline().startswith("Running:")
+        assert has_started(recorder)
         (real,) = children(recorder.pid)
-        (workload,) = children(real)
+        family = [real, *children(real)]
+        assert len(family) == {"bpf": 2, "perf": 3}[either]
         recorder.send_signal(ending)
-        until(lambda: has_ended(real) and has_ended(workload))
+        until(lambda: all(map(has_ended, family)))
     assert load(str(tmp_path / "perf.data"), LoadOptions()).recording.complete
 
 
-def test_stop_on_delay_catches_a_stall(tmp_path, perf):
+def test_stop_on_delay_catches_a_stall(tmp_path, either):
     if not shutil.which("cc") or subprocess.call(["chrt", "-f", "50", "true"]):
         pytest.skip("the stall needs a C compiler and a real-time priority")
     subprocess.check_call(
@@ -188,7 +226,7 @@ def test_stop_on_delay_catches_a_stall(tmp_path, perf):
     assert audio["delay_max_ns"] >= 100_000_000
 
 
-def test_waiting_for_a_delay_takes_bounded_space(tmp_path, perf):
+def test_waiting_for_a_delay_takes_bounded_space(tmp_path, either):
     options, seen = ["--stop-on-delay", "1000s", "--max-size", "16M"], set()
     options += ["--", sys.executable, "-c", "import time\nwhile True: time.sleep(1e-6)"]
     with running(tmp_path, *PERF_TUI, "record", *options) as recorder:
@@ -204,7 +242,7 @@ def test_waiting_for_a_delay_takes_bounded_space(tmp_path, perf):
     assert load(str(tmp_path / "perf.data"), LoadOptions()).recording.complete
 
 
-def test_a_flight_recorder_dumps_on_a_signal(tmp_path, perf):
+def test_a_flight_recorder_dumps_on_a_signal(tmp_path, either):
     with running(tmp_path, *PERF_TUI, "record", "--flight", "--light", "-a") as recorder:
         next(line for line in recorder.stderr if line.startswith("Flight recorder is on"))
         assert list(tmp_path.glob("perf.data.2*")) == []
@@ -252,49 +290,53 @@ int main(int count, char **words) {
 """
 
 
-def test_a_stall_of_a_child_is_printed_at_the_end(tmp_path, perf):
+def test_a_stall_of_a_child_is_printed_at_the_end(tmp_path, either):
     program = build(tmp_path, STALLER, "-fomit-frame-pointer")
     with running(tmp_path, program) as parent:
         done = record(tmp_path, "--no-tui", "-p", parent.pid, "--duration", "2s")
-    assert done.returncode == 0 and "a second for each busy CPU" in done.stderr
+    assert done.returncode == 0 and f"recording with {either}, as " in done.stderr.lower()
     assert done.stdout.lstrip().startswith("1. program") and "in rebuild" in " ".join(
         done.stdout.split()
     )
     assert f"--tree {parent.pid}" in done.stderr
 
 
-def test_stop_on_stall_catches_a_thread_that_never_waited(tmp_path, perf):
+def test_stop_on_stall_catches_a_thread_that_never_waited(tmp_path, either):
     program = build(tmp_path, STALLER, "-fomit-frame-pointer")
     done = record(tmp_path, "--stop-on-stall", "200ms", "--", program)
     assert done.returncode == 0 and "in rebuild" in " ".join(done.stdout.split())
 
 
-def test_a_flood_of_switches_steps_down_and_loses_nothing(tmp_path, perf):
+def test_a_flood_of_switches_loses_nothing_and_keeps_its_stacks(tmp_path, either):
     flood = ["timeout", "2", "perf", "bench", "sched", "pipe", "-l", "100000000"]
-    done = record(tmp_path, "--no-tui", "--", "taskset", "-c", min(os.sched_getaffinity(0)), *flood)
-    assert "Stepped down" in done.stderr
-    found = result("info", tmp_path / "perf.data")
-    samples = {event["name"]: event["samples"] for event in reversed(found["events"])}
-    assert found["lost_events"] == 0 and samples["wait-stacks"] < samples["sched:sched_switch"] / 2
-    assert any("steps down" in hint for hint in result("diagnose", tmp_path / "perf.data")["hints"])
+    record(tmp_path, "--no-tui", "--", "taskset", "-c", min(os.sched_getaffinity(0)), *flood)
+    assert result("info", tmp_path / "perf.data")["lost_events"] == 0
+    query = """
+        SELECT count(*) AS waits, count(*) FILTER (len(stack) > 8 AND stack[-1] != '[truncated]'
+          AND len(list_filter(stack, lambda f: f LIKE '%pipe_read')) > 0) AS whole
+        FROM waits WHERE comm = 'sched-pipe' AND state = 'sleeping'"""
+    (row,) = result("sql", query, tmp_path / "perf.data")["rows"]
+    assert row["whole"] > 0.99 * row["waits"] > 20_000
 
 
-def test_it_leaves_half_of_the_disk_and_the_command_goes_on(tmp_path, perf, monkeypatch):
-    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=1 << 20))
-    work = "timeout 1.5 sh -c 'while :; do :; done'; exit 7"
-    request = Request(tmp_path / "perf.data", command=("sh", "-c", work))
-    with Perf(request, owns_terminal=False) as recorder:
-        until(lambda: not recorder.is_running)
-    assert recorder.status == 7 and "half of the disk's free space" in recorder.notices[-1]
-    snapshot = load(str(request.output), LoadOptions())
-    assert snapshot.recording.complete and snapshot.end - snapshot.start < 1_400_000_000
+def test_it_leaves_half_of_the_disk_and_the_command_goes_on(tmp_path, either):
+    """Each Python that it starts is told that the disk has 1 MiB left."""
+    (tmp_path / "sitecustomize.py").write_text(
+        "import shutil, types\nshutil.disk_usage = lambda _: types.SimpleNamespace(free=1 << 20)"
+    )
+    work = ["sh", "-c", "timeout 3 sh -c 'while :; do :; done'; exit 7"]
+    environment = {**os.environ, "PYTHONPATH": str(tmp_path)}
+    done = record(tmp_path, "-F", "5000", "--", *work, env=environment)
+    assert done.returncode == 7 and "half of the disk's free space" in done.stderr
+    snapshot = load(str(tmp_path / "perf.data"), LoadOptions())
+    assert snapshot.recording.complete and snapshot.end - snapshot.start < 2_900_000_000
 
 
-def test_perf_goes_first_and_the_command_keeps_its_priority(tmp_path, perf):
+def test_the_recorder_goes_first_and_the_command_keeps_its_priority(tmp_path, either):
     mine = os.getpriority(os.PRIO_PROCESS, 0)
     if subprocess.check_output(["nice", "-n", "-1", "nice"]).strip() == b"%d" % mine:
         pytest.skip("a priority may not be raised")
-    request = Request(output=tmp_path / "perf.data", command=("sleep", "30"))
-    with Perf(request, owns_terminal=False) as recorder:
+    request = Request(output=tmp_path / "perf.data", command=("sleep", "30"), recorder=either)
+    with Recorder(request, owns_terminal=False) as recorder:
         processes = recorder.pid, recorder.workload, 0
         assert [os.getpriority(os.PRIO_PROCESS, pid) for pid in processes] == [-20, mine, mine]

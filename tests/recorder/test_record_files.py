@@ -12,10 +12,10 @@ import pytest
 
 from code_support import build, functions, own_cache  # noqa: F401
 from loading.test_live import until
-from recorder.test_record import children, has_ended, perf, record, running  # noqa: F401
+from recorder.test_record import children, either, has_ended, has_started, record, running  # noqa: F401
 from support import PERF_TUI, result, threads
 
-pytestmark = pytest.mark.usefixtures("perf")
+pytestmark = pytest.mark.usefixtures("either")
 BUSY = """
 #include <time.h>
 __attribute__((noipa)) void NAME(void) {
@@ -50,7 +50,7 @@ def test_of_two_recorders_in_one_folder_the_second_is_refused(tmp_path):
         until(lambda: one.poll() is not None or other.poll() is not None)
         refused, first = (one, other) if one.poll() is not None else (other, one)
         assert refused.returncode == 2 and "still being recorded" in refused.stderr.read()
-        assert first.stderr.readline().startswith("Running:")
+        assert has_started(first)
         first.terminate()
         assert first.wait(30) == 0
     assert sorted(os.listdir(tmp_path)) == ["perf.data", "perf.data.symbols"]
@@ -95,8 +95,8 @@ def test_a_killed_workload_has_the_status_that_a_shell_gives(tmp_path, ending):
 def test_the_workloads_children_end_with_it(tmp_path, ending):
     work = "sleep 60 & (trap '' TERM; exec sleep 60) & wait"
     with running(tmp_path, *PERF_TUI, "record", "--light", "--", "sh", "-c", work) as recorder:
-        assert recorder.stderr.readline().startswith("Running:")
-        (workload,) = children(*children(recorder.pid))
+        assert has_started(recorder)
+        workload = min(children(*children(recorder.pid)))
         until(lambda: len(children(workload)) == 2)
         family = [*children(recorder.pid), workload, *children(workload)]
         time.sleep(0.3)
@@ -109,7 +109,7 @@ def test_the_workloads_children_end_with_it(tmp_path, ending):
 def test_an_orphan_ends_with_the_workload_too(tmp_path, ending):
     work = "(sleep 60 & echo $! >pid); touch ready; sleep 60"
     with running(tmp_path, *PERF_TUI, "record", "--light", "--", "sh", "-c", work) as recorder:
-        assert recorder.stderr.readline().startswith("Running:")
+        assert has_started(recorder)
         until((tmp_path / "ready").exists)
         recorder.send_signal(ending)
         until(lambda: has_ended(int((tmp_path / "pid").read_text())))
@@ -124,7 +124,7 @@ def slow_to_end(seconds):
 @pytest.mark.parametrize("is_patient", [True, False])
 def test_a_workload_gets_time_to_save_its_data_unless_the_user_insists(tmp_path, is_patient):
     with running(tmp_path, *PERF_TUI, "record", *slow_to_end(4 if is_patient else 60)) as recorder:
-        assert recorder.stderr.readline().startswith("Running:")
+        assert has_started(recorder)
         until((tmp_path / "ready").exists)
         recorder.send_signal(signal.SIGINT)
         assert any(line.startswith("Waiting for the command") for line in recorder.stderr)
@@ -263,7 +263,7 @@ def test_the_names_of_files_are_saved_though_the_recording_is_not_read(tmp_path,
 def test_under_nohup_a_hangup_does_not_end_the_recording(tmp_path):
     words = ["nohup", *PERF_TUI, "record", "--light", "--", "sh", "-c", "sleep 1; touch done"]
     with running(tmp_path, *words) as recorder:
-        assert any(line.startswith("Running:") for line in recorder.stderr)
+        assert any(line.startswith("Recording with") for line in recorder.stderr)
         recorder.send_signal(signal.SIGHUP)
         assert recorder.wait(30) == 0 and (tmp_path / "done").exists()
 

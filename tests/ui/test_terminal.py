@@ -148,7 +148,7 @@ def test_record_shows_a_quiet_workload_and_keeps_its_output_off_the_screen(
         family += children(family[-1])
     assert len(family) == 4
     terminal.press("q")
-    assert re.search(r"(?s)Running: perf record.*noise42.*Recorded", terminal.see("^status 0"))
+    assert re.search(r"(?s)Recording with .*noise42.*Recorded", terminal.see("^status 0"))
     terminal.assert_restored()
     until(lambda: all(map(has_ended, family)))
     assert load(str(tmp_path / "perf.data"), LoadOptions()).recording.complete

@@ -72,8 +72,7 @@ def lock_hints(snapshot: Snapshot) -> list[str]:
         )
     elif not hints.has_all_wait_stacks(snapshot) and lock.FUTEX_CALL not in snapshot.series:
         found += _lacking(
-            "Some switch-outs have no stacks, as when the recorder steps down, so some waits are "
-            "not counted.",
+            "Some switch-outs have no stacks, so some waits are not counted.",
             more_events(snapshot, "Count all of a futex's with", "locks"),
         )
     if can.states and not can.wakeups:

@@ -36,6 +36,7 @@ NO_WHOLE_CPUS = (
 )
 NO_PRIORITIES = f"Only sched_switch tells priorities. Record it, as root, with: {RECORD_ALL}"
 NO_CLOCK = "This recording has no tie to the time of day. Record one with: perf record -k mono"
+SLEEPER = "perf_tui:sleeper"
 _NEARLY_ALL = 0.95
 _LEAST_TOLD_NS = 1_000_000
 _MOST_NAMED = 5
@@ -208,10 +209,7 @@ def _stepped_down(snapshot: Snapshot) -> list[str]:
     fact = f"Only {stacks / switches:.0%} of switch-outs have stacks"
     if any(word.startswith("--call-graph") for word in snapshot.recording.command):
         return [f"{fact}."]
-    return [
-        f"{fact}, as when the recorder steps down on a busy machine. "
-        "To keep them all, record with: --call-graph fp"
-    ]
+    return [f"{fact}, as when perf-tui 0.2 stepped down on a busy machine. Record again for all."]
 
 
 def _blind_spells(snapshot: Snapshot) -> list[str]:
@@ -248,6 +246,10 @@ def _never_switched(snapshot: Snapshot, selection: Selection) -> list[str]:
         return []
     names = ", ".join(f"{thread.name} ({thread.tid})" for thread in silent[:_MOST_NAMED])
     names += f" and {len(silent) - _MOST_NAMED} more" * (len(silent) > _MOST_NAMED)
+    if any(each.tracepoint == SLEEPER and each.samples for each in snapshot.recording.events):
+        return [
+            f"{names} never switched. See where one slept with: perf-tui report --event {SLEEPER}"
+        ]
     return [
         f"{names} never switched: a thread that slept or ran throughout leaves no trace of it. "
         "See where one waits with: sudo cat /proc/TID/stack"

@@ -34,7 +34,7 @@ COMMANDS = {
     "pack": "save a recording's function names, to open it on any machine",
     "branches": "branch stacks by type and by function",
     "mem": "memory accesses by level and distance",
-    "record": "run perf with the events that fill every view, and watch",
+    "record": "record the events that fill every view, and watch",
     "replay": "re-enact the recorded threads on this machine",
     "completion": "print the completion script for a shell",
     "man": "print the manual page",
@@ -180,6 +180,7 @@ def parse_arguments(argv: list[str]) -> argparse.Namespace:
         split, skip = (0, 0) if argv and not argv[0].startswith("-") else (split, 1)
         arguments, extra = parser.parse_known_args(_with_rates_apart(argv[:split]))
         arguments.perf_options, arguments.workload = extra, argv[split + skip :]
+        arguments.typed = argv[: split + skip]
     else:
         arguments = parser.parse_args(argv) if "--" in argv else parser.parse_intermixed_args(argv)
     if len(getattr(arguments, "span", ())) > MOST_RULES:
@@ -435,7 +436,8 @@ def _add_record(parser: argparse.ArgumentParser) -> None:
     )
     own.flag("--no-tui", "only record, and then print the top findings")
     own.flag("--runtime-names", "have a JVM, node, .NET or Python name its functions")
-    own.flag("--light", "record no stacks, at the least cost")
+    own.flag("--light", "record no stacks or sockets, at the least cost")
+    own.choice("--recorder", "bpf perf", "default: $PERF_TUI_RECORDER, or else BPF where it works")
     more = f"also record these of {', '.join(FAMILIES)}"
     own.value(
         "--with",

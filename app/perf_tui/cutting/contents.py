@@ -100,11 +100,13 @@ class Contents:
         """Other threads' system calls are many, and their arguments are their own."""
         events = self._snapshot.recording.events
         calls = [n for n, each in enumerate(events) if "syscalls:" in each.tracepoint]
+        # These have commands' arguments, addresses and paths, of the whole machine.
+        private = [n for n, each in enumerate(events) if each.is_recorders_own]
         for segment in self._snapshot.segments_during(self.start, self.end):
             every = segment.samples
             own = every.between("time", self.start, self.end + 1)
             wanted = self._kept[own.tid] | ~np.isin(own.event, calls)
-            rows = np.flatnonzero(wanted & (own.address >= 0))
+            rows = np.flatnonzero(wanted & (own.address >= 0) & ~np.isin(own.event, private))
             for first in range(0, len(rows), _ROWS_AT_ONCE):
                 yield own[rows[first : first + _ROWS_AT_ONCE]]
 

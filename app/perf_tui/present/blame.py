@@ -1,20 +1,13 @@
 """A cause and its culprit as a clause: "it waited for store, which was busy in compact"."""
 
 from enum import Enum
-from itertools import takewhile
 
 from perf_parsers.model.events import INTERRUPT
 from perf_parsers.quick_start import frozen_record
 from perf_tui.analysis.diagnosis.blame import Blame, Cause
 from perf_tui.analysis.diagnosis.meanings import LOCKS, Role, Source
 from perf_tui.analysis.diagnosis.queueing import Delay, Holder, Obstacle
-from perf_tui.analysis.diagnosis.work import (
-    MERE_WAIT,
-    Place,
-    is_own_code,
-    is_under_language,
-    nameless_language,
-)
+from perf_tui.analysis.diagnosis.work import Place, caller_of_wait, is_own_code, nameless_language
 from perf_tui.analysis.explain.critical_path import Hop, Path
 from perf_tui.index.snapshot import Snapshot
 from perf_tui.index.states import IDLE, State
@@ -166,23 +159,15 @@ class Wording:
 
     def _asleep(self, blame: Blame) -> str:
         hop, code = blame.hop, self.code(blame.place) if blame.place.function else ""
-        if (function := blame.place.function) and MERE_WAIT.search(function.name):
-            outer = blame.place.stack[list(blame.place.stack).index(function) + 1 :]
-            callers = [
-                frame
-                for frame in outer
-                if is_own_code(frame) and frame.is_named and not is_under_language(frame, outer)
-            ]
-            wrappers = list(takewhile(lambda frame: MERE_WAIT.search(frame.name), callers))
-            if caller := next(iter(wrappers[1:][-1:] or callers[len(wrappers) :]), None):
-                code += f", called from {self.function(caller)}"
+        caller = caller_of_wait(blame.place)
+        code += (called := f", called from {self.function(caller)}" if caller else "")
         if hop.timeouts > 1:
             return f"slept on a timer {hop.timeouts + 1:,} times in a row{code}"
         times = _times(blame.waits)
         if hop.site.reason == "timer" or (hop.source is Source.TIMER and not hop.site.call):
             return f"slept on a timer{times}{code}"
         if hop.source is Source.TIMER:
-            return f"waited{times} for a timeout{self.call(hop, blame.place)}"
+            return f"waited{times} for a timeout{self.call(hop, blame.place)}{called}"
         if hop.source in (Source.NETWORK, Source.LOOPBACK):
             socket = f" on {shown_name(hop.subject)}" if hop.subject and not self.is_brief else ""
             return f"waited{times} for the network{socket}{code}"

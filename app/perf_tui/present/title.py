@@ -60,7 +60,11 @@ def other_events(snapshot: Snapshot, measure: Measure) -> list[str]:
     counts: Counter[str] = Counter()
     for number, event in enumerate(snapshot.recording.events):
         is_shown = event.is_off_cpu_time and measure.off_cpu is OffCpu.SAMPLES
-        if event.samples and number not in measure.events and not is_shown:
+        if (
+            event.samples
+            and number not in measure.events
+            and not (is_shown or event.is_recorders_own)
+        ):
             counts[event.name] += event.samples
     names = ", ".join(f"{name} ({count:,})" for name, count in counts.items())
     return [f"Other events have samples too: {names}. See one with --event NAME."] * bool(counts)

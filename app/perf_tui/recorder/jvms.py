@@ -78,7 +78,7 @@ def _why_not_to_ask(pid: int) -> str:
         return ""
     if any("+DisableAttachMechanism" in each for each in settings_of(pid)):
         return "it runs with -XX:+DisableAttachMechanism"
-    if not (catches(pid, signal.SIGQUIT) and _DISPATCHER in thread_names(pid)):
+    if not (catches(pid, signal.SIGQUIT) and _DISPATCHER in thread_names(pid).values()):
         return "no JVM in it handles the SIGQUIT that jcmd would send"
     if _LAUNCHER not in proc_text(pid, "maps"):
         return "it embeds a JVM, and may have a use of its own for the SIGQUIT that jcmd would send"

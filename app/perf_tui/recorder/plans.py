@@ -1,51 +1,25 @@
 """The perf commands to try, from the one that fills every view to the one that anyone may run."""
 
 import os
+import re
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
 from enum import Enum
-from pathlib import Path
 from typing import NamedTuple
 
-from perf_tui.present.units import size
-from perf_tui.recorder.extras import extra_events
-from perf_tui.recorder.governor import BARE_BYTES_PER_SWITCH, COPIES, STACKS, Tier
-from perf_tui.recorder.stack_costs import (
-    BY_FRAME_POINTERS,
-    WAIT_COPY_BYTES,
-    Clock,
-    copying_clock,
-    needs_copies,
-)
+from perf_tui.recorder import extras
+from perf_tui.recorder.capture.unwinding import COPY_BYTES, REGISTERS
+from perf_tui.recorder.request import ROTATED_PIECES, Request
 
-# Each piece begins with every process's names and maps. If those fill it, perf does nothing but
-# rotate.
-LEAST_ROTATED_BYTES = 16 << 20
-_ROTATED_PIECES = 4
-_DEFAULT_ROTATED_BYTES = 256 << 20
-# The buffers have to hold a flood's copies until the governor has turned them off.
 _BUFFERS_MIB, _LEAST_BUFFER_MIB, _MOST_BUFFER_MIB = 256, 8, 32
-_UNPRIVILEGED_CLOCK = Clock(199, 8192)  # its buffers are only 512 KiB
+_SMALL_COPY_BYTES = 8192  # where buffers have only 512 KiB
+_COPIES_A_SECOND, _MOST_COPIES_A_CPU = 4000, 500  # of waits, and half as many of wake-ups
 _STOP_SIGNALS = "sig >= 19 && sig <= 22"  # SIGSTOP, SIGTSTP, SIGTTIN and SIGTTOU
-# At a switch-out, it has the futex word or the descriptor of the system call.
-_FIRST_ARGUMENT = {"x86_64": ["--user-regs=di"], "aarch64": ["--user-regs=x0"]}
+# perf's options that work as well when it writes to a pipe. Hardware traces do not.
+_PIPED_WITH_VALUE = ("-e", "--event", "--filter", "-C", "--cpu", "-G", "--cgroup")
+_PIPED = re.compile(r"-[qvTNBiP]+|--exclude-perf|--(event|filter|cpu|cgroup)=.*|-[eC].+")
+_HARDWARE_TRACE = re.compile(r"intel_pt|intel_bts|cs_etm|arm_spe|hisi_ptt|:\w*S\b")
 # A recording can do without these, which older perfs and some builds lack.
-OPTIONAL = ("--buildid-mmap", "--all-cgroups", "--control", "--max-size", "--no-bpf-event")
-
-
-@dataclass(frozen=True)
-class Request:
-    output: Path
-    pids: tuple[int, ...] = ()
-    command: tuple[str, ...] = ()
-    light: bool = False
-    max_size: int | None = None
-    rotate: bool = False
-    flight: bool = False
-    extra: tuple[str, ...] = ()
-    families: tuple[str, ...] = ()
-    runtime_names: bool = False
-    clock_rate: str = ""  # a term of the event, as in freq=99
+OPTIONAL = ("--buildid-mmap", "--all-cgroups", "--control", "--no-bpf-event", "--kernel-callchains")
 
 
 class Sight(Enum):
@@ -57,127 +31,76 @@ class Sight(Enum):
 class Plan(NamedTuple):
     options: list[str]
     sight: Sight = Sight.ALL
-    clock: Clock | None = None  # None unless the plan chose the stacks
-    tiers: tuple[Tier, ...] = ()
+
+
+def why_direct(request: Request) -> str:
+    """Empty if perf can write to a pipe, from which we take the copies of stacks out."""
+    words = iter(request.options.rest)
+    for word in words:
+        value = next(words, "") if word in _PIPED_WITH_VALUE else word
+        is_piped = word in _PIPED_WITH_VALUE or _PIPED.fullmatch(word)
+        if not is_piped or _HARDWARE_TRACE.search(value):
+            return value
+    return "--flight" if request.flight else "" if REGISTERS else os.uname().machine
+
+
+def has_own_stacks(request: Request) -> bool:
+    """An explicit --call-graph applies to every event."""
+    return any(word.startswith("--call-graph") for word in request.extra)
 
 
 def plans(
     request: Request, family: Sequence[int] = (), unknown: Collection[str] = ()
 ) -> Iterator[Plan]:
-    """`family` has the requested processes with their descendants.
-
-    `unknown` has the options that this perf lacks.
-    """
-    for plan in _plans(request, family, can_step_down(unknown) and not request.flight):
+    """`family` has the processes to record. `unknown` has the options that this perf lacks."""
+    for plan in _plans(request, family):
         options = [word for word in plan.options if word.partition("=")[0] not in unknown]
         yield plan._replace(options=options)
 
 
-def can_step_down(unknown: Collection[str]) -> bool:
-    """`ping` and turning single events off came in perf 5.12, along with --buildid-mmap."""
-    return "--buildid-mmap" not in unknown and "--control" not in unknown
-
-
-def _plans(request: Request, family: Sequence[int], is_governed: bool) -> Iterator[Plan]:
-    # An explicit --call-graph among the extra options applies to every event.
-    has_own_stacks = any(word.startswith("--call-graph") for word in request.extra)
-    cpus, clock = os.cpu_count() or 1, None
-    if not request.light and not has_own_stacks:
-        # Copies would leave a flight recorder's buffers a fraction of their reach.
-        copies = not request.flight and needs_copies(request.pids, request.command)
-        clock = _at_rate(request, copying_clock(cpus) if copies else BY_FRAME_POINTERS)
+def _plans(request: Request, family: Sequence[int]) -> Iterator[Plan]:
+    is_direct, cpus = bool(why_direct(request)), os.cpu_count() or 1
+    has_stacks = not (request.light or has_own_stacks(request))
     newer = ["--buildid-mmap"]  # kernels before 5.12 refuse it
-    common = ["-k", "mono", "--no-bpf-event", *_storage(request), *request.extra]
+    common = ["-k", "mono", "--no-bpf-event", "--no-buildid-cache", *_own_options(request)]
+
+    def graph(copy_bytes: int) -> str:
+        kind = "fp" if is_direct else f"dwarf,stack-size={copy_bytes}"
+        return f",call-graph={kind}" * has_stacks
+
+    def scheduler(copy_bytes: int, rate: int) -> list[str]:
+        chain = "/call-graph=fp/" * has_stacks
+        events = [f"cpu-clock/{request.clock_term}{graph(copy_bytes)}/I"]
+        events += [f"sched:sched_switch{chain}", f"sched:sched_waking{chain}"]
+        events += ["sched:sched_wakeup_new", "sched:sched_migrate_task"]
+        if has_stacks and not is_direct:
+            events += [f"cs/freq={rate}{graph(copy_bytes)}/"]
+            # perf takes a rate for a tracepoint only by its number.
+            waking = extras.format_of("sched:sched_waking")
+            terms = f"config={waking.id if waking else 0},freq={rate // 2 + 1}"
+            events += [f"tracepoint/{terms}{graph(_SMALL_COPY_BYTES)}/"]
+        words = [word for event in events for word in ("-e", event)]
+        if has_stacks and REGISTERS:
+            names = [REGISTERS.argument_name, *([] if is_direct else REGISTERS.names.values())]
+            words += [f"--user-regs={','.join(names)}"]
+            words += ["--kernel-callchains"] * (not is_direct and "-g" not in request.extra)
+        return [*words, *extras.perf_options(request.families, has_stacks)]
 
     # Other tasks do the waking and the preempting, so whole CPUs are recorded for any target.
-    events, tiers = _scheduler_events(request, clock, is_governed)
-    buffers = ["-m", f"{_buffer_mib(cpus) if COPIES in tiers else _LEAST_BUFFER_MIB}M"]
+    events = scheduler(COPY_BYTES, rate := min(_COPIES_A_SECOND // cpus + 1, _MOST_COPIES_A_CPU))
+    buffers = ["-m", f"{_LEAST_BUFFER_MIB if is_direct else _buffer_mib(cpus)}M"]
     signals = ["-e", "signal:signal_generate", "--filter", _STOP_SIGNALS]
-    best = ["-a", *buffers, *newer, "--all-cgroups", *events, *signals, *common]
-    yield Plan(best, Sight.ALL, clock, tiers)
-    yield Plan(["-a", *buffers, *events, *common], Sight.ALL, clock, tiers)
-    # Small buffers would overflow before the governor could turn copies off.
-    modest = clock and _at_rate(request, BY_FRAME_POINTERS)
-    events, tiers = _scheduler_events(request, modest, is_governed)
-    yield Plan(["-a", *events, *common], Sight.ALL, modest, tiers)
+    yield Plan(["-a", *buffers, *newer, "--all-cgroups", *events, *signals, *common])
+    yield Plan(["-a", *buffers, *events, *common])
+    yield Plan(["-a", *scheduler(_SMALL_COPY_BYTES, rate // 5 + 1), *common])
 
-    if clock and clock.copy_bytes > _UNPRIVILEGED_CLOCK.copy_bytes:
-        clock = _at_rate(request, _UNPRIVILEGED_CLOCK)
     switches = ["--switch-events", "--sample-cpu"]
-    yield Plan(
-        ["-a", *switches, "-e", _clock_event(request, clock), *common], Sight.SWITCHES, clock
-    )
-    if request.pids or request.command:
-        target = ["-p", ",".join(map(str, family or request.pids))] if request.pids else []
-        user_only = ["-e", f"cpu-clock/{_rate(request, clock)}/u"]
-        if clock:
-            kind = f"dwarf,{clock.copy_bytes}" if clock.copy_bytes else "fp"
-            user_only += ["--call-graph", kind, "--user-callchains"]
-        for options in (newer, []):
-            yield Plan([*target, *options, *switches, *user_only, *common], Sight.OWN_TASKS, clock)
-
-
-def _at_rate(request: Request, clock: Clock) -> Clock:
-    term, _, number = request.clock_rate.partition("=")
-    if not term:
-        return clock
-    return clock._replace(hertz=int(number) if term == "freq" else 10**9 // int(number))
-
-
-def _rate(request: Request, clock: Clock | None) -> str:
-    """On the clock alone: perf's own -F and -c would thin out the tracepoints too."""
-    return request.clock_rate or f"freq={(clock or BY_FRAME_POINTERS).hertz}"
-
-
-def cost_text(plan: Plan) -> str:
-    if plan.clock is None:
-        return ""
-    how = (
-        "copied, which needs no frame pointers"
-        if plan.clock.copy_bytes
-        else "followed by frame pointers"
-    )
-    rate = size(plan.clock.bytes_per_cpu_second)
-    text = f"Stacks are {how}. That costs {rate} a second for each busy CPU"
-    if not plan.tiers:
-        return f"{text}."
-    top = plan.tiers[0]
-    return (
-        f"{text}, and {size(1000 * top.bytes_per_switch)} for each 1,000 switches "
-        f"({size(1000 * BARE_BYTES_PER_SWITCH)} once it has stepped down)."
-    )
-
-
-def _scheduler_events(
-    request: Request, clock: Clock | None, is_governed: bool
-) -> tuple[list[str], tuple[Tier, ...]]:
-    chain = "/call-graph=fp/" if clock and not is_governed else ""
-    events = [f"sched:sched_switch{chain}", f"sched:sched_waking{chain}"]
-    events += ["sched:sched_wakeup_new", "sched:sched_migrate_task", _clock_event(request, clock)]
-    tiers: list[Tier] = []
-    if clock and is_governed:
-        # Stacks have events of their own, so that turning them off loses no switch or wake-up.
-        # The kernel fires the later of two alike first, and a switch-out keeps its last stack.
-        if clock.copy_bytes:
-            events.append(f"cs/period=1,{_call_graph(WAIT_COPY_BYTES)},name={COPIES.event}/")
-            tiers.append(COPIES)
-        # A tracepoint cannot be given a name to turn it off by, but it follows its group's leader.
-        leader = f"cs/period=1,call-graph=fp,name={STACKS.event}/"
-        events.append(f"{{{leader},sched:sched_waking/call-graph=fp/}}")
-        tiers.append(STACKS)
-    words = [word for event in events for word in ("-e", event)]
-    if clock and not clock.copy_bytes:  # a copy of the stack has the registers already
-        words += _FIRST_ARGUMENT.get(os.uname().machine, ())
-    return [*words, *extra_events(request.families, bool(clock))], tuple(tiers)
-
-
-def _clock_event(request: Request, clock: Clock | None) -> str:
-    stacks = f",{_call_graph(clock.copy_bytes)}" if clock else ""
-    return f"cpu-clock/{_rate(request, clock)}{stacks}/I"
-
-
-def _call_graph(copy_bytes: int) -> str:
-    return f"call-graph=dwarf,stack-size={copy_bytes}" if copy_bytes else "call-graph=fp"
+    clock = f"cpu-clock/{request.clock_term}{graph(_SMALL_COPY_BYTES)}/"
+    yield Plan(["-a", *switches, "-e", f"{clock}I", *common], Sight.SWITCHES)
+    user_only = ["-e", f"{clock}u", *["--user-callchains"] * has_stacks]
+    for options in (newer, []) if family else ():
+        target = ["-p", ",".join(map(str, family))]
+        yield Plan([*target, *options, *switches, *user_only, *common], Sight.OWN_TASKS)
 
 
 def _buffer_mib(cpus: int) -> int:
@@ -186,10 +109,22 @@ def _buffer_mib(cpus: int) -> int:
     return min(max(share, _LEAST_BUFFER_MIB), _MOST_BUFFER_MIB)
 
 
-def _storage(request: Request) -> list[str]:
+def _own_options(request: Request) -> list[str]:
+    if not why_direct(request):  # and then compressing and rotating are ours to do
+        buffer, _, rest = request.options
+        return [
+            *["-m", f"{buffer}B"] * bool(buffer),
+            *["-g"] * ("-g" in request.extra),
+            *rest,
+            "-o",
+            "-",
+        ]
+    storage = []
     if request.flight:
-        return ["--overwrite", "--switch-output=signal"]
-    if request.rotate:
-        piece = (request.max_size or _DEFAULT_ROTATED_BYTES) // (_ROTATED_PIECES + 1)
-        return [f"--switch-output={piece}B", f"--switch-max-files={_ROTATED_PIECES}"]
-    return [f"--max-size={request.max_size}B"] if request.max_size else []
+        storage = ["--overwrite", "--switch-output=signal"]
+    elif request.rotate:
+        storage = [
+            f"--switch-output={request.piece_bytes}B",
+            f"--switch-max-files={ROTATED_PIECES}",
+        ]
+    return [*storage, *request.extra, "-o", str(request.output)]

@@ -74,10 +74,15 @@ def inner_pid(pid: int) -> int:
     return int(found[1]) if found else pid
 
 
-def thread_names(pid: int) -> set[str]:
+def parent_of(pid: int) -> int:
+    return int(fields[1]) if (fields := _stat_fields(pid)) else 0
+
+
+def thread_names(pid: int) -> dict[int, str]:
     with suppress(OSError):
-        return {proc_text(pid, f"task/{n}/comm").strip() for n in os.listdir(f"/proc/{pid}/task")}
-    return set()
+        tids = map(int, os.listdir(f"/proc/{pid}/task"))
+        return {tid: proc_text(pid, f"task/{tid}/comm").removesuffix("\n") for tid in tids}
+    return {}
 
 
 def in_session_with(session: int, variable: str) -> set[Process]:
@@ -117,8 +122,7 @@ def _listed_children(pid: int) -> list[int]:
 def _children_by_parent() -> dict[int, list[int]]:
     children = defaultdict(list)
     for pid in all_pids():
-        if fields := _stat_fields(pid):
-            children[int(fields[1])].append(pid)
+        children[parent_of(pid)].append(pid)
     return children
 
 

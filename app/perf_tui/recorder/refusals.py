@@ -5,7 +5,8 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
-from perf_tui.recorder.plans import Plan, Request, Sight
+from perf_tui.recorder.plans import Plan, Sight
+from perf_tui.recorder.request import Request
 
 INSTALL = (
     "perf is not installed. Install it with: apt install linux-perf (Debian), "

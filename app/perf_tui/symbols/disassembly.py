@@ -1,8 +1,6 @@
-"""A function's instructions, if capstone is installed."""
+"""A function's instructions."""
 
 import re
-import shlex
-import sys
 from typing import NamedTuple
 
 import numpy as np
@@ -30,12 +28,8 @@ def disassemble(binary: Binary, file: CodeFile, extents: list[Symbol]) -> list[D
             f"Only the debug file of {binary.name} is at hand, which has no instructions. "
             "Pass --symfs DIR with a copy."
         )
-    try:
-        import capstone
-    except ImportError as error:
-        raise UserError(
-            f"Instructions need capstone: {shlex.quote(sys.executable)} -m pip install capstone"
-        ) from error
+    import capstone  # slow
+
     machines = {
         elf.X86_64: (capstone.CS_ARCH_X86, capstone.CS_MODE_64),
         elf.I386: (capstone.CS_ARCH_X86, capstone.CS_MODE_32),

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from perf_parsers.columns import Column
-from perf_parsers.elf.file import AARCH64, I386, X86_64, Elf
+from perf_parsers.elf.file import I386, X86_64, Elf
 from perf_parsers.elf.go_table import GoTable, go_table
 from perf_parsers.elf.rules import Rule
 from perf_parsers.elf.symbol_table import SymbolTable
@@ -35,16 +35,20 @@ from perf_tui.symbols.debug_files import by_build_id, debug_file
 from perf_tui.symbols.debuginfod import cached_files
 
 if TYPE_CHECKING:
-    from perf_parsers.elf.cfi import FrameTable
+    from perf_tui.symbols.frame_rules import FrameRules
 
 _X86_PAGE, _LARGEST_PAGE = 1 << 12, 1 << 16
 _VDSO = "[vdso]"
-_GO_OUTERMOST = ("runtime.goexit", "runtime.mstart", "runtime.rt0_go")
-_WITHOUT_FRAME = {
-    X86_64: Rule(7, 8, (), ((16, -8),), (), 16, False),
-    AARCH64: Rule(31, 0, (), (), (), 30, False),
-}
 _FETCH = "Pass --symfs DIR with a copy, or run `perf-tui pack` where it was recorded."
+
+
+def mapped_file(mapping: Mmap) -> Path:
+    """While the process lives, it leads root to its file, even once that has no name."""
+    return Path(f"/proc/{mapping.pid}/map_files/{mapping.start:x}-{mapping.end:x}")
+
+
+def file_key(mapping: Mmap) -> str:
+    return mapping.build_id.hex() or f"{mapping.inode} {mapping.path.removesuffix(' (deleted)')}"
 
 
 class Program(Binary):
@@ -65,7 +69,7 @@ class Program(Binary):
         self.owners = owners_of(options.recording)  # of all that has a say in its source paths
         self._recorded_by = options.recorded_by()
         complaints: list[tuple[Standing, str]] = []
-        for origin, is_given in self._places():
+        for origin, is_given in self._places(mapping):
             try:
                 if (elf := open_elf(origin)) is None:
                     continue
@@ -96,13 +100,16 @@ class Program(Binary):
     def addresses(self, offsets: Column) -> Column:
         return self.elf.addresses(offsets) if self.elf else offsets
 
-    def _places(self) -> Iterator[tuple[Path, bool]]:
+    def _places(self, mapping: Mmap) -> Iterator[tuple[Path, bool]]:
         """With each, whether the user gave it."""
         if self._path.startswith("/"):
             if self._root:
                 yield under(self._root, self._path), True
             yield Path(self._path), False
             yield under(self._process_root, self._path), False
+            yield mapped_file(mapping), False
+            if (seen := self._options.sightings) and (held := seen.files.get(file_key(mapping))):
+                yield held, False
         if self.build_id:
             entry = cache_entry(self.build_id)
             yield from ((path, False) for path in (entry / "elf", entry / "vdso", entry))
@@ -136,7 +143,7 @@ class Program(Binary):
         self.advice = "It is not this kernel's vdso. Run `perf-tui pack` where it was recorded."
         is_same_kernel = is_this_machine(recording) and recording.kernel in ("", os.uname().release)
         with suppress(FormatError, OSError):
-            own = _own_vdso()
+            own = own_vdso()
             is_same = same_build(self.build_id, own.build_id) if self.build_id else is_same_kernel
             if is_same and mapping.start >= 1 << 32:  # 32-bit tasks have another
                 self._load(own, "this kernel's vdso")
@@ -151,7 +158,7 @@ class Program(Binary):
 
     def _load(self, elf: Elf, origin: str) -> None:
         self.elf = elf
-        # What a file's own tables leave out is generated code or Go's, both of which do.
+        # What has no other rule is generated code or Go's, both of which do.
         self.keeps_frame_pointer = not elf.is_debug_only
         tables = []
         with suppress(FormatError):
@@ -177,16 +184,10 @@ class Program(Binary):
         return CodeFile(self.elf, self.debug, self.elf.address, self.owners) if self.elf else None
 
     @cached_property
-    def _frame_tables(self) -> list["FrameTable"]:
-        from perf_parsers.elf.cfi import FrameTable  # few recordings need it
+    def _frame_rules(self) -> "FrameRules | None":
+        from perf_tui.symbols.frame_rules import FrameRules  # few recordings need it
 
-        places = ((self.elf, ".eh_frame"), (self.elf, ".debug_frame"), (self.debug, ".debug_frame"))
-        tables = []
-        for elf, section in places:
-            with suppress(FormatError):
-                if elf and elf.has(section):
-                    tables.append(FrameTable(elf, section))
-        return tables
+        return FrameRules(self._path, self.elf, self.debug, self.go) if self.elf else None
 
     @cached_property
     def _variables(self) -> SymbolTable | None:
@@ -204,24 +205,7 @@ class Program(Binary):
         )
 
     def _find_rule(self, offset: int) -> Rule | None:
-        for table in self._frame_tables:
-            assert self.elf
-            with suppress(FormatError):
-                if rule := table.rule_at(self.elf.address(offset)):
-                    return rule
-        with suppress(FormatError):
-            if self.go and self.elf:
-                return _go_rule(self.go, self.elf, self.elf.address(offset))
-        return None
-
-
-def _go_rule(go: GoTable, elf: Elf, address: int) -> Rule | None:
-    """For where Go's frame pointers mislead: at a stack's top, and in code with no frame."""
-    if (symbol := symbol_at(go.symbols, address, 0)) and symbol.name in _GO_OUTERMOST:
-        return Rule(0, 0, (), (), (), -1, False)
-    if go.frame_size_at(address) != 0:
-        return None
-    return _WITHOUT_FRAME.get(elf.machine)
+        return self._frame_rules.rule_at(offset) if self._frame_rules else None
 
 
 def _has_code_for(elf: Elf, mapping: Mmap) -> bool:
@@ -239,7 +223,7 @@ def _fits(elf: Elf, mapping: Mmap) -> bool:
     )
 
 
-def _own_vdso() -> Elf:
+def own_vdso() -> Elf:
     found = re.search(
         r"(\w+)-(\w+) .*\[vdso\]", Path("/proc/self/maps").read_text(errors="replace")
     )

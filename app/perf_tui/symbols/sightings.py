@@ -1,6 +1,7 @@
 """What /proc said of processes while they were recorded: no event tells these names."""
 
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import NamedTuple
 
 MEMORY_CGROUP = -1  # in place of a descriptor
@@ -22,6 +23,7 @@ class Sightings:
     def __init__(self, known: Iterable[Sighting] = ()) -> None:
         self._by_place: dict[tuple[int, int], list[Sighting]] = {}
         self.count = 0
+        self.files: dict[str, Path] = {}  # programs that no path leads to, held open by us
         for each in known:
             self._by_place.setdefault(each[:2], []).append(each)
 

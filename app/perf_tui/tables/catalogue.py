@@ -4,11 +4,12 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
 
+from perf_parsers.model.details import TRANSFERS_TRACEPOINT
 from perf_tui.analysis import family_hints, hints
 from perf_tui.api import Trace
 from perf_tui.present.not_judged import not_judged_notes
 from perf_tui.tables import answers, events, schedule
-from perf_tui.tables.schema import SCHEMAS, Part, Schema
+from perf_tui.tables.schema import SCHEMAS, TRANSFERS, Part, Schema
 
 _BUILDERS = (
     *(
@@ -33,8 +34,10 @@ def tables_of(trace: Trace) -> dict[str, Source]:
         each.__name__: Source(SCHEMAS[each.__name__], partial(each, trace)) for each in _BUILDERS
     }
     for name, event in events.tracepoint_tables(trace.snapshot.recording).items():
-        schema = events.tracepoint_schema(trace, event)
-        found.setdefault(name, Source(schema, partial(events.tracepoint, trace, event)))
+        schema, parts = events.tracepoint_schema(trace, event), events.tracepoint
+        if trace.snapshot.recording.events[event].tracepoint == TRANSFERS_TRACEPOINT:
+            schema, parts = TRANSFERS, events.transfers
+        found.setdefault(name, Source(schema, partial(parts, trace, event)))
     return found
 
 

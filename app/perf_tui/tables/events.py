@@ -7,10 +7,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from perf_parsers.columns import Column
-from perf_parsers.model.details import Label, Samples
+from perf_parsers.model.details import TRANSFER_KINDS, Label, Samples
 from perf_parsers.model.events import Flag
 from perf_parsers.model.info import EventInfo, TraceInfo
 from perf_tui.analysis.explain.code import named_stacks
+from perf_tui.analysis.selection import Selection
 from perf_tui.analysis.spans.naming import SpanNames
 from perf_tui.analysis.spans.table import listed_spans
 from perf_tui.api import Trace
@@ -62,6 +63,24 @@ def spans(trace: Trace) -> Iterator[Part]:
             "queued_ns": own.queued,
             "errno": np.where(has_failed, -own.result, -1),
         }
+
+
+def transfers(trace: Trace, event: int) -> Iterator[Part]:
+    """Each sample has many, which can be older than it is."""
+    snapshot, selection = trace.snapshot, trace.selection
+    (first, last), tids = (
+        selection.limits(snapshot),
+        snapshot.tids[selection.thread_mask(snapshot)[:-2]],
+    )
+    for every in Selection().samples(snapshot, [event]):
+        for rows in snapshot.details.transfers(every):
+            is_wanted = (rows.time >= first) & (rows.time <= last)
+            rows = rows[is_wanted & (np.isin(rows.tid, tids) | (not selection.has_threads))]
+            yield {
+                **{"time_ns": rows.time, "tid": rows.tid, "socket": rows.socket},
+                **{"kind": Label(list(TRANSFER_KINDS), rows.kind), "bytes": rows.size},
+                "goroutine": rows.goroutine,
+            }
 
 
 def tracepoint_tables(recording: TraceInfo) -> dict[str, int]:

@@ -234,3 +234,14 @@ TRACEPOINT_COLUMNS = [
     Heading("sample_cpu", Type.OPTIONAL, "where"),
     *identity("sample_", "the thread that was running"),
 ]
+
+TRANSFERS = Schema(
+    "each arrival, read and write on a socket",
+    [
+        *_of(Type.INTEGER, time_ns="when", tid="the thread that was running"),
+        Heading("socket", Type.UNSIGNED, "as in the table `socket`"),
+        Heading("kind", Type.TEXT, "arrival, read or write"),
+        Heading("bytes", Type.OPTIONAL, "of a read or a write"),
+        Heading("goroutine", Type.UNSIGNED, "its address, or 0"),
+    ],
+)

@@ -8,13 +8,12 @@ from operator import itemgetter
 import numpy as np
 
 from perf_parsers.columns import Column
-from perf_parsers.elf.file import X86_64, Elf, reading_elf
+from perf_parsers.elf.file import Elf, reading_elf
 from perf_parsers.elf.frame_entries import Entries
 from perf_parsers.elf.frame_program import rules_of
 from perf_parsers.elf.rules import Rule
 
 _SORTED_TABLE = b"\x01\x1b\x03\x3b"  # the only encoding of .eh_frame_hdr that linkers write
-_ENTRIES_SAMPLED = 48
 
 
 class FrameTable:
@@ -37,21 +36,6 @@ class FrameTable:
         if address not in code:
             return None
         return rules[bisect_right(rules, address, key=itemgetter(0)) - 1][1]
-
-    def share_with_frame_record(self, frame_pointer: int) -> float:
-        """Of some functions that use the stack, those that save this register beside their return
-        address, as code with frame pointers does."""
-        kept = []
-        with reading_elf():
-            offsets = self._index[1]
-            for offset in offsets[:: len(offsets) // _ENTRIES_SAMPLED + 1].tolist():
-                rules = (rule for _, rule in self._function_at(offset)[1])
-                rule = max(rules, key=lambda rule: len(rule.saved))
-                if len(saved := dict(rule.saved)) > 1 and rule.return_register in saved:
-                    kept.append(saved.get(frame_pointer) == saved[rule.return_register] - 8)
-                    # x86 code saves it there too when it is merely the first register pushed.
-                    kept[-1] &= self._elf.machine != X86_64 or rule.frame_register == frame_pointer
-        return sum(kept) / max(len(kept), 1)
 
     def _function_at(self, offset: int) -> tuple[range, list[tuple[int, Rule]]]:
         if offset not in self._functions:

@@ -23,6 +23,7 @@ cdef class Walker:
     cdef unsigned long _address_mask, _value, _base, _at, _size
     cdef long _sp, _pc, _depth, _step
     cdef bint _is_big_endian
+    cdef public bint drops_unmapped
     @cython.locals(
         numbers=Numbers, registers='unsigned long[::1]', starts='long[::1]', sizes='long[::1]',
         has_registers='signed char[::1]', is_in_user_code='signed char[::1]', is_whole=bint,

@@ -19,6 +19,7 @@ else:
     from perf_parsers.native import uncompiled as cython
 
 _MOST_FRAMES = 512
+_UNMAPPED = -3
 
 # For an address in a view: the start and end of its map, the number of the binary, and what to
 # take off an address to get an offset in that.
@@ -54,6 +55,7 @@ class Walker:
         self._operands = zeros("Q", MOST_STEPS + 1)
         self._frames = zeros("Q", _MOST_FRAMES)
         self._depth = self._value = self._step = 0
+        self.drops_unmapped = False  # a last frame that is no code, and so is a word of data
         self._base = self._at = self._size = (
             0  # the copy: its address, and where it lies in `_data`
         )
@@ -103,6 +105,8 @@ class Walker:
         while self._depth < _MOST_FRAMES:
             rule = self._rule_at(view, address)
             if rule < 0:
+                if rule == _UNMAPPED and self.drops_unmapped and self._depth > 1:
+                    self._depth -= 1
                 return False
             link = self._rules.return_register[rule]
             if link < 0:
@@ -208,7 +212,7 @@ class Walker:
         return True
 
     def _rule_at(self, view: int, address: int) -> int:
-        """-1 if there is none."""
+        """Negative if there is none."""
         known = self._views.number(view & ALL_BITS)
         if known == self._last_maps.count:
             self._last_maps.append(-1)
@@ -218,7 +222,7 @@ class Walker:
         if row < 0:
             row = self._ask_for_map(view, known, address)
         if row < 0:
-            return -1
+            return _UNMAPPED
         binary, offset = self._maps.binary[row], address - self._maps.bias[row] & ALL_BITS
         place = self._places.number(offset + binary * HASH_FACTOR & ALL_BITS)
         if place == self._rule_of_place.count:

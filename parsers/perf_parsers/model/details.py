@@ -127,7 +127,25 @@ class StackCopies(NamedTuple):
     is_big_endian: bool
 
 
+TRANSFERS_TRACEPOINT = "perf_tui:transfers"
+TRANSFER_KINDS = ("arrival", "read", "write")
+
+
+class Transfers(Table):
+    """When bytes arrived on sockets, were read and were written."""
+
+    time: Column = column("i8")
+    tid: Column = column("i4")
+    socket: Column = column("u8")
+    goroutine: Column = column("u8")
+    kind: Column = column("u1")
+    size: Column = column("i8")  # -1 if it is not known
+
+
 class Details(Protocol):
+    def transfers(self, samples: Samples) -> Iterator[Transfers]:
+        """Those in samples of TRANSFERS_TRACEPOINT. Damaged ones are left out."""
+
     def record_name(self, event: int) -> str:
         """For a negative `event` of `Samples`."""
 

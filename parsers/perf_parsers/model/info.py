@@ -41,6 +41,11 @@ class EventInfo(NamedTuple):
         """Each sample is an absence from the CPU, and its period is how long that lasted."""
         return self.is_injected or self.is_bpf_off_cpu
 
+    @property
+    def is_recorders_own(self) -> bool:
+        """One of the facts that our recorder adds, on sockets, limits and commands."""
+        return self.tracepoint.startswith("perf_tui:")
+
 
 class AuxBuffer(NamedTuple):
     """A piece of hardware trace."""

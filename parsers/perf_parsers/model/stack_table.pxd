@@ -1,6 +1,6 @@
 cimport cython
 from perf_parsers.native.hash_table cimport HashTable
-from perf_parsers.native.rows cimport Rows
+from perf_parsers.native.rows cimport Numbers, Rows
 
 cdef class Chains(Rows):
     cdef public long[::1] serial, first
@@ -25,9 +25,12 @@ cdef class StackTable:
     cdef public Frames frames
     cdef public Copies copies
     cdef public Deferred deferred
+    cdef public Numbers numbered
     cdef public long chains_made, copies_made
     cdef public bint is_new
     cdef long intern(self, unsigned long hashed) except -1 nogil
     cdef int add_frame(self, unsigned long address, long mode) except -1 nogil
     cdef long add_copy(self, long chain, long record) except -1 nogil
     cdef int add_deferred(self, unsigned long key, long chain) except -1 nogil
+    cdef int give_number(self, long number, long chain) except -1 nogil
+    cdef long with_number(self, long number) except -2 nogil

@@ -1,9 +1,9 @@
 """Interns call chains as a recording is decoded. `stacks.Stacks` reads them."""
 
-from perf_parsers.model.events import FIRST_COPY
+from perf_parsers.model.events import FIRST_COPY, NO_STACK
 from perf_parsers.native import Allocate, zeros
 from perf_parsers.native.hash_table import HashTable
-from perf_parsers.native.rows import Rows
+from perf_parsers.native.rows import Numbers, Rows
 
 
 class Chains(Rows):
@@ -52,6 +52,7 @@ class StackTable:
         self.frames = Frames(allocate)
         self.copies = Copies(allocate)
         self.deferred = Deferred(allocate)
+        self.numbered = Numbers(allocate)  # by the recording's own number: the chain, plus one
         self.chains_made = self.copies_made = 0
         self.is_new = False
 
@@ -85,3 +86,12 @@ class StackTable:
         row = self.deferred.add()
         self.deferred.key[row] = key
         self.deferred.chain[row] = chain
+
+    def give_number(self, number: int, chain: int) -> None:
+        while self.numbered.count <= number:
+            self.numbered.append(0)
+        self.numbered.values[number] = chain + 1
+
+    def with_number(self, number: int) -> int:
+        """NO_STACK if none has been given it."""
+        return self.numbered.values[number] - 1 if number < self.numbered.count else NO_STACK

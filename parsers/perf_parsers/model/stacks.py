@@ -69,7 +69,7 @@ def forget_stacks_except(table: StackTable, in_use: Column) -> None:
     """The `Stacks` that were made before keep all that they had."""
     old = Stacks(table)
     copies = np.setdiff1d(old._copy_rows(in_use[in_use >= FIRST_COPY]), -1)
-    chains = old.split(in_use)[0]
+    chains = np.append(old.split(in_use)[0], np.asarray(table.numbered.view()) - 1)
     frames = old.frames(chains)[0]
     is_awaited = np.isin(
         old._deferred["key"], old.address[frames[old.mode[frames] == Mode.DEFERRED]]

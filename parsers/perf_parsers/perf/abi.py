@@ -60,6 +60,7 @@ PERF_RECORD_MISC_SWITCH_OUT_PREEMPT = 1 << 14
 PERF_RECORD_MISC_MMAP_BUILD_ID = 1 << 14
 PERF_RECORD_MISC_BUILD_ID_SIZE = 1 << 15
 PERF_RECORD_MISC_LOST_SAMPLES_BPF = 1 << 15
+MISC_LOST_SINCE = 1 << 15  # our own: in place of an id, the LOST record has when the loss began
 
 
 PERF_SAMPLE_IP = 1 << 0
@@ -122,7 +123,7 @@ PERF_CONTEXT_KERNEL = -128
 PERF_CONTEXT_USER = -512
 PERF_CONTEXT_USER_DEFERRED = -640
 PERF_CONTEXT_MAX = -4095
-TRUNCATED_CHAIN = -0x7472756E  # our own, with which a cut ends a stack that was not unwound in full
+TRUNCATED_CHAIN = -0x7472756E  # our own, which ends a stack that was not unwound in full
 
 RECORD_NAMES = {
     number: name.removeprefix("PERF_RECORD_").removeprefix("HEADER_").lower()

@@ -57,6 +57,14 @@ class Event:
         return is_switch or self.attr.is_software(abi.PERF_COUNT_SW_CONTEXT_SWITCHES)
 
 
+class Series:
+    """What our own recorder says of a file."""
+
+    NONE = 0
+    PIECES = 1  # it goes on where the one before ends
+    DUMPS = 2  # it has what a flight recorder held
+
+
 class Placement(NamedTuple):
     """Where one id of an event was opened. -1 is every CPU, or every task."""
 
@@ -84,6 +92,7 @@ class Description:
         self.is_pipe = is_pipe
         self.finished = finished
         self.header_data_size = 0
+        self.own_version, self.series = 0, Series.NONE  # of a preamble
         self.events: list[Event] = []
         self.placements: dict[int, Placement] = {}
         self.target_tids: tuple[int, ...] = ()
@@ -108,7 +117,8 @@ class Description:
 
     @property
     def rotates(self) -> bool:
-        return any(word.startswith("--switch-output") for word in self.command)
+        is_told = any(word.startswith("--switch-output") for word in self.command)
+        return is_told or self.series != Series.NONE
 
     @property
     def data_size(self) -> int:
@@ -131,7 +141,7 @@ class Description:
 
     @property
     def is_from_own_recorder(self) -> bool:
-        return f"/{OWN_CONTROL_FOLDER}" in (self.option("--control") or "")
+        return self.own_version > 0 or f"/{OWN_CONTROL_FOLDER}" in (self.option("--control") or "")
 
     @property
     def buffer_bytes(self) -> int:

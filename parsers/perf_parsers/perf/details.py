@@ -21,11 +21,13 @@ from perf_parsers.model.details import (
     MemoryAccesses,
     Samples,
     StackCopies,
+    Transfers,
 )
 from perf_parsers.model.events import Flag, Kind, Remark
 from perf_parsers.model.excerpt import Excerpt
 from perf_parsers.native import ALL_BITS
 from perf_parsers.perf import abi, hardware_words
+from perf_parsers.perf.copies import copies_in
 from perf_parsers.perf.description import Description
 from perf_parsers.perf.places import hash_spans
 from perf_parsers.perf.rare_records import parse_note
@@ -99,30 +101,28 @@ class RecordDetails:
     def data_source(self, word: int) -> DataSource:
         return hardware_words.data_source(word)
 
+    def transfers(self, samples: Samples) -> Iterator[Transfers]:
+        from perf_parsers.perf.transfers import unpacked
+
+        records = self._read(samples.address)
+        for number, rows in records.by_event():
+            fields = layout.fields if (layout := self._description.events[number].format) else {}
+            for row in rows.tolist() if {"count", "rows"} <= fields.keys() else ():
+                at, size = (
+                    records.places[name].item(row) for name in ("payload_at", "payload_size")
+                )
+                payload, order = records.bytes_at(at, at + size), records.order
+                with suppress(FormatError):
+                    count = fields["count"].number(payload, order)
+                    yield unpacked(count, fields["rows"].content(payload, order))
+
     def stack_copies(self, addresses: Column) -> Iterator[StackCopies]:
         records = self._read(addresses)
         for number, rows in records.by_event():
             attr = self._description.events[number].attr
-            if not (attr.has(abi.PERF_SAMPLE_REGS_USER) and attr.has(abi.PERF_SAMPLE_STACK_USER)):
-                continue
-            places = {name: values[rows] for name, values in records.places.items()}
-            offsets = 8 * np.arange(1 + attr.sample_regs_user.bit_count())
-            fits = places["registers_at"] + 8 * len(offsets) <= np.minimum(
-                places["stack_at"], places["end"]
-            )
-            words = records.numbers("u8", (places["registers_at"] * fits)[:, None] + offsets)
-            cpumodes = places["misc"] & abi.PERF_RECORD_MISC_CPUMODE_MASK
-            yield StackCopies(
-                rows=rows,
-                register_mask=attr.sample_regs_user,
-                registers=words[:, 1:],
-                has_registers=fits & (words[:, 0] & abi.PERF_SAMPLE_REGS_ABI_64 > 0),
-                is_in_user_code=cpumodes == abi.PERF_RECORD_MISC_USER,
-                data=records.data,
-                starts=places["stack_at"],
-                sizes=places["stack_size"],
-                is_big_endian=records.order == ">",
-            )
+            if attr.has(abi.PERF_SAMPLE_REGS_USER) and attr.has(abi.PERF_SAMPLE_STACK_USER):
+                mask = attr.sample_regs_user
+                yield copies_in(records.data, records.order, mask, records.places, rows)
 
 
 def _of_payloads(records: Records, rows: Column, layout: TraceFormat) -> FieldGroup:

@@ -9,17 +9,18 @@ from typing import BinaryIO
 from perf_parsers.columns import Column
 from perf_parsers.cursor import text
 from perf_parsers.errors import FormatError
-from perf_parsers.model.events import CgroupPath, Flag, Ksymbol, Mmap, Mode
+from perf_parsers.model.events import Flag, Mode
 from perf_parsers.model.excerpt import Chain, Excerpt, Rows
 from perf_parsers.native import ALL_BITS
 from perf_parsers.perf import abi
 from perf_parsers.perf.attr import Attr
 from perf_parsers.perf.description import Description, Event
-from perf_parsers.perf.file_writer import format_of, terminated, write_file
+from perf_parsers.perf.file_writer import Facts, FileWriter, features_of, format_of
 from perf_parsers.perf.plans import argument_register
 from perf_parsers.perf.records import Records
 from perf_parsers.perf.roles import has_stacks
 from perf_parsers.perf.rounds import LEAST_PAUSE_NS
+from perf_parsers.perf.side_records import SideRecords, terminated
 from perf_parsers.tracefs.writing import disguised_payload
 
 _KEPT_FIELDS = (
@@ -37,17 +38,19 @@ _BODY_BYTES = {
 _CONTEXTS = {Mode.KERNEL: abi.PERF_CONTEXT_KERNEL, Mode.USER: abi.PERF_CONTEXT_USER}
 _CPUMODES = {Mode.KERNEL: abi.PERF_RECORD_MISC_KERNEL, Mode.USER: abi.PERF_RECORD_MISC_USER}
 _MOST_FRAMES = 2000  # so that a record's size fits its 16 bits
-_IDS_A_RECORD = 1000
 _RECORDS_A_ROUND = 10_000
-_PROT_READ, _MAP_PRIVATE, _KSYMBOL_TYPE_BPF = 1, 2, 1
 
 
 def write_excerpt(
     file: BinaryIO, description: Description, read: Callable[[Column], Records], excerpt: Excerpt
 ) -> None:
     writer = _Writer(description, read, excerpt)
+    command = description.telling_command
+    facts = Facts(excerpt.hostname, command, excerpt.start, excerpt.end, excerpt.build_ids)
     try:
-        write_file(file, description, writer.attrs, writer.records(), excerpt)
+        output = FileWriter(file, description, writer.attrs)
+        file.writelines(writer.records())
+        output.finish(features_of(description, writer.attrs, facts))
     except struct.error as error:
         raise FormatError(f"a damaged value does not fit its field ({error})") from error
 
@@ -87,20 +90,21 @@ class _Writer:
         self.attrs = [_new_attr(description, event, reads_counters) for event in events]
         self._ids = [event.ids[0] if event.ids else 0 for event in events]
         # The event that the other records belong to.
-        self._tracker = next(
-            (n for n, a in enumerate(self.attrs) if "context_switch" in a.flags), 0
-        )
+        tracker = next((n for n, a in enumerate(self.attrs) if "context_switch" in a.flags), 0)
+        fields = self.attrs[tracker].sample_type
+        self._new = SideRecords(description.order, fields, self._ids[tracker])
+        self._pack = self._new.pack
         self._payload = lru_cache(maxsize=1 << 16)(self._new_payload)
 
     def records(self) -> Iterator[bytes]:
         """In time order. A round that ends in a silence says that perf was paused."""
         excerpt, latest, count = self._excerpt, 0, 0
         notes, pauses = deque(excerpt.notes), deque(sorted(excerpt.pauses))
-        end_of_round = self._record(abi.PERF_RECORD_FINISHED_ROUND, 0, b"")
+        end_of_round = self._new.end_of_round
         yield from self._prelude()
         for time, record in (each for rows in excerpt.rows for each in self._rows(rows)):
             while notes and notes[0].time < time:
-                yield self._note(notes.popleft())
+                yield self._new.note(notes.popleft())
             is_after_pause = bool(pauses) and pauses[0] <= time
             if is_after_pause or (
                 count >= _RECORDS_A_ROUND and time - latest < LEAST_PAUSE_NS // 10
@@ -111,80 +115,21 @@ class _Writer:
                 pauses.popleft()
             yield record
             latest, count = time, count + 1
-        yield from map(self._note, notes)
+        yield from map(self._new.note, notes)
         if excerpt.undated_losses:
-            yield self._side(
+            yield self._new.side(
                 abi.PERF_RECORD_LOST_SAMPLES, 0, self._pack("Q", excerpt.undated_losses)
             )
         yield end_of_round
 
-    def _pack(self, layout: str, *values: object) -> bytes:
-        return struct.pack(self._description.order + layout, *values)
-
-    def _record(self, kind: int, misc: int, body: bytes) -> bytes:
-        return self._pack("IHH", kind, misc, 8 + len(body)) + body
-
-    def _context(
-        self, fields: int, pid: int, tid: int, time: int, cpu: int, flag: int = 0
-    ) -> bytes:
-        """What samples and the other records' trailers share."""
-        return (
-            self._pack("ii", pid, tid) * bool(fields & abi.PERF_SAMPLE_TID)
-            + self._pack("q", time) * bool(fields & abi.PERF_SAMPLE_TIME)
-            + self._pack("ii", cpu, flag) * bool(fields & abi.PERF_SAMPLE_CPU)
-        )
-
-    def _side(
-        self, kind: int, misc: int, body: bytes, who: tuple[int, int, int, int] = (0, 0, 0, 0)
-    ) -> bytes:
-        """`who` has the pid, tid, time and CPU."""
-        context = self._context(self.attrs[self._tracker].sample_type, *who)
-        return self._record(kind, misc, body + context + self._pack("Q", self._ids[self._tracker]))
-
     def _prelude(self) -> Iterator[bytes]:
-        description = self._description
-        known = {number for event in description.events for number in event.ids}
-        places = [(n, 0, *place) for n, place in description.placements.items() if n in known]
-        for first in range(0, len(places), _IDS_A_RECORD):
-            some = [self._pack("QQqq", *each) for each in places[first : first + _IDS_A_RECORD]]
-            body = self._pack("Q", len(some)) + b"".join(some)
-            yield self._record(abi.PERF_RECORD_ID_INDEX, 0, body)
-        if tids := [self._pack("q16x", tid) for tid in description.target_tids[:_IDS_A_RECORD]]:
-            body = self._pack("Q", len(tids)) + b"".join(tids)
-            yield self._record(abi.PERF_RECORD_THREAD_MAP, 0, body)
-        for pid, tid, parent_pid, name in self._excerpt.tasks:
-            parent = parent_pid if pid == tid else pid
-            born = self._pack("iiiiQ", pid, parent, tid, parent, 0)
-            yield self._side(abi.PERF_RECORD_FORK, abi.PERF_RECORD_MISC_FORK_EXEC, born)
-            yield self._side(abi.PERF_RECORD_COMM, 0, self._pack("ii", pid, tid) + self._comm(name))
+        yield from self._new.placements(self._description)
+        for task in self._excerpt.tasks:
+            yield self._new.task(task._replace(name=self._comm(task.name)))
 
-    def _comm(self, name: str) -> bytes:
+    def _comm(self, name: str) -> str:
         disguise = self._excerpt.disguise
-        return terminated(disguise.text("comm", name) if disguise else name)
-
-    def _note(self, note: Mmap | Ksymbol | CgroupPath) -> bytes:
-        if isinstance(note, Mmap):
-            return self._map(note)
-        if isinstance(note, CgroupPath):
-            kind, body = (
-                abi.PERF_RECORD_CGROUP,
-                self._pack("q", note.cgroup) + terminated(note.path),
-            )
-        else:
-            place = self._pack("QIHH", note.start, note.end - note.start, _KSYMBOL_TYPE_BPF, 0)
-            kind, body = abi.PERF_RECORD_KSYMBOL, place + terminated(note.name)
-        return self._side(kind, 0, body, (0, 0, note.time, 0))
-
-    def _map(self, mapping: Mmap) -> bytes:
-        time, pid, start, end, offset, path, build_id, inode, _ = mapping
-        misc, tid = _CPUMODES[Mode.KERNEL if pid < 0 else Mode.USER], max(pid, 0)
-        identity = self._pack("8xQ8x", inode)
-        if build_id:
-            misc |= abi.PERF_RECORD_MISC_MMAP_BUILD_ID
-            identity = self._pack("B3x20s", len(build_id), build_id)
-        body = self._pack("iiQQQ", pid, tid, start, end - start, offset) + identity
-        body += self._pack("II", _PROT_READ | abi.PROT_EXEC, _MAP_PRIVATE) + terminated(path)
-        return self._side(abi.PERF_RECORD_MMAP2, misc, body, (tid, tid, time, 0))
+        return disguise.text("comm", name) if disguise else name
 
     def _rows(self, rows: Rows) -> Iterator[tuple[int, bytes]]:
         """Each with its time."""
@@ -205,8 +150,8 @@ class _Writer:
                 at, end = raw.starts.item(row) + 8, raw.places["end"].item(row)
                 body = raw.bytes_at(at, at + _BODY_BYTES[-event])
                 if -event == abi.PERF_RECORD_COMM:
-                    body += self._comm(text(raw.bytes_at(at + len(body), end))[:255])
-                yield time, self._side(-event, raw.places["misc"].item(row), body, task)
+                    body += terminated(self._comm(text(raw.bytes_at(at + len(body), end))[:255]))
+                yield time, self._new.side(-event, raw.places["misc"].item(row), body, task)
 
     def _chain(self, chain: Chain) -> tuple[int, int, bytes]:
         """The sample's cpumode, its ip, and its call chain as the kernel would have written it."""
@@ -236,11 +181,11 @@ class _Writer:
         body = (
             self._pack("Q", self._ids[event])
             + self._pack("Q", ip) * attr.has(abi.PERF_SAMPLE_IP)
-            + self._context(attr.sample_type, *who, is_off_cpu and attr.may_flag_off_cpu)
+            + self._new.context(attr.sample_type, who, is_off_cpu and attr.may_flag_off_cpu)
             + self._pack("q", period) * attr.has(abi.PERF_SAMPLE_PERIOD)
             + callers * attr.has(abi.PERF_SAMPLE_CALLCHAIN)
         )
-        return self._record(abi.PERF_RECORD_SAMPLE, cpumode, body + rest)
+        return self._new.record(abi.PERF_RECORD_SAMPLE, cpumode, body + rest)
 
     def _rest_of_sample(self, raw: Records, row: int, event: int, argument_bits: int) -> bytes:
         """The fields that only the original record has."""

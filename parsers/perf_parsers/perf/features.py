@@ -18,10 +18,13 @@ class Feature:
     TRACING_DATA = 1
     BUILD_ID = 2
     HOSTNAME = 3
+    ARCH = 6
     NRCPUS = 7
     CMDLINE = 11
     EVENT_DESC = 12
     SAMPLE_TIME = 21
+    DIR_FORMAT = 24
+    COMPRESSED = 27
     CLOCK_DATA = 29
 
 

@@ -1,16 +1,16 @@
 """Writes what surrounds the records of a perf.data file: its header, attrs and features."""
 
 import struct
-from collections.abc import Iterable, Sequence
-from typing import BinaryIO
+from collections.abc import Iterable, Mapping, Sequence
+from typing import BinaryIO, NamedTuple
 
-from perf_parsers.model.excerpt import Excerpt
 from perf_parsers.native import ALL_BITS
 from perf_parsers.perf import abi
 from perf_parsers.perf.attr import Attr, pack_attr
 from perf_parsers.perf.description import Description, Event
 from perf_parsers.perf.features import TEXT_FEATURES, Feature
 from perf_parsers.perf.header import FILE_HEADER_SIZE, MAGICS
+from perf_parsers.perf.side_records import terminated
 from perf_parsers.tracefs.formats import MODERN_STATES, TraceFormat
 from perf_parsers.tracefs.known_formats import COMMON_FIELDS
 from perf_parsers.tracefs.writing import tracing_data
@@ -19,42 +19,53 @@ _NAME_ALIGNMENT = 64
 _CLOCK_DATA_VERSION = 1
 
 
-def terminated(text: str, alignment: int = 8) -> bytes:
-    raw = text.encode()
-    return raw + bytes(alignment - len(raw) % alignment)
+class FileWriter:
+    """Until `finish`, the file is one that is still being recorded."""
+
+    def __init__(
+        self, file: BinaryIO, description: Description, attrs: Sequence[Attr], preamble: bytes = b""
+    ) -> None:
+        """`attrs` take the place of the events' own."""
+        self._file, self._order = file, description.order
+        ids = table = b""
+        for event, attr in zip(description.events, attrs, strict=True):
+            place = self._pack("QQ", FILE_HEADER_SIZE + len(ids), 8 * len(event.ids))
+            table += pack_attr(attr, self._order) + place
+            ids += self._pack(f"{len(event.ids)}Q", *event.ids)
+        table_at = FILE_HEADER_SIZE + len(ids)
+        self._data_at = table_at + len(table) + len(preamble)
+        self._sections = len(table) // len(attrs), table_at, len(table), self._data_at
+        file.write(self._header(0, ()) + ids + table + preamble)
+
+    def finish(self, features: Mapping[int, bytes]) -> None:
+        file, features = self._file, dict(sorted(features.items()))
+        data_size = file.tell() - self._data_at
+        at = file.tell() + 16 * len(features)
+        for body in features.values():
+            file.write(self._pack("QQ", at, len(body)))
+            at += len(body)
+        file.writelines(features.values())
+        file.seek(0)
+        file.write(self._header(data_size, features))
+        file.flush()
+
+    def _header(self, data_size: int, features: Iterable[int]) -> bytes:
+        magic = next(magic for magic, own in MAGICS.items() if own == self._order)
+        bitmap = sum(1 << feature for feature in features)
+        return magic + self._pack("6Q16xQ24x", FILE_HEADER_SIZE, *self._sections, data_size, bitmap)
+
+    def _pack(self, layout: str, *values: object) -> bytes:
+        return struct.pack(self._order + layout, *values)
 
 
-def write_file(
-    file: BinaryIO,
-    description: Description,
-    attrs: Sequence[Attr],
-    records: Iterable[bytes],
-    excerpt: Excerpt,
-) -> None:
-    """`attrs` take the place of the events' own."""
-    order, table = description.order, b""
-    file.write(bytes(FILE_HEADER_SIZE))
-    for event, attr in zip(description.events, attrs, strict=True):
-        ids = struct.pack(f"{order}{len(event.ids)}Q", *event.ids)
-        table += pack_attr(attr, order) + struct.pack(order + "QQ", file.tell(), len(ids))
-        file.write(ids)
-    table_at = file.tell()
-    file.write(table)
-    data_at = file.tell()
-    file.writelines(records)
-    data_end, features = file.tell(), dict(sorted(_features(description, attrs, excerpt).items()))
-    at = data_end + 16 * len(features)
-    for body in features.values():
-        file.write(struct.pack(order + "QQ", at, len(body)))
-        at += len(body)
-    file.writelines(features.values())
-    sections = (table_at, len(table), data_at, data_end - data_at, 0, 0)
-    bitmap = (sum(1 << feature for feature in features), 0, 0, 0)
-    file.seek(0)
-    file.write(next(magic for magic, own in MAGICS.items() if own == order))
-    file.write(
-        struct.pack(order + "12Q", FILE_HEADER_SIZE, len(table) // len(attrs), *sections, *bitmap)
-    )
+class Facts(NamedTuple):
+    """Those of a new file that need not be its description's."""
+
+    hostname: str
+    command: Sequence[str]
+    start: int
+    end: int
+    build_ids: Mapping[str, bytes] = {}
 
 
 def format_of(event: Event) -> TraceFormat:
@@ -63,9 +74,7 @@ def format_of(event: Event) -> TraceFormat:
     return event.format or TraceFormat(name, event.attr.config, COMMON_FIELDS, MODERN_STATES)
 
 
-def _features(
-    description: Description, attrs: Sequence[Attr], excerpt: Excerpt
-) -> dict[int, bytes]:
+def features_of(description: Description, attrs: Sequence[Attr], facts: Facts) -> dict[int, bytes]:
     order, events = description.order, description.events
 
     def pack(layout: str, *values: object) -> bytes:
@@ -81,25 +90,25 @@ def _features(
         return pack("IHH", 0, misc | abi.PERF_RECORD_MISC_BUILD_ID_SIZE, 8 + len(body)) + body
 
     texts = {number: getattr(description, name) for number, name in TEXT_FEATURES.items()}
-    texts[Feature.HOSTNAME] = excerpt.hostname
+    texts[Feature.HOSTNAME] = facts.hostname
     features = {number: sized(text) for number, text in texts.items() if text}
-    command = description.telling_command
+    command = facts.command
     features[Feature.CMDLINE] = pack("I", len(command)) + b"".join(map(sized, command))
     features[Feature.EVENT_DESC] = pack("II", len(attrs), len(pack_attr(attrs[0], order)))
     for event, attr in zip(events, attrs, strict=True):
         ids = pack(f"{len(event.ids)}Q", *event.ids)
         named = pack("I", len(event.ids)) + sized(event.name) + ids
         features[Feature.EVENT_DESC] += pack_attr(attr, order) + named
-    features[Feature.SAMPLE_TIME] = pack("QQ", excerpt.start, excerpt.end)
+    features[Feature.SAMPLE_TIME] = pack("QQ", facts.start, facts.end)
     if formats := [format_of(event) for event in events if event.attr.is_tracepoint]:
         features[Feature.TRACING_DATA] = tracing_data(formats, order)
-    if excerpt.build_ids:
-        features[Feature.BUILD_ID] = b"".join(build_id(*each) for each in excerpt.build_ids.items())
+    if facts.build_ids:
+        features[Feature.BUILD_ID] = b"".join(build_id(*each) for each in facts.build_ids.items())
     if online := description.cpus_online:
         available = max([online, *(each.cpu + 1 for each in description.placements.values())])
         features[Feature.NRCPUS] = pack("II", available, online)
     if (offset := description.wall_clock_offset) is not None:
-        moment = (excerpt.start + offset & ALL_BITS, excerpt.start)
+        moment = (facts.start + offset & ALL_BITS, facts.start)
         features[Feature.CLOCK_DATA] = pack(
             "IiQQ", _CLOCK_DATA_VERSION, description.clock or 0, *moment
         )

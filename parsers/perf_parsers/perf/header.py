@@ -9,9 +9,10 @@ from perf_parsers.cursor import Cursor
 from perf_parsers.errors import FormatError
 from perf_parsers.limits import MAX_EVENTS, MAX_SECTION_BYTES
 from perf_parsers.perf.attr import SMALLEST_ATTR, parse_attr
-from perf_parsers.perf.description import Description, Event
+from perf_parsers.perf.description import Description, Event, Series
 from perf_parsers.perf.features import Feature, apply_feature
 from perf_parsers.perf.foreign import name_foreign_file
+from perf_parsers.perf.preamble import apply_preamble
 
 PIPE_HEADER_SIZE = 16
 FILE_HEADER_SIZE = 104
@@ -44,8 +45,8 @@ class Header(NamedTuple):
 
     @property
     def is_dump(self) -> bool:
-        """Of the ring buffers of --overwrite. One dump does not go on where another ends."""
-        return self.description.written_backward
+        """Of a flight recorder's buffers. One dump does not go on where another ends."""
+        return self.description.written_backward or self.description.series == Series.DUMPS
 
     @property
     def rotates(self) -> bool:
@@ -111,6 +112,10 @@ def read_header(read_at: ReadAt, file_size: int) -> Header:
         description.add_event(Event(attr, ids.u64s(ids_size // 8)))
     if data_start > file_size:
         raise HeaderMissing("its data lies past the end of the file")
+    attrs_end = attrs_at + attrs_size
+    apply_preamble(
+        description, data_start - attrs_end, lambda n: section(attrs_end, n, "a section")
+    )
     if not data_size:  # the feature bitmap is already set, but there is no table yet
         return Header(description, data_start, None)
 

@@ -26,6 +26,6 @@ cdef class Plans(Rows):
     cdef Operands operands
     cdef bint has_switches, with_samples
     cdef public long[::1] kind, payload_size, first_wish, wish_count, argument_place
-    cdef public long[::1] link_place, has_branch_calls
+    cdef public long[::1] link_place, has_branch_calls, stack_number_at
     cdef public long[::1] has_stacks, fixed_period, is_plain, reads_counters, is_inherited
     cdef public long[::1] is_off_cpu_time, is_bpf_off_cpu, may_flag_off_cpu, may_be_skimmed

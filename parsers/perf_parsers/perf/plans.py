@@ -9,7 +9,14 @@ from perf_parsers.native import zeros
 from perf_parsers.native.rows import Rows
 from perf_parsers.perf import abi
 from perf_parsers.perf.description import Description, Event
-from perf_parsers.perf.roles import adds_waker_stacks, has_stacks, sched_kind, usable_tracepoints
+from perf_parsers.perf.layout import offset_of
+from perf_parsers.perf.roles import (
+    adds_waker_stacks,
+    has_stack_numbers,
+    has_stacks,
+    sched_kind,
+    usable_tracepoints,
+)
 from perf_parsers.tracefs.formats import MODERN_STATES, Field, TraceFormat
 
 # Of a system call, by the kernel's numbers for perf. Both still hold it while the call sleeps.
@@ -163,6 +170,7 @@ class Plans(Rows):
         self.link_place = zeros("q")  # likewise
         self.has_branch_calls = zeros("q")  # its branches are the calls that have not returned
         self.has_stacks = zeros("q")
+        self.stack_number_at = zeros("q")  # in a sample, or 0
         self.fixed_period = zeros("q")
         self.is_plain = zeros("q")  # none of the following
         self.reads_counters = zeros("q")
@@ -183,6 +191,8 @@ class Plans(Rows):
                 self.kind[row] = kind
             self.argument_place[row] = _argument_place(description, event) if with_samples else -1
             self.link_place[row] = _link_place(description, event)
+            if has_stack_numbers(description, event):
+                self.stack_number_at[row] = offset_of(abi.PERF_SAMPLE_ADDR, event.attr.sample_type)
             if event.format:
                 self._plan_payloads(row, event.format, description.order)
                 self._plan_wishes(row, event.format, wishes.get(row, []))

@@ -47,9 +47,11 @@ class RareRecordParser:
             body = Cursor(bytes(data[start:end]), self._order, "a record", 8)
             try:
                 if kind == abi.PERF_RECORD_LOST:
-                    self._lost_in_buffers += body.unpack("QQ")[1]
+                    told, count = body.unpack("qQ")
+                    self._lost_in_buffers += count
                     # It tells when the gap ended. That began after its CPU's last switch.
-                    self.gaps.append(Gap(time, min(last_switch, time), cpu))
+                    since = max(told, 0) if misc & abi.MISC_LOST_SINCE else last_switch
+                    self.gaps.append(Gap(time, min(since, last_switch, time), cpu))
                 elif kind == abi.PERF_RECORD_LOST_SAMPLES:
                     self._count_lost_samples(body.u64(), misc, is_timed)
                 elif note := parse_note(body, kind, misc, time, tid, cpu):

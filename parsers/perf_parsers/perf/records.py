@@ -20,6 +20,11 @@ _LARGEST_RECORD = 1 << 16
 ReadRaw = Callable[[int, memoryview], int]
 
 
+def numbers_at(data: Column, order: str, code: str, places: Column) -> Column:
+    view = np.ndarray((len(data) - 7,), np.dtype(order + code), data, 0, (1,))
+    return view[places].astype(code, copy=False)
+
+
 class Records:
     """Those at some addresses. One that is gone reads as zeros."""
 
@@ -60,9 +65,7 @@ class Records:
         return np.asarray(self.places["type"] == types)
 
     def numbers(self, code: str, places: Column) -> Column:
-        dtype = np.dtype(self.order + code)
-        view = np.ndarray((len(self.data) - 7,), dtype, self.data, 0, (1,))
-        return view[places].astype(code, copy=False)
+        return numbers_at(self.data, self.order, code, places)
 
     def bytes_at(self, start: int, end: int) -> bytes:
         return self.data[start:end].tobytes()

@@ -58,3 +58,10 @@ def adds_waker_stacks(description: Description, event: Event) -> bool:
 
 def has_stacks(event: Event) -> bool:
     return event.attr.has(abi.PERF_SAMPLE_CALLCHAIN | abi.PERF_SAMPLE_STACK_USER)
+
+
+def has_stack_numbers(description: Description, event: Event) -> bool:
+    """Our recorder numbers these stacks, in the address field, and need not repeat their frames."""
+    is_of_scheduler = event.marks_switch_out or event.tracepoint == "sched:sched_waking"
+    has_field = event.attr.has(abi.PERF_SAMPLE_ADDR) and event.attr.has(abi.PERF_SAMPLE_CALLCHAIN)
+    return description.own_version > 0 and is_of_scheduler and has_field

@@ -25,7 +25,8 @@ cdef class SampleDecoder:
     cdef inline int _fill(self, long event, long period) except -1 nogil
     cdef long _read_off_cpu_payload(self) except? -99999 nogil
     cdef int _read_counters(self, long time) except -1 nogil
-    cdef inline long _own_stack(self) except -1 nogil
+    cdef inline long _own_stack(self) except -2 nogil
+    cdef long _numbered_chain(self, long number, long mode) except -2 nogil
     cdef long _chain_of_branches(self, long mode) except -1 nogil
     cdef long _chain_with_link(self, long mode) except -1 nogil
     cdef long _depth_to_user_code(self) except -1 nogil

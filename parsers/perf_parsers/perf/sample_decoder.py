@@ -1,6 +1,6 @@
 """Samples as a profile sees them: a weight and a stack, on or off the CPU."""
 
-from perf_parsers.limits import MAX_EVENTS, MAX_PERIOD, MAX_TID
+from perf_parsers.limits import MAX_EVENTS, MAX_PERIOD, MAX_STACK_NUMBER, MAX_TID
 from perf_parsers.model.events import NO_STACK, NO_TASK, Flag, Kind, Mode
 from perf_parsers.model.ordering import Reorderer
 from perf_parsers.model.stack_table import StackTable
@@ -133,6 +133,12 @@ class SampleDecoder:
             mode = Mode.KERNEL
         elif cpumode == PERF_RECORD_MISC_USER:
             mode = Mode.USER
+        if self.plans.stack_number_at[self._record.event]:
+            number = self._record.word(
+                self._record.start + self.plans.stack_number_at[self._record.event]
+            )
+            if 0 < number <= MAX_STACK_NUMBER:
+                return self._numbered_chain(number, mode)
         if self.plans.has_branch_calls[self._record.event] and self._record.branch_count:
             return self._chain_of_branches(mode)
         if self.plans.link_place[self._record.event] >= 0:
@@ -144,6 +150,14 @@ class SampleDecoder:
             and (self.base_address >= 0)
         ):
             return self._stacks.add_copy(chain, self.base_address + self._record.start)
+        return chain
+
+    def _numbered_chain(self, number: int, mode: int) -> int:
+        """One with frames gives the number its meaning, until another does."""
+        if not self._record.chain_depth:
+            return self._stacks.with_number(number)
+        chain = self._chain(self._record.ip, mode, self._record.chain_at, self._record.chain_depth)
+        self._stacks.give_number(number, chain)
         return chain
 
     def _chain_of_branches(self, mode: int) -> int:

@@ -101,6 +101,7 @@ def idle_holder(rhythms: Rhythms, blame: Blame) -> Hop | None:
         is_waiting_for_input = (
             holder.interval.is_asleep
             and holder.site.reason not in ("timer", "child", "")
+            and holder.source is not Source.TIMER  # then it went on with no input
             and holder.site != waiter.site
             and _rest(rhythms, holder) is not Rest.NO
         )

@@ -201,7 +201,7 @@ def site_of(stack: Stack, capture: Capture) -> Site:
         if not traits_of(frame).is_libc and not traits_of(frame).is_plumbing:
             callers.append(frame)
     reason = wait_reason(stack) or State.NAMES[State.SLEEPING]
-    role = _role(kernel_names(stack), user, callers)
+    role = _role([f.name for f in kernel if not traits_of(f).is_plumbing], user, callers)
     lock = _lock_kind(kernel_names(stack)) if role in LOCKS else _built_lock(user, callers)
     return Site(role, capture, reason, system_call(stack), tuple(callers), lock, _has_callers(user))
 

@@ -110,7 +110,7 @@ def _follows_at_once(waits: ReadWaits, this: Column, following: Column) -> Colum
 def _join_across_captures(
     waits: ReadWaits, sites: list[Site], timed_out: Column, is_try: Column
 ) -> None:
-    """A recorder that steps down or up between two tries makes one place look like two."""
+    """Where perf-tui 0.2 stepped down or up between two tries, one place looks like two."""
     this = np.flatnonzero((timed_out & is_try & waits.ends_series)[:-1])
     captures = np.array([site.capture.value for site in sites])
     this = this[

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 
 import numpy as np
 
@@ -36,6 +37,7 @@ _NO_HELP = regex(
 )
 # Such a function says that the thread waited, and only its caller says what for.
 MERE_WAIT = regex(r"sleep|pause|(^|_)nap|wait|park|delay", re.IGNORECASE)
+_SHARED_LIBRARY = regex(r"\.so($|[. ])")
 _PAGING = regex(rf"{RECLAIM}|do_swap_page|filemap_fault")
 _RECLAIM = regex(RECLAIM)
 _ENTRY = regex(
@@ -157,6 +159,25 @@ def place_of(stacks: Sequence[Stack], shares: Sequence[float]) -> Place:
             most = [name for name, share in covered.items() if share > 0.5 or share == greatest]
             return _with_stack(min(most, key=lambda n: depths[n] / covered[n]), stacks, shares)
     return Place(None, stacks[int(np.argmax(shares))])
+
+
+def caller_of_wait(place: Place) -> Function | None:
+    """Where the function is a mere wait or a library's, only its caller says where to look."""
+    if place.function is None:
+        return None
+    outer = place.stack[list(place.stack).index(place.function) + 1 :]
+    callers = [
+        f for f in outer if is_own_code(f) and f.is_named and not is_under_language(f, outer)
+    ]
+    if MERE_WAIT.search(place.function.name):
+        wrappers = list(takewhile(lambda frame: MERE_WAIT.search(frame.name), callers))
+        return next(iter(wrappers[1:][-1:] or callers[len(wrappers) :]), None)
+    own = (f for f in callers if is_telling(f) and f.layer is Layer.NATIVE and not _is_shared(f))
+    return next(own, None) if _is_shared(place.function) else None
+
+
+def _is_shared(frame: Function) -> bool:
+    return bool(_SHARED_LIBRARY.search(frame.binary.name))
 
 
 def nameless_language(frame: Function) -> str:

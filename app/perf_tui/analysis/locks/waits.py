@@ -181,7 +181,7 @@ def _futexes(snapshot: Snapshot, sites: list[Site], waits: ReadWaits) -> _Found:
 
 
 def _fill_in_words(words: Column, rows: Column) -> None:
-    """Waits lack their word once the recorder steps down. Most places have only one lock."""
+    """Waits lack their word where perf-tui 0.2 stepped down. Most places have only one lock."""
     known, counts = np.unique(words[rows][words[rows] != 0], return_counts=True)
     if len(known) and counts.max() >= _NEARLY_ALL * counts.sum():
         words[rows[words[rows] == 0]] = known[counts.argmax()]

@@ -35,8 +35,8 @@ from perf_tui.present.text import safe
 from perf_tui.present.units import duration, size
 from perf_tui.present.verdict import verdict
 from perf_tui.recorder.outputs import give_to_sudo_user
-from perf_tui.recorder.perf import Perf
-from perf_tui.recorder.plans import LEAST_ROTATED_BYTES, Request, cost_text
+from perf_tui.recorder.request import LEAST_ROTATED_BYTES, Request
+from perf_tui.recorder.supervisor import Recorder
 from perf_tui.signals import uninterrupted
 from perf_tui.symbols.symbolizer import Symbolizer
 
@@ -59,6 +59,7 @@ def run(arguments: Namespace) -> int:
     if is_waiting and 0 < (arguments.max_size or 0) < LEAST_ROTATED_BYTES:
         option = "--stop-on-delay" if arguments.stop_on_delay else "--stop-on-stall"
         raise UserError(f"{option} needs a --max-size of {size(LEAST_ROTATED_BYTES)} or more.")
+    has_screen = sys.stdout.isatty() and not arguments.no_tui
     request = Request(
         Path(arguments.output),
         pids=arguments.pid,
@@ -71,8 +72,10 @@ def run(arguments: Namespace) -> int:
         families=tuple(arguments.families),
         runtime_names=arguments.runtime_names,
         clock_rate=_clock_rate(arguments),
+        is_watched=has_screen and not arguments.flight,
+        recorder=arguments.recorder or os.environ.get("PERF_TUI_RECORDER", ""),
+        typed=("perf-tui", "record", *arguments.typed),
     )
-    has_screen = sys.stdout.isatty() and not arguments.no_tui
     if has_screen:
         # Before perf starts, so that the import does not compete with the workload.
         from perf_tui.cli.terminal import take_keyboard
@@ -82,32 +85,34 @@ def run(arguments: Namespace) -> int:
             theme_named(arguments.theme)
         take_keyboard()
     earlier = set(rotated_pieces(request.output))
-    perf = Perf(request, owns_terminal=not has_screen)
+    recorder = Recorder(request, owns_terminal=not has_screen)
     with ExitStack() as at_the_end:
         # However it ends, and before any slow work: some names are only in our memory.
         with ExitStack() as at_once:
-            with perf:
-                at_once.callback(_save_provisionally, perf, earlier, at_the_end)
-                recording = _Recording(perf, arguments)
+            with recorder:
+                at_once.callback(_save_provisionally, recorder, earlier, at_the_end)
+                recording = _Recording(recorder, arguments)
                 status = recording.attend(has_screen, earlier)
-                perf.stop(recording.tell_notices)
+                recorder.stop(recording.tell_notices)
             recording.tell_notices()
             with suppress(KeyboardInterrupt):  # only now, as a JVM stops its threads to write a map
-                say(*perf.ask_for_names())
-        kept = wrap_up(perf, new_pieces(perf, earlier), recording.last_dump, recording.selection)
+                say(*recorder.ask_for_names())
+        kept = wrap_up(
+            recorder, new_pieces(recorder, earlier), recording.last_dump, recording.selection
+        )
         with suppress(KeyboardInterrupt):
             with_findings = not (has_screen or is_waiting or kept.problem)
-            read_back(perf, kept, recording.selection, with_findings)
+            read_back(recorder, kept, recording.selection, with_findings)
     if kept.problem:
         raise UserError(kept.problem)
     return status
 
 
-def _save_provisionally(perf: Perf, earlier: set[Path], at_the_end: ExitStack) -> None:
+def _save_provisionally(recorder: Recorder, earlier: set[Path], at_the_end: ExitStack) -> None:
     """The runtimes' maps stay if they are still the only copy of their names."""
     with suppress(KeyboardInterrupt), uninterrupted():
-        if save_provisional_packs(perf, new_pieces(perf, earlier)):
-            at_the_end.callback(uninterrupted()(perf.runtime_files.remove))
+        if save_provisional_packs(recorder, new_pieces(recorder, earlier)):
+            at_the_end.callback(uninterrupted()(recorder.runtime_files.remove))
 
 
 def _clock_rate(arguments: Namespace) -> str:
@@ -122,9 +127,9 @@ def _clock_rate(arguments: Namespace) -> str:
 
 
 class _Recording:
-    def __init__(self, perf: Perf, arguments: Namespace) -> None:
-        self._perf, self._arguments = perf, arguments
-        workload = () if arguments.all_cpus or not perf.workload else (perf.workload,)
+    def __init__(self, recorder: Recorder, arguments: Namespace) -> None:
+        self._recorder, self._arguments = recorder, arguments
+        workload = () if arguments.all_cpus or not recorder.workload else (recorder.workload,)
         trees = arguments.pid or workload
         self.selection = Selection(tids=arguments.tid, comms=arguments.comm, trees=trees)
         self._least: int | None = arguments.stop_on_delay or arguments.stop_on_stall
@@ -137,40 +142,40 @@ class _Recording:
 
     def attend(self, has_screen: bool, earlier_pieces: set[Path]) -> int:
         """Until perf or the user ends it. Returns the exit status."""
-        perf, arguments, status = self._perf, self._arguments, 0
+        recorder, arguments, status = self._recorder, self._arguments, 0
         with suppress(KeyboardInterrupt):
-            give_to_sudo_user(perf.request.output, perf.log.path)
-            say(f"Running: {perf.command_line}", cost_text(perf.plan), perf.missing)
+            give_to_sudo_user(recorder.request.output, recorder.log.path)
+            say(*recorder.introduction, recorder.missing)
             if arguments.duration:
-                perf.stop_in(arguments.duration / 1e9)
-            say(*perf.naming_advice())
+                recorder.stop_in(arguments.duration / 1e9)
+            say(*recorder.naming_advice())
             if arguments.flight:
                 self.fly(has_screen, earlier_pieces)
             elif has_screen:
                 status = self.browse(arguments.output, Follow.ALWAYS)
             else:
                 self.wait()
-            status = status if has_screen else perf.status
+            status = status if has_screen else recorder.status
         return status
 
     def tell_notices(self) -> None:
-        untold = [notice for notice in self._perf.notices if notice not in self._told]
+        untold = [notice for notice in self._recorder.notices if notice not in self._told]
         self._told.update(untold)
         say(*untold)
 
     def _symbolizer(self, path: str) -> Callable[[], Symbolizer]:
-        return partial(make_symbolizer, path, sightings=self._perf.lookout.sightings)
+        return partial(make_symbolizer, path, sightings=self._recorder.lookout.sightings)
 
     def _loader(self, path: str, follow: Follow, detail: Detail) -> Loader:
         watched = max(_WATCHED_NS, 4 * self._least) if self._least else None
         options = LoadOptions(detail, follow, window=self._arguments.window or watched)
         options = options._replace(spans=tuple(self._arguments.span))
-        return Loader(path, options, lambda: self._perf.written_until)
+        return Loader(path, options, lambda: self._recorder.written_until)
 
     def _watch(
         self, loader: Loader, snapshot: Snapshot, is_final: bool
     ) -> Interval | Finding | None:
-        perf, until = self._perf, loader.complete_until
+        recorder, until = self._recorder, loader.complete_until
         if self._arguments.stop_on_stall:
             self._caught = self._stalls.look(snapshot, is_final, until)
         elif self._least and not self._caught:
@@ -179,8 +184,8 @@ class _Recording:
             start = caught.longest.start if isinstance(caught, Finding) else caught.start
             is_unexplained = isinstance(caught, Finding) and caught.is_unexplained
             seconds = _LONGEST_STALL_SECONDS if is_unexplained else _AFTERMATH_SECONDS
-            is_at_risk = _pieces_since(perf.request.output, start) >= _AFTERMATH_PIECES
-            perf.stop_in(0 if is_at_risk else seconds)
+            is_at_risk = _pieces_since(recorder.request.output, start) >= _AFTERMATH_PIECES
+            recorder.stop_in(0 if is_at_risk else seconds)
         return caught
 
     def browse(self, path: str, follow: Follow) -> int:
@@ -191,10 +196,10 @@ class _Recording:
         start = Start(
             lambda _: self.selection,
             new_symbolizer=self._symbolizer(path),
-            recorded_with=f"Recorded with: {self._perf.command_line}",
+            recorded_with=f"Recorded with: {self._recorder.command_line}",
             source=(os.path.abspath(path),),
-            missing=self._perf.missing,
-            notices=lambda: self._perf.notices,
+            missing=self._recorder.missing,
+            notices=lambda: self._recorder.notices,
             watch=partial(self._watch, loader),
         )
         return browse(loader, start, self._arguments)
@@ -202,7 +207,7 @@ class _Recording:
     def wait(self) -> None:
         if self._least:
             self._wait_for_catch(self._least)
-        while self._perf.is_running:
+        while self._recorder.is_running:
             self.tell_notices()
             time.sleep(_POLL_SECONDS)
 
@@ -242,33 +247,33 @@ class _Recording:
 
     def fly(self, has_screen: bool, seen: set[Path]) -> None:
         """Events stay in the kernel's ring buffers, and perf sleeps, until a dump."""
-        perf, seen = self._perf, set(seen)
-        signal.signal(signal.SIGUSR2, lambda *_: perf.dump())
+        recorder, seen = self._recorder, set(seen)
+        signal.signal(signal.SIGUSR2, lambda *_: recorder.dump())
         keys = "Press Enter to dump and look, or q to stop. " if has_screen else ""
-        say(f"Flight recorder is on. {keys}To dump from elsewhere: kill -USR2 {perf.pid}")
+        say(f"Flight recorder is on. {keys}To dump from elsewhere: kill -USR2 {recorder.pid}")
         while dumps := self._await_dumps(has_screen, seen):
             seen.update(dumps)
             give_to_sudo_user(*dumps)
-            if perf.is_running:  # it dumps once more as it ends
+            if recorder.is_running:  # it dumps once more as it ends
                 self.last_dump = dumps[-1]
             say(*(f"Dumped {dump}" for dump in dumps))
             if has_screen:
                 self.browse(str(dumps[-1]), Follow.NO)
-                say(f"Still recording. {keys}" * perf.is_running)
+                say(f"Still recording. {keys}" * recorder.is_running)
 
     def _await_dumps(self, has_keys: bool, seen: set[Path]) -> list[Path]:
         """Empty if it is time to stop."""
-        perf = self._perf
+        recorder = self._recorder
         with single_keys(has_keys) as keyboard:
             while True:
-                was_running = perf.is_running  # it dumps once more as it ends
-                dumps = new_pieces(perf, seen)
+                was_running = recorder.is_running  # it dumps once more as it ends
+                dumps = new_pieces(recorder, seen)
                 if dumps or not was_running:
                     return dumps
                 if (key := keyboard(_POLL_SECONDS)) == "q":
                     return []
                 if key:
-                    perf.dump()
+                    recorder.dump()
 
 
 def _pieces_since(output: Path, moment: int) -> int:

@@ -1,0 +1,51 @@
+"""The events that tell what is recorded and under which limits."""
+
+import os
+import threading
+import time
+from queue import SimpleQueue
+
+from perf_tui.recorder.capture.cgroup_files import limited_files
+from perf_tui.recorder.capture.events import CGROUP_FILE, TARGET, OwnEvents
+
+_LEAST_PAUSE_SECONDS = 1
+_CPU_SHARE = 0.002  # however many cgroups there are
+
+
+class Surroundings:
+    """Cgroups are read on a thread of their own, so that no buffer fills meanwhile."""
+
+    def __init__(self, events: OwnEvents, pids: tuple[int, ...], workload: int) -> None:
+        self._events = events
+        self._targets = [(pid, 0) for pid in pids] + [(workload, 1)] * bool(workload)
+        self._told: dict[str, str] = {}
+        self._latest = limited_files()
+        self._readings = SimpleQueue[dict[str, str]]()
+        threading.Thread(target=self._watch, daemon=True).start()
+
+    def _watch(self) -> None:
+        pause = float(_LEAST_PAUSE_SECONDS)
+        while True:
+            time.sleep(pause)
+            began = time.thread_time()
+            self._readings.put(limited_files())
+            pause = max((time.thread_time() - began) / _CPU_SHARE, _LEAST_PAUSE_SECONDS)
+
+    def all(self) -> bytes:
+        now, self._told = time.monotonic_ns(), {}
+        targets = b"".join(self._events.sample(TARGET, now, each) for each in self._targets)
+        return targets + self.changes()
+
+    def changes(self, is_last: bool = False) -> bytes:
+        while not self._readings.empty():
+            self._latest = self._readings.get()
+        if is_last:
+            self._latest = limited_files()
+        if self._latest is self._told:
+            return b""
+        told, self._told, now = self._told, self._latest, time.monotonic_ns()
+        return b"".join(
+            self._events.sample(CGROUP_FILE, now, (os.fsencode(path), text.encode()))
+            for path, text in self._latest.items()
+            if told.get(path) != text
+        )
