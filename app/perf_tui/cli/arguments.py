@@ -472,5 +472,5 @@ def _add_record(parser: argparse.ArgumentParser) -> None:
     modes.value(
         "--stop-on-stall", "TIME", values.positive_duration, "the same, for a stall of any kind"
     )
-    modes.flag("--flight", "keep events in the kernel's buffers until a key or SIGUSR2 dumps them")
+    modes.flag("--flight", "keep events in memory until a key or SIGUSR2 dumps them")
     _add_looks(own)

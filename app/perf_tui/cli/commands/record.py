@@ -246,7 +246,7 @@ class _Recording:
         return not_judged_notes(found)
 
     def fly(self, has_screen: bool, seen: set[Path]) -> None:
-        """Events stay in the kernel's ring buffers, and perf sleeps, until a dump."""
+        """Events stay in memory until a dump."""
         recorder, seen = self._recorder, set(seen)
         signal.signal(signal.SIGUSR2, lambda *_: recorder.dump())
         keys = "Press Enter to dump and look, or q to stop. " if has_screen else ""
