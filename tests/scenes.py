@@ -148,7 +148,9 @@ class Scene:
 
     @staticmethod
     def _address(base, known, name):
-        """A name in hexadecimal is that address."""
+        """A name in hexadecimal is that address, and an ellipsis ends a stack that was cut."""
+        if name == "...":
+            return abi.TRUNCATED_CHAIN % (1 << 64)
         if name.startswith("0x"):
             return int(name, 16)
         return base + 16 * known.setdefault(name, len(known) + 1) + 8

@@ -256,6 +256,20 @@ def test_a_try_whose_wake_up_is_missing_timed_out_if_its_length_fits(scene, unse
     assert ("incomplete" in str(finding["notes"])) == (cause == "unknown")
 
 
+@pytest.mark.parametrize(
+    "cut", ["take_turn ...", "take_turn serve ...", "take_turn serve main ..."]
+)
+def test_retries_are_one_wait_though_some_of_their_stacks_are_cut_short(scene, cut):
+    busy, whole = holder(scene), f"{CONDITION} take_turn serve main"
+
+    def retry(victim):
+        victim.waits(80, f"{CONDITION} {cut}").runs(0.02).waits(170, whole).runs(0.02)
+        victim.waits_until(400, f"{CONDITION} {cut}", busy)
+
+    stalled(scene, retry)
+    assert gist(scene.finding()) == ("busy", "holder", "rebuild", 300)
+
+
 @pytest.fixture
 def copies(monkeypatch):
     """A stack that ends in `copied` is taken for a copy, as if the recorder had stepped up."""

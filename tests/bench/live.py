@@ -165,7 +165,7 @@ def record(folder):
         try:
             viewer.delay(viewer.expect("LIVE"))
         except RuntimeError as error:
-            print(f"record: skipped, as perf did not record. {error}")
+            print(f"record: skipped, as nothing could be recorded. {error}")
             return
         delays = []
         for number in range(12):

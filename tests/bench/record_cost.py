@@ -18,7 +18,7 @@ from pathlib import Path
 
 from perf_tui.families import FAMILIES
 
-ROUNDS, REQUESTS, TRIPS = int(os.environ.get("RUNS", 15)), 200_000, 200_000
+ROUNDS, REQUESTS, TRIPS = int(os.environ.get("RUNS", 15)), 500_000, 200_000
 OURS = str(Path(sys.executable).with_name("perf-tui"))
 EVERY_WAY = {"bpf": [], "perf": ["--recorder=perf"], "--light": ["--light"], "-z": ["-z"]}
 EVERY_WAY |= {name: ["--with", name] for name in FAMILIES}
@@ -116,7 +116,7 @@ def measure_flood(path):
     query = """
         SELECT count(*) AS waits, count(*) FILTER (list_contains(stack, 'long_nap')) AS named,
           (SELECT count(*) * 1e9 / (max(time_ns) - min(time_ns)) FROM sched_switch) AS rate
-        FROM waits WHERE comm = 'napper' AND state = 'sleeping' AND duration_ns >= 20e6"""
+        FROM waits WHERE comm = 'napper' AND state = 'sleeping' AND duration_ns >= 15e6"""
     for way in WAYS:
         with background(*PIPE, "1000000000"):
             lost = recorded(way, path, program)[2]

@@ -49,7 +49,7 @@ def switch(own, time, leaving, entering, site):
     return head + payload + struct.pack("QQQ", 2, 0, 1)
 
 
-def write_recording(path, rotates=False):
+def write_recording(path, rotates=False, renews=False):
     """Task 7 sleeps 3,000 times, at two sites in turn."""
     source = Description("<")
     source.arch = "x86_64"
@@ -93,6 +93,8 @@ def write_recording(path, rotates=False):
         ]
     )
     for first in range(0, 3000, 100):
+        if renews:
+            converter.rewriter.sites = converter.rewriter.sites.successor()
         times = {step: SECOND + 1_000_000 * step for step in range(first, first + 100)}
         convert(
             [
@@ -116,6 +118,11 @@ def test_a_stack_is_stored_once_and_every_wait_has_it(tmp_path):
     write_recording(path := tmp_path / "perf.data")
     assert stacks_of(path) == [("0xfffffffffff40000", 1500), ("0xfffffffffff50000", 1500)]
     assert path.read_bytes().count(struct.pack("qq", -128, -0x10000 * 11)) == 1
+
+
+def test_sites_in_use_outlive_the_renewal_of_their_table(tmp_path):
+    write_recording(path := tmp_path / "perf.data", renews=True)
+    assert stacks_of(path) == [("0xfffffffffff40000", 1500), ("0xfffffffffff50000", 1500)]
 
 
 def test_each_piece_of_a_rotation_has_its_stacks(tmp_path):

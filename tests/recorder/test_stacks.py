@@ -95,7 +95,7 @@ def test_with_bpf_so_has_a_wait_of_20_ms(tmp_path):
     assert sum("long_nap" in each["stack"] for each in found) >= min(len(found), 30)
 
 
-@pytest.mark.usefixtures("bpf")
+@pytest.mark.usefixtures("either")
 def test_brief_waits_of_two_callers_at_one_site_are_told_apart(tmp_path):
     record(tmp_path, "--", napper(tmp_path, 8, 100, 300))
     found = sleeps(tmp_path)

@@ -1,6 +1,6 @@
-"""A process that ends perf and all that the command started, even if we are killed outright.
+"""A process that ends the recorder and all that the command started, even if we are killed outright.
 
-perf ends only the command itself. The command's children are then nobody's, so they have to be
+The recorder ends only the command itself. The command's children are then nobody's, so they have to be
 known beforehand, or by a mark in their environment.
 """
 
@@ -28,8 +28,8 @@ _END, _RELEASE, _KILL = b"e", b"r", b"k"
 
 
 class Guardian:
-    def __init__(self, perf: int, mark: str) -> None:
-        """`mark` is the value of MARK in perf's environment."""
+    def __init__(self, recorder: int, mark: str) -> None:
+        """`mark` is the value of MARK in the recorder's environment."""
         orders, ordering = os.pipe()
         self._orders = open(ordering, "wb", 0)  # noqa: SIM115
         self._done, done = os.pipe()
@@ -39,7 +39,7 @@ class Guardian:
             else:
                 try:
                     _detach(orders, done)
-                    _guard(perf, mark, orders, done)
+                    _guard(recorder, mark, orders, done)
                 finally:
                     os._exit(0)
         os.close(orders)
@@ -74,8 +74,8 @@ def _detach(*kept: int) -> None:
             os.close(descriptor)
 
 
-def _guard(perf: int, mark: str, orders: int, done: int) -> None:
-    if (head := living(perf)) is None:
+def _guard(recorder: int, mark: str, orders: int, done: int) -> None:
+    if (head := living(recorder)) is None:
         return
     family, pause = _grown({head}, head), _LOOK_SECONDS
     while not is_readable(orders, pause):
@@ -89,7 +89,7 @@ def _guard(perf: int, mark: str, orders: int, done: int) -> None:
 
 
 def _after_grace(family: set[Process], head: Process, orders: int) -> set[Process]:
-    """Those that are left. perf is not among them: it may take its time."""
+    """Those that are left. The recorder is not among them: it may take its time."""
     began, is_listening = time.monotonic(), True
     while family := _grown(family, head):
         are_deaf = all(ignores_sigterm(each.pid) for each in family)

@@ -1,4 +1,4 @@
-"""Looks into /proc while perf records, for the files and sockets behind descriptors."""
+"""Looks into /proc during a recording, for the files and sockets behind descriptors."""
 
 import os
 import re

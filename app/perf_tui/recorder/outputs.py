@@ -33,7 +33,7 @@ _KCORE_FOLDER, _KCORE_FILES = "kcore_dir", {"kallsyms", "kcore", "modules"}
 
 
 class Log:
-    """Takes perf's and the command's output. It is always a new file, and never a link."""
+    """Takes the recorder's and the command's output. It is always a new file, and never a link."""
 
     def __init__(self, output: Path) -> None:
         for number in count():

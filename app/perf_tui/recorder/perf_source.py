@@ -68,6 +68,8 @@ class PerfSource:
             for block in self._early_blocks:
                 self._stream.add(block)
             self._stream.start()
+            # The first copies need their files read, which must not delay the command's events.
+            self._write_what_there_is()
             self._stream.files.settle()
 
     def _start_best_plan(self, family: list[int]) -> None:
@@ -189,7 +191,7 @@ class PerfSource:
         if promise and self._is_drained:
             self.written_until = promise
             if self._stream:
-                self._stream.look_at_sleepers(promise)
+                self._stream.look_around(promise)
         if self._stream:
             self._stream.files.settle()
         if not self._is_open and self._process.wait():

@@ -83,12 +83,16 @@ class PerfStream:
         converter.rewriter.rewrite(block.data, starts[:ended], walks[:ended])
         self.files.write(converter.take())
         if len(block.rounds):
-            self.files.write(self._surroundings.changes())
             self.files.end_round()
         converter.rewriter.rewrite(block.data, starts[ended:], walks[ended:])
         self.files.write(converter.take())
 
-    def look_at_sleepers(self, written_until: int) -> None:
+    def look_around(self, written_until: int) -> None:
+        """Only once perf's output is drained, as what is found here is dated now."""
+        self.files.write(self._surroundings.changes())
+        self._look_at_sleepers(written_until)
+
+    def _look_at_sleepers(self, written_until: int) -> None:
         """Those in a long wait of which perf took no copy, the latest first."""
         rewriter, registers = self._converter.rewriter, self._registers
         waits = arrays_of(rewriter.last_waits)
@@ -119,6 +123,7 @@ class PerfStream:
                 self.files.write(self._own.sample(events.WAIT_STACK, now, (), each[:2], chain))
 
     def finish(self) -> None:
+        self.files.write(self._surroundings.changes(is_last=True))
         self.files.finish()
 
 

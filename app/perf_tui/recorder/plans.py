@@ -7,10 +7,11 @@ from enum import Enum
 from typing import NamedTuple
 
 from perf_tui.recorder import extras
+from perf_tui.recorder.capture.callers import TOP_BYTES
 from perf_tui.recorder.capture.unwinding import COPY_BYTES, REGISTERS
 from perf_tui.recorder.request import ROTATED_PIECES, Request
 
-_BUFFERS_MIB, _LEAST_BUFFER_MIB, _MOST_BUFFER_MIB = 256, 8, 32
+_BUFFERS_MIB, _LEAST_BUFFER_MIB, _MOST_BUFFER_MIB = 256, 8, 64
 _SMALL_COPY_BYTES = 8192  # where buffers have only 512 KiB
 _COPIES_A_SECOND, _MOST_COPIES_A_CPU = 4000, 500  # of waits, and half as many of wake-ups
 _STOP_SIGNALS = "sig >= 19 && sig <= 22"  # SIGSTOP, SIGTSTP, SIGTTIN and SIGTTOU
@@ -69,7 +70,7 @@ def _plans(request: Request, family: Sequence[int]) -> Iterator[Plan]:
         return f",call-graph={kind}" * has_stacks
 
     def scheduler(copy_bytes: int, rate: int) -> list[str]:
-        chain = "/call-graph=fp/" * has_stacks
+        chain = f"/{graph(TOP_BYTES)[1:]}/" * has_stacks
         events = [f"cpu-clock/{request.clock_term}{graph(copy_bytes)}/I"]
         events += [f"sched:sched_switch{chain}", f"sched:sched_waking{chain}"]
         events += ["sched:sched_wakeup_new", "sched:sched_migrate_task"]

@@ -1,6 +1,7 @@
 """What a stack says: where a thread waits, and what woke it."""
 
 import re
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from enum import Enum, IntEnum, auto
 from functools import cache
@@ -65,6 +66,7 @@ class Site(NamedTuple):
     lock: str = ""  # the kind of lock that it is for, if any
     has_callers: bool = False  # enough of them to tell it from the thread's other sites
     is_timed: bool = False  # tells apart the two sites of plain sleeps without a stack
+    is_cut: bool = False  # its stack ends before all of those callers
 
 
 class Source(IntEnum):
@@ -193,17 +195,20 @@ def is_futex_wait(stack: Stack) -> bool:
 def site_of(stack: Stack, capture: Capture) -> Site:
     kernel = [frame for frame in stack if frame.binary.is_kernel]
     user = [frame for frame in stack if not frame.binary.is_kernel]
-    callers: list[Function] = []
+    callers, is_cut = list[Function](), False
     for frame in user or kernel:
         # A JIT compiles one function many times, so its frames would split a site.
         if isinstance(frame.binary, JitCode) or len(callers) == _CALLERS_COMPARED:
+            break
+        if is_cut := frame.name == TRUNCATED_FRAME:
             break
         if not traits_of(frame).is_libc and not traits_of(frame).is_plumbing:
             callers.append(frame)
     reason = wait_reason(stack) or State.NAMES[State.SLEEPING]
     role = _role([f.name for f in kernel if not traits_of(f).is_plumbing], user, callers)
     lock = _lock_kind(kernel_names(stack)) if role in LOCKS else _built_lock(user, callers)
-    return Site(role, capture, reason, system_call(stack), tuple(callers), lock, _has_callers(user))
+    call, has_callers = system_call(stack), _has_callers(user)
+    return Site(role, capture, reason, call, tuple(callers), lock, has_callers, is_cut=is_cut)
 
 
 def _has_callers(user: Stack) -> bool:
@@ -262,6 +267,21 @@ def are_one_place(one: Site, other: Site) -> bool:
     return one.call == other.call and (2 * shared > fewest or (not fewest and bool(one.call)))
 
 
+def _deepest_of(sites: Sequence[Site]) -> list[int]:
+    """A site whose stack was cut short is the one that goes on from there, if only one does."""
+
+    def start(site: Site, depth: int) -> Site:
+        return site._replace(callers=site.callers[:depth], has_callers=False, is_cut=True)
+
+    goes_on = defaultdict[Site, list[int]](list)
+    for number, site in enumerate(sites):
+        for depth in range(1, len(site.callers) + (not site.is_cut)):
+            goes_on[start(site, depth)].append(number)
+    deeper = [goes_on[start(site, _CALLERS_COMPARED)] if site.is_cut else [] for site in sites]
+    ends = [[each for each in own if not deeper[each]] for own in deeper]
+    return [own[0] if len(own) == 1 else number for number, own in enumerate(ends)]
+
+
 def _are_near(one: Function, other: Function) -> bool:
     return abs(int(one.name, 16) - int(other.name, 16)) < _FUNCTION_BYTES
 
@@ -285,12 +305,16 @@ class Meanings:
         self._numbers: dict[Site, int] = {}
         self._sites: dict[int, int] = {}  # by `Symbolizer.identify`'s number
         self._sources: dict[int, int] = {}
+        self._deepest = np.zeros(0, np.int32)  # by site
 
     def sites_of(
         self, snapshot: Snapshot, threads: Column, times: Column, stacks: Column
     ) -> Column:
         """Places in `sites`. Every row has to have a stack."""
-        return self._read(self._sites, self._number_site, snapshot, threads, times, stacks)
+        found = self._read(self._sites, self._number_site, snapshot, threads, times, stacks)
+        if len(self._deepest) != len(self.sites):
+            self._deepest = np.array(_deepest_of(self.sites), np.int32)
+        return np.asarray(self._deepest[found])
 
     def sources_of(
         self, snapshot: Snapshot, wakers: Column, times: Column, stacks: Column

@@ -42,7 +42,7 @@ from perf_tui.symbols.symbolizer import Symbolizer
 
 _AFTERMATH_SECONDS = 1.0
 _LONGEST_STALL_SECONDS = 10.0  # for which one that goes on is recorded, to see who ends it
-_AFTERMATH_PIECES = 2  # any more, and perf might delete the piece that holds the wait
+_AFTERMATH_PIECES = 2  # any more, and the recorder might delete the piece that holds the wait
 _WATCHED_NS = 20_000_000_000
 _POLL_SECONDS = 0.1
 _MAX_SAMPLE_RATE = Path("/proc/sys/kernel/perf_event_max_sample_rate")
@@ -77,7 +77,7 @@ def run(arguments: Namespace) -> int:
         typed=("perf-tui", "record", *arguments.typed),
     )
     if has_screen:
-        # Before perf starts, so that the import does not compete with the workload.
+        # Before the recorder starts, so that the import does not compete with the workload.
         from perf_tui.cli.terminal import take_keyboard
         from perf_tui.ui.shell import theme_named
 
@@ -141,7 +141,7 @@ class _Recording:
         self.last_dump: Path | None = None  # that was asked for
 
     def attend(self, has_screen: bool, earlier_pieces: set[Path]) -> int:
-        """Until perf or the user ends it. Returns the exit status."""
+        """Until the recorder or the user ends it. Returns the exit status."""
         recorder, arguments, status = self._recorder, self._arguments, 0
         with suppress(KeyboardInterrupt):
             give_to_sudo_user(recorder.request.output, recorder.log.path)
@@ -277,7 +277,7 @@ class _Recording:
 
 
 def _pieces_since(output: Path, moment: int) -> int:
-    """How many pieces perf has finished since this time on the recording's clock."""
+    """How many pieces the recorder has finished since this time on the recording's clock."""
     then, count = moment + time.time_ns() - time.monotonic_ns(), 0
     for piece in rotated_pieces(output):
         with suppress(FileNotFoundError):

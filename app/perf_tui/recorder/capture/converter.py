@@ -15,13 +15,14 @@ from perf_parsers.perf.description import Description, Event
 from perf_parsers.perf.layout import FIXED_FIELDS, Record, offset_of
 from perf_parsers.perf.places import Places
 from perf_parsers.perf.side_records import SideRecords
+from perf_tui.recorder.capture.callers import Callers
 from perf_tui.recorder.capture.program_files import KeepFile
 from perf_tui.recorder.capture.rewriter import DROPPED, NO_WALK, LastWaits, Rewriter, Role, Roles
 from perf_tui.recorder.capture.sites import REFRESH_SECONDS
 from perf_tui.recorder.capture.tasks import Tasks
 from perf_tui.recorder.capture.unwinding import Registers, Unwinding, place_in
 
-_SPARE_CHAINS_A_SECOND = 2000
+_SPARE_CHAINS_A_SECOND, _SPARE_WALKS_A_SECOND = 2000, 4000
 KEPT_FIELDS = (
     FIXED_FIELDS | abi.PERF_SAMPLE_CALLCHAIN | abi.PERF_SAMPLE_RAW | abi.PERF_SAMPLE_CGROUP
 )
@@ -76,7 +77,7 @@ class Converter:
         self._record = Record(source.order)
         self._record.describe(source.events)
         self.rewriter = Rewriter(self._record, table)
-        self.rewriter.table = self.unwinding.table
+        self.rewriter.table, self.rewriter.spare_walks = self.unwinding.table, _SPARE_WALKS_A_SECOND
         first = self.description.events[0]
         self.new = SideRecords(source.order, first.attr.sample_type, (*first.ids, 0)[0])
         self._first_id = struct.pack("Q", (*first.ids, 0)[0])
@@ -95,13 +96,15 @@ class Converter:
     def begin_round(self) -> None:
         now, rewriter = time.monotonic(), self.rewriter
         rewriter.spare_chains = int(min(now - self._last_round, 1) * _SPARE_CHAINS_A_SECOND)
+        earned = int((now - self._last_round) * _SPARE_WALKS_A_SECOND) + 1
+        rewriter.spare_walks = min(rewriter.spare_walks + earned, _SPARE_WALKS_A_SECOND)
         self._last_round = now
         self.unwinding.make_room()
         rewriter.table = self.unwinding.table
         self.tasks.forget_ended(time.monotonic_ns())
         if rewriter.sites.is_full() and now - self._renewed_at > 2 * REFRESH_SECONDS:
             rewriter.sites, rewriter.last_waits = rewriter.sites.successor(), LastWaits()
-            self._renewed_at = now
+            rewriter.callers, self._renewed_at = Callers(), now
 
     def learn(self, data: memoryview, starts: memoryview, lost_since: int = 0) -> memoryview:
         """Takes in tasks, maps and copies, and returns the walks for `Rewriter.rewrite`.

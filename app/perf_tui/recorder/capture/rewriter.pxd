@@ -3,6 +3,7 @@ from perf_parsers.model.stack_table cimport StackTable
 from perf_parsers.native.hash_table cimport HashTable
 from perf_parsers.native.rows cimport Numbers, Rows
 from perf_parsers.perf.layout cimport Record
+from perf_tui.recorder.capture.callers cimport Callers
 from perf_tui.recorder.capture.sites cimport Sites
 
 @cython.final
@@ -25,14 +26,16 @@ cdef class LastWaits(Rows):
 cdef class Rewriter:
     cdef readonly Numbers out
     cdef public Sites sites
+    cdef public Callers callers
     cdef public LastWaits last_waits
     cdef public StackTable table
-    cdef public long piece, spare_chains
+    cdef public long piece, spare_chains, spare_walks
     cdef readonly Survey copies, sides
+    cdef HashTable _tried
     cdef Record _record
     cdef Roles _roles
     cpdef survey(self, data, const long[::1] starts)
-    @cython.locals(has_base=long)
+    @cython.locals(is_last=long)
     cpdef define(self, data, const long[::1] starts, const long[::1] walks)
     @cython.locals(copied=long, walk=long, role=long)
     cpdef rewrite(self, data, const long[::1] starts, const long[::1] walks)
@@ -42,9 +45,10 @@ cdef class Rewriter:
     cdef inline bint _has_registers(self) except -1 nogil
     @cython.locals(key='unsigned long')
     cdef long _site(self) except -1 nogil
+    cdef bint _is_to_be_unwound(self) except -1 nogil
     cdef int _define_parts(self, long walk) except -1 nogil
     cdef long _define_site_copy(self, long start, long walk) except -2 nogil
-    cdef int _define_user_part(self, long walk) except -1 nogil
+    cdef long _define_user_part(self, long walk) except -2 nogil
     cdef int _add_kernel_frames(self, long skipped) except -1 nogil
     cdef int _add_walk(self, long walk) except -1 nogil
     cdef int _add_innermost(self, long address) except -1 nogil

@@ -26,11 +26,13 @@ from perf_parsers.perf.abi import (
     TRUNCATED_CHAIN,
 )
 from perf_parsers.perf.layout import Record
+from perf_tui.recorder.capture.callers import Callers
 from perf_tui.recorder.capture.sites import Sites
 
 NO_WALK, DROPPED = -1, -2
 _KERNEL_PART, _USER_PART = 1, 2  # as in stacks.h
 _BELOW_2_63 = (1 << 63) - 1
+_TRIES = 8  # so many different copies of one site are unwound in a round
 
 
 class Role:
@@ -43,7 +45,7 @@ class Role:
     KEYED = 3  # its address field has its site
     # Of perf, where a site is the process and its two user pointers.
     SITE_COPY = 4  # it gives a site its user frames, and goes no further
-    SITED = 5
+    SITED = 5  # its small copy is unwound only if it shows new callers
     WITHOUT_REGISTERS = 6  # perf gives every event those, and they hold the program's data
 
 
@@ -95,21 +97,23 @@ class Rewriter:
 
     def __init__(self, record: Record, roles: Roles) -> None:
         self.out = Numbers()
-        self.sites, self.last_waits = Sites(), LastWaits()
+        self.sites, self.callers, self.last_waits = Sites(), Callers(), LastWaits()
         self.table = StackTable(in_memory)  # that the walks are in
         self.piece = 0
         self.spare_chains = 0  # so many more samples may repeat their frames, for other readers
-        self.copies, self.sides = Survey(), Survey()
+        self.spare_walks = 0  # so many more small copies may be unwound
+        self.copies, self.sides, self._tried = Survey(), Survey(), HashTable()
         self._record, self._roles = record, roles
 
     def survey(self, data: memoryview, starts: memoryview) -> None:
         """Lists the samples that are to be unwound, and the records that describe tasks."""
         self._record.use(data)
         self.copies.count = self.sides.count = 0
+        self._tried = HashTable()
         with cython.nogil:
             for row in range(len(starts)):
                 if self._read_sample(starts[row]):
-                    if self._roles.has_copies[self._record.event]:
+                    if self._is_to_be_unwound():
                         self.copies.note(row, self._record)
                 elif self._record.type not in (
                     PERF_RECORD_SAMPLE,
@@ -119,16 +123,16 @@ class Rewriter:
                     self.sides.note(row, self._record)
 
     def define(self, data: memoryview, starts: memoryview, walks: memoryview) -> None:
-        """Those that build on another site's stack go last, as any CPU may have taken that."""
+        """Those that build on another stack, or go deeper, come last: any CPU may have the first."""
         self._record.use(data)
         with cython.nogil:
-            for has_base in range(2):
+            for is_last in range(2):
                 for row in range(len(starts)):
                     if self._read_sample(starts[row]):
                         role = self._roles.role[self._record.event]
-                        if role == Role.SITE_COPY and not has_base:
+                        if role == (Role.SITE_COPY if is_last else Role.SITED):
                             self._define_user_part(walks[row])
-                        elif role == Role.DEFINITION and has_base == (self._payload(1) != 0):
+                        elif role == Role.DEFINITION and is_last == (self._payload(1) != 0):
                             self._define_parts(walks[row])
 
     def rewrite(self, data: memoryview, starts: memoryview, walks: memoryview) -> None:
@@ -191,6 +195,19 @@ class Rewriter:
         key = key * HASH_FACTOR + self._register(self._roles.ip_place[event]) & ALL_BITS
         return key & _BELOW_2_63
 
+    def _is_to_be_unwound(self) -> bool:
+        event, at, size = self._record.event, self._record.stack_at, self._record.stack_size
+        if self._roles.role[event] != Role.SITED:
+            return self._roles.has_copies[event] != 0
+        if self.spare_walks <= 0 or not self._has_registers():
+            return False
+        site, tried = self._site(), self._tried.count
+        if self.callers.find(self._record, site) >= 0:
+            return False
+        self._tried.number(site ^ self._record.hash_bytes(at, size, False) & _TRIES - 1)
+        self.spare_walks -= self._tried.count - tried
+        return self._tried.count > tried
+
     def _define_parts(self, walk: int) -> None:
         base = self.sites.find(self._payload(1))
         parts = self._record.half(self._record.payload_at + 16)
@@ -207,17 +224,19 @@ class Rewriter:
             self.sites.define(self._payload(0))
 
     def _define_site_copy(self, start: int, walk: int) -> int:
-        """Returns its site, or -1 if it is another kind of record."""
+        """Returns its key, or -1 if it is another kind of record."""
         if self._read_sample(start) and self._roles.role[self._record.event] == Role.SITE_COPY:
-            self._define_user_part(walk)
-            return self._site() if self._has_registers() else -1
+            return self._define_user_part(walk)
         return -1
 
-    def _define_user_part(self, walk: int) -> None:
-        if self._has_registers():
-            self.sites.chain.count = 0
-            self._add_walk(walk)
-            self.sites.define(self._site())
+    def _define_user_part(self, walk: int) -> int:
+        if walk < 0 or not self._has_registers():
+            return -1
+        key = self.callers.add(self._record, self._site(), self.table, walk)
+        self.sites.chain.count = 0
+        self._add_walk(walk)
+        self.sites.define(key)
+        return key
 
     def _add_kernel_frames(self, skipped: int) -> None:
         at, depth = self._record.chain_at, self._record.chain_depth
@@ -263,7 +282,8 @@ class Rewriter:
             self._write_numbered(stack)
 
     def _write_sited(self, copied: int) -> None:
-        site = self.sites.find(self._site()) if self._has_registers() else -1
+        key = self.callers.find(self._record, self._site()) if self._has_registers() else -1
+        site = self.sites.find(key) if key >= 0 else -1
         self.sites.chain.count = 0
         self._add_kernel_frames(0)
         if site >= 0:
@@ -272,7 +292,7 @@ class Rewriter:
             self._add_innermost(self._register(self._roles.ip_place[self._record.event]))
         stack = self.sites.intern()
         if self._roles.fields[self._record.event] & PERF_SAMPLE_REGS_USER and self._has_registers():
-            self._note_wait(-1 if copied == self._site() else stack)
+            self._note_wait(-1 if copied == key >= 0 else stack)
         self._write_numbered(stack)
 
     def _write_with_own_chain(self) -> None:
