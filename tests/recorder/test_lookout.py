@@ -60,20 +60,22 @@ def test_a_descriptor_that_was_closed_meanwhile_is_not_known_for_that_time(tmp_p
 def tracefs(tmp_path, monkeypatch):
     for name in ("raw_syscalls/sys_enter", "raw_syscalls/sys_exit", "lock/contention_begin"):
         (tmp_path / name).mkdir(parents=True)
-    monkeypatch.setattr(extras, "_TRACEFS", [tmp_path])
+        (tmp_path / name / "format").write_text(f"name: {Path(name).name}\nID: 1\nformat:\n")
+    monkeypatch.setattr(extras, "_events_folder", lambda: tmp_path)
 
 
 def test_with_adds_the_events_that_the_kernel_has_and_leaves_the_recorder_out(tracefs):
     families = ("syscalls", "locks", "disk", "locks")
     options = " ".join(next(plans.plans(plans.Request(Path("x"), families=families))).options)
     assert options.count("lock:contention_begin/call-graph=fp/") == 1 and "block:" not in options
-    assert '-e raw_syscalls:sys_exit --filter comm != "perf"' in options
+    assert '-e raw_syscalls:sys_exit --filter comm != "perf-tui" --exclude-perf' in options
     assert extras.left_out_text(families, True).endswith("lacks their events: disk.")
     assert "need tracepoints" in extras.left_out_text(families, False)
 
 
-@pytest.mark.parametrize("copies", [False, True])
-def test_stacks_by_frame_pointer_come_with_the_first_argument(monkeypatch, copies):
-    monkeypatch.setattr(plans, "needs_copies", lambda *_: copies)
-    options = next(plans.plans(plans.Request(Path("x")))).options
-    assert any(word.startswith("--user-regs") for word in options) == (not copies)
+@pytest.mark.parametrize(("flight", "kind"), [(False, "dwarf"), (True, "fp")])
+def test_perf_copies_stacks_only_into_a_pipe_and_always_takes_the_first_argument(flight, kind):
+    options = next(plans.plans(plans.Request(Path("x"), flight=flight))).options
+    assert all(f"call-graph={kind}" in word for word in options if "call-graph" in word)
+    assert options[-1] == ("x" if flight else "-")
+    assert f"--user-regs={plans.REGISTERS.argument_name}" in " ".join(options)

@@ -1,6 +1,6 @@
-"""A process that ends the recorder and all that the command started, even if we are killed outright.
+"""A process that ends the recorder and all that the command started, even if we are killed.
 
-The recorder ends only the command itself. The command's children are then nobody's, so they have to be
+The recorder ends only the command itself. Its children are then nobody's, so they have to be
 known beforehand, or by a mark in their environment.
 """
 

@@ -123,7 +123,7 @@ class Rewriter:
                     self.sides.note(row, self._record)
 
     def define(self, data: memoryview, starts: memoryview, walks: memoryview) -> None:
-        """Those that build on another stack, or go deeper, come last: any CPU may have the first."""
+        """Those that build on another stack, or go deeper, go last: any CPU may have that one."""
         self._record.use(data)
         with cython.nogil:
             for is_last in range(2):
