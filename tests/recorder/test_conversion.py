@@ -12,6 +12,7 @@ from perf_parsers.errors import FormatError
 from perf_parsers.model.events import Mmap
 from perf_parsers.perf import abi, transfers
 from perf_parsers.perf.description import Description
+from perf_parsers.perf.transfer_rows import RowPacker
 from perf_tui.recorder.bpf.source import buffer_bytes, ring_bytes
 from perf_tui.recorder.capture import events
 from perf_tui.recorder.capture.converter import Converter
@@ -158,7 +159,7 @@ def test_socket_events_come_back_as_they_were(sockets):
         for time in times
     ]
     raw = b"".join(struct.pack("qQQiI", *row[:4], row[4] << 28 | row[5]) for row in rows)
-    samples = list(transfers.Packer().packed(memoryview(raw).cast("q")))
+    samples = list(transfers.packed(RowPacker(), memoryview(raw).cast("q")))
     parts = [transfers.unpacked(count, data) for _, count, data in samples]
     names = ("time", "socket", "goroutine", "tid", "kind", "size")
     assert [

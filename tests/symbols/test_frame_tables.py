@@ -18,7 +18,7 @@ COMMON = Common(4, -8, 30, "zR", 0, b"\x0c\x1f\x00\x93\x01")  # the frame is at 
 
 
 def rules(instructions):
-    return dict(rules_of(Entry(COMMON, 0, 1 << 20, instructions), "<"))
+    return {at: rule() for at, rule in rules_of(Entry(COMMON, 0, 1 << 20, instructions), "<")}
 
 
 def test_the_c_librarys_rules_equal_those_of_pyelftools():

@@ -10,7 +10,7 @@ import numpy as np
 from perf_parsers.columns import Column
 from perf_parsers.elf.file import Elf, reading_elf
 from perf_parsers.elf.frame_entries import Entries
-from perf_parsers.elf.frame_program import rules_of
+from perf_parsers.elf.frame_program import LazyRule, rules_of
 from perf_parsers.elf.rules import Rule
 
 _SORTED_TABLE = b"\x01\x1b\x03\x3b"  # the only encoding of .eh_frame_hdr that linkers write
@@ -24,7 +24,7 @@ class FrameTable:
         self._index_data = elf.data(".eh_frame_hdr") if is_eh else b""
         address = elf.address_of(section) if is_eh else None
         self._entries = Entries(elf.data(section), elf.order, elf.word_size, address)
-        self._functions: dict[int, tuple[range, list[tuple[int, Rule]]]] = {}
+        self._functions: dict[int, tuple[range, list[tuple[int, LazyRule]]]] = {}
 
     def rule_at(self, address: int) -> Rule | None:
         with reading_elf():
@@ -35,9 +35,9 @@ class FrameTable:
             code, rules = self._function_at(int(offsets[place]))
         if address not in code:
             return None
-        return rules[bisect_right(rules, address, key=itemgetter(0)) - 1][1]
+        return rules[bisect_right(rules, address, key=itemgetter(0)) - 1][1]()
 
-    def _function_at(self, offset: int) -> tuple[range, list[tuple[int, Rule]]]:
+    def _function_at(self, offset: int) -> tuple[range, list[tuple[int, LazyRule]]]:
         if offset not in self._functions:
             entry = self._entries.at(offset)
             rules = list(rules_of(entry, self._elf.order))

@@ -1,6 +1,7 @@
 """Runs an entry's instructions, which give the rule for each stretch of its function."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 from perf_parsers.cursor import Cursor
@@ -27,6 +28,7 @@ _MOST_STATES = 64
 # Where the caller's value of a register is: at an offset from the frame's address, or what a
 # program gives. None if it is lost.
 _Place = int | Program | None
+LazyRule = Callable[[], Rule]  # few of a function's rules are ever needed
 
 
 class _Row:
@@ -44,13 +46,16 @@ class _Row:
     def cursor(self, instructions: bytes) -> Cursor:
         return Cursor(instructions, self._order, "an unwinding instruction")
 
-    def rule(self) -> Rule:
-        places, link = self._places.items(), self._common.return_register
+    def rule(self) -> LazyRule:
+        return partial(self._rule, self._frame, dict(self._places))
+
+    def _rule(self, frame: tuple[int, int, Program], places: dict[int, _Place]) -> Rule:
+        link = self._common.return_register
         return Rule(
-            *self._frame,
-            saved=tuple((number, at) for number, at in places if isinstance(at, int)),
-            computed=tuple((number, at) for number, at in places if isinstance(at, tuple)),
-            return_register=-1 if self._places.get(link, 0) is None else link,
+            *frame,
+            saved=tuple((number, at) for number, at in places.items() if isinstance(at, int)),
+            computed=tuple((number, at) for number, at in places.items() if isinstance(at, tuple)),
+            return_register=-1 if places.get(link, 0) is None else link,
             is_signal_frame="S" in self._common.augmentation,
         )
 
@@ -123,7 +128,7 @@ class _Row:
         return program
 
 
-def rules_of(entry: Entry, order: str) -> Iterator[tuple[int, Rule]]:
+def rules_of(entry: Entry, order: str) -> Iterator[tuple[int, LazyRule]]:
     """Each with the address from which it holds."""
     row, address = _Row(entry, order), entry.start
     code = row.cursor(entry.instructions)

@@ -9,7 +9,7 @@ import fcntl
 import mmap
 import os
 import struct
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -75,15 +75,15 @@ class TransferQueues:
     def mark(self) -> None:
         self._marked = self._ends[:, 0].copy()
 
-    def take(self) -> memoryview:
-        tails, size, parts = self._ends[:, 1], self._rows.shape[1], [self._rows[0, :0]]
+    def take(self) -> Iterator[memoryview]:
+        """Stretches of rows. Each holds until the next is asked for."""
+        tails, size = self._ends[:, 1], self._rows.shape[1]
         for queue in np.flatnonzero(self._marked > tails).tolist():
             first, count = int(tails[queue]) % size, int(self._marked[queue] - tails[queue])
             own = self._rows[queue]
-            parts += [own[first : first + count], own[: max(first + count - size, 0)]]
-        taken = np.concatenate(parts).view("q").data
-        tails[:] = self._marked
-        return taken
+            yield own[first : first + count].view("q").data
+            yield own[: max(first + count - size, 0)].view("q").data
+            tails[queue] += count
 
 
 class PerfEvent:

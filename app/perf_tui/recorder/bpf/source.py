@@ -14,6 +14,7 @@ from perf_parsers.native.rows import Numbers
 from perf_parsers.perf import abi, transfers
 from perf_parsers.perf.attr import Attr
 from perf_parsers.perf.description import Event, Placement
+from perf_parsers.perf.transfer_rows import RowPacker
 from perf_parsers.tracefs.formats import TraceFormat
 from perf_tui.present.units import size
 from perf_tui.recorder import extras
@@ -85,7 +86,7 @@ class BpfSource:
             except OSError as error:
                 raise refusal("a perf event or its ring", error.errno or 0) from error
             self._undoing.pop_all()
-        self._packer = transfers.Packer()
+        self._packer = RowPacker()
         self._starts, self._rounds = Numbers(), [time.monotonic_ns()] * 2
         self._surroundings = Surroundings(self._own, request.pids, workload)
         self._last_end = self.written_until = 0
@@ -241,8 +242,9 @@ class BpfSource:
             files.write(converter.take())
         converter.rewriter.rewrite(*sides, walks)
         files.write(converter.take())
-        for moment, count, data in self._packer.packed(self._program.transfers.take()):
-            files.write(self._own.sample(TRANSFERS_TRACEPOINT, moment, (count, data)))
+        for words in self._program.transfers.take():
+            for moment, count, data in transfers.packed(self._packer, words):
+                files.write(self._own.sample(TRANSFERS_TRACEPOINT, moment, (count, data)))
         files.write(self._surroundings.changes())
         if is_last or now - self._last_end >= _LEAST_ROUND_NS:
             files.end_round()

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from perf_parsers.columns import Column
+from perf_parsers.elf import epilogues  # noqa: F401  (slow to import, so not while recording)
 from perf_parsers.elf.rules import ARM64, X86_64, Architecture, Rule
 from perf_parsers.elf.unwind import Walker
 from perf_parsers.model.details import StackCopies
