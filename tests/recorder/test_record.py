@@ -7,8 +7,8 @@ import signal
 import subprocess
 import sys
 import tempfile
-from contextlib import contextmanager
-from functools import cache
+from contextlib import ExitStack, contextmanager
+from functools import cache, partial
 from pathlib import Path
 
 import pytest
@@ -332,11 +332,16 @@ def test_it_leaves_half_of_the_disk_and_the_command_goes_on(tmp_path, either):
     assert snapshot.recording.complete and snapshot.end - snapshot.start < 2_900_000_000
 
 
-def test_the_recorder_goes_first_and_the_command_keeps_its_priority(tmp_path, either):
+def test_the_recorder_goes_first_in_a_crowd_and_the_command_keeps_its_priority(tmp_path, either):
     mine = os.getpriority(os.PRIO_PROCESS, 0)
     if subprocess.check_output(["nice", "-n", "-1", "nice"]).strip() == b"%d" % mine:
         pytest.skip("a priority may not be raised")
     request = Request(output=tmp_path / "perf.data", command=("sleep", "30"), recorder=either)
     with Recorder(request, owns_terminal=False) as recorder:
-        processes = recorder.pid, recorder.workload, 0
-        assert [os.getpriority(os.PRIO_PROCESS, pid) for pid in processes] == [-20, mine, mine]
+        nice = partial(os.getpriority, os.PRIO_PROCESS)
+        until(lambda: nice(recorder.pid) == (0 if either == "bpf" else -20))
+        with ExitStack() as crowd:
+            for _ in range(3 * os.cpu_count()):
+                crowd.enter_context(running(tmp_path, "sh", "-c", "while :; do :; done"))
+            until(lambda: nice(recorder.pid) == -20)
+        assert nice(recorder.workload) == nice(0) == mine

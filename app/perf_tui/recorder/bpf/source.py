@@ -27,6 +27,7 @@ from perf_tui.recorder.capture import events
 from perf_tui.recorder.capture.converter import Converter
 from perf_tui.recorder.capture.events import PLAIN, WITH_CHAIN, OwnEvents, new_attr
 from perf_tui.recorder.capture.files import Files, FlightFiles
+from perf_tui.recorder.capture.priority import Priority
 from perf_tui.recorder.capture.program_files import KeepFile
 from perf_tui.recorder.capture.rewriter import Role
 from perf_tui.recorder.capture.surroundings import Surroundings
@@ -86,7 +87,7 @@ class BpfSource:
             except OSError as error:
                 raise refusal("a perf event or its ring", error.errno or 0) from error
             self._undoing.pop_all()
-        self._packer = RowPacker()
+        self._packer, self._priority = RowPacker(), Priority()
         self._starts, self._rounds = Numbers(), [time.monotonic_ns()] * 2
         self._surroundings = Surroundings(self._own, request.pids, workload)
         self._last_end = self.written_until = 0
@@ -221,8 +222,9 @@ class BpfSource:
             self._wakeup = wakeup
             self._watched.register(wakeup, select.EPOLLIN)
         self._watched.poll(_WATCHED_PAUSE_SECONDS if self._request.is_watched else _PAUSE_SECONDS)
-        self._round()
-        self._files.settle()
+        with self._priority.round():
+            self._round()
+            self._files.settle()
         return True
 
     def _round(self, is_last: bool = False) -> None:

@@ -17,11 +17,11 @@ from contextlib import suppress
 from perf_tui.errors import UserError
 from perf_tui.lifetime import set_thread_name
 from perf_tui.present.units import size
+from perf_tui.recorder.capture.priority import URGENT_NICE, set_nice
 from perf_tui.recorder.capture.source import Source
 from perf_tui.recorder.capture.workload import Workload
 from perf_tui.recorder.request import Request
 
-_URGENT_NICE = -20  # among hundreds of runnable threads, it would not get to empty the buffers
 _MOST_KEPT_FILES = 256
 
 
@@ -83,8 +83,7 @@ class Capture:
 
     def _start(self) -> Source:
         # Only now, so that the command inherits none of this.
-        with suppress(OSError):  # it takes root
-            os.setpriority(os.PRIO_PROCESS, 0, _URGENT_NICE)
+        set_nice(URGENT_NICE)
         resource.setrlimit(
             resource.RLIMIT_NOFILE, resource.getrlimit(resource.RLIMIT_NOFILE)[1:] * 2
         )
