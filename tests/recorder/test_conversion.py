@@ -3,6 +3,7 @@
 import gzip
 import random
 import struct
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +19,7 @@ from perf_tui.recorder.capture import events
 from perf_tui.recorder.capture.converter import Converter
 from perf_tui.recorder.capture.files import Files
 from perf_tui.recorder.capture.rewriter import Role
+from perf_tui.recorder.capture.sites import Sites
 from perf_tui.recorder.capture.tasks import Tasks
 from perf_tui.recorder.capture.unwinding import REGISTERS
 from perf_tui.recorder.plans import why_direct
@@ -180,9 +182,27 @@ def test_maps_that_come_before_their_exec_belong_to_it():
     assert seen == ["/bin/sh", "/bin/make", "/bin/make"] and tasks.threads[8].name == "make"
 
 
+def test_a_task_whose_exit_comes_before_its_fork_has_ended():
+    tasks, task = Tasks(), struct.pack("4i", 8, 7, 8, 7)
+    tasks.apply(abi.PERF_RECORD_EXIT, 0, task, 50)
+    tasks.apply(abi.PERF_RECORD_FORK, 0, task, 40)
+    assert not tasks.threads
+    tasks.apply(abi.PERF_RECORD_FORK, 0, task, 60)
+    assert list(tasks.threads) == [8]
+
+
+def test_a_table_of_sites_is_freed_once_it_has_been_replaced_twice():
+    oldest = Sites()
+    holders = sys.getrefcount(oldest)
+    newer = oldest.successor()
+    assert sys.getrefcount(oldest) == holders + 1
+    newer.successor()
+    assert sys.getrefcount(oldest) == holders
+
+
 @pytest.mark.parametrize("cpus", [1, 2, 16, 48, 128, 256])
 def test_buffers_keep_their_stated_bound(cpus):
-    assert cpus * buffer_bytes(ring_bytes(cpus), is_light=False, has_families=False) <= 544 << 20
+    assert cpus * buffer_bytes(ring_bytes(cpus), is_light=False, has_families=False) <= 576 << 20
 
 
 @pytest.mark.parametrize(

@@ -172,6 +172,21 @@ def test_no_memory_reaches_the_disk(tmp_path, options):
 
 
 @pytest.mark.usefixtures("either")
+@pytest.mark.skipif(os.uname().machine != "x86_64", reason="it names a register")
+def test_nor_does_the_register_of_an_argument_outside_a_system_call(tmp_path):
+    source = """
+    #include <unistd.h>
+    int main(void) {
+      fork(), alarm(1);
+      for (;;) __asm__ volatile("" :: "D"(0x2121543352433353));
+    }"""
+    cpu = max(os.sched_getaffinity(0))
+    record(tmp_path, "--", "taskset", "-c", cpu, build(tmp_path, source))
+    assert len(rows(tmp_path, "FROM intervals WHERE comm = 'program' AND state = 'preempted'")) > 20
+    assert b"S3CR3T" not in (tmp_path / "perf.data").read_bytes()
+
+
+@pytest.mark.usefixtures("either")
 def test_copies_are_stored_for_whoever_asks(tmp_path):
     done = record(tmp_path, "--call-graph", "dwarf", "--", holder(tmp_path))
     assert "Recording with perf" in done.stderr

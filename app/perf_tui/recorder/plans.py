@@ -82,7 +82,8 @@ def _plans(request: Request, family: Sequence[int]) -> Iterator[Plan]:
             events += [f"tracepoint/{terms}{graph(_SMALL_COPY_BYTES)}/"]
         words = [word for event in events for word in ("-e", event)]
         if has_stacks and REGISTERS:
-            names = [REGISTERS.argument_name, *([] if is_direct else REGISTERS.names.values())]
+            more = dict.fromkeys([REGISTERS.resume_name, *REGISTERS.names.values()])
+            names = [REGISTERS.argument_name, *([] if is_direct else more)]
             words += [f"--user-regs={','.join(names)}"]
             words += ["--kernel-callchains"] * (not is_direct and "-g" not in request.extra)
         return [*words, *extras.perf_options(request.families, has_stacks)]

@@ -86,7 +86,7 @@ struct task_struct {
   struct mm_struct *mm;
   struct css_set *cgroups;
   struct files_struct *files;
-  struct task_struct *real_parent;
+  struct task_struct *real_parent, *group_leader;
 };
 
 struct ns_common { u32 inum; };

@@ -59,7 +59,9 @@ SEC("iter/task") int list_sleepers(struct bpf_iter__task *context) {
   struct sleeper *sleeper = look_up(&sleeper_room, &zero);
   if (!cpu || !task || !sleeper || !has_user_code(task)) return 0;
   struct thread *thread = known_thread(task->pid);
-  if (affinity_of(task) && !thread && controls.is_on) tell_affinity(cpu, task, monotonic_ns());
+  // In a cpuset every thread has one, and all those at once would fill the ring.
+  u16 inherited = task->pid == task->tgid ? 0 : affinity_of(task->group_leader);
+  if (affinity_of(task) != inherited && !thread && controls.is_on) tell_affinity(cpu, task, monotonic_ns());
   if (!(sleeper->state = state_bit(task, task->__state))) return 0;
   struct pt_regs *own = user_registers(task);
   sleeper->pid = task->tgid, sleeper->tid = task->pid, sleeper->call = SYSTEM_CALL(own);

@@ -131,16 +131,14 @@ class PerfRing:
 
 
 class PerfRings:
-    """One for each CPU."""
-
-    def __init__(self, events: Iterable[PerfEvent], size: int) -> None:
-        self.by_cpu = {event.cpu: PerfRing(event, size) for event in events}
+    def __init__(self, rings: Iterable[PerfRing]) -> None:
+        self.rings = list(rings)
         self._buffer, self._framer = zeros("B", 8), Framer("<")
         self._framer.use(self._buffer)
 
     def take(self) -> tuple[memoryview, memoryview]:
         """All that they have, and where each record begins. It holds until the next call."""
-        sizes = [(ring, ring.mark()) for ring in self.by_cpu.values()]
+        sizes = [(ring, ring.mark()) for ring in self.rings]
         filled, rings = 0, [ring for ring, size in sizes if size]
         if (total := sum(size for _, size in sizes)) > len(self._buffer):
             self._buffer = zeros("B", 2 * total)

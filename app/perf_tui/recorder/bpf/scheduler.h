@@ -76,7 +76,11 @@ INLINE int tell_affinity(struct cpu *cpu, struct task_struct *task, u64 now) {
 // 0 for one that may run anywhere.
 INLINE u16 affinity_of(struct task_struct *task) {
   if (task->nr_cpus_allowed >= settings.cpus || task->flags & PF_KTHREAD) return 0;
-  return mixed(task->nr_cpus_allowed, task->cpus_mask.bits[0]) | 1;
+  u64 words[8] = {}, hash = 0, size = SIZE_OF(task->cpus_mask);
+  read_kernel(words, size < sizeof words ? size : sizeof words, &task->cpus_mask);
+#pragma unroll
+  for (int place = 0; place < 8; place++) hash = mixed(hash, words[place]);
+  return hash | 1;
 }
 
 INLINE u64 site_of_wait(void *context, struct cpu *cpu, struct task_struct *task, u32 state, u64 now) {
@@ -139,6 +143,8 @@ INLINE int after_wait(void *context, struct cpu *cpu, struct task_struct *task, 
   u64 now = monotonic_ns(), back_at = thread->back_at, site = thread->site;
   thread->back_at = 0;
   if (!has_user_code(task)) parts &= ~USER_PART;
+  // After a fault or a preemption, the next call to end is another place.
+  if (!settings.has_exit_tracepoint && thread->call == NO_CALL) return 0;
   if (!parts || now - back_at > LATEST_STACK_NS) return 0;
   u64 key = own_stack(context, parts & KERNEL_PART ? 0 : site, parts, now);
   if (!key || key == site) return 0;

@@ -1,7 +1,8 @@
 """The threads that are asleep as a recording begins or ends, which may never run in it."""
 
+import struct
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 import numpy as np
 
@@ -21,6 +22,7 @@ _SLEEPER = np.dtype(
     ]
 )
 _AT_ONCE = 256
+_TIME_AT = 32  # in a sample with a stack
 
 
 class Sleepers:
@@ -28,22 +30,27 @@ class Sleepers:
         self,
         program: Program,
         converter: Converter,
+        events: OwnEvents,
         registers: Registers,
         between: Callable[[], None],
     ) -> None:
         """Takes their stacks, a few at a time. `between` keeps the rings from filling meanwhile."""
         self._program, self._converter = program, converter
-        self._listed, self._chains = self._list(), list[list[int]]()
-        for first in range(0, len(self._listed), _AT_ONCE):
+        self._undated, listed = dict[tuple[int, int], list[bytes]](), self._list()
+        for first in range(0, len(listed), _AT_ONCE):
             between()
+            rows = listed[first : first + _AT_ONCE].tolist()
             sleepers = [
                 Sleeper(pid, tid, own[: len(registers.names)], self._kernel_frames(site, frames))
-                for pid, tid, *_, site, own, frames in self._listed[
-                    first : first + _AT_ONCE
-                ].tolist()
+                for pid, tid, *_, site, own, frames in rows
             ]
-            now = time.monotonic_ns()
-            self._chains += chains_of(converter, sleepers, registers.mask, registers.sp, now)
+            chains = chains_of(
+                converter, sleepers, registers.mask, registers.sp, time.monotonic_ns()
+            )
+            for (pid, tid, *facts, switches, site, _, _), chain in zip(rows, chains, strict=True):
+                own = [events.sample(SLEEPER, 0, facts, (pid, tid), chain)]
+                own += [events.sample(WAIT_STACK, 0, (), (pid, tid), chain)] if site else []
+                self._undated[tid, switches] = own
 
     def _list(self) -> Column:
         return np.frombuffer(self._program.sleepers(), _SLEEPER)
@@ -57,12 +64,11 @@ class Sleepers:
             else frames[frames != 0].tolist()
         )
 
-    def samples(self, events: OwnEvents) -> Iterator[bytes]:
-        """Of those that have not run since they were listed."""
-        now = time.monotonic_ns()
-        still = set(self._list()[["tid", "switches"]].tolist())
-        for row, chain in zip(self._listed.tolist(), self._chains, strict=True):
-            pid, tid, state, call, argument, switches, site, *_ = row
-            if (tid, switches) in still:
-                yield events.sample(SLEEPER, now, (state, call, argument), (pid, tid), chain)
-                yield events.sample(WAIT_STACK, now, (), (pid, tid), chain) if site else b""
+    def samples(self) -> bytes:
+        """Of those that have not run since they were listed. No ring is emptied meanwhile."""
+        now = struct.pack("q", time.monotonic_ns())
+        return b"".join(
+            sample[:_TIME_AT] + now + sample[_TIME_AT + len(now) :]
+            for still in self._list()[["tid", "switches"]].tolist()
+            for sample in self._undated.get(still, ())
+        )

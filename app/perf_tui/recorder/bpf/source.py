@@ -6,6 +6,7 @@ import select
 import shlex
 import struct
 import time
+from collections.abc import Callable
 from contextlib import ExitStack
 
 from perf_parsers.model.details import TRANSFERS_TRACEPOINT
@@ -21,7 +22,7 @@ from perf_tui.recorder import extras
 from perf_tui.recorder.bpf import machine
 from perf_tui.recorder.bpf.libbpf import Unavailable, refusal
 from perf_tui.recorder.bpf.program import Program
-from perf_tui.recorder.bpf.rings import QUEUES, BpfRing, PerfEvent, PerfRings, queue_rows
+from perf_tui.recorder.bpf.rings import QUEUES, BpfRing, PerfEvent, PerfRing, PerfRings, queue_rows
 from perf_tui.recorder.bpf.sleepers import Sleepers
 from perf_tui.recorder.capture import events
 from perf_tui.recorder.capture.converter import Converter
@@ -52,7 +53,7 @@ def ring_bytes(cpus: int, asked: int = 0) -> int:
 
 def buffer_bytes(ring: int, is_light: bool, has_families: bool) -> int:
     """All that one CPU has."""
-    for_stacks_and_sockets = ring // 2 + QUEUES * queue_rows(ring) * transfers.RAW_BYTES
+    for_stacks_and_sockets = ring // 2 + ring // 8 + QUEUES * queue_rows(ring) * transfers.RAW_BYTES
     return ring + (ring if has_families else ring // 4) + for_stacks_and_sockets * (not is_light)
 
 
@@ -91,11 +92,11 @@ class BpfSource:
         self._starts, self._rounds = Numbers(), [time.monotonic_ns()] * 2
         self._surroundings = Surroundings(self._own, request.pids, workload)
         self._last_end = self.written_until = 0
-        sleepers = Sleepers(self._program, self._converter, self._registers, lambda: None)
+        sleepers = self._sleepers(lambda: None)
         kind = FlightFiles if request.flight else Files
         self._files = kind(request, self._converter.description, {}, self._prelude)
         self._turn(True)
-        self._files.write(b"".join(sleepers.samples(self._own)))
+        self._files.write(sleepers.samples())
         self.command_line = shlex.join(self._description.command)
         held = len(self._cpus) * buffer_bytes(
             self._ring_bytes, request.light, bool(request.families)
@@ -118,9 +119,7 @@ class BpfSource:
         self._rings = [BpfRing(ring) for _ in self._cpus]
         descriptors = [each.descriptor for each in self._rings]
         self._program.connect("rings", dict(zip(self._cpus, descriptors, strict=True)))
-        self._stack_rings = (
-            PerfRings([], 0) if request.light else self._open_stack_events(ring // 2)
-        )
+        self._stack_rings = PerfRings([]) if request.light else self._open_stack_events(ring)
         self._program.attach()
 
         self._converter = Converter(
@@ -129,7 +128,7 @@ class BpfSource:
         self._converter.tasks.notes += [*machine.kernel_maps(start, end), *machine.cgroup_paths()]
         machine.add_running_tasks(self._converter.tasks)
         self._watched = select.epoll()
-        perf_rings = [*self._side_rings.by_cpu.values(), *self._stack_rings.by_cpu.values()]
+        perf_rings = [*self._side_rings.rings, *self._stack_rings.rings]
         for descriptor in (*descriptors, *(each.descriptor for each in perf_rings)):
             self._watched.register(descriptor, select.EPOLLIN | select.EPOLLET)
         self._wakeup: int | None = None
@@ -163,12 +162,10 @@ class BpfSource:
         clock = new_attr(abi.PERF_TYPE_SOFTWARE, abi.PERF_COUNT_SW_CPU_CLOCK, fields, *flags)
         clock = clock._replace(sample_period=int(rate), wakeup_events=ring // 2)
         name = f"cpu-clock/{request.clock_term}/I"
-        if request.light:
-            self._side_rings = PerfRings(self._open(name, clock), ring)
-        else:
-            self._side_rings = PerfRings(
-                self._open(name, self._with_copies(clock), Role.UNWOUND), ring
-            )
+        clock = clock if request.light else self._with_copies(clock)
+        clocks = self._open(name, clock, Role.PASSED if request.light else Role.UNWOUND)
+        by_cpu = {each.cpu: PerfRing(each, ring) for each in clocks}
+        self._side_rings = PerfRings(by_cpu.values())
         tracker = new_attr(abi.PERF_TYPE_SOFTWARE, abi.PERF_COUNT_SW_DUMMY, PLAIN, *_TRACKED)
         try:
             others = self._open("dummy", tracker)
@@ -187,20 +184,23 @@ class BpfSource:
             for each in opened * wanted.leaves_out_recorder:
                 each.filter(extras.NOT_THE_RECORDER)
         for each in others:
-            each.write_into(self._side_rings.by_cpu[each.cpu])
+            each.write_into(by_cpu[each.cpu])
         self.missing = extras.left_out_text(request.families, has_tracepoints=True)
 
     def _open_stack_events(self, ring: int) -> PerfRings:
+        """Kernel frames alone have their own ring, which a burst of copies does not fill."""
         fields, flags = WITH_CHAIN | abi.PERF_SAMPLE_RAW, ("exclude_callchain_user", "watermark")
         attr = new_attr(abi.PERF_TYPE_SOFTWARE, abi.PERF_COUNT_SW_BPF_OUTPUT, fields, *flags)
-        attr = attr._replace(wakeup_events=ring // 4)
-        copies = self._open("copies", self._with_copies(attr), Role.DEFINITION)
-        rings, chains = PerfRings(copies, ring), self._open("chains", attr, Role.DEFINITION)
-        for each in chains:
-            each.write_into(rings.by_cpu[each.cpu])
-        for name, opened in (("copies", copies), ("chains", chains)):
+        kinds, rings = (("chains", attr, 8), ("copies", self._with_copies(attr), 2)), []
+        for name, own, part in kinds:
+            own = own._replace(wakeup_events=ring // part // 4)
+            opened = self._open(name, own, Role.DEFINITION)
+            rings += [PerfRing(each, ring // part) for each in opened]
             self._program.connect(name, {each.cpu: each.descriptor for each in opened})
-        return rings
+        return PerfRings(rings)
+
+    def _sleepers(self, between: Callable[[], None]) -> Sleepers:
+        return Sleepers(self._program, self._converter, self._own, self._registers, between)
 
     def _prelude(self) -> bytes:
         records = self._converter.prelude() + self._surroundings.all()
@@ -259,8 +259,7 @@ class BpfSource:
 
     def finish(self) -> None:
         self._round()
-        sleepers = Sleepers(self._program, self._converter, self._registers, self._round)
-        self._files.write(b"".join(sleepers.samples(self._own)))
+        self._files.write(self._sleepers(self._round).samples())
         self._files.write(self._surroundings.changes(is_last=True))
         self._turn(False)
         self._round()

@@ -70,7 +70,11 @@ INLINE bool learn_site(void *context, u64 key, u32 parts, u64 now, u64 *debt, u6
   if (!site) return 0;
   bool is_known = site->key == key;
   if (is_known && now < site->taken_at + REFRESH_NS) return 1;
-  if (!can_afford(debt, now, cost, most) || !take_stack(context, key, 0, parts)) return is_known;
+  if (!can_afford(debt, now, cost, most)) return is_known;
+  if (!take_stack(context, key, 0, parts)) {  // until there is room for a copy, its kernel frames do
+    if (!is_known) take_stack(context, key, 0, KERNEL_PART);
+    return is_known;
+  }
   *site = (struct site){key, now};
   return 1;
 }

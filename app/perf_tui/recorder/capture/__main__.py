@@ -20,6 +20,7 @@ from perf_tui.present.units import size
 from perf_tui.recorder.capture.priority import URGENT_NICE, set_nice
 from perf_tui.recorder.capture.source import Source
 from perf_tui.recorder.capture.workload import Workload
+from perf_tui.recorder.processes import with_descendants
 from perf_tui.recorder.request import Request
 
 _MOST_KEPT_FILES = 256
@@ -51,8 +52,12 @@ class Capture:
             self._parent.setblocking(waits)
             socket.send_fds(self._parent, [json.dumps(news).encode()], descriptors)
 
-    def _keep_file(self, key: str, descriptor: int) -> None:
-        if key not in self._kept and len(self._kept) < _MOST_KEPT_FILES:
+    def _keep_file(self, key: str, descriptor: int, pid: int) -> None:
+        most = _MOST_KEPT_FILES
+        if len(self._kept) >= most:  # other containers must not crowd out the target
+            targets = [*self._request.pids, *([self._workload.pid] if self._workload else [])]
+            most *= 1 + (pid in with_descendants(targets))
+        if key not in self._kept and len(self._kept) < most:
             self._kept.add(key)
             self._tell(False, (descriptor,), file=key)
 

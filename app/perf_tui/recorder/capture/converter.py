@@ -74,6 +74,7 @@ class Converter:
             table.ip_place[row] = place_in(mask, registers.ip)
             table.sp_place[row] = place_in(mask, registers.sp)
             table.argument_place[row] = place_in(mask, registers.argument)
+            table.resume_place[row] = place_in(mask, registers.resume)
         self._record = Record(source.order)
         self._record.describe(source.events)
         self.rewriter = Rewriter(self._record, table)

@@ -14,8 +14,8 @@ from perf_tui.symbols.binary import open_regular, same_build, under
 from perf_tui.symbols.frame_rules import FrameRules
 from perf_tui.symbols.programs import file_key, mapped_file, own_vdso
 
-# Is given the key and the descriptor of a file that its path does not lead to from here.
-KeepFile = Callable[[str, int], None]
+# Is given the key, the descriptor and a user's pid of a file that its path does not lead to.
+KeepFile = Callable[[str, int, int], None]
 
 
 def open_mapped(mapping: Mmap) -> tuple[BinaryIO, Elf] | None:
@@ -43,7 +43,7 @@ def rules_of(mapping: Mmap, keep: KeepFile) -> FrameRules | None:
         if opened := open_mapped(mapping):
             file, elf = opened
             if not _is_at(mapping.path, file):
-                keep(file_key(mapping), file.fileno())
+                keep(file_key(mapping), file.fileno(), mapping.pid)
             return FrameRules(mapping.path, elf, None, go_table(elf))
     return None
 

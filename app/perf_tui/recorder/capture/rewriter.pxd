@@ -9,7 +9,7 @@ from perf_tui.recorder.capture.sites cimport Sites
 @cython.final
 cdef class Roles(Rows):
     cdef public long[::1] role, has_copies, fields, ip_at, address_at
-    cdef public long[::1] ip_place, sp_place, argument_place
+    cdef public long[::1] ip_place, sp_place, argument_place, resume_place
 
 @cython.final
 cdef class Survey(Rows):
@@ -43,6 +43,7 @@ cdef class Rewriter:
     cdef inline long _payload(self, long place) except? -99999 nogil
     cdef inline long _register(self, long place) except? -99999 nogil
     cdef inline bint _has_registers(self) except -1 nogil
+    cdef bint _is_data(self) except -1 nogil
     @cython.locals(key='unsigned long')
     cdef long _site(self) except -1 nogil
     cdef bint _is_to_be_unwound(self) except -1 nogil

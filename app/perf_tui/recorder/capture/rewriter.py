@@ -63,6 +63,7 @@ class Roles(Rows):
         self.ip_place = zeros("q")
         self.sp_place = zeros("q")
         self.argument_place = zeros("q")
+        self.resume_place = zeros("q")
 
 
 class Survey(Rows):
@@ -188,6 +189,13 @@ class Rewriter:
 
     def _has_registers(self) -> bool:
         return self._record.word(self._record.registers_at) == PERF_SAMPLE_REGS_ABI_64
+
+    def _is_data(self) -> bool:
+        """Outside a system call, the argument's register holds the program's. BPF leaves it out."""
+        if self._roles.role[self._record.event] != Role.SITED:
+            return False
+        resume = self._register(self._roles.resume_place[self._record.event])
+        return resume != self._register(self._roles.ip_place[self._record.event])
 
     def _site(self) -> int:
         event = self._record.event
@@ -358,7 +366,9 @@ class Rewriter:
         if fields & PERF_SAMPLE_REGS_USER:
             self.out.append(PERF_SAMPLE_REGS_ABI_64 if self._has_registers() else 0)
             if self._has_registers():
-                self.out.append(self._register(self._roles.argument_place[event]))
+                self.out.append(
+                    0 if self._is_data() else self._register(self._roles.argument_place[event])
+                )
         if fields & PERF_SAMPLE_CGROUP:
             self.out.append(self._record.cgroup)
         self._set_header(start, self._record.misc)

@@ -19,7 +19,7 @@ class Sites:
         self.user_starts = Numbers()
         self.told_in = Numbers()  # the last piece of the recording that has the stack's frames
         self._hashes, self._keys, self._stacks = HashTable(), HashTable(), Numbers()
-        self._older: Sites = self
+        self._older: Sites | None = None
 
     def is_full(self) -> bool:
         return self.words.count + 4 * self._keys.count > _MOST_WORDS
@@ -27,7 +27,7 @@ class Sites:
     def successor(self) -> "Sites":
         """It starts empty, and takes over those of this one's sites that are still in use."""
         new = Sites()
-        new._older = self._older = self
+        new._older, self._older = self, None
         return new
 
     def add_words(self, source: "Sites", first: int, stop: int) -> None:
@@ -68,7 +68,7 @@ class Sites:
     def find(self, key: int) -> int:
         """The number of a site's stack, or -1."""
         stack = self._own(key)
-        if stack >= 0:
+        if stack >= 0 or self._older is None:
             return stack
         stack = self._older._own(key)
         if stack < 0:

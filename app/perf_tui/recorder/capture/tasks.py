@@ -54,12 +54,15 @@ class Tasks:
         self._spaces: dict[int, list[Space]] = {}  # by pid, the oldest first
         self._sizes: dict[int, int] = {}  # how many threads each process has
         self._ended: dict[int, int] = {}
+        self._exits: dict[int, int] = {}  # by tid, as a fork or a name can come after its exit
 
-    def add_thread(self, task: Task) -> None:
+    def add_thread(self, task: Task, time: int = 0) -> None:
         self._remove_thread(task.tid, 0)
         self.threads[task.tid] = task
         self._sizes[task.pid] = self._sizes.get(task.pid, 0) + 1
         self._ended.pop(task.pid, None)
+        if self._exits.get(task.tid, -1) >= time:
+            self._remove_thread(task.tid, self._exits[task.tid])
 
     def add_map(self, mapping: Mmap) -> None:
         self.space_at(mapping.pid, mapping.time).add(mapping)
@@ -78,17 +81,19 @@ class Tasks:
         if kind == abi.PERF_RECORD_FORK:
             pid, parent_pid, tid, parent_tid = struct.unpack_from("4i", body)
             name = parent.name if (parent := self.threads.get(parent_tid)) else ""
-            self.add_thread(Task(pid, tid, parent_pid, name))
+            self.add_thread(Task(pid, tid, parent_pid, name), time)
             if pid == tid and time and not misc & abi.PERF_RECORD_MISC_FORK_EXEC:
                 self._begin_space(pid, time, list(self.space_at(parent_pid, time).maps))
         elif kind == abi.PERF_RECORD_COMM:
             pid, tid = struct.unpack_from("2i", body)
             parent_pid = self.threads[tid].parent_pid if tid in self.threads else 0
-            self.add_thread(Task(pid, tid, parent_pid, text(body[8:])))
+            self.add_thread(Task(pid, tid, parent_pid, text(body[8:])), time)
             if misc & abi.PERF_RECORD_MISC_COMM_EXEC:
                 self._begin_space(pid, time, [])
         elif kind == abi.PERF_RECORD_EXIT:
-            self._remove_thread(struct.unpack_from("i", body, 8)[0], time)
+            (tid,) = struct.unpack_from("i", body, 8)
+            self._exits[tid] = time
+            self._remove_thread(tid, time)
         elif note := parse_note(Cursor(body, "<", "a record"), kind, misc, time, 0, 0):
             if isinstance(note, Mmap) and note.pid >= 0:
                 self.add_map(note)
@@ -114,6 +119,7 @@ class Tasks:
         self._spaces[pid] = spaces[-4:]
 
     def forget_ended(self, now: int) -> None:
+        self._exits = {tid: time for tid, time in self._exits.items() if time >= now - _KEPT_NS}
         for pid in [pid for pid, time in self._ended.items() if time < now - _KEPT_NS]:
             del self._ended[pid]
             self._spaces.pop(pid, None)

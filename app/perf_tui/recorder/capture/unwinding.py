@@ -1,5 +1,6 @@
 """Unwinds copies of user stacks as they come, so that none has to be stored."""
 
+import gc
 import os
 from typing import NamedTuple
 
@@ -32,6 +33,8 @@ class Registers(NamedTuple):
     sp: int
     argument: int  # the first of a system call
     argument_name: str
+    resume: int  # it equals `ip` within a system call. arm64 has no other that tells
+    resume_name: str
 
     @property
     def mask(self) -> int:
@@ -42,12 +45,12 @@ _BY_MACHINE = {
     "x86_64": Registers(
         X86_64,
         {1: "bx", 6: "bp", 7: "sp", 8: "ip", 20: "r12", 21: "r13", 22: "r14", 23: "r15"},
-        *(8, 7, 5, "di"),
+        *(8, 7, 5, "di", 2, "cx"),
     ),
     "aarch64": Registers(
         ARM64,
         {number: f"x{number}" for number in range(19, 30)} | {30: "lr", 31: "sp", 32: "pc"},
-        *(32, 31, 0, "x0"),
+        *(32, 31, 0, "x0", 32, "pc"),
     ),
 }
 REGISTERS = _BY_MACHINE.get(os.uname().machine)  # None where we have no unwinder
@@ -77,6 +80,7 @@ class Unwinding:
         elif self.table.frames.count < _MOST_FRAMES and len(self._spaces) < _MOST_VIEWS:
             return
         self._start_over()
+        gc.collect()  # what was dropped has cycles, and a steady loop never gets to collect them
 
     def walks(self, copies: StackCopies, pids: list[int], times: list[int]) -> Column:
         """Their numbers in `table`. Each begins with the user's instruction pointer."""
