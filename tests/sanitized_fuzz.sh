@@ -11,6 +11,8 @@ trap 'rm -rf "$scratch"' EXIT
 "$python" setup.py -q sdist -d "$scratch"
 tar -xzf "$scratch"/*.tar.gz -C "$scratch" --strip-components 1
 (cd "$scratch" && CFLAGS="-fsanitize=address -O1" "$python" setup.py -q build_ext --inplace)
+# The sanitizer refuses a library that is opened with this flag, as capstone's is.
+echo 'import os; del os.RTLD_DEEPBIND' >"$scratch/app/sitecustomize.py"
 
 sanitized() {
   # The sanitizer has to find C++'s exceptions at its start, for the demangler.

@@ -4,6 +4,7 @@ import gzip
 import random
 import struct
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -170,6 +171,15 @@ def test_socket_events_come_back_as_they_were(sockets):
     assert max(len(data) for *_, data in samples) < 65_000
     with pytest.raises(FormatError):
         transfers.unpacked(samples[0][1], samples[0][2][:-9])
+
+
+def test_any_bytes_are_socket_events_or_an_error():
+    rng, counts = random.Random(0), set()
+    for _ in range(2000):
+        data = bytes(rng.choices([0, 1, 2, 3, 127, 128, 255], k=rng.randrange(60)))
+        with suppress(FormatError):
+            counts.add(len(transfers.unpacked(rng.choice([-1, 3, 1 << 31]), data)))
+    assert counts == {0, 3}
 
 
 def test_maps_that_come_before_their_exec_belong_to_it():
