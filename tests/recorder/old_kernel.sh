@@ -25,6 +25,7 @@ for module in $(basename -a $modules | xargs); do insmod /modules/\$module; done
 mount -t 9p -o ro,trans=virtio,cache=loose,msize=512000 host /host
 mount -t proc proc /host/proc; mount -t sysfs sys /host/sys; mount -t devtmpfs dev /host/dev
 mount -t cgroup2 cgroup /host/sys/fs/cgroup; mount -t tmpfs run /host/run
+mkdir /host/dev/shm; mount -t tmpfs shm /host/dev/shm
 ip link set lo up
 cp /command /host/run/command
 # The checkout may lie in /tmp, which therefore stays as it is.
