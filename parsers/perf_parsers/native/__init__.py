@@ -10,6 +10,7 @@ from struct import calcsize
 from typing import Any
 
 ALL_BITS = (1 << 64) - 1  # Python needs the mask that C's arithmetic has built in
+BELOW_2_63 = (1 << 63) - 1
 LOW_HALF = (1 << 32) - 1
 HASH_FACTOR = 0x9E3779B97F4A7C15  # 2**64 over the golden ratio
 _WORTH_A_MAP = 1 << 17

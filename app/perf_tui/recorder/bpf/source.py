@@ -39,6 +39,7 @@ _WATCHED_PAUSE_SECONDS, _PAUSE_SECONDS = 0.04, 0.15  # a ring that fills cuts it
 _LEAST_ROUND_NS = 20_000_000  # a long wait's stack is dated back by up to half of that
 _ALL_RINGS_BYTES, _LEAST_RING_BYTES, _MOST_RING_BYTES = 256 << 20, 1 << 20, 16 << 20
 _LEAST_ASKED_BYTES, _MOST_ASKED_BYTES = 1 << 17, 1 << 30
+_STACK_RING_PARTS = {"chains": 8, "copies": 2}  # each is that part of a CPU's ring for events
 _COPIED = abi.PERF_SAMPLE_REGS_USER | abi.PERF_SAMPLE_STACK_USER
 _TRACKED = ("mmap", "mmap2", "comm", "comm_exec", "task", "ksymbol", "cgroup", "build_id")
 _LIGHT_EVENTS = ("sched:", "signal:", events.TARGET, "perf_tui:command")
@@ -53,7 +54,8 @@ def ring_bytes(cpus: int, asked: int = 0) -> int:
 
 def buffer_bytes(ring: int, is_light: bool, has_families: bool) -> int:
     """All that one CPU has."""
-    for_stacks_and_sockets = ring // 2 + ring // 8 + QUEUES * queue_rows(ring) * transfers.RAW_BYTES
+    for_stacks = sum(ring // part for part in _STACK_RING_PARTS.values())
+    for_stacks_and_sockets = for_stacks + QUEUES * queue_rows(ring) * transfers.RAW_BYTES
     return ring + (ring if has_families else ring // 4) + for_stacks_and_sockets * (not is_light)
 
 
@@ -191,11 +193,11 @@ class BpfSource:
         """Kernel frames alone have their own ring, which a burst of copies does not fill."""
         fields, flags = WITH_CHAIN | abi.PERF_SAMPLE_RAW, ("exclude_callchain_user", "watermark")
         attr = new_attr(abi.PERF_TYPE_SOFTWARE, abi.PERF_COUNT_SW_BPF_OUTPUT, fields, *flags)
-        kinds, rings = (("chains", attr, 8), ("copies", self._with_copies(attr), 2)), []
-        for name, own, part in kinds:
-            own = own._replace(wakeup_events=ring // part // 4)
-            opened = self._open(name, own, Role.DEFINITION)
-            rings += [PerfRing(each, ring // part) for each in opened]
+        rings = []
+        for name, own in (("chains", attr), ("copies", self._with_copies(attr))):
+            room = ring // _STACK_RING_PARTS[name]
+            opened = self._open(name, own._replace(wakeup_events=room // 4), Role.DEFINITION)
+            rings += [PerfRing(each, room) for each in opened]
             self._program.connect(name, {each.cpu: each.descriptor for each in opened})
         return PerfRings(rings)
 

@@ -24,6 +24,7 @@ from perf_tui.recorder.processes import with_descendants
 from perf_tui.recorder.request import Request
 
 _MOST_KEPT_FILES = 256
+_MOST_WITH_THE_TARGETS = 512  # so that other containers do not crowd out its files
 
 
 class Capture:
@@ -53,13 +54,15 @@ class Capture:
             socket.send_fds(self._parent, [json.dumps(news).encode()], descriptors)
 
     def _keep_file(self, key: str, descriptor: int, pid: int) -> None:
-        most = _MOST_KEPT_FILES
-        if len(self._kept) >= most:  # other containers must not crowd out the target
-            targets = [*self._request.pids, *([self._workload.pid] if self._workload else [])]
-            most *= 1 + (pid in with_descendants(targets))
-        if key not in self._kept and len(self._kept) < most:
+        if key not in self._kept and self._has_room_for(pid):
             self._kept.add(key)
             self._tell(False, (descriptor,), file=key)
+
+    def _has_room_for(self, pid: int) -> bool:
+        if len(self._kept) < _MOST_KEPT_FILES:
+            return True
+        targets = [*self._request.pids, *([self._workload.pid] if self._workload else [])]
+        return len(self._kept) < _MOST_WITH_THE_TARGETS and pid in with_descendants(targets)
 
     def run(self) -> int:
         source, workload = None, self._workload

@@ -1,7 +1,7 @@
 """Tells apart the callers that share a site, by the return addresses on top of their stacks."""
 
 from perf_parsers.model.stack_table import StackTable
-from perf_parsers.native import ALL_BITS, HASH_FACTOR
+from perf_parsers.native import ALL_BITS, BELOW_2_63, HASH_FACTOR
 from perf_parsers.native.hash_table import HashTable
 from perf_parsers.native.rows import Numbers
 from perf_parsers.perf.layout import Record
@@ -10,7 +10,6 @@ TOP_BYTES = 496  # that perf copies at every switch and wake-up: a word for each
 _BIT = 1  # compiled, a name has 64 bits, and a literal 32
 _MOST_LAYOUTS = 4  # of one site
 _ADDRESS_BITS = (1 << 48) - 1  # arm64 signs return addresses in the others
-_BELOW_2_63 = (1 << 63) - 1
 
 
 class Callers:
@@ -57,4 +56,4 @@ class Callers:
             if layout >> place & 1:
                 key = (key ^ record.word(record.stack_at + 8 * place)) * HASH_FACTOR & ALL_BITS
                 key ^= key >> 29
-        return key & _BELOW_2_63
+        return key & BELOW_2_63

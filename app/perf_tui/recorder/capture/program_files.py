@@ -14,7 +14,7 @@ from perf_tui.symbols.binary import open_regular, same_build, under
 from perf_tui.symbols.frame_rules import FrameRules
 from perf_tui.symbols.programs import file_key, mapped_file, own_vdso
 
-# Is given the key, the descriptor and a user's pid of a file that its path does not lead to.
+# For a file that its path does not lead to: its key, its descriptor and a pid that has it mapped.
 KeepFile = Callable[[str, int, int], None]
 
 

@@ -3,7 +3,7 @@
 from perf_parsers.limits import MAX_STACK_NUMBER
 from perf_parsers.model.events import Mode
 from perf_parsers.model.stack_table import StackTable
-from perf_parsers.native import ALL_BITS, HASH_FACTOR, in_memory, zeros
+from perf_parsers.native import ALL_BITS, BELOW_2_63, HASH_FACTOR, in_memory, zeros
 from perf_parsers.native import uncompiled as cython
 from perf_parsers.native.hash_table import HashTable
 from perf_parsers.native.rows import Numbers, Rows
@@ -31,7 +31,6 @@ from perf_tui.recorder.capture.sites import Sites
 
 NO_WALK, DROPPED = -1, -2
 _KERNEL_PART, _USER_PART = 1, 2  # as in stacks.h
-_BELOW_2_63 = (1 << 63) - 1
 _TRIES = 8  # so many different copies of one site are unwound in a round
 
 
@@ -201,7 +200,7 @@ class Rewriter:
         event = self._record.event
         key = (self._record.pid ^ self._register(self._roles.sp_place[event]) << 22) & ALL_BITS
         key = key * HASH_FACTOR + self._register(self._roles.ip_place[event]) & ALL_BITS
-        return key & _BELOW_2_63
+        return key & BELOW_2_63
 
     def _is_to_be_unwound(self) -> bool:
         event, at, size = self._record.event, self._record.stack_at, self._record.stack_size
@@ -264,7 +263,7 @@ class Rewriter:
                     self.sites.chain.append(PERF_CONTEXT_USER)
                 # A walk has an address within each call, and a chain the one after it.
                 self.sites.chain.append(
-                    self.table.frames.address[first + place] + (place > 0) & _BELOW_2_63
+                    self.table.frames.address[first + place] + (place > 0) & BELOW_2_63
                 )
             elif place:
                 self.sites.chain.append(TRUNCATED_CHAIN)
