@@ -42,9 +42,11 @@ _KILLED = "The command did not end on SIGTERM, and was killed."
 class Recorder:
     """A context manager. Enter it on the main thread: it stops when the entering thread ends."""
 
-    def __init__(self, request: Request, owns_terminal: bool) -> None:
+    def __init__(
+        self, request: Request, owns_terminal: bool, on_start: Callable[[], object] = lambda: None
+    ) -> None:
         """Unless it `owns_terminal`, the workload's output goes to `log`."""
-        self.request = request
+        self.request, self._on_start = request, on_start
         self.pid = 0  # of the capturing process, which tells the following
         self.introduction: list[str] = []
         self.command_line = self.missing = self.problem = self.notice = ""
@@ -184,6 +186,7 @@ class Recorder:
         try:
             while not (self.introduction or self.problem) and (self._listen(1) or self.is_running):
                 pass
+            self._on_start()
         except KeyboardInterrupt:
             self.stop()
             if not self.introduction:

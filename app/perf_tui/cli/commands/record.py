@@ -85,14 +85,16 @@ def run(arguments: Namespace) -> int:
             theme_named(arguments.theme)
         take_keyboard()
     earlier = set(rotated_pieces(request.output))
-    recorder = Recorder(request, owns_terminal=not has_screen)
-    with ExitStack() as at_the_end:
+    # The command runs before we are ready to attend, and a Ctrl-C meanwhile has to wait for that.
+    held = ExitStack()
+    recorder = Recorder(request, not has_screen, lambda: held.enter_context(uninterrupted()))
+    with ExitStack() as at_the_end, held:
         # However it ends, and before any slow work: some names are only in our memory.
         with ExitStack() as at_once:
             with recorder:
                 at_once.callback(_save_provisionally, recorder, earlier, at_the_end)
                 recording = _Recording(recorder, arguments)
-                status = recording.attend(has_screen, earlier)
+                status = recording.attend(has_screen, earlier, held)
                 recorder.stop(recording.tell_notices)
             recording.tell_notices()
             with suppress(KeyboardInterrupt):  # only now, as a JVM stops its threads to write a map
@@ -140,12 +142,13 @@ class _Recording:
         self._told: set[str] = set()
         self.last_dump: Path | None = None  # that was asked for
 
-    def attend(self, has_screen: bool, earlier_pieces: set[Path]) -> int:
+    def attend(self, has_screen: bool, earlier_pieces: set[Path], held: ExitStack) -> int:
         """Until the recorder or the user ends it. Returns the exit status."""
         recorder, arguments, status = self._recorder, self._arguments, 0
         with suppress(KeyboardInterrupt):
             give_to_sudo_user(recorder.request.output, recorder.log.path)
             say(*recorder.introduction, recorder.missing)
+            held.close()
             if arguments.duration:
                 recorder.stop_in(arguments.duration / 1e9)
             say(*recorder.naming_advice())
